@@ -1,0 +1,1 @@
+"""Near-duplicate detection for news and crawler feeds."""

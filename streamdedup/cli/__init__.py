@@ -1,0 +1,1 @@
+"""Settings, and one small module a command."""

@@ -1,0 +1,1 @@
+"""The segmented index in RocksDB: keys, postings, document records and their expiry."""

@@ -1,0 +1,62 @@
+"""The values that pass between the parts. Times are milliseconds since the Unix epoch."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal["unique", "duplicate", "dead-letter"]
+
+
+class RawRecord(Struct, frozen=True, gc=False):
+    """Bytes as they came from a topic or a file. `source` is `topic:partition:offset` or `file:line`."""
+
+    value: bytes
+    source: str
+    timestamp: int | None = None
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+
+class Document(Struct, frozen=True, gc=False):
+    """A message, ready to be judged. It is compared only with earlier ones of the same `scope`.
+
+    A document with no `time` takes that of the latest one before it.
+    """
+
+    id: str
+    text: str
+    title: str = ""
+    time: int | None = None
+    scope: str = ""
+    source: str = ""
+
+
+class Rejection(Struct, frozen=True, gc=False):
+    """A record that cannot be judged. `code` comes from a small fixed set, so it can label a metric."""
+
+    id: str
+    code: str
+    reason: str
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    """What became of one message, and why.
+
+    `duplicate_of` is the id of a duplicate's original; `updates` is that of the message which a unique one extends
+    or corrects. `original_source` locates whichever is set. `similarity`, from 0 to 1, is to the closest earlier
+    message, and None when nothing came close. `reason` never quotes message text.
+    """
+
+    id: str
+    verdict: Outcome
+    duplicate_of: str | None = None
+    updates: str | None = None
+    similarity: float | None = None
+    fingerprint: str | None = None
+    reason: str = ""
+    original_source: str | None = None
+
+    @property
+    def is_duplicate(self) -> bool:
+        return self.verdict == "duplicate"

@@ -1,0 +1,1 @@
+"""Fold text, cut it into units, words and sentences, and weigh words."""
