@@ -1,0 +1,1 @@
+"""Turns bytes or files into documents: formats, field paths, charsets, HTML."""

@@ -1,0 +1,8 @@
+"""How records are read."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FeedSettings:
+    """Reading"""
