@@ -1,0 +1,100 @@
+"""What a test does to a broker: create topics, produce, and read what was committed."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support.waiting import wait_for
+
+
+def unique_name(prefix: str = "test") -> str:
+    """A topic name or app id that no other test on a shared broker has."""
+    return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+def headers_of(message: Message) -> dict[str, str]:
+    return {name: (value or b"").decode(errors="replace") for name, value in message.headers() or ()}
+
+
+def source_of(message: Message) -> str:
+    return f"{message.topic()}:{message.partition()}:{message.offset()}"
+
+
+class Cluster:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.config = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.admin = AdminClient(self.config)
+
+    def create_topic(
+        self, name: str | None = None, partitions: int = 1, config: Mapping[str, str] | None = None
+    ) -> str:
+        """Returns the topic's name, a fresh one if none is given, once it has leaders."""
+        name = name or unique_name("input")
+        self.admin.create_topics([NewTopic(name, partitions, config=dict(config or {}))])[name].result(60)
+        wait_for(lambda: len(self.partitions(name)) == partitions, f"topic {name}")
+        return name
+
+    def partitions(self, topic: str) -> list[int]:
+        """Those that have a leader; none if the topic does not exist."""
+        found = self.admin.list_topics(timeout=60).topics.get(topic)
+        return sorted(number for number, each in found.partitions.items() if each.leader >= 0) if found else []
+
+    def produce(self, topic: str, values: Iterable[Any], **fields: Any) -> None:
+        """Sends each value, a dict as JSON, and waits for delivery. `fields` are those of `Producer.produce`."""
+        producer = Producer({**self.config, "enable.idempotence": True, "message.max.bytes": 50 << 20})
+        errors = []
+        for value in values:
+            encoded = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
+            producer.produce(topic, encoded, on_delivery=lambda error, _: error and errors.append(error), **fields)
+            if len(producer) > 50_000:
+                producer.flush(120)
+        assert producer.flush(120) == 0 and not errors, errors[:3]
+
+    def stream(self, *topics: str) -> Iterator[Message]:
+        """Every message committed so far, in order within each partition. A missing topic has none."""
+        unread = {(topic, number) for topic in topics for number in self.partitions(topic)}
+        consumer = Consumer(
+            {
+                **self.config,
+                "group.id": "test-reader",
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "isolation.level": "read_committed",
+                "auto.offset.reset": "earliest",
+                "fetch.wait.max.ms": 10,
+                "fetch.queue.backoff.ms": 10,
+            }
+        )
+        try:
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for topic, number in unread])
+            deadline = time.monotonic() + 600
+            while unread:
+                assert time.monotonic() < deadline, f"never reached the end of {unread}"
+                for message in consumer.consume(2000, 0.02):
+                    if not message.error():
+                        yield message
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard((message.topic(), message.partition()))
+                    elif message.error().fatal():
+                        raise KafkaException(message.error())
+        finally:
+            consumer.close()
+
+    def read(self, *topics: str, at_least: int = 0, timeout: float = 120) -> list[Message]:
+        """All that is committed in `topics`, once that is `at_least` messages."""
+        messages: list[Message] = []
+
+        def has_enough() -> bool:
+            messages[:] = self.stream(*topics)
+            if len(messages) < at_least:
+                time.sleep(0.2)  # Each look opens a client.
+            return len(messages) >= at_least
+
+        wait_for(has_enough, lambda: f"{at_least} messages in {topics}; there are {len(messages)}", timeout)
+        return messages

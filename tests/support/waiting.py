@@ -1,0 +1,29 @@
+"""Waiting for a condition, and finding a port."""
+
+import random
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def wait_for(condition: Callable[[], T], what: str | Callable[[], str], timeout: float = 120) -> T:
+    """The first true value of `condition()`. `what` completes "timed out waiting for"."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"timed out after {timeout} s waiting for {what() if callable(what) else what}")
+        time.sleep(0.05)
+    return value
+
+
+def free_port() -> int:
+    """A port below the ephemeral range, so that no outgoing connection takes it while its server restarts."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
