@@ -1,0 +1,113 @@
+"""The catalogue of metrics. Every label has a small fixed set of values, and nothing is updated once a message."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from streamdedup.feeds.rejections import CODES
+from streamdedup.model import Outcome
+
+State = Literal["starting", "restoring", "standby", "owner", "fingerprinting"]
+Stage = Literal["consume", "read", "fingerprint", "decide", "produce", "commit", "apply", "restore"]
+Irregularity = Literal["late", "out-of-order", "future", "unreadable"]
+
+_DELAYS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 21_600, 86_400)
+_SIMILARITIES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 1)
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: str
+    labels: tuple[str, ...]
+    meaning: str
+
+
+class BatchHistogram(Collector):
+    """A histogram that takes a whole batch in one call."""
+
+    def __init__(self, name: str, meaning: str, bounds: Sequence[float]) -> None:
+        self._name, self._meaning = name, meaning
+        self._bounds = np.array([*bounds, np.inf])
+        self._totals = (np.zeros(len(self._bounds), np.int64), 0.0)
+
+    def observe(self, values: ArrayLike) -> None:
+        """One thread at a time. A scrape sees all of the batch or none."""
+        batch = np.asarray(values, np.float64)
+        counts, total = self._totals
+        added = np.bincount(np.searchsorted(self._bounds, batch), minlength=len(counts))
+        self._totals = (counts + added, total + float(batch.sum()))
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        counts, total = self._totals
+        buckets = list(zip(map(floatToGoString, self._bounds), counts.cumsum().tolist(), strict=True))
+        yield HistogramMetricFamily(self._name, self._meaning, buckets=buckets, sum_value=total)
+
+
+class Metrics:
+    """One process's metrics, in a registry of their own. `catalogue` describes them."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self.catalogue: list[Entry] = []
+        ProcessCollector(registry=self.registry)
+        counter, gauge, histogram = self._counter, self._gauge, self._histogram
+
+        self.messages = counter("messages", "Messages committed to an output.", verdict=get_args(Outcome))
+        self.updates = counter("updates", "Unique messages that extend or correct an earlier one.")
+        self.dead_letters = counter("dead_letters", "Dead letters committed.", reason=CODES)
+        self.fingerprinted = counter("fingerprinted", "Messages that a fingerprint worker passed on to the shards.")
+        self.irregular_times = counter(
+            "irregular_times",
+            "Messages with an unusual time. They are judged all the same.",
+            kind=get_args(Irregularity),
+        )
+        self.similarity = histogram(
+            "similarity_ratio", "Similarity to the closest earlier message, where one came close.", _SIMILARITIES
+        )
+
+        self.lag = gauge("lag_messages", "Offsets between the last commit and the end of the input.", "shard")
+        self.delay = histogram("delay_seconds", "From a message's Kafka timestamp to its commit.", _DELAYS)
+        self.stage_seconds = counter("stage_seconds", "Time spent in each stage.", stage=get_args(Stage))
+        self.transactions = counter("transactions", "Kafka transactions ended.", outcome=("committed", "aborted"))
+        self.last_commit = gauge("last_commit_timestamp_seconds", "When this process last committed; 0 if never.")
+        self.broker_errors = counter("broker_errors", "Kafka errors that were met with a retry.")
+
+        self.state = gauge("state", "1 for what the process is doing for a shard, else 0.", "shard", "state")
+        self.restore_remaining = gauge("restore_remaining_records", "Changelog offsets not yet applied.", "shard")
+        self.restored = counter("restored_records", "Changelog records applied by a restore or a standby.")
+
+        self.documents = gauge("index_documents", "Documents in the index.", "shard")
+        self.disk_bytes = gauge("index_disk_bytes", "Size of the index on disk.", "shard")
+        self.memory_bytes = gauge("index_memory_bytes", "Memory that the index's caches and buffers hold.", "shard")
+        self.candidates = counter("candidates", "Earlier documents that look-ups turned up.")
+        self.full_buckets = counter("full_buckets", "Times that a full index bucket dropped its oldest entry.")
+        self.info = gauge("info", "Always 1; the labels describe the process.", "version", "app_id", "role", "method")
+
+    def _enter(self, name: str, kind: str, labels: Iterable[str], meaning: str) -> str:
+        self.catalogue.append(Entry(f"streamdedup_{name}", kind, tuple(labels), meaning))
+        return self.catalogue[-1].name
+
+    def _counter(self, name: str, meaning: str, **label: Iterable[str]) -> Counter:
+        """Each value of its label starts at 0, so that `rate` sees the first increase."""
+        counter = Counter(
+            self._enter(f"{name}_total", "counter", label, meaning), meaning, label, registry=self.registry
+        )
+        for values in label.values():
+            for value in values:
+                counter.labels(value)
+        return counter
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(self._enter(name, "gauge", labels, meaning), meaning, labels, registry=self.registry)
+
+    def _histogram(self, name: str, meaning: str, bounds: Sequence[float]) -> BatchHistogram:
+        histogram = BatchHistogram(self._enter(name, "histogram", (), meaning), meaning, bounds)
+        self.registry.register(histogram)
+        return histogram
