@@ -43,3 +43,14 @@ class MatchSettings:
                 msgspec.convert(getattr(self, name), choices)
             except msgspec.ValidationError:
                 raise SettingsError(f"{name} cannot be {getattr(self, name)!r}") from None
+        for name, least, most in (
+            ("distance", 0, self.bits // 2),
+            ("expected_documents", 1, 10**12),
+            ("blocks", 1, self.bits),
+            ("top_words", 1, 10**6),
+            ("sentences", 1, 32),
+        ):
+            value = getattr(self, name)
+            is_unset = value is None and name in ("blocks", "top_words")
+            if not is_unset and not (isinstance(value, int) and least <= value <= most):
+                raise SettingsError(f"{name.replace('_', '-')} must be a whole number from {least} to {most:,}")

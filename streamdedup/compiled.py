@@ -1,0 +1,89 @@
+"""Numba kernels: how they are declared, and the integer helpers that they share."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_sources_of: dict[str, set[str]] = {}
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba checks only a kernel's own file, so it would keep stale copies of helpers inlined from other files."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        paths = [Path(str(sys.modules[name].__file__)) for name in sorted(_sources_of[self._py_func.__module__])]
+        return super()._index_key(signature, codegen), tuple(path.stat().st_mtime for path in paths)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk costs the next start a compilation, and no more.
+            super().save_overload(signature, compiled)
+
+
+def _note_sources(function: Callable[..., Any]) -> None:
+    imported = {value.__module__ for value in function.__globals__.values() if isinstance(value, Dispatcher)}
+    _sources_of[function.__module__] = {__name__}.union(imported, *(_sources_of.get(name, ()) for name in imported))
+
+
+def kernel(function: Function) -> Function:
+    """Compiles `function` on first use, for this processor. It runs without the GIL, and is cached on disk."""
+    _note_sources(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # No folder can be written to.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """A part of a kernel, which Python never calls. Sparing it a wrapper shortens compilation."""
+    _note_sources(function)
+    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+
+
+# Numba turns a mix of signed and unsigned 64-bit integers into a float, so hashing code casts every operand.
+u64 = np.uint64
+GOLDEN = u64(0x9E3779B97F4A7C15)
+
+
+@helper
+def mix(value: Any) -> Any:
+    """The SplitMix64 finaliser: each input bit flips each output bit half the time."""
+    value = u64(value)
+    value = (value ^ (value >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> u64(27))) * u64(0x94D049BB133111EB)
+    return value ^ (value >> u64(31))
+
+
+@helper
+def absorb(state: Any, value: Any) -> Any:
+    """Adds `value` to a running hash, cheaply. `mix` the last state before using it."""
+    state = (u64(state) ^ u64(value)) * GOLDEN
+    return state ^ (state >> u64(29))
+
+
+@helper
+def count_bits(value: Any) -> int:
+    """LLVM recognises this form and emits one instruction."""
+    value = value - ((value >> u64(1)) & u64(0x5555555555555555))
+    value = (value & u64(0x3333333333333333)) + ((value >> u64(2)) & u64(0x3333333333333333))
+    value = (value + (value >> u64(4))) & u64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((value * u64(0x0101010101010101)) >> u64(56))  # type: ignore[return-value]
+
+
+@helper
+def table_size(entries: int) -> int:
+    """A power of two that leaves an open-addressed table at most half full."""
+    size = 16
+    while size < 2 * entries:
+        size *= 2
+    return size

@@ -1,0 +1,151 @@
+"""RocksDB, tuned for sorted batches of small keys, with its failures turned into ours.
+
+One column family holds everything, so that a write batch is atomic even without a write-ahead log.
+"""
+
+import contextlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import rocksdict
+
+from streamdedup.errors import CorruptStateError, StateError
+
+_LARGEST_WRITE_BUFFER = 32 << 20
+
+
+class Store:
+    """With `journal`, a write survives the process at once. Without, a crash rolls back to an earlier write."""
+
+    def __init__(self, path: Path, memory: int, journal: bool) -> None:
+        self.path = path
+        self._memory = memory
+        self._write_options = rocksdict.WriteOptions()
+        self._write_options.disable_wal = not journal
+        self._write_options.memtable_insert_hint_per_batch = True
+        self._db: Any = None
+        self._open()
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        with self._failures():
+            return self._db.get(keys) if keys else []  # type: ignore[no-any-return]
+
+    def items_between(self, start: bytes, end: bytes, limit: int) -> list[tuple[bytes, bytes]]:
+        """Up to `limit` entries from `start`, stopping short of `end`."""
+        options = rocksdict.ReadOptions()  # Must outlive the iterator, which borrows its bound.
+        options.fill_cache(False)
+        options.set_iterate_upper_bound(end)
+        found: list[tuple[bytes, bytes]] = []
+        with self._failures():
+            cursor = self._db.iter(options)
+            try:
+                cursor.seek(start)
+                while cursor.valid() and len(found) < limit:
+                    found.append((cursor.key(), cursor.value()))
+                    cursor.next()
+                cursor.status()
+            finally:
+                del cursor  # A live iterator keeps the directory locked after `close`.
+        return found
+
+    def write(self, keys: Iterable[bytes], values: Iterable[bytes], deleted: Iterable[bytes] = ()) -> None:
+        """Puts, then deletes, all or nothing."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        deque(map(batch.put, keys, values), maxlen=0)
+        deque(map(batch.delete, deleted), maxlen=0)
+        with self._failures():
+            self._db.write(batch, self._write_options)
+
+    def disk_bytes(self) -> int:
+        return self._property("rocksdb.total-sst-files-size")
+
+    def memory_bytes(self) -> int:
+        return self._property("rocksdb.size-all-mem-tables") + self._property("rocksdb.block-cache-usage")
+
+    def flush(self) -> None:
+        with self._failures():
+            self._db.flush()
+
+    def close(self) -> None:
+        if self._db is not None:
+            with self._failures():
+                try:
+                    self._db.close()
+                finally:
+                    self._db = None
+
+    def clear(self) -> None:
+        with contextlib.suppress(StateError):  # Whatever could not be flushed is about to be deleted.
+            self.close()
+        try:
+            rocksdict.Rdict.destroy(str(self.path), rocksdict.Options(raw_mode=True))
+        except Exception as error:
+            raise self._explained(error) from None
+        self._open()
+
+    def _open(self) -> None:
+        options = _options(self._memory)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if not (self.path / "CURRENT").exists() and any(self.path.glob("*.sst")):
+                raise CorruptStateError("Corruption: its CURRENT file is missing")
+            # Without `column_families`, rocksdict would reopen with options of its own.
+            self._db = rocksdict.Rdict(str(self.path), options, column_families={"default": options})
+        except Exception as error:
+            raise self._explained(error) from None
+
+    def _property(self, name: str) -> int:
+        with self._failures():
+            return self._db.property_int_value(name) or 0
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        if self._db is None:
+            raise StateError("the index is closed")
+        try:
+            yield
+        except Exception as error:
+            if type(error) is not Exception:  # rocksdict raises the bare class.
+                raise
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> StateError:
+        cause, where = " ".join(str(error).split()), f"state directory {self.path.parent}"
+        if "/LOCK" in cause and "Permission denied" not in cause and "Read-only" not in cause:
+            return StateError(f"{where} is locked by another process; stop it, or give each its own --state")
+        if "No space left" in cause or "quota" in cause:
+            return StateError(f"{where} is on a full disk; free space or shorten the window, then start again")
+        if not isinstance(error, OSError) and ("Corruption" in cause or "No such file" in cause):
+            return CorruptStateError(f"{where} is damaged ({cause}); delete it, and `run` restores it from Kafka")
+        return StateError(f"cannot use {where}: {getattr(error, 'strerror', None) or cause}")
+
+
+def _options(memory: int) -> rocksdict.Options:
+    write_buffer = min(memory // 8, _LARGEST_WRITE_BUFFER)
+    table = rocksdict.BlockBasedOptions()
+    table.set_block_cache(rocksdict.Cache(memory - 3 * write_buffer))
+    table.set_bloom_filter(10, False)
+    # Filters and block indexes grow with the data, so they live in the capped cache, in parts that page singly.
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_pin_top_level_index_and_filter(True)
+    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_write_buffer_size(write_buffer)
+    options.set_max_write_buffer_number(3)
+    options.set_max_bytes_for_level_base(8 * write_buffer)
+    options.set_target_file_size_base(2 * write_buffer)
+    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_allow_concurrent_memtable_write(False)
+    options.set_compression_type(rocksdict.DBCompressionType.none())  # Hashes do not compress.
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(1 << 20)
+    options.set_stats_dump_period_sec(0)
+    return options

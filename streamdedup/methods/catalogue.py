@@ -1,0 +1,19 @@
+"""From a method's name to its class. Only the one in use is imported."""
+
+import importlib
+
+from streamdedup.methods.base import Method
+from streamdedup.methods.settings import MatchSettings
+
+_CLASSES = {
+    "hybrid": ("hybrid.method", "Hybrid"),
+    "simhash": ("simhash", "SimHash"),
+    "sentences": ("sentences", "Sentences"),
+    "exact": ("exact", "Exact"),
+}
+
+
+def build_method(settings: MatchSettings) -> Method:
+    module, name = _CLASSES[settings.method]
+    method: Method = getattr(importlib.import_module(f"streamdedup.methods.{module}"), name)(settings)
+    return method

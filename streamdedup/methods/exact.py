@@ -1,0 +1,39 @@
+"""`exact`: the same title and text, once folded and white space aside."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdedup.compiled import Array, absorb, kernel, mix, u64
+from streamdedup.fingerprints import SearchPlan
+from streamdedup.identity import FORMAT
+from streamdedup.methods.base import COPY, Judgements, Method, Side
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.text.characters import fold_all, hash_visible
+
+
+class Exact(Method):
+    def __init__(self, settings: MatchSettings) -> None:
+        self.identity = {"format": FORMAT, "method": "exact"}
+        self.plan = SearchPlan(1, np.zeros(1, np.int64), max_cost=0, sure_cost=0, shortlist=1, bucket_size=64)
+
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+        _hash_documents(*fold_all(texts), sketches, keys)
+        return [b""] * len(sketches)
+
+    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
+        """The plan admits only equal hashes, but `compare` brings any pair."""
+        same = later.sketches[:, 0] == earlier.sketches[:, 0]
+        return Judgements(same * COPY, same.astype(np.float64), same[:, None])
+
+    def reason(self, findings: Sequence[Any]) -> str:
+        return "the same text" if findings[0] else "not the same text"
+
+
+@kernel
+def _hash_documents(characters: Array, starts: Array, sketches: Array, keys: Array) -> None:
+    for row in range(len(sketches)):
+        title, body, end = starts[2 * row : 2 * row + 3]
+        sketches[row, 0] = mix(absorb(hash_visible(characters[title:body]), mix(hash_visible(characters[body:end]))))
+        keys[row, 0] = sketches[row, 0] | u64(1)

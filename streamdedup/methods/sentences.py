@@ -1,0 +1,42 @@
+"""`sentences`: a message is a duplicate when most of its n longest sentences are those of an earlier one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamdedup.compiled import Array
+from streamdedup.fingerprints import NO_KEY, SearchPlan
+from streamdedup.identity import FORMAT
+from streamdedup.methods.base import COPY, Judgements, Method, Side
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.ragged import rows_as_bytes
+from streamdedup.text.characters import fold_all
+from streamdedup.text.sentences import hash_longest_sentences
+
+# A shared sentence outranks any distance between sketches, which here only tell whether all are shared.
+_REWARD = 65
+
+
+class Sentences(Method):
+    def __init__(self, settings: MatchSettings) -> None:
+        self.identity = {"format": FORMAT, "method": "sentences", "sentences": str(settings.sentences)}
+        rewards = np.full(settings.sentences, _REWARD, np.int64)
+        self.plan = SearchPlan(1, rewards, max_cost=0, sure_cost=-int(rewards.sum()), shortlist=2, bucket_size=32)
+
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+        hash_longest_sentences(*fold_all(texts), keys)
+        sketches[:, 0] = np.bitwise_xor.reduce(keys, axis=1)
+        return rows_as_bytes(keys.astype("<u8"))
+
+    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
+        new, old = (
+            np.frombuffer(b"".join(side.evidence), "<u8").reshape(len(same_id), -1) for side in (later, earlier)
+        )
+        present = new != NO_KEY
+        shared = ((new[:, :, None] == old[:, None, :]).any(axis=2) & present).sum(axis=1)
+        total = present.sum(axis=1)
+        return Judgements((2 * shared > total) * COPY, shared / total, np.column_stack([shared, total]))
+
+    def reason(self, findings: Sequence[Any]) -> str:
+        return f"{findings[0]} of its {findings[1]} longest sentences came before"

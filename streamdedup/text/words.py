@@ -1,0 +1,83 @@
+"""Cuts folded text into words: by a segmenter where there are Han characters, and at spaces and marks elsewhere."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdedup.compiled import Array, helper, kernel
+from streamdedup.ragged import Ragged
+from streamdedup.text.characters import DIGIT, HAN, KIND_SHIFT, LETTER, SYMBOL, UNSPACED, as_text, fold_all, kind_at
+from streamdedup.text.segmenters import Segmenter
+
+
+class Words(NamedTuple):
+    """Word `w` is `characters[spans[w, 0] : spans[w, 1]]`. Text `t` has the words from `starts[t]` to `starts[t + 1]`."""
+
+    characters: Array
+    spans: Array
+    starts: Array
+
+
+def cut_words(folded: Ragged, segmenter: Segmenter) -> Words:
+    rows = _rows_with_han(*folded)
+    # Folding removes NUL, so it can mark the cuts.
+    cut = ["\0".join(segmenter(as_text(folded.values[folded.starts[row] : folded.starts[row + 1]]))) for row in rows]
+    return Words(folded.values, *_find_words(*folded, rows, *Ragged.of_texts(cut)))
+
+
+def list_words(texts: Sequence[str], segmenter: Segmenter) -> list[list[str]]:
+    words = cut_words(fold_all(texts), segmenter)
+    whole, starts = as_text(words.characters), words.starts.tolist()
+    spelt = [whole[start:end] for start, end in words.spans.tolist()]
+    return [spelt[starts[row] : starts[row + 1]] for row in range(len(texts))]
+
+
+@kernel
+def _rows_with_han(characters: Array, starts: Array) -> Array:
+    rows = np.empty(len(starts), np.int64)
+    count = 0
+    for row in range(len(starts) - 1):
+        for character in characters[starts[row] : starts[row + 1]]:
+            if character >> KIND_SHIFT == HAN:
+                rows[count] = row
+                count += 1
+                break
+    return rows[:count]
+
+
+@kernel
+def _find_words(characters: Array, starts: Array, rows: Array, cut: Array, cut_starts: Array) -> tuple[Array, Array]:
+    is_cut = np.ones(len(characters) + 1, np.bool_)
+    for place, row in enumerate(rows):
+        at, after_mark = starts[row], True
+        for code in cut[cut_starts[place] : cut_starts[place + 1]]:
+            is_cut[at] = after_mark
+            at = min(at + (code != 0), len(characters))
+            after_mark = code == 0
+
+    spans = np.empty((len(characters), 2), np.int64)
+    word_starts = np.zeros(len(starts), np.int64)
+    count = 0
+    for row in range(len(starts) - 1):
+        before = 0
+        for at in range(starts[row], starts[row + 1]):
+            kind = kind_at(characters, at)
+            if kind >= SYMBOL:
+                if not _continues(before, kind, is_cut[at]):
+                    spans[count, 0] = at
+                    count += 1
+                spans[count - 1, 1] = at + 1
+            before = kind
+        word_starts[row + 1] = count
+    return spans[:count], word_starts
+
+
+@helper
+def _continues(before: int, kind: int, is_cut: bool) -> bool:
+    """The segmenter is heeded only beside a Han character: it would cut other scripts letter by letter."""
+    if before <= SYMBOL or kind == SYMBOL:
+        return False
+    if before == HAN or kind == HAN:
+        return not is_cut
+    return before == kind == UNSPACED or (before in (LETTER, DIGIT) and kind in (LETTER, DIGIT))
