@@ -1,6 +1,7 @@
 """The recent past, for the status page: counts by the second, the latest duplicates and the most copied stories."""
 
 import heapq
+import re
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -13,6 +14,7 @@ HISTORY_SECONDS = 120
 _SHOWN = 10
 _TRACKED_STORIES = 2000
 _LONGEST_TEXT = 160
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Copy(Struct, frozen=True):
@@ -82,4 +84,5 @@ class Activity:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    short = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
+    return _LONE_SURROGATE.sub("\ufffd", short)

@@ -10,12 +10,15 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamdedup.feeds.rejections import CODES
+from streamdedup.feeds.rejections import CODES, DELETED
 from streamdedup.model import Outcome
 
 State = Literal["starting", "restoring", "standby", "owner", "fingerprinting"]
 Stage = Literal["consume", "read", "fingerprint", "decide", "produce", "commit", "apply", "restore"]
 Irregularity = Literal["late", "out-of-order", "future", "unreadable"]
+
+# The reader's, and those that only a topic can cause.
+DEAD_LETTER_CODES = (*(code for code in CODES if code != DELETED), "bad-headers", "no-key")
 
 _DELAYS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 21_600, 86_400)
 _SIMILARITIES = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 1)
@@ -61,7 +64,7 @@ class Metrics:
 
         self.messages = counter("messages", "Messages committed to an output.", verdict=get_args(Outcome))
         self.updates = counter("updates", "Unique messages that extend or correct an earlier one.")
-        self.dead_letters = counter("dead_letters", "Dead letters committed.", reason=CODES)
+        self.dead_letters = counter("dead_letters", "Dead letters committed.", reason=DEAD_LETTER_CODES)
         self.fingerprinted = counter("fingerprinted", "Messages that a fingerprint worker passed on to the shards.")
         self.irregular_times = counter(
             "irregular_times",

@@ -3,7 +3,8 @@
 import json
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -59,19 +60,7 @@ class Cluster:
     def stream(self, *topics: str) -> Iterator[Message]:
         """Every message committed so far, in order within each partition. A missing topic has none."""
         unread = {(topic, number) for topic in topics for number in self.partitions(topic)}
-        consumer = Consumer(
-            {
-                **self.config,
-                "group.id": "test-reader",
-                "enable.auto.commit": False,
-                "enable.partition.eof": True,
-                "isolation.level": "read_committed",
-                "auto.offset.reset": "earliest",
-                "fetch.wait.max.ms": 10,
-                "fetch.queue.backoff.ms": 10,
-            }
-        )
-        try:
+        with closing(self._consumer()) as consumer:
             consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for topic, number in unread])
             deadline = time.monotonic() + 600
             while unread:
@@ -83,8 +72,16 @@ class Cluster:
                         unread.discard((message.topic(), message.partition()))
                     elif message.error().fatal():
                         raise KafkaException(message.error())
-        finally:
-            consumer.close()
+
+    @contextmanager
+    def tail(self, *topics: str) -> Iterator[Callable[[], list[Message]]]:
+        """A function that gives the next few messages of those committed from now on."""
+        with closing(self._consumer()) as consumer:
+            ends = [TopicPartition(topic, number) for topic in topics for number in self.partitions(topic)]
+            for end in ends:
+                end.offset = consumer.get_watermark_offsets(end, timeout=60)[1]
+            consumer.assign(ends)
+            yield lambda: [message for message in consumer.consume(2000, 0.1) if not message.error()]
 
     def read(self, *topics: str, at_least: int = 0, timeout: float = 120) -> list[Message]:
         """All that is committed in `topics`, once that is `at_least` messages."""
@@ -98,3 +95,17 @@ class Cluster:
 
         wait_for(has_enough, lambda: f"{at_least} messages in {topics}; there are {len(messages)}", timeout)
         return messages
+
+    def _consumer(self) -> Consumer:
+        return Consumer(
+            {
+                **self.config,
+                "group.id": "test-reader",
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "isolation.level": "read_committed",
+                "auto.offset.reset": "earliest",
+                "fetch.wait.max.ms": 10,
+                "fetch.queue.backoff.ms": 10,
+            }
+        )

@@ -1,6 +1,7 @@
 """The `streamdedup` command as a child process."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.waiting import wait_for
@@ -22,6 +24,11 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Ours without the developer's own settings, and with `tests` importable."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("STREAMDEDUP_")}
     return {**inherited, "PYTHONPATH": str(ROOT), "COLUMNS": "160", **(extra or {})}
+
+
+def require_program(*names: str) -> str:
+    """The path of the first of these that is installed. Skips the test if none is."""
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
 
 
 def run_command(*arguments: object, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:

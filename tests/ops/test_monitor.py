@@ -1,0 +1,179 @@
+"""Metrics, health and logs, as a scraper, a probe and a log collector see them."""
+
+import json
+import logging
+import random
+import re
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from streamdedup.errors import SettingsError
+from streamdedup.model import Document, Verdict
+from streamdedup.monitor.logs import configure_logging
+from streamdedup.monitor.metrics import Metrics
+from streamdedup.monitor.monitor import STUCK_AFTER_SECONDS, Monitor
+from streamdedup.monitor.settings import LogSettings, MonitorSettings
+from tests.support.process import ROOT, http_get, metric, require_program
+
+
+@pytest.fixture
+def clock():
+    return SimpleNamespace(now=1_700_000_000.0)
+
+
+@pytest.fixture
+def monitor(clock):
+    with Monitor(MonitorSettings(metrics_port=0), "news", "all", "hybrid", lambda: clock.now) as running:
+        yield running
+
+
+def commit_copies(monitor, originals, title="a title"):
+    verdicts = [Verdict("copy", "duplicate", duplicate_of=original, similarity=1.0) for original in originals]
+    monitor.committed(verdicts, [Document("copy", "a body", title)] * len(verdicts))
+
+
+def test_the_docs_table_is_the_catalogue():
+    rows = re.findall(r"^\| `streamdedup_.*", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE)
+    assert rows == [
+        f"| `{name}` | {kind} | {', '.join(f'`{label}`' for label in labels)} | {meaning} |"
+        for name, kind, labels, meaning in Metrics().catalogue
+    ]
+
+
+def test_metrics_follow_prometheus_conventions(monitor):
+    monitor.set_state("owner")
+    monitor.restored(1, 1)
+    monitor.set_lag(1)
+    monitor.set_index(SimpleNamespace(documents=1, disk_bytes=1, memory_bytes=1, candidates=1, full_buckets=1))
+    exposed = http_get(monitor.port, "/metrics")[1]
+    command = [require_program("promtool"), "check", "metrics"]
+    lint = subprocess.run(command, input=exposed, capture_output=True, text=True)
+    assert (lint.returncode, lint.stderr) == (0, "")
+
+
+def test_a_commit_is_counted_by_verdict_and_reason(monitor):
+    verdicts = [
+        Verdict("a", "unique"),
+        Verdict("b", "unique", updates="a", similarity=0.7),
+        Verdict("c", "duplicate", duplicate_of="a", similarity=1.0),
+        Verdict("d", "dead-letter"),
+    ]
+    monitor.committed(verdicts, dead_letter_codes=["no-text"])
+    counts = {
+        each: metric(monitor.port, "streamdedup_messages_total", verdict=each) for each in ("unique", "duplicate")
+    }
+    assert counts == {"unique": 2, "duplicate": 1}
+    assert metric(monitor.port, "streamdedup_updates_total") == 1
+    assert metric(monitor.port, "streamdedup_dead_letters_total", reason="no-text") == 1
+    assert metric(monitor.port, "streamdedup_similarity_ratio_bucket", le="0.7") == 1
+    assert metric(monitor.port, "streamdedup_similarity_ratio_count") == 2
+
+
+def test_delays_are_bucketed_as_they_would_be_one_at_a_time(monitor, clock):
+    chance = random.Random(1)
+    delays = [chance.choice([-5000, 1000, chance.randrange(100_000)]) for _ in range(500)]
+    for batch in (delays[:1], [], delays[1:]):
+        monitor.committed(timestamps=[int(clock.now * 1000) - delay for delay in batch] + [-1])
+    for bound in ("1.0", "10.0", "60.0", "+Inf"):
+        expected = sum(delay / 1000 <= float(bound) for delay in delays)
+        assert metric(monitor.port, "streamdedup_delay_seconds_bucket", le=bound) == expected
+
+
+def test_index_counters_keep_rising_when_the_index_is_reopened(monitor):
+    for total in (5, 8, 2):
+        monitor.set_index(SimpleNamespace(documents=1, disk_bytes=1, memory_bytes=1, candidates=total, full_buckets=0))
+    assert metric(monitor.port, "streamdedup_candidates_total") == 10
+
+
+def test_readiness_follows_every_shard_and_outages_while_health_stays_green(monitor):
+    steps = [
+        (lambda: None, (503, "starting\n")),
+        (lambda: monitor.set_state("standby", 0), (200, "ok\n")),
+        (lambda: monitor.set_state("restoring", 1), (503, "restoring\n")),
+        (lambda: monitor.drop_shard(1), (200, "ok\n")),
+        (lambda: monitor.set_problem("cannot reach Kafka"), (503, "cannot reach Kafka\n")),
+        (lambda: monitor.set_problem(None), (200, "ok\n")),
+    ]
+    for step, expected in steps:
+        step()
+        assert http_get(monitor.port, "/readyz") == expected
+        assert http_get(monitor.port, "/healthz") == (200, "ok\n")
+    assert 'shard="1"' not in http_get(monitor.port, "/metrics")[1]
+
+
+def test_a_stuck_loop_is_unhealthy_until_it_moves(monitor, clock):
+    clock.now += STUCK_AFTER_SECONDS + 1
+    assert http_get(monitor.port, "/healthz")[0] == 503
+    monitor.beat()
+    assert http_get(monitor.port, "/healthz")[0] == 200
+
+
+def test_a_taken_port_is_refused_with_the_way_forward(monitor):
+    taken = MonitorSettings(metrics_port=monitor.port)
+    with pytest.raises(SettingsError, match=r"in use.*--metrics-port"), Monitor(taken, "news", "all", "hybrid"):
+        pass
+
+
+@pytest.mark.parametrize("path", ["/missing", "/../settings.py", "/status.html/../logs.py"])
+def test_only_the_listed_paths_are_served(monitor, path):
+    assert http_get(monitor.port, path)[0] == 404
+
+
+@pytest.mark.parametrize(
+    ("choice", "host", "shown"),
+    [
+        ("loopback", "127.0.0.1", True),
+        ("loopback", "::1", True),
+        ("loopback", "0.0.0.0", False),
+        ("always", "0.0.0.0", True),
+        ("never", "127.0.0.1", False),
+    ],
+)
+def test_titles_are_shown_only_on_loopback_or_when_asked_for(choice, host, shown):
+    unserved = Monitor(MonitorSettings(host, status_titles=choice), "news", "all", "hybrid")
+    commit_copies(unserved, ["first"])
+    status = json.dumps(unserved.status(asked_on_loopback=True))
+    assert ("a title" in status) == shown
+    assert "first" in status
+    assert "a body" not in status
+
+
+@pytest.mark.parametrize("headers", [{"Host": "news.example:9464"}, {"X-Forwarded-For": "192.0.2.1"}])
+def test_a_request_under_another_name_or_by_proxy_gets_no_titles(monitor, headers):
+    commit_copies(monitor, ["first"])
+    assert "a title" not in http_get(monitor.port, "/status.json", headers)[1]
+    assert "a title" in http_get(monitor.port, "/status.json")[1]
+
+
+def test_a_much_copied_story_stands_out_from_a_flood_of_others(monitor):
+    for batch in range(20):
+        commit_copies(monitor, [f"other-{batch}-{number}" for number in range(1000)] + ["big"] * 3)
+    top = monitor.status(asked_on_loopback=True)["stories"][0]
+    assert (top["id"], top["copies"]) == ("big", 60)
+
+
+@pytest.fixture
+def log():
+    root, ours = logging.getLogger(), logging.getLogger("streamdedup")
+    before = root.handlers[:], root.level, ours.level
+    yield logging.getLogger("streamdedup.test")
+    root.handlers[:] = before[0]
+    root.setLevel(before[1])
+    ours.setLevel(before[2])
+    logging.captureWarnings(False)
+
+
+def test_a_text_log_line_cannot_be_forged_by_the_feed(log, capsys):
+    configure_logging(LogSettings())
+    log.debug("not at the default level")
+    log.info("field %s", "a\n2024 ERROR forged\x1b[2J")
+    assert re.fullmatch(r"\S+Z INFO +field a\\n2024 ERROR forged\\x1b\[2J\n", capsys.readouterr().err)
+
+
+def test_json_logs_are_one_object_a_line_with_secrets_masked(log, capsys):
+    configure_logging(LogSettings("json"), secrets=['pa"ss', ""])
+    log.error('登录 as me:pa"ss', exc_info=ValueError('pa"ss'))
+    line = json.loads(capsys.readouterr().err)
+    assert (line["level"], line["message"], line["exception"]) == ("error", "登录 as me:***", "ValueError: ***")

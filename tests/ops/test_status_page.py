@@ -1,0 +1,95 @@
+"""The status page in headless Chromium."""
+
+import os
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+
+from streamdedup.model import Document, Verdict
+from streamdedup.monitor.monitor import Monitor
+from streamdedup.monitor.settings import MonitorSettings
+from tests.support.process import require_program
+from tests.support.waiting import wait_for
+
+MARKUP = "<img src=x onerror=\"document.title='run'\"><b>大桥</b> &amp;"
+FLAGS = ("headless", "disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = require_program("chromium", "chromium-browser", "google-chrome")
+    for flag in (*FLAGS, "disable-sync", "disable-dev-shm-usage", *["no-sandbox"] * (os.geteuid() == 0)):
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, Service(require_program("chromedriver"))) as driver:
+        yield driver
+
+
+def serving(**settings):
+    return Monitor(MonitorSettings(metrics_port=0, **settings), "news", "all", "hybrid")
+
+
+def commit(monitor, title="Ferry launched", original="first"):
+    copy = Verdict("second", "duplicate", duplicate_of=original, similarity=0.9, reason="the same text")
+    uniques = [Verdict("other", "unique")] * 3
+    monitor.committed([copy, *uniques], [Document("second", "", title), None, None, None])
+
+
+def wait_to_read(browser, element_id, text):
+    def content():
+        return browser.execute_script("return document.getElementById(arguments[0]).innerText", element_id)
+
+    wait_for(lambda: text in content(), lambda: f"{text!r} in {content()!r}", timeout=60)
+
+
+def count(browser, selector):
+    return browser.execute_script("return document.querySelectorAll(arguments[0]).length", selector)
+
+
+def test_shows_the_figures_as_they_change_and_then_that_the_service_has_gone(browser):
+    with serving() as monitor:
+        monitor.set_state("restoring")
+        monitor.restored(1, remaining=1200)
+        browser.get(monitor.url)
+        wait_to_read(browser, "problem", "restoring, 1,200 changelog records to go")
+
+        monitor.set_state("owner")
+        monitor.set_lag(12_345)
+        commit(monitor)
+        for element_id, text in [
+            ("state", "owner"),
+            ("lag", "12,345"),
+            ("share", "25%"),
+            ("stories", "Ferry launched"),
+        ]:
+            wait_to_read(browser, element_id, text)
+        wait_to_read(browser, "copies", "the same text")
+        wait_for(lambda: count(browser, "rect.unique") == count(browser, "rect.duplicate") == 1, "the chart's bars")
+        loaded = browser.execute_script("return performance.getEntriesByType('resource').map((each) => each.name)")
+        assert loaded and all(url.startswith(monitor.url) for url in loaded)
+        assert [entry for entry in browser.get_log("browser") if monitor.url in entry["message"]] == []
+    wait_to_read(browser, "state", "unreachable")
+
+
+def test_markup_in_a_title_or_an_id_stays_text(browser):
+    with serving() as monitor:
+        commit(monitor, title=MARKUP + "\ud800", original=f"id{MARKUP}")
+        browser.get(monitor.url)
+        for table in ("stories", "copies"):
+            wait_to_read(browser, table, MARKUP + "\ufffd")
+            wait_to_read(browser, table, f"id{MARKUP}")
+        assert count(browser, "img, b") == 0
+        assert browser.title == "streamdedup"
+
+
+def test_without_titles_it_shows_ids_and_fits_a_phone(browser):
+    with serving(status_titles="never") as monitor:
+        commit(monitor, original="https://news.example/" + "long" * 100)
+        browser.set_window_size(400, 800)
+        browser.get(monitor.url)
+        wait_to_read(browser, "stories", "https://news.example/")
+        assert "Ferry" not in browser.page_source
+        assert count(browser, "#titles-hidden:not([hidden])") == 1
+        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
