@@ -1,0 +1,58 @@
+"""`streamdedup scan`: the engine on files, with no broker."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+
+_CLOSED_PIPE = 141  # What a shell reports of any filter whose reader went away.
+
+
+def scan(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="JSON Lines, JSON, CSV, text, HTML or WARC, compressed or not; a folder; or - for standard input.",
+            readable=False,
+        ),
+    ],
+    feed: FeedSettings,
+    match: MatchSettings,
+    index: IndexSettings,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the index here for later scans.")] = None,
+    unique_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the unique records here.")] = None,
+    duplicate_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the duplicates here.")] = None,
+    dead_letter_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the dead letters here.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page to judge the result by.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress or summary.")] = False,
+) -> None:
+    """Judge the records of files, with no broker, and print one JSON verdict for each."""
+    from streamdedup.cli.scan_job import Destinations, run_scan
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)
+    records = {"unique": unique_out, "duplicate": duplicate_out, "dead-letter": dead_letter_out}
+    destinations = Destinations(
+        sys.stdout.buffer,
+        {outcome: path for outcome, path in records.items() if path},
+        report,
+        # A bar would be torn by verdicts printed to the same terminal.
+        progress=not quiet and sys.stderr.isatty() and not sys.stdout.isatty(),
+    )
+    try:
+        totals = run_scan(files, destinations, feed, match, index, state)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on the way out.
+        raise typer.Exit(_CLOSED_PIPE) from None
+    if not quiet:
+        print(totals.describe(), file=sys.stderr)
