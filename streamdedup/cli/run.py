@@ -1,0 +1,43 @@
+"""`streamdedup run`."""
+
+import gc
+import signal
+import threading
+
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.monitor.settings import LogSettings, MonitorSettings
+
+
+def run(
+    cluster: ClusterSettings,
+    topics: TopicSettings,
+    service: ServiceSettings,
+    feed: FeedSettings,
+    match: MatchSettings,
+    index: IndexSettings,
+    monitoring: MonitorSettings,
+    logs: LogSettings,
+) -> None:
+    """Route each message of the input topics to `unique` or `duplicate`, exactly once.
+
+    Start the same command again, with a --state and --metrics-port of its own, for a warm standby.
+    """
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # In a thread of its own: the handler may interrupt this one while it holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+
+    from streamdedup.kafka.properties import read_properties, secrets_in
+    from streamdedup.kafka.service import Service
+    from streamdedup.monitor.logs import configure_logging
+    from streamdedup.monitor.monitor import Monitor
+
+    configure_logging(logs, secrets_in(read_properties(cluster), cluster))
+    monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)
+    runner = Service(cluster, topics, service, feed, match, index, monitor)
+    gc.freeze()  # Or every full collection would walk Numba's modules, and show in the latency.
+    with monitor:
+        runner.run(stop)

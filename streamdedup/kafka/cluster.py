@@ -1,0 +1,164 @@
+"""Questions and requests to the cluster, each of which succeeds or raises one line."""
+
+import threading
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple, Self
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from streamdedup.errors import BrokerError
+from streamdedup.kafka.clients import Clients
+from streamdedup.kafka.failures import SetbackError, StoppedError, explained, failure
+from streamdedup.kafka.records import Partition
+from streamdedup.kafka.settings import ClusterSettings
+
+REQUEST_SECONDS = 30
+_CONNECT_SECONDS = 5
+
+
+class Topic(NamedTuple):
+    """`id` tells a topic from an earlier one of the same name."""
+
+    name: str
+    id: str
+    partitions: int
+
+
+class Cluster:
+    """Thread-safe. Once `stop` is set, a call that is waiting raises `StoppedError`.
+
+    As a context manager, it turns whatever a Kafka client raises into a `BrokerError` with secrets masked.
+    """
+
+    def __init__(self, settings: ClusterSettings, stop: threading.Event | None = None) -> None:
+        self.settings = settings
+        self.clients = Clients(settings)
+        self.stop = stop or threading.Event()
+        self._admin = self.clients.admin()
+        self._has_connected = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, KafkaException | BrokerError):
+            raise BrokerError(self.clients.mask(str(explained(error)))) from None
+
+    def connect(self) -> str:
+        """The cluster's id. Credentials that have never worked are an error; anything else is a setback."""
+        servers = ",".join(self.settings.bootstrap_servers)
+        request = self._admin.describe_cluster(request_timeout=_CONNECT_SECONDS)
+        while not self._is_done(request):
+            error = self.clients.last_error
+            if error and not self._has_connected and _is_refusal(error):
+                cause = self.clients.mask(error.str())
+                raise BrokerError(f"cannot connect to {servers}: {cause}; check the security properties")
+        try:
+            cluster_id = str(request.result().cluster_id)
+        except KafkaException as error:
+            cause = self.clients.mask((self.clients.last_error or error.args[0]).str())
+            raise SetbackError(f"cannot reach Kafka at {servers}: {cause}") from None
+        self._has_connected, self.clients.last_error = True, None
+        return cluster_id
+
+    def poll(self) -> None:
+        """Lets connection failures reach `clients.last_error`."""
+        self._admin.poll(0)
+
+    def check_stop(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError
+
+    def describe(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist. The embedded broker creates the others."""
+        if self.settings.embedded:
+            found = {name: self._admin.list_topics(name, REQUEST_SECONDS).topics[name] for name in names}
+            return {name: Topic(name, "embedded", len(topic.partitions)) for name, topic in found.items()}
+        requests = self._admin.describe_topics(TopicCollection(list(set(names))), request_timeout=REQUEST_SECONDS)
+        answers = self._answers(requests, "describe topic", unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
+        return {name: Topic(name, str(topic.topic_id), len(topic.partitions)) for name, topic in answers.items()}
+
+    def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        if self.settings.embedded:
+            return {name: {} for name in names}
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in set(names)]
+        requests = self._admin.describe_configs(resources, request_timeout=REQUEST_SECONDS)
+        answers = self._answers({each.name: request for each, request in requests.items()}, "read the settings of")
+        return {
+            name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
+            for name, entries in answers.items()
+        }
+
+    def create(self, names: Collection[str], partitions: int, config: Mapping[str, str]) -> dict[str, Topic]:
+        """Creates topics with the broker's default replication, unless someone else just has."""
+        wanted = [NewTopic(name, partitions, config=dict(config)) for name in names]
+        requests = self._admin.create_topics(wanted, request_timeout=REQUEST_SECONDS)
+        self._answers(requests, "create topic", unless=KafkaError.TOPIC_ALREADY_EXISTS)
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while len(found := self.describe(names)) < len(names):
+            if time.monotonic() > deadline:
+                raise SetbackError(f"{', '.join(names)}: created, but not yet known to the brokers")
+            time.sleep(0.05)
+        return found
+
+    def members(self, group: str) -> int:
+        requests = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
+        answers = self._answers(requests, "describe group", unless=KafkaError.GROUP_ID_NOT_FOUND)
+        return len(answers[group].members) if answers else 0
+
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def ends(self, partitions: Collection[Partition], stable: bool = False) -> dict[Partition, int]:
+        """Past everything written or, if `stable`, at the first record of a transaction that is still open."""
+        return self._offsets(partitions, OffsetSpec.latest(), stable)
+
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
+        """The first offset at or after a time, or the end if there is none."""
+        ends = self.ends(partitions, stable=True)
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(time_ms, 0)), stable=True)
+        return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
+
+    def trim(self, partition: Partition, before: int) -> None:
+        requests = self._admin.delete_records([TopicPartition(*partition, before)], request_timeout=REQUEST_SECONDS)
+        self._answers({each.topic: request for each, request in requests.items()}, "trim")
+
+    def _offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        requests = self._admin.list_offsets(
+            {TopicPartition(*partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=REQUEST_SECONDS,
+        )
+        named = {(each.topic, each.partition): request for each, request in requests.items()}
+        return {partition: found.offset for partition, found in self._answers(named, "list offsets of").items()}
+
+    def _answers(self, requests: Mapping[Any, Future[Any]], doing: str, unless: int | None = None) -> dict[Any, Any]:
+        """Leaves out those that fail with the code `unless`."""
+        answers = {}
+        for subject, request in requests.items():
+            while not self._is_done(request):
+                pass
+            try:
+                answers[subject] = request.result()
+            except KafkaException as error:
+                if error.args[0].code() != unless:
+                    raise failure(error.args[0], f"{doing} {subject}") from None
+        return answers
+
+    def _is_done(self, request: Future[Any]) -> bool:
+        self.check_stop()
+        is_done = bool(wait([request], timeout=0.1).done)
+        self.poll()
+        return is_done
+
+
+def _is_refusal(error: KafkaError) -> bool:
+    """A handshake also fails when a broker goes away in the middle of it, which is no refusal."""
+    if error.code() == KafkaError._SSL:
+        return "certificate" in error.str()
+    return error.code() == KafkaError._AUTHENTICATION and "transport failure" not in error.str()

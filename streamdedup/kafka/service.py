@@ -1,0 +1,154 @@
+"""A running process: its shards or its worker, the election and the upkeep, each in a thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+
+from streamdedup.deduplicator import Deduplicator
+from streamdedup.errors import SettingsError
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.kafka.changelog import Changelog
+from streamdedup.kafka.checkpoint import Checkpoint
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.election import Election
+from streamdedup.kafka.failures import StoppedError
+from streamdedup.kafka.replica import share_of
+from streamdedup.kafka.runtime import Runtime
+from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.kafka.shard import Shard
+from streamdedup.kafka.worker import Worker
+from streamdedup.methods.catalogue import build_method
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Document
+from streamdedup.monitor.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+# A thread that an outage keeps waiting longer than this is left behind. That is a crash, which is always safe.
+_GRACE_SECONDS = 15
+_WARM_UP = [Document(str(number), "The same few words, 同样的几个字。" * 9, "A title", number) for number in range(3)]
+
+Task = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Service:
+    cluster: ClusterSettings
+    topics: TopicSettings
+    settings: ServiceSettings
+    feed: FeedSettings
+    match: MatchSettings
+    index: IndexSettings
+    monitor: Monitor
+
+    def __post_init__(self) -> None:
+        if not self.topics.inputs:
+            raise SettingsError("name a topic to read with --input TOPIC")
+        if self.settings.role == "all" and (self.cluster.shards or 1) > 1:
+            raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")
+
+    def run(self, stop: threading.Event) -> None:
+        """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
+        with Cluster(self.cluster, stop) as cluster, closing(RecordReader(self.feed)) as reader:
+            runtime = Runtime(cluster, self.topics, self.settings, self.monitor)
+            try:
+                tasks = self._set_up(runtime, reader)
+            except StoppedError:
+                return
+            _supervise(tasks, stop)
+
+    def _set_up(self, runtime: Runtime, reader: RecordReader) -> list[Task]:
+        method = build_method(self.match)
+        layout = runtime.persist(runtime.refresh)
+        blank = Checkpoint(dict(method.identity), layout.shards, runtime.is_sharded)
+        if last := runtime.persist(Changelog(runtime.cluster, runtime.names, 0).last_checkpoint):
+            last.require_fits(runtime.names.app_id, blank)
+        log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), self.settings.role)
+        if self.settings.role == "fingerprint":
+            method.fingerprint(_WARM_UP)
+            return [Worker(runtime, reader, method, blank).run, partial(_keep_up, runtime, [])]
+        if self.settings.state is None and not self.cluster.embedded:
+            log.info("with no --state, the index is temporary, and each start restores it from the changelog")
+        with ExitStack() as stack:
+            indexes = [stack.enter_context(self._open(runtime, shard)) for shard in range(layout.shards)]
+            indexes[0].decide(_WARM_UP)  # Kernels may have to be compiled, which must not wait for a takeover.
+            shards = [Shard(runtime, at, dedup, reader, blank, self.index.window) for at, dedup in enumerate(indexes)]
+            stack.pop_all()
+        election = Election(runtime)
+        return [
+            *(partial(_run_shard, shard, dedup, election) for shard, dedup in zip(shards, indexes, strict=True)),
+            partial(election.run, lambda: all(shard.is_warm for shard in shards)),
+            partial(_keep_up, runtime, shards),
+        ]
+
+    def _open(self, runtime: Runtime, shard: int) -> Deduplicator:
+        layout, state = runtime.layout, self.settings.state
+        self.monitor.set_state("starting", shard)
+        owner = {
+            "command": "run",
+            "cluster": layout.cluster_id,
+            "app-id": runtime.names.app_id,
+            "changelog": layout.changelog.id,
+            "shard": str(shard),
+        }
+        index = share_of(self.index, layout.shards)
+        return Deduplicator(
+            state / f"shard-{shard}" if state and runtime.is_sharded else state, self.match, index, owner
+        )
+
+
+def _run_shard(shard: Shard, dedup: Deduplicator, election: Election) -> None:
+    with dedup:
+        shard.run(election)
+
+
+def _keep_up(runtime: Runtime, shards: Sequence[Shard]) -> None:
+    """Notices outages and changed topics even while idle, and trims the internal topics."""
+    cluster = runtime.cluster
+
+    def look() -> None:
+        runtime.refresh()
+        for shard in () if cluster.settings.embedded else shards:
+            shard.trim()
+
+    while True:
+        due = time.monotonic() + runtime.settings.upkeep_interval.total_seconds()
+        while not cluster.stop.wait(0.2) and time.monotonic() < due and not cluster.clients.last_error:
+            cluster.poll()
+        cluster.check_stop()
+        runtime.persist(look)
+
+
+def _supervise(tasks: Sequence[Task], stop: threading.Event) -> None:
+    """Runs the tasks until one fails or `stop` is set, and raises the first failure."""
+    failures: list[BaseException] = []
+
+    def guarded(task: Task) -> None:
+        try:
+            task()
+        except StoppedError:
+            pass
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            stop.set()
+
+    threads = [threading.Thread(target=guarded, args=(task,), daemon=True) for task in tasks]
+    for thread in threads:
+        thread.start()
+    try:
+        stop.wait()
+    finally:
+        stop.set()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+    if failures:
+        raise failures[0]
+    log.info("stopped")

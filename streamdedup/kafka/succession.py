@@ -1,0 +1,142 @@
+"""`--replaces`: a new app indexes in silence behind an old one, and takes over at its positions once it stops."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from streamdedup.errors import BrokerError, SettingsError
+from streamdedup.kafka.changelog import CHANGES, Changelog
+from streamdedup.kafka.checkpoint import Checkpoint, TopicPositions, flattened, furthest
+from streamdedup.kafka.failures import SetbackError
+from streamdedup.kafka.names import Names
+from streamdedup.kafka.records import Batch, Positions, Routed
+from streamdedup.kafka.runtime import Runtime
+from streamdedup.kafka.topics import Layout
+from streamdedup.kafka.transaction import Transactions
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+
+
+def audible(routed: list[Routed], checkpoint: Checkpoint) -> list[Routed]:
+    """Those records whose output is this app's to write, and not its predecessor's."""
+    if checkpoint.replaces is None:
+        return routed
+    if checkpoint.silent_until is None:
+        return []
+    first = flattened(checkpoint.silent_until)
+    return [each for each in routed if each[0].offset >= first.get((each[0].topic, each[0].partition), 0)]
+
+
+class Succession:
+    """One owner's dealings with its app's predecessor. Does nothing for an app that has none."""
+
+    def __init__(self, runtime: Runtime, layout: Layout) -> None:
+        self._runtime, self._cluster, self._layout = runtime, runtime.cluster, layout
+        self._topic_ids = {name: topic.id for name, topic in layout.inputs.items()}
+        self._reached: Positions = {}
+        self._next_look = 0.0
+        self._has_caught_up = False
+
+    def begin(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
+        old, app_id = self._runtime.settings.replaces, self._runtime.names.app_id
+        if old is not None and old != checkpoint.replaces:
+            if checkpoint.topics or old == app_id:
+                raise SettingsError(f"app {app_id} cannot replace {old}: --replaces needs an --app-id that never ran")
+            self._checkpoints(Names(old))
+            checkpoint = replace(checkpoint, replaces=old)
+        if checkpoint.replaces and checkpoint.silent_until is None:
+            log.info("warming up in silence behind app %s", checkpoint.replaces)
+        return checkpoint
+
+    def no_later_than_predecessor(self, fresh: Positions, checkpoint: Checkpoint) -> Positions:
+        """Whatever `--start-from` says, no record may fall between the two apps."""
+        if checkpoint.replaces is None or not fresh:
+            return fresh
+        reached = flattened(self._positions(self._checkpoints(Names(checkpoint.replaces))))
+        is_read = {name for name, _ in reached}
+        return {each: min(at, reached.get(each, 0)) if each[0] in is_read else at for each, at in fresh.items()}
+
+    def admit(self, batch: Batch, checkpoint: Checkpoint, carry_on: Callable[[], None]) -> Checkpoint:
+        """Holds a batch until the predecessor has written all of it, or has been retired."""
+        if checkpoint.silent_until:
+            passed = checkpoint.positions
+            is_over = all(passed.get(each, 0) >= offset for each, offset in flattened(checkpoint.silent_until).items())
+            return replace(checkpoint, silent_until={}) if is_over else checkpoint
+        if checkpoint.replaces is None or checkpoint.silent_until is not None:
+            return checkpoint
+        old = Names(checkpoint.replaces)
+        needed = {(record.topic, record.partition): record.offset for record in batch.records}
+        while True:
+            if not self._covers(needed):
+                self._reached = flattened(self._positions(self._checkpoints(old)))
+            if (not batch.has_backlog or not self._covers(needed)) and (final := self._take_over(old)) is not None:
+                return replace(checkpoint, silent_until=final)
+            if self._covers(needed):
+                return checkpoint
+            self._cluster.stop.wait(_LOOK_SECONDS)
+            carry_on()
+
+    def _covers(self, last_offsets: Positions) -> bool:
+        return all(offset < self._reached.get(partition, 0) for partition, offset in last_offsets.items())
+
+    def _take_over(self, old: Names) -> dict[str, TopicPositions] | None:
+        """The predecessor's final positions, or None while it runs."""
+        if time.monotonic() < self._next_look:
+            return None
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        if self._cluster.members(old.owners_group) or self._cluster.members(old.input_group):
+            if not self._has_caught_up:
+                log.info("level with app %s; stop it, and this app takes over", old.app_id)
+            self._has_caught_up = True
+            return None
+        checkpoints = self._checkpoints(old)
+        if not all(checkpoint.successor for checkpoint in checkpoints):
+            self._require_drained(old, checkpoints)
+            checkpoints = self._retire(old, len(checkpoints))
+        log.info("took over from app %s", old.app_id)
+        return self._positions(checkpoints)
+
+    def _retire(self, old: Names, shards: int) -> list[Checkpoint]:
+        """Fences the predecessor, and leaves it a checkpoint that refuses to be started from."""
+        target = dataclasses.replace(self._layout.changelog, name=old.changelog)
+        with ExitStack() as stack:
+            fenced = [
+                stack.enter_context(Transactions(self._cluster, old.shard_transaction(shard), [target]))
+                for shard in range(shards)
+            ]
+            checkpoints = self._checkpoints(old, fenced=True)
+            self._require_drained(old, checkpoints)
+            for shard, (transactions, checkpoint) in enumerate(zip(fenced, checkpoints, strict=True)):
+                transactions.begin()
+                retired = replace(checkpoint, successor=self._runtime.names.app_id)
+                Changelog(self._cluster, old, shard).append(transactions, CHANGES, (), retired)
+                transactions.commit()
+        return checkpoints
+
+    def _require_drained(self, old: Names, checkpoints: list[Checkpoint]) -> None:
+        """Otherwise its shards have stopped at different places in the input, and no one position is right."""
+        partitions = [(old.handoff, shard) for shard, checkpoint in enumerate(checkpoints) if checkpoint.sharded]
+        for (_, shard), end in self._cluster.ends(partitions).items():
+            if checkpoints[shard].positions.get((old.handoff, shard), 0) < end:
+                raise SetbackError(f"app {old.app_id} has undecided records; run its --role decide until it has no lag")
+
+    def _checkpoints(self, old: Names, fenced: bool = False) -> list[Checkpoint]:
+        topic = self._cluster.describe([old.changelog]).get(old.changelog)
+        changelogs = [Changelog(self._cluster, old, shard) for shard in range(topic.partitions if topic else 0)]
+        checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
+        if not checkpoints or len(checkpoints) < len(changelogs):
+            raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
+        for successor in {each.successor for each in checkpoints} - {None, self._runtime.names.app_id}:
+            raise BrokerError(f"app {old.app_id} was already replaced by {successor}; replace that one instead")
+        return checkpoints
+
+    def _positions(self, checkpoints: list[Checkpoint]) -> dict[str, TopicPositions]:
+        merged = furthest(checkpoints, self._topic_ids)
+        return {name: topic for name, topic in merged.items() if topic.id == self._topic_ids[name]}

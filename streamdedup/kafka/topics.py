@@ -1,0 +1,160 @@
+"""The topics that an app needs: found or created, and checked."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from streamdedup.errors import BrokerError, SettingsError
+from streamdedup.kafka.cluster import Cluster, Topic
+from streamdedup.kafka.failures import SetbackError
+from streamdedup.kafka.settings import DEFAULT_SHARDS, TopicSettings
+
+log = logging.getLogger(__name__)
+
+# The broker's clock is not the window's, so the broker deletes nothing: the owners trim.
+INTERNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+# What one document's changes, or its fingerprint, may take, with room for framing.
+LARGEST_DOCUMENT = 520 << 10
+_DEFAULT_MESSAGE_BYTES = 1_048_588
+_CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
+_FOREVER = 1 << 62
+_SEGMENT_BYTES = 128 << 20  # A broker frees whole segments, so smaller ones let a trim take effect sooner.
+
+
+@dataclass(frozen=True)
+class Target:
+    """A topic that we write to, and what it accepts. Timestamps may be so many milliseconds `behind` or `ahead`."""
+
+    name: str
+    id: str
+    partitions: int
+    max_bytes: int
+    needs_keys: bool
+    behind: int
+    ahead: int
+
+    @property
+    def value_bytes(self) -> int:
+        """A size of value that is sure to fit."""
+        return min(self.max_bytes, _DEFAULT_MESSAGE_BYTES) // 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """An app's topics at one moment. `handoff` is None unless the app is sharded."""
+
+    cluster_id: str
+    shards: int
+    inputs: Mapping[str, Topic]
+    outputs: Mapping[str, Target]
+    changelog: Target
+    handoff: Target | None
+
+    @cached_property
+    def topic_ids(self) -> dict[str, str]:
+        """Of the topics that the app reads."""
+        handoff = {self.handoff.name: self.handoff.id} if self.handoff else {}
+        return {name: topic.id for name, topic in self.inputs.items()} | handoff
+
+    @property
+    def targets(self) -> list[Target]:
+        return [*self.outputs.values(), self.changelog, *filter(None, [self.handoff])]
+
+
+def config_problems(name: str, config: Mapping[str, str]) -> list[str]:
+    """Why the settings of an internal topic are not safe."""
+    problems = [
+        f"topic {name} has {key}={config[key]}, so the broker would delete what is still needed; set {key}={wanted}"
+        for key, wanted in INTERNAL_CONFIG.items()
+        if config.get(key, wanted) != wanted
+    ]
+    if int(config.get("max.message.bytes", LARGEST_DOCUMENT)) < LARGEST_DOCUMENT:
+        problems.append(f"topic {name} has too small a max.message.bytes; set it to at least {LARGEST_DOCUMENT}")
+    return problems
+
+
+def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layout | None = None) -> Layout:
+    """Creates what is missing, but for the inputs. The internal topics must be those of the `earlier` layout."""
+    names = cluster.settings.names
+    for name in {names.changelog, names.handoff} & {*topics.inputs, *topics.outputs}:
+        raise SettingsError(f"topic {name} is this app's own, and cannot be an input or an output")
+    cluster_id = cluster.connect()
+    found = cluster.describe([*topics.inputs, *topics.outputs, names.changelog, names.handoff])
+    for known in filter(None, (earlier.changelog, earlier.handoff) if earlier else ()):
+        if known.name not in found:  # A broker that has just started may say so of any topic.
+            raise SetbackError(f"topic {known.name} is gone; if it was deleted, restart to see the ways forward")
+        if found[known.name].id != known.id:
+            raise BrokerError(f"topic {known.name} was deleted and created anew; restart to see the ways forward")
+    for name in topics.inputs:
+        if name not in found:
+            raise SetbackError(f"input topic {name} does not exist; create it, or correct --input")
+    if names.handoff in found and not sharded and not cluster.settings.embedded:
+        raise mixed_topology(names.app_id, is_sharded=True)
+
+    inputs = {name: found[name] for name in topics.inputs}
+    width = max(topic.partitions for topic in inputs.values())
+    changelog = ensure_changelog(cluster, sharded)
+    outputs = _ensure(cluster, topics.outputs, width, {})
+    if outputs[topics.dead_letter_topic].needs_keys:
+        raise BrokerError(
+            f"topic {topics.dead_letter_topic} is compacted, so it would refuse a dead letter that has no key; "
+            "set its cleanup.policy to delete"
+        )
+    shards = changelog.partitions if sharded else 1
+    handoff = _ensure_handoff(cluster, shards, max(each.max_bytes for each in outputs.values())) if sharded else None
+    return Layout(cluster_id, shards, inputs, outputs, changelog, handoff)
+
+
+def ensure_changelog(cluster: Cluster, sharded: bool) -> Target:
+    """The changelog, whose partitions are the app's shards."""
+    settings = cluster.settings
+    changelog = _ensure_internal(
+        cluster, settings.names.changelog, settings.shards or (DEFAULT_SHARDS if sharded else 1)
+    )
+    if settings.shards not in (None, changelog.partitions):
+        raise BrokerError(
+            f"topic {changelog.name} has {changelog.partitions} partition(s), one a shard, so the app cannot have "
+            f"{settings.shards} shards; leave --shards out, or start a new app with --replaces {settings.app_id}"
+        )
+    return changelog
+
+
+def mixed_topology(app_id: str, is_sharded: bool) -> BrokerError:
+    roles = "--role fingerprint and --role decide" if is_sharded else "--role all"
+    return BrokerError(f"app {app_id} runs as {roles}; to change that, start a new app with --replaces {app_id}")
+
+
+def _ensure_handoff(cluster: Cluster, shards: int, largest_output: int) -> Target:
+    room = {"max.message.bytes": str(largest_output + LARGEST_DOCUMENT)}
+    handoff = _ensure_internal(cluster, cluster.settings.names.handoff, shards, room)
+    if handoff.partitions != shards:
+        raise BrokerError(f"topic {handoff.name} must have {shards} partitions, one a shard, not {handoff.partitions}")
+    return handoff
+
+
+def _ensure_internal(cluster: Cluster, name: str, partitions: int, extra: Mapping[str, str] | None = None) -> Target:
+    config = {**INTERNAL_CONFIG, "segment.bytes": str(_SEGMENT_BYTES), **(extra or {})}
+    return _ensure(cluster, (name,), partitions, config)[name]
+
+
+def _ensure(cluster: Cluster, names: tuple[str, ...], partitions: int, config: Mapping[str, str]) -> dict[str, Target]:
+    found = cluster.describe(names)
+    if missing := [name for name in names if name not in found]:
+        found |= cluster.create(missing, partitions, config)
+        log.info("created %s with %d partition(s)", ", ".join(missing), partitions)
+    configs = cluster.configs(names)
+    for name in names if config else ():
+        for problem in config_problems(name, configs[name]):
+            raise BrokerError(problem)
+    ceiling = int(cluster.clients.properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
+    return {name: _target(found[name], configs[name], ceiling) for name in names}
+
+
+def _target(topic: Topic, config: Mapping[str, str], ceiling: int) -> Target:
+    def leeway(side: str) -> int:
+        keys = f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms"
+        return min(_FOREVER, *(int(config.get(key, _FOREVER)) for key in keys))
+
+    max_bytes = min(int(config.get("max.message.bytes", _DEFAULT_MESSAGE_BYTES)), ceiling)
+    return Target(*topic, max_bytes, "compact" in config.get("cleanup.policy", ""), leeway("before"), leeway("after"))

@@ -1,0 +1,98 @@
+"""A transactional producer. After any failure it is dropped, and its successor's `fence` settles the outcome."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Self
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import SetbackError, explained
+from streamdedup.kafka.topics import Target
+
+_FENCE_ATTEMPTS = 30
+_LARGEST_REQUEST = 1_000_000
+
+
+class Transactions:
+    """Entering fences every earlier producer with the same id and ends its open transaction. Leaving aborts ours."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        transactional_id: str,
+        targets: Collection[Target],
+        timeout: timedelta = timedelta(minutes=1),
+    ) -> None:
+        self._cluster, self._id, self._targets = cluster, transactional_id, targets
+        limits = [target.max_bytes for target in targets]
+        # A topic's limit applies to a whole batch of records, so batches must fit the smallest.
+        batch_bytes = min(*limits, int(cluster.clients.properties.get("batch.size", _LARGEST_REQUEST)))
+        self._producer = cluster.clients.producer(
+            {"transaction.timeout.ms": timeout // timedelta(milliseconds=1)},
+            **{"transactional.id": transactional_id, "message.max.bytes": max(limits), "batch.size": batch_bytes},
+        )
+        self.is_open = False
+        self.last_offset = -1
+
+    def __enter__(self) -> Self:
+        for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
+            self._cluster.check_stop()
+            self._producer.list_topics(target.name, timeout=5)
+        for _ in range(_FENCE_ATTEMPTS):
+            self._cluster.check_stop()
+            try:
+                self._producer.init_transactions(1)
+                return self
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise explained(error, f"use transactional id {self._id}") from None
+        raise SetbackError(f"no transaction coordinator answers for {self._id}")
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(KafkaException):
+            self.abort()
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)
+
+    def begin(self) -> None:
+        self._producer.begin_transaction()
+        self.is_open = True
+
+    def send(
+        self, topic: str, value: bytes | None, key: bytes | None, partition: int, timestamp: int, headers: Any
+    ) -> None:
+        """Waits while the queue is full: a record that `produce` refuses would be missing from the commit."""
+        while True:
+            try:
+                return self._producer.produce(topic, value, key, partition, None, None, timestamp, headers)
+            except BufferError:
+                self._producer.poll(0.005)
+
+    def send_last(self, topic: str, value: bytes, key: bytes, partition: int) -> None:
+        """Sends a record whose offset is `last_offset` after the commit."""
+        self.last_offset = -1
+        while True:
+            try:
+                return self._producer.produce(topic, value, key, partition, self._note_offset)
+            except BufferError:
+                self._producer.poll(0.005)
+
+    def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
+        if offsets:
+            self._producer.send_offsets_to_transaction(offsets, group_metadata)
+
+    def commit(self) -> None:
+        """Raises if any record of the transaction was refused."""
+        self._producer.commit_transaction()
+        self.is_open = False
+
+    def abort(self) -> None:
+        if self.is_open:
+            self._producer.abort_transaction(2)
+            self.is_open = False
+
+    def _note_offset(self, error: KafkaError | None, message: Message) -> None:
+        offset = message.offset()
+        self.last_offset = -1 if error or offset is None else offset

@@ -1,0 +1,120 @@
+"""`--role fingerprint`: an ordinary transactional consumer group that reads the input and hands it to the shards."""
+
+import logging
+import uuid
+from contextlib import closing
+from datetime import timedelta
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.kafka.changelog import Changelog
+from streamdedup.kafka.checkpoint import Checkpoint, furthest
+from streamdedup.kafka.election import membership
+from streamdedup.kafka.failures import SetbackError
+from streamdedup.kafka.handoff import hand_off
+from streamdedup.kafka.intake import Intake
+from streamdedup.kafka.outputs import Outputs
+from streamdedup.kafka.positions import GroupOffsets, Resumption
+from streamdedup.kafka.records import Batch, Partition, Positions
+from streamdedup.kafka.runtime import Runtime
+from streamdedup.kafka.source import Fingerprinter, Source
+from streamdedup.kafka.topics import Layout, Target
+from streamdedup.kafka.transaction import Transactions
+from streamdedup.methods.base import Method
+
+log = logging.getLogger(__name__)
+
+# A dead worker's open transaction holds up the shards until it times out, so it follows the failover timeout.
+_SHORTEST_TRANSACTION = timedelta(seconds=5)
+_ATTEMPTS = 3
+
+
+class Worker:
+    """`blank` is the checkpoint of a new app with this process's settings."""
+
+    def __init__(self, runtime: Runtime, reader: RecordReader, method: Method, blank: Checkpoint) -> None:
+        self._runtime, self._reader, self._method, self._blank = runtime, reader, method, blank
+        self._transactional_id = runtime.names.worker_transaction(uuid.uuid4().hex[:12])
+
+    def run(self) -> None:
+        """Until the process stops."""
+        self._runtime.persist(self._work)
+
+    def _work(self) -> None:
+        runtime, settings = self._runtime, self._runtime.settings
+        layout = runtime.refresh()
+        assert layout.handoff
+        self._require_deciders(layout)
+        timeout = max(settings.failover_timeout, _SHORTEST_TRANSACTION)
+        with (
+            closing(
+                runtime.cluster.clients.consumer(runtime.names.input_group, membership(settings.failover_timeout))
+            ) as consumer,
+            Transactions(runtime.cluster, self._transactional_id, [layout.handoff], timeout) as transactions,
+        ):
+            group = GroupOffsets(consumer, runtime.names.input_group, layout.topic_ids)
+            intake = Intake(consumer, settings.batch_wait.total_seconds())
+
+            def assigned(_: Consumer, partitions: list[TopicPartition]) -> None:
+                intake.add(self._resume(layout, group, _named(partitions)))
+                runtime.monitor.set_state("fingerprinting", None)
+                if partitions:
+                    log.info("fingerprinting %d more partition(s)", len(partitions))
+
+            consumer.subscribe(list(layout.inputs), assigned, lambda _, partitions: intake.remove(_named(partitions)))
+            fingerprinter = Fingerprinter(self._reader, self._method, Outputs(runtime.topics, layout), runtime.monitor)
+            # Rebalances run inside `consume`, so nothing is read ahead: no partition leaves with a batch in hand.
+            source = Source(runtime, intake, fingerprinter.prepare, None, reads_ahead=False)
+            while True:
+                runtime.carry_on(layout)
+                if (batch := source.next()).positions:
+                    self._commit(batch, transactions, layout.handoff, group)
+
+    def _commit(self, batch: Batch, transactions: Transactions, handoff: Target, group: GroupOffsets) -> None:
+        """The group's generation fences a worker that has lost its partitions."""
+        monitor = self._runtime.monitor
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                with monitor.stage("produce"):
+                    transactions.begin()
+                    hand_off(transactions, batch, handoff, group.topic_ids)
+                with monitor.stage("commit"):
+                    group.refresh_metadata()
+                    transactions.send_offsets(group.offsets(batch.positions), group.metadata)
+                    transactions.commit()
+                monitor.committed(fingerprinted=len(batch.records))
+                return
+            except KafkaException as error:
+                monitor.aborted()
+                # A rebalance overtook the commit, but no partition has left. Rejoining would set off another.
+                if error.args[0].code() != KafkaError.ILLEGAL_GENERATION or not attempts_left:
+                    raise
+                transactions.abort()
+
+    def _require_deciders(self, layout: Layout) -> None:
+        """Shard 0's checkpoint fixes the fingerprint settings and where each topic begins."""
+        checkpoints = self._checkpoints(1)
+        if not (checkpoints and checkpoints[0].sharded and layout.inputs.keys() <= checkpoints[0].topics.keys()):
+            raise SetbackError("waiting for a --role decide process with the same inputs to start")
+
+    def _resume(self, layout: Layout, group: GroupOffsets, partitions: list[Partition]) -> Positions:
+        """From the group's offsets or, where those have expired, from the furthest that any shard has seen."""
+        runtime = self._runtime
+        found, signed = group.read(partitions)
+        checkpoints = self._checkpoints(layout.shards) if len(signed) < len(partitions) else []
+        saved = Checkpoint({}, layout.shards, topics=furthest(checkpoints, layout.topic_ids))
+        saved = saved.moved(signed, layout.topic_ids)
+        resumption = Resumption(runtime.cluster, group, runtime.settings.recover)
+        return resumption.resolve(partitions, saved.topics, found, {})
+
+    def _checkpoints(self, shards: int) -> list[Checkpoint]:
+        runtime = self._runtime
+        found = [Changelog(runtime.cluster, runtime.names, shard).last_checkpoint() for shard in range(shards)]
+        for checkpoint in filter(None, found):
+            checkpoint.require_fits(runtime.names.app_id, self._blank)
+        return list(filter(None, found))
+
+
+def _named(partitions: list[TopicPartition]) -> list[Partition]:
+    return [(each.topic, each.partition) for each in partitions]
