@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka
+.PHONY: demo test lint kafka chaos benchmark
 
 demo: .venv/installed
 	@$(BIN)/streamdedup demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,13 +17,21 @@ lint: .venv/installed-dev
 kafka: .venv/installed-dev
 	$(BIN)/python -m tests.support.broker
 
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos
+
+benchmark: .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks $(CORPUS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@echo 'Compiling the kernels for this processor, once.'
+	$(BIN)/python -m streamdedup.warmup
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+.venv/installed-%: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	@touch $@

@@ -1,1 +1,36 @@
-"""Near-duplicate detection for news and crawler feeds."""
+"""Near-duplicate detection for news and crawler feeds. What is exported here is the public library."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from streamdedup.errors import InputError, SettingsError, StateError, StreamdedupError
+from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Document, Verdict
+
+if TYPE_CHECKING:
+    from streamdedup.deduplicator import Deduplicator
+    from streamdedup.methods.simhash import hamming_distance, simhash, similarity
+
+__all__ = [
+    "Deduplicator",
+    "Document",
+    "IndexSettings",
+    "InputError",
+    "MatchSettings",
+    "SettingsError",
+    "StateError",
+    "StreamdedupError",
+    "Verdict",
+    "hamming_distance",
+    "simhash",
+    "similarity",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The engine loads on first use, so that `--help` need not wait for Numba."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "deduplicator" if name == "Deduplicator" else "methods.simhash"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

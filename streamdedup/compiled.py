@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_HELPER_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _sources_of: dict[str, set[str]] = {}
 
 
@@ -47,7 +48,13 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A part of a kernel, which Python never calls. Sparing it a wrapper shortens compilation."""
     _note_sources(function)
-    return cast(Function, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def tight(function: Function) -> Function:
+    """A helper that allocates nothing, and so can skip counting references to its arrays: several times as fast."""
+    _note_sources(function)
+    return cast(Function, numba.njit(**_HELPER_OPTIONS, _nrt=False)(function))
 
 
 # Numba turns a mix of signed and unsigned 64-bit integers into a float, so hashing code casts every operand.
@@ -55,7 +62,7 @@ u64 = np.uint64
 GOLDEN = u64(0x9E3779B97F4A7C15)
 
 
-@helper
+@tight
 def mix(value: Any) -> Any:
     """The SplitMix64 finaliser: each input bit flips each output bit half the time."""
     value = u64(value)
@@ -64,14 +71,14 @@ def mix(value: Any) -> Any:
     return value ^ (value >> u64(31))
 
 
-@helper
+@tight
 def absorb(state: Any, value: Any) -> Any:
     """Adds `value` to a running hash, cheaply. `mix` the last state before using it."""
     state = (u64(state) ^ u64(value)) * GOLDEN
     return state ^ (state >> u64(29))
 
 
-@helper
+@tight
 def count_bits(value: Any) -> int:
     """LLVM recognises this form and emits one instruction."""
     value = value - ((value >> u64(1)) & u64(0x5555555555555555))
@@ -80,7 +87,7 @@ def count_bits(value: Any) -> int:
     return np.int64((value * u64(0x0101010101010101)) >> u64(56))  # type: ignore[return-value]
 
 
-@helper
+@tight
 def table_size(entries: int) -> int:
     """A power of two that leaves an open-addressed table at most half full."""
     size = 16

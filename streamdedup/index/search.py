@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, count_bits, helper, kernel, mix, table_size, u64
+from streamdedup.compiled import Array, count_bits, helper, kernel, mix, table_size, tight, u64
 from streamdedup.fingerprints import SearchPlan
 from streamdedup.index.buckets import Buckets
 from streamdedup.index.timeline import Timeline
@@ -179,7 +179,7 @@ def _gather(
     return count, examined
 
 
-@helper
+@tight
 def _choose(
     row: int,
     found: Array,
@@ -225,7 +225,7 @@ def _choose(
     return listed_count
 
 
-@helper
+@tight
 def _cheapest(found: Array, costs: Array) -> int:
     """Ties go to the lowest document number."""
     best = 0
@@ -235,7 +235,7 @@ def _cheapest(found: Array, costs: Array) -> int:
     return best
 
 
-@helper
+@tight
 def _was_duplicate(row: int, judged: _Judged) -> bool:
     pair = judged.last[row]
     while pair != _NONE and judged.scores[pair] != DUPLICATE:

@@ -1,6 +1,6 @@
 """Folds away width, case, traditional script and invisible characters, and tells what kind each character is.
 
-A folded character is a 32-bit value: its code point, a flag for a capital, and its kind.
+A folded character is a 32-bit value: its kind above, and its code point below.
 """
 
 import functools
@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, absorb, helper, kernel, mix, u64
+from streamdedup.compiled import Array, absorb, helper, kernel, mix, tight, u64
 from streamdedup.ragged import Ragged
 
 CODE = (1 << 21) - 1
-CAPITAL = 1 << 21
 KIND_SHIFT = 24
 # UNSPACED is any script but Han that puts no spaces between words. EXPANDS never leaves the table.
 SPACE, PAUSE, STOP, SYMBOL, HAN, UNSPACED, LETTER, DIGIT, EXPANDS = range(9)
@@ -67,7 +66,7 @@ def _grown(values: Array, used: int, capacity: int) -> Array:
     return larger
 
 
-@helper
+@tight
 def _fold_into(folded: Array, text: Array, table: Array, expansions: Array) -> int:
     size = 0
     for code in text:
@@ -84,18 +83,18 @@ def _fold_into(folded: Array, text: Array, table: Array, expansions: Array) -> i
     return size
 
 
-@helper
+@tight
 def kind_at(text: Array, at: int) -> Any:
     """Beyond either end of the text lies space."""
     return np.int64(text[u64(at)] >> KIND_SHIFT) if 0 <= at < len(text) else SPACE
 
 
-@helper
+@tight
 def code_at(text: Array, at: int) -> Any:
     return np.int64(text[u64(at)] & CODE) if 0 <= at < len(text) else 0
 
 
-@helper
+@tight
 def hash_span(text: Array, start: int, end: int) -> Any:
     state = u64(1)
     for at in range(start, end):
@@ -103,7 +102,7 @@ def hash_span(text: Array, start: int, end: int) -> Any:
     return mix(state)
 
 
-@helper
+@tight
 def hash_visible(text: Array) -> Any:
     """A hash of the text without its white space."""
     state = u64(1)

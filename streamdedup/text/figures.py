@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, mix, u64
+from streamdedup.compiled import Array, mix, tight, u64
 from streamdedup.text.characters import DIGIT, HAN, LETTER, code_at, hash_span, kind_at
 
 _EXACT_DIGITS = 15  # A float holds no more. A longer run is an identifier, known by its digits.
@@ -33,19 +33,19 @@ for _numeral, _value in (_HAN_DIGITS | _HAN_POWERS).items():
     _NUMERAL_CODES[ord(_numeral) % 251], _NUMERAL_VALUES[ord(_numeral) % 251] = ord(_numeral), _value
 
 
-@helper
+@tight
 def han_numeral(code: int) -> Any:
     slot = u64(code) % u64(251)
     return _NUMERAL_VALUES[slot] if _NUMERAL_CODES[slot] == code else _NOT_A_NUMERAL
 
 
-@helper
+@tight
 def hash_value(value: float) -> Any:
     """Rounded to 44 bits, so that 1.1 × 10,000 is 11,000."""
     return mix((np.float64(value).view(np.uint64) + u64(128)) >> u64(8))
 
 
-@helper
+@tight
 def read_digits(text: Array, start: int) -> tuple[Any, int]:
     """The hash of the figure whose first digit is at `start`, and where it ends."""
     value, at = _read_whole(text, start)
@@ -65,7 +65,7 @@ def read_digits(text: Array, start: int) -> tuple[Any, int]:
     return hash_value(-value if is_negative and kind_at(text, start - 2) < LETTER else value), at
 
 
-@helper
+@tight
 def read_han_numerals(text: Array, start: int) -> tuple[Any, int]:
     """As `read_digits`, for both 二〇二四 and 三千五百万."""
     total = section = digits = 0.0
@@ -86,7 +86,7 @@ def read_han_numerals(text: Array, start: int) -> tuple[Any, int]:
     return hash_value(total + section + digits), at
 
 
-@helper
+@tight
 def _read_whole(text: Array, at: int) -> tuple[float, int]:
     value = 0.0
     while kind_at(text, at) == DIGIT:
@@ -94,7 +94,7 @@ def _read_whole(text: Array, at: int) -> tuple[float, int]:
     return value, at
 
 
-@helper
+@tight
 def _read_fraction(text: Array, at: int) -> tuple[float, int]:
     """The 1/2 of 16-1/2, if one follows the mark at `at`."""
     above, slash = _read_whole(text, at + 1)
@@ -105,7 +105,7 @@ def _read_fraction(text: Array, at: int) -> tuple[float, int]:
     return 0.0, at
 
 
-@helper
+@tight
 def _power_of_ten(exponent: int) -> float:
     """By multiplication, which unlike `pow` rounds alike on every machine."""
     power = 1.0

@@ -68,8 +68,6 @@ def main() -> None:
     expansions = [[0] * (kinds.LONGEST_EXPANSION + 1)]
     for code in range(kinds.TABLE_SIZE):
         folded = [_kind(part) << kinds.KIND_SHIFT | ord(part) for part in _fold(chr(code))]
-        if folded and chr(code).isupper():
-            folded[0] |= kinds.CAPITAL
         if len(folded) == 1:
             table[code] = folded[0]
         else:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, absorb, helper, kernel, mix, u64
+from streamdedup.compiled import Array, absorb, kernel, mix, tight, u64
 from streamdedup.text.characters import SPACE, STOP, SYMBOL, code_at, hash_visible, kind_at
 
 
@@ -30,7 +30,7 @@ def hash_longest_sentences(characters: Array, starts: Array, out: Array) -> None
             out[row, 0] = hash_visible(characters[starts[2 * row] : starts[2 * row + 2]]) | u64(1)
 
 
-@helper
+@tight
 def _ends_sentence(text: Array, at: int) -> bool:
     """A single line break counts only in Chinese and its neighbours, since wire copy is wrapped mid-sentence."""
     if code_at(text, at) == ord("\n"):
@@ -39,7 +39,7 @@ def _ends_sentence(text: Array, at: int) -> bool:
     return bool(at == len(text) or is_full_stop or kind_at(text, at) == STOP)
 
 
-@helper
+@tight
 def _rank(hashes: Array, lengths: Array, sentence: Any, length: int) -> None:
     """Ties go by hash, so that the order of the sentences does not matter."""
     for held in hashes:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, kernel, table_size, u64
+from streamdedup.compiled import Array, kernel, table_size, tight, u64
 from streamdedup.errors import SettingsError
 from streamdedup.text.characters import HAN, fold_all, hash_span, kind_at
 from streamdedup.text.word_lists import read_lines, read_text
@@ -107,7 +107,7 @@ def _build_table(characters: Array, starts: Array, listed: Array) -> tuple[Array
     return hashes, weights
 
 
-@helper
+@tight
 def place_of(hashes: Array, word: Any) -> Any:
     """Where `word` is in an open-addressed table, or the empty place where it belongs."""
     mask = u64(len(hashes) - 1)
@@ -117,7 +117,7 @@ def place_of(hashes: Array, word: Any) -> Any:
     return place
 
 
-@helper
+@tight
 def weight_of(table: WeightTable, word: Any, characters: Array, start: int, end: int) -> Any:
     place = place_of(table.hashes, word)
     if table.hashes[place]:

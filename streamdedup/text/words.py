@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, kernel
+from streamdedup.compiled import Array, kernel, tight
 from streamdedup.ragged import Ragged
 from streamdedup.text.characters import DIGIT, HAN, KIND_SHIFT, LETTER, SYMBOL, UNSPACED, as_text, fold_all, kind_at
 from streamdedup.text.segmenters import Segmenter
@@ -73,7 +73,7 @@ def _find_words(characters: Array, starts: Array, rows: Array, cut: Array, cut_s
     return spans[:count], word_starts
 
 
-@helper
+@tight
 def _continues(before: int, kind: int, is_cut: bool) -> bool:
     """The segmenter is heeded only beside a Han character: it would cut other scripts letter by letter."""
     if before <= SYMBOL or kind == SYMBOL:

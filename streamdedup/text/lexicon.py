@@ -1,0 +1,75 @@
+"""The few words whose part in a sentence matters to matching, in English and Chinese.
+
+Other languages work without this: there, any added or swapped word is simply a word.
+"""
+
+# A light word can come and go without changing the news. A negation reverses it. A qualifier says that it has not
+# happened yet or is in doubt. A correction says that an earlier message was wrong.
+PLAIN, LIGHT, NEGATION, QUALIFIER, CORRECTION = range(5)
+
+ROLES = {
+    LIGHT: """
+        a an the of in on at to for by with and as is are was were be been has have had it its that this s
+        say said inc corp co ltd plc
+        的 了 着 之 地 得 和 与 及 等 已 在 于 为 呢 吗 啊 吧 份
+    """,
+    NEGATION: """
+        not no never neither nor without cannot cant wont dont doesnt didnt isnt arent wasnt werent hasnt havent
+        deny denies denied reject fail false fake
+        не нет nicht kein keine pas não nao non
+        不 没 未 无 非 否 勿 拒 假 谣
+    """,
+    QUALIFIER: """
+        may might could if reportedly rumor rumour allegedly
+        将 拟 或 传
+    """,
+    CORRECTION: "correct correction",
+}
+
+# Each line is one word. Regular endings (-s, -ed, -ing) need no entry.
+SAME_WORDS = """
+    rise rose risen
+    fall fell fallen
+    sell sold
+    buy bought
+    win won
+    lose lost
+    take took taken
+    make made
+    hold held
+    pay paid
+    meet met
+    see saw seen
+    give gave given
+    get got
+    percent pct
+    million mln
+    billion bln bn
+    dollar dlr
+    quarter qtr
+    share shr
+    year yr
+    month mth
+    january jan
+    february feb
+    august aug
+    september sep sept
+    october oct
+    november nov
+    december dec
+    versus vs
+"""
+
+# Chinese words of two characters, and what stands for each in a headline or a title.
+SAME_PAIRS = {
+    "我国": "中国",
+    "举办": "举行",
+    "今天": "今日",
+    "昨天": "昨日",
+    "明天": "明日",
+    "更正": "correction correction",
+    "勘误": "correction correction",
+}
+
+NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+ORDINAL_WORDS = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth"
