@@ -70,24 +70,24 @@ def read_pages(blocks: Iterable[bytes], name: str, settings: FeedSettings) -> It
 def _page(record: Any, source: str, settings: FeedSettings) -> RawRecord | Rejection | None:
     url = (record.headers.get("WARC-Target-URI") or source).strip("<>")
     content_type, status, charset = record.headers.get("Content-Type"), None, None
+    is_encoded = False
     try:
         if record.is_http:
             record.parse_http(auto_decode="all")
-            content_type, status, charset = (
-                record.http_content_type,
-                record.http_headers.status_code,
-                record.http_charset,
-            )
+            content_type, charset, headers = record.http_content_type, record.http_charset, record.http_headers
+            status, is_encoded = headers.status_code, "Content-Encoding" in headers or "Transfer-Encoding" in headers
         if not (content_type or "text/html").lower().startswith(_TEXT_TYPES) or 300 <= (status or 0) < 400:
             return None
         body = bytearray()
         while len(body) <= settings.max_record_size and (part := record.reader.read(1 << 20)):
             body += part
     except (OSError, ValueError):
-        return Rejection(url, MALFORMED, "the archived response is damaged or cut short")
+        return Rejection(url, MALFORMED, "the archived response is damaged")
     if len(body) > settings.max_record_size:
         error = too_large(settings.max_record_size)
         return Rejection(url, error.code, error.reason)
+    if len(body) < record.content_length and not is_encoded:
+        return Rejection(url, MALFORMED, "the archived response is cut short")
     text = charsets.decode(bytes(body), charset, settings.charset)
     page = {"id": url, "url": url, "date": record.headers.get("WARC-Date"), "status": status, "text": text}
     return RawRecord(msgspec.json.encode(page), source)

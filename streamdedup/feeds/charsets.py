@@ -19,6 +19,9 @@ _SUPERSETS = {
     "euc_kr": "cp949",
     "iso8859-1": "cp1252",
     "ascii": "cp1252",
+    # With no byte-order mark.
+    "utf-16": "utf-16-le",
+    "utf-32": "utf-32-le",
 }
 # The punctuation and everyday characters of each double-byte charset, for text too short for the detector.
 _EVERYDAY = {
@@ -95,8 +98,9 @@ def detect(data: bytes, declared: str | None = None) -> str:
         return claimed if claimed in _DOUBLE_BYTE and not is_conclusive(sample) else detected
     if claimed and claimed != "cp1252":
         return claimed
-    if is_conclusive(sample) and not detected.startswith("utf") and 2 * _high_bytes(sample) > len(sample):
-        return detected  # Cyrillic, Greek, Arabic or Thai.
+    in_words = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", sample)))
+    if is_conclusive(sample) and not detected.startswith("utf") and 2 * in_words > _high_bytes(sample):
+        return detected  # Whole words outside ASCII: Cyrillic, Greek, Arabic or Thai.
     return _by_everyday_characters(sample) or "cp1252"
 
 
@@ -130,7 +134,7 @@ def _is_mostly_utf8(sample: bytes) -> bool:
 
 
 def _fits(sample: bytes, charset: str) -> bool:
-    return sample.decode(charset, "replace").count("\ufffd") <= len(sample) // 200
+    return sample.decode(charset, "replace").count("\ufffd") <= _high_bytes(sample) // 50
 
 
 def _by_everyday_characters(sample: bytes) -> str | None:

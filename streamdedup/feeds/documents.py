@@ -123,10 +123,12 @@ class DocumentBuilder:
         if "<" in title or "&" in title:
             title = _without_markup(title)
         is_crawled = bool(layout.url) or name.startswith("http")
-        if is_html or ("<" in text and markup.is_page(text)):
-            return _from_page(text, title, self._name(record, layout.url, raw) or name)
-        if "<" in text or "&" in text:
+        if is_html or ("<" in text and markup.has_markup(text)):
+            if is_html or markup.is_page(text):
+                return _from_page(text, title, self._name(record, layout.url, raw) or name)
             text = _without_markup(text)
+        elif "&" in text:
+            text = markup.unescape(text).strip()
         if len(text) <= placeholders.LONGEST_BARE_ERROR:
             placeholders.refuse_bare(text)
             if not text.strip() and not title.strip():
@@ -227,7 +229,7 @@ def _without_markup(text: str) -> str:
     if "<" in text and markup.has_markup(text):
         from streamdedup.feeds.pages import read_fragment
 
-        return read_fragment(text)
+        return read_fragment(text).strip()
     return markup.unescape(text) if "&" in text else text
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ _OTHER_FILES = {
 }
 _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*(?:["}]|$)|\s*\[\s*(?:\]\s*)?$|\s*\[\s*"[^"]*"\s*,')
 _LINE_OF_AN_OBJECT = re.compile(rb"^[ \t]*\{.*\}[ \t\r]*$", re.M)
+_PREAMBLE = re.compile(rb"\A(?:\s*+(?:```|//|#)[^\n]*+\n)++")  # Comments, or the fence of a pasted block.
 _SPANS_LINES = re.compile(rb'\s*(?:\[|\{\s*\n|\{[^\n]*[,{\[][ \t\r]*\n\s*")')
 
 Item = RawRecord | Rejection
@@ -185,10 +186,11 @@ def _records(blocks: Iterator[bytes], format: Format, name: str, settings: FeedS
         yield from (Batch(rows, "json") for rows in tables.read_rows(split_lines(blocks, longest), name, settings))
         return
     head, blocks = _peek(blocks)
-    skipped = json_files.wrapper_length(head, settings) if format == "json" else 0
-    if skipped or (format == "json" and _spans_lines(head)):
-        blocks = chain([next(blocks)[skipped:]], blocks)
-        pieces = json_files.split_values(blocks, name, longest, one_array=bool(skipped))
+    head = _PREAMBLE.sub(b"", head, count=1)
+    wrapper = json_files.wrapper_length(head, settings) if format == "json" else 0
+    if wrapper or (format == "json" and _spans_lines(head)):
+        blocks = chain([head[wrapper:]], islice(blocks, 1, None))
+        pieces = json_files.split_values(blocks, name, longest, one_array=bool(wrapper))
     else:
         pieces = split_lines(blocks, longest)
     count = 0
@@ -201,7 +203,7 @@ def _records(blocks: Iterator[bytes], format: Format, name: str, settings: FeedS
 def _spans_lines(head: bytes) -> bool:
     """False of JSON Lines, even if the first line is broken."""
     first, second, *_ = [*(line.rstrip() for line in head[:BLOCK_BYTES].lstrip().split(b"\n", 2)[:2]), b""]
-    starts_as_lines = first.endswith(b"]") and second.startswith((b"{", b"["))
+    starts_as_lines = (first.endswith(b"]") or first == b"{") and second.startswith((b"{", b"["))
     return _SPANS_LINES.match(head) is not None and not starts_as_lines
 
 

@@ -79,5 +79,5 @@ def split_values(
                 f"{name}: record {count + 1} does not end within {4 * longest:,} bytes; "
                 "mend its quotes and brackets, or raise --max-record-size"
             )
-    if whole and (depth or buffer[start:].strip(b" \t\r\n,;\0\x1a")):
+    if whole and (depth or buffer[start:].strip(b" \t\r\n,;`\0\x1a")):
         raise InputError(f"{name}: the JSON is cut short or broken after record {count}")

@@ -13,7 +13,7 @@ _MOST_REOPENED = 200_000
 # Wire stories write tickers as <P> or <BR>, so an opening tag in capitals is not enough.
 _MARKUP = re.compile(
     r"<(?:(?i:/(?:p|div|span|a|b|i|em|strong|h[1-6]|li|td|font|title|article|section|pre|body|html)>"
-    r"|!doctype html|html[\s>]|br ?/>|img\s+[a-z-]+=)|(?:p|br|div)>|(?:p|div)\s+[a-z-]+=)"
+    r"|!doctype html|html[\s>]|body>|br ?/>|img\s+[a-z-]+=)|(?:p|br|div)>|(?:p|div)\s+[a-z-]+=)"
 )
 _PAGE = re.compile(r"<(?:!doctype html|html[\s>]|head[\s>]|body[\s>]|title>)", re.I)
 _LONGEST_PREAMBLE = 4096
@@ -42,7 +42,8 @@ def has_markup(text: str) -> bool:
 
 def is_page(text: str) -> bool:
     """A whole page has navigation to leave out; a fragment is all content."""
-    return _PAGE.search(text, 0, _LONGEST_PREAMBLE) is not None
+    starts_with_tag = text[:_LONGEST_PREAMBLE].lstrip("\ufeff \t\r\n").startswith("<")
+    return _PAGE.search(text, 0, len(text) if starts_with_tag else _LONGEST_PREAMBLE) is not None
 
 
 def unescape(text: str) -> str:

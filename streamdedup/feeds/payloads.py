@@ -59,7 +59,7 @@ def parse_json(text: str) -> Any:
         try:
             return decode_strict_json(text)
         except ValueError:
-            text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text.strip().strip("\0\x1a\x1e"))
+            text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text.strip().strip(",\0\x1a\x1e"))
             return json.loads(text, strict=False, parse_constant=lambda _: None)
     except RecursionError:
         raise RecordError(TOO_LARGE, "the JSON is nested too deeply") from None

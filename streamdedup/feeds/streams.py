@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import select
 import stat
 import sys
@@ -18,6 +19,7 @@ STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = 64 << 10
 _PAUSE_SECONDS = 0.005
+_LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
 
 
 class _Arrivals(io.RawIOBase):
@@ -98,7 +100,7 @@ def as_utf8(blocks: Iterable[bytes], chosen: str | None) -> Iterator[bytes]:
         if charset == "utf-8-sig":
             block, charset = block.removeprefix(codecs.BOM_UTF8), "utf-8"
         elif chosen and charsets.is_wide(chosen):
-            charset = charset or chosen
+            charset = charset or charsets.superset(chosen)
         if charset is None and block.isascii():
             yield block
             continue
@@ -132,10 +134,8 @@ def split_lines(blocks: Iterable[bytes], longest: int) -> Iterator[list[bytes]]:
     unfinished = bytearray()
     ends_in_cr = None
     for block in blocks:
-        if ends_in_cr is None and (b"\n" in block or b"\r" in block[:-1]):
-            ends_in_cr = (
-                10 * block.count(b"\n", 0, _SAMPLE_BYTES) < block.count(b"\r", 0, _SAMPLE_BYTES) or b"\n" not in block
-            )
+        if ends_in_cr is None and (first_end := _LINE_END.search(block)):
+            ends_in_cr = first_end[0] == b"\r"
         lines = io.BytesIO(block.replace(b"\r", b"\n") if ends_in_cr else block).readlines()
         tail = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
         if lines:

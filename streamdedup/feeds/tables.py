@@ -53,7 +53,8 @@ def read_rows(
         waiting += lines
         if header is None:
             header = find_header(waiting, settings)
-            if header is None and len(waiting) < _LINES_SEARCHED:
+            if len(waiting) < _LINES_SEARCHED and not (header and all(header.names)):
+                header = None  # What has arrived may be only a title above the header.
                 continue
             header = _checked(header, waiting, name, settings)
             waiting, first_number = waiting[header.line :], header.line + 1
@@ -61,7 +62,9 @@ def read_rows(
         waiting, first_number = waiting[used:], first_number + used
         yield rows
     if any(line.strip() for line in waiting):
-        header = header or _checked(None, waiting, name, settings)
+        if header is None:
+            header = _checked(find_header(waiting, settings), waiting, name, settings)
+            waiting, first_number = waiting[header.line :], header.line + 1
         yield _rows(waiting, first_number, header, name, settings, is_last=True)[0]
 
 
@@ -118,7 +121,7 @@ def _loose_cells(line: str, header: Header) -> list[str]:
 
 def _row(cells: list[str], header: Header, source: str) -> RawRecord | Rejection | None:
     cells = [cell.strip() for cell in cells]
-    if not any(cell.strip("\x1a") for cell in cells) or cells == header.names:
+    if not any(cell.strip("`\x1a") for cell in cells) or cells == header.names:
         return None
     if any(cells[len(header.names) :]):
         reason = f"the row has {len(cells)} cells and the header {len(header.names)}; is a separator unquoted?"

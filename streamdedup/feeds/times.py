@@ -11,6 +11,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LONGEST = 100
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE]\+?\d\d?)?")
+# 1982 to 2064 as a spreadsheet counts days. As seconds, these would all be 1 January 1970.
+_SPREADSHEET_DAYS = re.compile(r"[345]\d{4}(?:[.,]\d+)?")
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
 _CJK = re.compile(
     r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日号號일]?\s*(?:\(.\)|(?:星期|周|週).)?\s*"
@@ -51,6 +53,8 @@ def _moment(value: object, order: DateOrder | None) -> datetime | int:
         text = unicodedata.normalize("NFKC", text)
     if _COMPACT_DATE.fullmatch(text):
         return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
+    if isinstance(value, str) and _SPREADSHEET_DAYS.fullmatch(text):
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     if _NUMBER.fullmatch(text):
         return _from_epoch(Decimal(text))
     try:

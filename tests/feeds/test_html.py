@@ -1,0 +1,135 @@
+import json
+import multiprocessing
+
+import pytest
+
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.model import Document, RawRecord
+from tests.feeds.samples import ORCHARD, PORT, page, read_one
+
+URL = "https://example.org/a"
+CONSENT = "We use cookies to measure how the site is used. You can accept or reject them in your privacy settings."
+
+
+def test_a_page_is_its_headline_and_story():
+    extra = (
+        '<p><a href="/next">Next: the ferry timetable changes again for the whole of the winter</a></p>'
+        "<div><p>Sign up for the morning briefing, with the best of the Courier every weekday.</p></div>"
+        f'<div class="CookieBox">{f"<p>{CONSENT}</p>" * 20}</div>'
+    )
+    html = page("Port reopens", PORT, extra=extra)
+    for value in (html.encode(), {"text": html}):
+        document = read_one(value)
+        assert (document.title, document.text) == ("Port reopens", PORT)
+
+
+def test_a_records_own_title_outranks_the_pages():
+    assert read_one({"title": "<em>Port</em> &amp; bay", "text": page("Other", PORT)}).title == "Port & bay"
+
+
+def test_a_fragment_keeps_all_its_text():
+    text = read_one({"text": '<p>Port <b>reopens</b> &amp; <a href="/x">ferries run</a></p><script>x()</script>'}).text
+    assert text == "Port reopens & ferries run"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Phillips <P> and Burlington <BR> rose",
+        "if a < b and c > d",
+        "see ?a=1&copy=2",
+        "Use <p> or <script> so " + PORT,
+    ],
+)
+def test_text_that_only_looks_like_markup_is_untouched(text):
+    assert read_one({"text": text}).text == text
+
+
+def test_a_story_that_the_extractor_passes_over_is_still_found():
+    html = page("News", "", extra=f'<div class="sidebar">{PORT} {ORCHARD}</div>')
+    assert "sunken containers" in read_one(html.encode()).text
+
+
+def test_pages_without_a_story_match_only_themselves_at_the_same_address():
+    shell = page("Courier", "")
+    first, again, other = (read_one({"url": url, "body": shell}) for url in (URL, URL, URL + "2"))
+    assert (first.title, first.text) == (again.title, again.text)
+    assert not {first.title, first.text} & {other.text}
+    assert first.title == ""
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"url": URL, "status_code": 503, "body": page("Port reopens", PORT)},
+        {
+            "url": URL,
+            "body": "<html><head><title>404 Not Found</title></head><body><h1>Not Found</h1>nginx</body></html>",
+        },
+        {"url": URL, "body": page("Courier", "Sorry, the page you are looking for has moved. Try our home page.")},
+        {"url": URL, "body": page("Just a moment...", "Ray ID 8812")},
+        {"url": URL, "body": page("青川网", "对不起，您访问的页面不存在或已被删除。请返回首页。")},
+        {"url": URL, "title": "Courier", "maintext": CONSENT},
+        {"id": URL, "text": "Please enable JavaScript to view this site."},
+        {"text": "403 Forbidden"},
+        {"after": {"id": 1, "title": "Port reopens", "body": "__debezium_unavailable_value"}, "op": "u"},
+    ],
+)
+def test_error_pages_walls_and_placeholders_are_dead_letters(record):
+    assert read_one(record).code == "placeholder"
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"url": URL, "title": "Port reopens", "content": f"{PORT}\n{CONSENT}"},
+        {"url": URL, "title": "Access denied to inspectors", "content": "The plant kept its gates shut."},
+        {"url": URL, "status": "published", "content": PORT},
+        {"url": URL, "title": "Forbidden", "content": PORT * 3},
+        {"text": "Access denied"},
+        {"text": "404"},
+    ],
+)
+def test_stories_that_resemble_them_are_judged(record):
+    assert isinstance(read_one(record), Document)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<div>" * 5000,
+        "<span><div></span>" * 5000,
+        "".join(f"<p><b id={n}>x" for n in range(900)) + "<p>x" * 5000,
+        "".join(f"<div><b id={n}>x</div>" for n in range(5000)),
+        "<p " + " ".join(f"a{n}=1" for n in range(5000)) + ">",
+    ],
+    ids=["depth", "depth by misplaced end tags", "open formatting", "formatting closed by a block", "attributes"],
+)
+def test_html_that_would_take_quadratic_time_is_too_large(body):
+    assert read_one(f"<html><body>{body}</body></html>".encode()).code == "too-large"
+
+
+def test_long_sloppy_pages_are_within_the_limits():
+    rows = "<tr><td><font size=2><b>cell<br><img src=x><li>item<p>text" * 300
+    assert "Marlow Bay" in read_one(page("News", PORT, extra=f"<table>{rows}</table>" * 10).encode()).text
+
+
+def test_workers_give_the_same_results_also_after_one_is_killed():
+    padding = f"<style>{'p {}' * 15_000}</style>"
+    records = [{"url": f"{URL}{n}", "body": page(f"Story {n}", PORT, padding)} for n in range(30)]
+    raws = [
+        RawRecord(json.dumps(record).encode()[: -1 if n == 7 else None], f"s:{n}", 5)
+        for n, record in enumerate(records)
+    ]
+    with RecordReader(FeedSettings(workers=1)) as reader:
+        expected = reader.read(raws)
+    others = set(multiprocessing.active_children())
+    with RecordReader(FeedSettings(workers=2)) as reader:
+        assert reader.read(raws) == expected
+        assert reader.fields_chosen == ("text from body; id from url",)
+        workers = set(multiprocessing.active_children()) - others
+        assert len(workers) == 2
+        workers.pop().kill()
+        assert reader.read(raws) == reader.read(raws) == expected
+    assert set(multiprocessing.active_children()) <= others
