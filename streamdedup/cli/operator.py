@@ -1,0 +1,74 @@
+"""What `doctor`, `explain` and `redrive` share: a connection, and text from the feed made safe for a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from streamdedup.errors import SettingsError
+from streamdedup.kafka.settings import ClusterSettings, TopicSettings, parse_start
+from streamdedup.monitor.logs import configure_logging, printable
+from streamdedup.monitor.settings import LogSettings
+
+if TYPE_CHECKING:
+    from streamdedup.kafka.browse import Browser
+    from streamdedup.kafka.cluster import Cluster
+
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="Look only from this time on: 2024-05-01T08:00Z, or a time ago such as 2d."),
+]
+
+
+def parse_since(text: str | None) -> datetime | None:
+    try:
+        start = parse_start(text or "earliest")
+    except SettingsError as error:
+        raise SettingsError(f"--since: {error}") from None
+    return start if isinstance(start, datetime) else datetime.now(UTC) if start == "latest" else None
+
+
+def require_inputs(topics: TopicSettings) -> None:
+    if not topics.inputs:
+        raise SettingsError("name the app's input with --input TOPIC")
+
+
+def plain_console() -> Console:
+    """Prints text as it is, never as Rich's markup."""
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def table_of(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    return table
+
+
+@contextmanager
+def connected(settings: ClusterSettings) -> Iterator[tuple["Cluster", "Browser"]]:
+    """On a terminal, a scan shows its progress."""
+    from streamdedup.kafka.browse import Browser
+    from streamdedup.kafka.cluster import Cluster
+
+    errors = Console(stderr=True)
+    progress = Progress(console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal)
+    task = progress.add_task("Reading")
+
+    def show(done: int, total: int) -> None:
+        progress.update(task, completed=done, total=total)
+        progress.start() if done < total else progress.stop() if progress.live.is_started else None
+
+    with Cluster(settings) as cluster:
+        configure_logging(LogSettings(), cluster.clients.secrets)
+        cluster.connect()
+        try:
+            yield cluster, Browser(cluster, show)
+        finally:
+            show(1, 1)

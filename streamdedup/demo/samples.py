@@ -1,0 +1,81 @@
+"""The demo's messages. Every place, company and event in them is made up."""
+
+import itertools
+import json
+import random
+from collections import deque
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import NamedTuple
+
+Message = dict[str, str]
+
+
+class _Language(NamedTuple):
+    places: list[str]
+    events: list[str]
+    sentences: list[str]
+    space: str
+    credit: str
+
+
+_CHINESE = _Language(
+    ["澜川", "云岭", "望云", "青石港", "鹿溪", "松桥", "白沙湾", "临雁", "枫渡", "石泉岭"],
+    ["新建{}座口袋公园", "开通{}条夜间公交", "修复{}处古建筑", "新增{}个充电站", "改造{}个老旧小区", "开放{}间自习室"],
+    [
+        "项目总投资{}万元，由{place}财政承担。",
+        "{place}有关部门共收到{}条居民意见。",
+        "工程历时{}天，比原计划有所提前。",
+        "预计{place}每天有{}人次从中受益。",
+        "首批{}名志愿者已经完成培训。",
+        "周边{}户商家表示客流明显增加。",
+        "施工期间保留了{}棵原有树木。",
+    ],
+    "",
+    "（责任编辑：新闻中心）",
+)
+_ENGLISH = _Language(
+    ["Port Averly", "Dunmarrow", "Tessaly", "Kestrel Bay", "Orlingwood", "Saltmere", "Harlow Finch", "Wrenhithe"],
+    [" plants {} street trees", " adds {} night buses", " restores {} old cottages", " opens {} new allotments"],
+    [
+        "The work cost {} thousand pounds, paid by {place} council.",
+        "Some {} residents of {place} wrote in about the plan.",
+        "It was finished in {} days, a little ahead of schedule.",
+        "Officials in {place} expect {} people a week to benefit.",
+        "A first group of {} volunteers has been trained.",
+        "Trade is up at {} nearby shops and stalls.",
+        "A petition for more has gathered {} signatures.",
+    ],
+    " ",
+    " (Coast Wire)",
+)
+
+
+def sample_feed() -> list[Message]:
+    """A short feed. Each message's `note` tells the reader what it is; the service never looks at it."""
+    return [json.loads(line) for line in (files(__package__) / "feed.jsonl").read_text("utf-8").splitlines()]
+
+
+def endless_feed(chance: random.Random) -> Iterator[Message]:
+    """New stories, reposts of recent ones (a few of them much reposted), and now and then a failed crawl."""
+    recent: deque[tuple[Message, _Language]] = deque(maxlen=200)
+    appeal: deque[float] = deque(maxlen=200)
+    for number in itertools.count(1):
+        kind = chance.random()
+        if kind < 0.005:
+            yield {"id": f"wire-{number}", "status": "504"}
+        elif kind < 0.35 and recent:
+            story, language = chance.choices(recent, appeal)[0]
+            yield {**story, "id": f"wire-{number}", "text": story["text"] + chance.choice(["", language.credit])}
+        else:
+            language = chance.choice([_CHINESE, _ENGLISH])
+            recent.append((_new_story(language, chance), language))
+            appeal.append(min(chance.paretovariate(1), 60))
+            yield {**recent[-1][0], "id": f"wire-{number}"}
+
+
+def _new_story(language: _Language, chance: random.Random) -> Message:
+    place = chance.choice(language.places)
+    sentences = [each.format(chance.randint(20, 999), place=place) for each in chance.sample(language.sentences, 5)]
+    title = place + chance.choice(language.events).format(chance.randint(2, 99))
+    return {"title": title, "text": language.space.join(sentences)}

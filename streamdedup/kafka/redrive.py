@@ -1,0 +1,99 @@
+"""Sends dead letters back to the input, each at most once however often it is asked to."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from streamdedup.errors import BrokerError
+from streamdedup.kafka.browse import Browser, Output, as_output, locate, raw_record
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.names import Names
+from streamdedup.kafka.settings import TopicSettings
+from streamdedup.kafka.topics import Target
+from streamdedup.kafka.transaction import Transactions
+from streamdedup.model import RawRecord
+
+# A receipt's key names a dead letter that has been sent. Compaction keeps every key for good.
+RECEIPTS_CONFIG = {"cleanup.policy": "compact"}
+_LETTERS_A_TRANSACTION = 200
+
+
+def receipts_topic(names: Names) -> str:
+    return f"{names.app_id}-redriven"
+
+
+def redrive_transaction(names: Names) -> str:
+    """Fixed, so that of two commands at once the earlier is fenced."""
+    return f"{names.app_id}-redrive"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which dead letters are meant. An empty collection allows any."""
+
+    codes: Collection[str] = ()
+    ids: Collection[str] = ()
+    since: datetime | None = None
+
+    def allows(self, letter: Output) -> bool:
+        has_code = not self.codes or letter.facts.get("code") in self.codes
+        return has_code and (not self.ids or letter.facts["id"] in self.ids or letter.facts["source"] in self.ids)
+
+
+class Redriver:
+    """Deals only with dead letters that came from the inputs named in `topics`: apps may share a dead-letter topic."""
+
+    def __init__(self, cluster: Cluster, browser: Browser, topics: TopicSettings) -> None:
+        self._cluster, self._browser, self._topics = cluster, browser, topics
+        self._receipts = receipts_topic(cluster.settings.names)
+        self._found = cluster.describe([*topics.inputs, topics.dead_letter_topic])
+        for name in {*topics.inputs, topics.dead_letter_topic} - self._found.keys():
+            raise BrokerError(f"topic {name} does not exist; correct --input or --dead-letter-topic")
+
+    def waiting(self, choice: Choice) -> Iterator[Output]:
+        """The chosen dead letters that have not been sent back, as of the first one taken."""
+        browser = self._browser
+        sent = {message.key() for message in browser.scan(browser.spans([self._receipts]))}
+        for letter in map(as_output, browser.scan(browser.spans([self._topics.dead_letter_topic], choice.since))):
+            place = locate(letter.facts.get("source", ""))
+            is_ours = place and place[0][0] in self._topics.inputs and letter.facts.get("verdict") == "dead-letter"
+            if is_ours and choice.allows(letter) and self._receipt(letter) not in sent:
+                yield letter
+
+    def send(self, choice: Choice) -> Iterator[tuple[Output, bool]]:
+        """Each chosen letter once its transaction has committed, with False if its record is lost and so was not sent.
+
+        A record goes back to its own partition with its key, value, timestamp and own headers.
+        """
+        cluster = self._cluster
+        found = cluster.describe([self._receipts]) or cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
+        written = [*found.values(), *(self._found[name] for name in self._topics.inputs)]
+        configs = cluster.configs([topic.name for topic in written])
+        targets = [Target(*topic, int(configs[topic.name]["max.message.bytes"]), False, 0, 0) for topic in written]
+        # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
+        with Transactions(cluster, redrive_transaction(cluster.settings.names), targets) as transactions:
+            letters = self.waiting(choice)
+            while chosen := list(itertools.islice(letters, _LETTERS_A_TRANSACTION)):
+                records = [self._record(letter) for letter in chosen]
+                transactions.begin()
+                for letter, record in zip(chosen, records, strict=True):
+                    if record:
+                        self._send_back(transactions, letter, record)
+                transactions.commit()
+                yield from ((letter, record is not None) for letter, record in zip(chosen, records, strict=True))
+
+    def _send_back(self, transactions: Transactions, letter: Output, record: RawRecord) -> None:
+        topic, number, _ = letter.facts["source"].split(":")
+        partition = int(number) % self._found[topic].partitions  # It may have been created anew, narrower.
+        transactions.send(topic, record.value, record.key, partition, record.timestamp or 0, list(record.headers))
+        transactions.send(self._receipts, b"", self._receipt(letter), 0, 0, None)
+
+    def _record(self, letter: Output) -> RawRecord | None:
+        if letter.has_payload:
+            return letter.record
+        message = self._browser.fetch(letter.facts["source"], self._topics.inputs)
+        return None if message is None or not message.value() else raw_record(message)
+
+    def _receipt(self, letter: Output) -> bytes:
+        return f"{self._found[self._topics.dead_letter_topic].id}:{letter.record.source}".encode()

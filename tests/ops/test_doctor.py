@@ -1,0 +1,59 @@
+"""`doctor` on an open broker. test_security.py has it check ACLs."""
+
+import socket
+
+from tests.ops.app import STORIES, App
+from tests.support.cluster import unique_name
+from tests.support.process import run_command
+
+
+def test_before_the_first_run_it_lists_every_need_shows_the_input_and_creates_nothing(cluster):
+    app = App(cluster)
+    app.send(
+        STORIES["zh-1"], {"id": "[red]x", "title": "\x1b[2J[/bold] :smile:", "text": "Some text."}, STORIES["en-9"]
+    )
+    shown = app.command("doctor", "--role", "decide", "--shards", "2")
+    for need in ("changelog", "fingerprints", "owners", "decide", "shard-0", "shard-1", "worker-*"):
+        assert f"{app.id}-{need}" in shown
+    assert "`run` will create it with 2 partition(s) and cleanup.policy=delete, retention.ms=-1" in shown
+    assert f"title: {STORIES['zh-1']['title']}" in shown
+    assert r"title: \x1b[2J[/bold] :smile:" in shown
+    assert "would be a dead letter (no-text)" in shown
+    assert [topic for topic in cluster.admin.list_topics(timeout=60).topics if app.id in topic] == [app.input]
+
+
+def test_every_problem_is_reported_in_one_pass(cluster, tmp_path):
+    app = App(cluster)
+    cluster.create_topic(f"{app.id}-changelog", config={"retention.ms": "86400000"})
+    cluster.create_topic(app.dead, config={"cleanup.policy": "compact"})
+    (tmp_path / "file").touch()
+    missing = unique_name("missing")
+    shown = app.command("doctor", "--input", missing, "--state", tmp_path / "file" / "state", status=1)
+    for problem in (f"{missing} input; it does not exist", "set retention.ms=-1", "compacted", "not a directory"):
+        assert problem in shown
+    assert "4 problem(s)" in shown
+
+
+def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(cluster, launch):
+    app = App(cluster)
+    app.send(STORIES["en-1"])
+    service = launch("run", *app.flags)
+    app.read(1)
+    errors = service.metric("streamdedup_broker_errors_total")
+
+    shown = app.command("doctor")
+    assert f"{app.id}-owners 1 member(s)" in shown and "these settings fit" in shown
+    assert "made with method = hybrid, not exact" in app.command("doctor", "--method", "exact", status=1)
+
+    app.send(STORIES["en-2"])
+    app.read(2)
+    assert service.metric("streamdedup_broker_errors_total") == errors
+    assert service.metric("streamdedup_transactions_total", outcome="aborted") == 0
+
+
+def test_an_unreachable_broker_is_one_line():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        done = run_command("doctor", "-b", f"127.0.0.1:{reserved.getsockname()[1]}", "--input", "news")
+    assert done.returncode == 1
+    assert done.stderr.startswith("streamdedup: cannot reach Kafka at") and done.stderr.count("\n") == 1

@@ -1,0 +1,67 @@
+"""`redrive`, on the dead letters of a real run."""
+
+from tests.ops.app import STORIES, App
+from tests.support.cluster import headers_of
+
+
+def content(message):
+    return message.partition(), message.key(), message.value(), message.timestamp(), message.headers()
+
+
+def test_chosen_dead_letters_go_back_unchanged_once_and_are_judged_after_the_fix(cluster, launch):
+    app = App(cluster, partitions=2)
+    own_headers = [("trace", b"1"), ("dedup-id", b"from an earlier app"), ("dedup-verdict", b"unique")]
+    misread = [{"id": name, "prose": STORIES[name]["text"]} for name in ("en-1", "en-2")]
+    app.send(*misread, key=b"site", partition=1, headers=own_headers)
+    app.send(b'{"id": "cut short', partition=0)
+    service = launch("run", *app.flags, "--text-field", "text", "--format", "json")
+    assert len(cluster.read(app.dead, at_least=3)) == 3
+    service.stop()
+    first, second = (content(each) for each in cluster.read(app.input) if each.partition() == 1)
+
+    listed = app.command("redrive")
+    assert "no-text 2 en-2" in listed and "malformed 1" in listed
+    assert len(cluster.read(app.input)) == 3
+
+    assert "Sent 1 " in app.command("redrive", "--id", "en-1", "--send")
+    assert "Sent 1 " in app.command("redrive", "--code", "no-text", "--send")
+    assert "Sent 0 " in app.command("redrive", "--code", "no-text", "--send")
+    assert [content(each) for each in cluster.read(app.input, at_least=5) if each.partition() == 1] == [
+        first,
+        second,
+    ] * 2
+
+    launch("run", *app.flags, "--text-field", "prose", "--format", "json")
+    judged = map(headers_of, cluster.read(app.unique, app.duplicate, at_least=2))
+    assert {each["dedup-id"]: each["dedup-verdict"] for each in judged} == {"en-1": "unique", "en-2": "duplicate"}
+
+
+def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, launch):
+    app = App(cluster)
+    for topic in app.outputs:
+        cluster.create_topic(topic, config={"max.message.bytes": "5000"})
+    app.send(*({"id": name, "text": "A long story. " * 1000} for name in ("kept", "expired")))
+    service = launch("run", *app.flags)
+    assert [each.value() for each in cluster.read(app.dead, at_least=2)] == [b"", b""]
+    service.stop()
+
+    app.command("redrive", "--id", "kept", "--send")
+    kept, _, sent_back = cluster.read(app.input, at_least=3)
+    assert content(sent_back) == content(kept)
+    app.trim_input()
+    assert f"1 could not be sent, such as {app.input}:0:1" in app.command("redrive", "--send", status=1)
+
+
+def test_another_apps_dead_letters_and_foreign_records_are_left_alone(cluster):
+    app = App(cluster)
+    cluster.create_topic(app.dead)
+    theirs = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": "other-input:0:0"}
+    cluster.produce(app.dead, [b"theirs"], headers=theirs)
+    cluster.produce(app.dead, [b"no headers at all"])
+    assert "No such dead letters" in app.command("redrive")
+
+
+def test_a_mistaken_code_or_topic_is_named(cluster):
+    app = App(cluster)
+    assert "'no-txt' is not one of" in app.command("redrive", "--code", "no-txt", status=2)
+    assert f"topic {app.dead} does not exist" in app.command("redrive", status=1)
