@@ -35,7 +35,7 @@ def run(
     from streamdedup.monitor.logs import configure_logging
     from streamdedup.monitor.monitor import Monitor
 
-    configure_logging(logs, secrets_in(read_properties(cluster), cluster))
+    configure_logging(logs, secrets_in({**feed.registry_option, **read_properties(cluster)}, cluster))
     monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)
     runner = Service(cluster, topics, service, feed, match, index, monitor)
     gc.freeze()  # Or every full collection would walk Numba's modules, and show in the latency.

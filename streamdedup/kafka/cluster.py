@@ -49,6 +49,8 @@ class Cluster:
 
     def connect(self) -> str:
         """The cluster's id. Credentials that have never worked are an error; anything else is a setback."""
+        if self.settings.embedded:  # It has no controller to describe it.
+            return "embedded"
         servers = ",".join(self.settings.bootstrap_servers)
         request = self._admin.describe_cluster(request_timeout=_CONNECT_SECONDS)
         while not self._is_done(request):

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import NamedTuple, cast
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
@@ -22,6 +22,9 @@ _RECORD_BYTES = 300  # What holding a record takes besides its payload.
 _HEADER_BYTES = 10  # Framing.
 
 _rank, _offset, _size = attrgetter("rank"), attrgetter("offset"), attrgetter("size")
+# On a name that is not UTF-8, `headers()` sets an error and still returns a list, with a null pointer in it. A plain
+# call, once the interpreter has specialised it, does not notice, and crashes. This one raises SystemError.
+_headers = methodcaller("headers")
 
 
 class Taken(NamedTuple):
@@ -168,8 +171,8 @@ def as_record(message: Message, topic: str, partition: int, offset: int, timesta
     size = len(message) + len(key or b"")
     source, moment = f"{topic}:{partition}:{offset}", timestamp if timestamp >= 0 else None
     try:
-        headers = cast("Sequence[tuple[str, bytes | None]]", message.headers() or ())
-    except (SystemError, UnicodeDecodeError):  # A header's name is not UTF-8.
+        headers = cast("Sequence[tuple[str, bytes | None]]", _headers(message) or ())
+    except (SystemError, UnicodeDecodeError):
         return Record(value or b"", source, moment, key, (), topic, partition, offset, size, rank, "bad-headers")
     for name, content in headers:
         size += len(name.encode()) + len(content or b"") + _HEADER_BYTES

@@ -31,7 +31,7 @@ _OURS = {
     "session.timeout.ms": "use --failover-timeout",
     "test.mock.num.brokers": "the embedded broker guarantees nothing; see `streamdedup demo`",
 }
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config|token$")
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config|token$|user\.info")
 
 
 def read_properties(settings: ClusterSettings) -> dict[str, str]:

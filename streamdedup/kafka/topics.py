@@ -101,7 +101,12 @@ def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layo
             f"topic {topics.dead_letter_topic} is compacted, so it would refuse a dead letter that has no key; "
             "set its cleanup.policy to delete"
         )
-    shards = changelog.partitions if sharded else 1
+    shards = 1 if cluster.settings.embedded else changelog.partitions
+    if shards > 1 and not sharded:
+        raise BrokerError(
+            f"topic {changelog.name} has {shards} partitions, one a shard, and --role all is one shard; "
+            "create it with one partition, or run --role fingerprint and --role decide"
+        )
     handoff = _ensure_handoff(cluster, shards, max(each.max_bytes for each in outputs.values())) if sharded else None
     return Layout(cluster_id, shards, inputs, outputs, changelog, handoff)
 

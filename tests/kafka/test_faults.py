@@ -1,0 +1,91 @@
+"""A broker, a disk or an output that fails."""
+
+import resource
+from contextlib import closing
+
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+
+from tests.kafka.app import App, copies, stories
+from tests.support.cluster import Cluster
+from tests.support.waiting import free_port
+
+
+def test_an_outage_is_waited_out_in_plain_sight_and_costs_nothing(start_broker, tmp_path):
+    broker = start_broker()
+    with closing(App(Cluster(broker.address), tmp_path).create_input(partitions=2)) as app:
+        app.send([*stories(range(300)), *copies(range(300))])
+        # The outage outlasts both its transaction and its membership of the group.
+        running = app.start(batch_size=5, properties={"transaction.timeout.ms": "2000"})
+        running.wait_until(lambda: running.metric("messages_total") > 0, "the first commit")
+
+        broker.kill()
+        running.wait_problem(f"cannot reach Kafka at {broker.address}")
+        assert running.monitor.why_unhealthy() is None and running.metric("messages_total") < 600
+        broker.start()
+
+        assert app.check_invariants() == {"unique": 300, "duplicate": 300}
+        running.wait_until(lambda: running.monitor.why_unready() is None, "readiness")
+
+
+def test_an_unreachable_broker_is_retried_visibly_and_sigterm_ends_the_wait(launch):
+    address = f"127.0.0.1:{free_port()}"
+    process = launch("run", "-b", address, "--input", "news", "--method", "exact")
+
+    process.wait_log(f"cannot reach Kafka at {address}")
+
+    assert (process.get("/healthz")[0], process.get("/readyz")[0]) == (200, 503)
+    assert process.stop() == 0 and "Traceback" not in process.output
+
+
+def test_a_slow_output_with_a_full_queue_loses_nothing(app):
+    app.send([*stories(range(150)), *copies(range(150))])
+    app.start(properties={"queue.buffering.max.messages": "7", "linger.ms": "20"})
+
+    assert app.check_invariants() == {"unique": 150, "duplicate": 150}
+
+
+def test_a_limit_lowered_under_a_running_app_aborts_the_batch_and_does_not_stall_it(app):
+    running = app.start().wait_state("owner")
+    entry = ConfigEntry("max.message.bytes", "5000", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", app.unique, incremental_configs=[entry])
+    app.cluster.admin.incremental_alter_configs([topic])[topic].result(60)
+
+    def limit() -> str:
+        return app.cluster.admin.describe_configs([topic])[topic].result(60)["max.message.bytes"].value
+
+    running.wait_until(lambda: limit() == "5000", "the new limit")
+    app.send([*stories([1]), {"id": "large", "text": "word " * 2000}, *copies([1])])
+
+    assert app.verdicts(3) == {"story-1": "unique", "large": "dead-letter", "copy-1": "story-1"}
+
+
+def test_a_full_disk_stops_with_one_line_and_the_app_goes_on_once_there_is_room(app, launch):
+    process = launch(*app.command(), "--memory", "16MB")
+    process.wait_log("is the owner")
+    resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    app.send(stories(range(4000)))
+    app.read(4000)
+
+    assert process.stop() == 1  # Memory holds what is new until a flush, at the latest until now.
+    assert "Traceback" not in process.output
+    assert str(app.directory / "state") in process.output.splitlines()[-1]
+
+    app.send(copies(range(0, 4000, 100)))
+    app.start()
+    assert app.check_invariants() == {"unique": 4000, "duplicate": 40}
+
+
+def test_a_corrupt_state_directory_says_to_delete_it_and_that_mends_it(app):
+    app.send(stories(range(100)))
+    running = app.start()
+    app.read(100)
+    running.stop()
+    for table in (app.directory / "state").rglob("*.sst"):
+        table.write_bytes(bytes(table.stat().st_size))
+    app.send(copies(range(100)))
+
+    assert "delete" in app.start().failure()
+
+    app.wipe()
+    app.start()
+    assert app.check_invariants() == {"unique": 100, "duplicate": 100}

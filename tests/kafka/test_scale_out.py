@@ -1,0 +1,69 @@
+"""`--role fingerprint` workers and `--role decide` shards."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.kafka.app import story
+
+SCOPED = {"scope_field": ("tenant",), "shards": 3}
+TENANTS = "abcdefgh"
+
+
+def for_each_tenant(numbers, prefix="story"):
+    return [story(number, f"{prefix}-{tenant}-{number}", tenant=tenant) for number in numbers for tenant in TENANTS]
+
+
+def test_workers_and_shards_join_and_leave_while_the_feed_flows(bare_app):
+    app = bare_app.create_input(partitions=4)
+
+    def feed(round_number):
+        for partition in range(4):
+            numbers = range(round_number * 20 + partition * 5, round_number * 20 + partition * 5 + 10)
+            app.send(for_each_tenant(numbers), partition=partition)
+
+    first_worker = app.start(role="fingerprint", **SCOPED).wait_problem("waiting for a --role decide")
+    first_decider = app.start("first", role="decide", **SCOPED).wait_state("owner", shards=3)
+    feed(0)
+    second_worker = app.start(role="fingerprint", **SCOPED)
+    upkeep = timedelta(milliseconds=300)
+    second_decider = app.start("second", role="decide", standby=False, upkeep_interval=upkeep, **SCOPED)
+    feed(1)
+    second_decider.wait_until(lambda: second_decider.metric("state", state="owner"), "a shard to move")
+    second_worker.wait_state("fingerprinting")
+    feed(2)
+    first_worker.stop()
+    first_decider.stop()
+    feed(3)
+    app.send([None, b"{broken"])
+
+    assert app.check_invariants() == {"unique": 85 * 8 + 1, "duplicate": 75 * 8, "dead-letter": 1}
+    for shard in range(3):
+        second_decider.wait_until(lambda shard=shard: len(set(app.log_range(app.handoff, shard))) == 1, "a trim")
+        assert app.log_range(app.handoff, shard)[1] > 0
+    assert "runs as --role fingerprint and --role decide" in app.start("third").failure()
+    assert "cannot have 2 shards" in app.start("third", role="decide", shards=2).failure()
+    assert "method = exact" in app.start(role="fingerprint", method="sentences").failure()
+
+
+@pytest.mark.parametrize("mishap", ["expired", "reset"])
+def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
+    app.send(for_each_tenant([0]))
+    app.start(role="decide", start_from="latest", **SCOPED).wait_state("owner", shards=3)
+    worker = app.start(role="fingerprint", **SCOPED)
+    app.send(for_each_tenant([1]))
+    app.read(8)
+    worker.stop()
+
+    if mishap == "reset":
+        app.reset_group(10)
+        assert "--recover adopt-group" in app.start(role="fingerprint", **SCOPED).failure()
+    else:
+        app.expire_group()
+    app.send(for_each_tenant([1], "copy"))
+    app.start(role="fingerprint", recover="adopt-group" if mishap == "reset" else None, **SCOPED)
+
+    expected = {f"story-{each}-1": "unique" for each in TENANTS} | {
+        f"copy-{each}-1": f"story-{each}-1" for each in TENANTS
+    }
+    assert app.verdicts(16) == expected
