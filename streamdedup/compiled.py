@@ -1,30 +1,31 @@
 """Numba kernels: how they are declared, and the integer helpers that they share."""
 
 import contextlib
+import functools
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HELPER_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_sources_of: dict[str, set[str]] = {}
+_sources_of: dict[str, frozenset[tuple[str, int]]] = {}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba checks only a kernel's own file, so it would keep stale copies of helpers inlined from other files."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        paths = [Path(str(sys.modules[name].__file__)) for name in sorted(_sources_of[self._py_func.__module__])]
-        return super()._index_key(signature, codegen), tuple(path.stat().st_mtime for path in paths)
+        return super()._index_key(signature, codegen), tuple(sorted(_sources_of[self._py_func.__module__]))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk costs the next start a compilation, and no more.
@@ -32,8 +33,20 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def _note_sources(function: Callable[..., Any]) -> None:
-    imported = {value.__module__ for value in function.__globals__.values() if isinstance(value, Dispatcher)}
-    _sources_of[function.__module__] = {__name__}.union(imported, *(_sources_of.get(name, ()) for name in imported))
+    """Records a checksum of the function's module, and of each of ours that it takes names from."""
+    if function.__module__ in _sources_of:
+        return
+    values = list(function.__globals__.values())
+    names = {value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "") for value in values}
+    ours = {name for name in {*names, function.__module__} if str(name).startswith(f"{__package__}.")}
+    _sources_of[function.__module__] = frozenset(
+        source for name in ours for source in _sources_of.get(name) or [(name, _checksum(name))]
+    )
+
+
+@functools.cache
+def _checksum(module: str) -> int:
+    return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
 
 
 def kernel(function: Function) -> Function:

@@ -13,10 +13,11 @@ from streamdedup.index.changes import Changes
 from streamdedup.index.index import Index
 from streamdedup.index.records import Record, pack_record
 from streamdedup.index.search import DUPLICATE, VOID, Search, Unjudged
-from streamdedup.methods.base import COPY, UPDATE, Method, Side
+from streamdedup.methods.base import COPY, DIFFERENT, UPDATE, Method, Side
 from streamdedup.model import Document, Verdict
 
 NOTHING_CLOSE = "nothing like it came before"
+_LEAST_CLOSE = 0.3
 
 
 class _Pair(NamedTuple):
@@ -87,7 +88,7 @@ class Decision:
         matched = np.flatnonzero(best >= 0)
         for row, place in zip(matched.tolist(), best[matched].tolist(), strict=True):
             pair = self._pairs[place]
-            if pair and pair.similarity:
+            if pair and (pair.relation != DIFFERENT or pair.similarity >= _LEAST_CLOSE):
                 verdicts[row] = Verdict(
                     ids[row],
                     "duplicate" if pair.relation == COPY else "unique",

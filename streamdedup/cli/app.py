@@ -1,7 +1,6 @@
 """The `streamdedup` command. Each command's module imports what is slow to load only once it runs."""
 
 import importlib
-import importlib.util
 import sys
 from typing import Annotated
 
@@ -35,8 +34,7 @@ def _root(
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
-    written = [name for name in COMMANDS if importlib.util.find_spec(f"streamdedup.cli.{name}")]
-    commands = [getattr(importlib.import_module(f"streamdedup.cli.{name}"), name) for name in written]
+    commands = [getattr(importlib.import_module(f"streamdedup.cli.{name}"), name) for name in COMMANDS]
     groups = {group for command in commands for group in groups_of(command).values()}
     known = [setting for group in groups for setting in settings_of(group)]
     for command in commands:

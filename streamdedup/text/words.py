@@ -12,7 +12,7 @@ from streamdedup.text.segmenters import Segmenter
 
 
 class Words(NamedTuple):
-    """Word `w` is `characters[spans[w, 0] : spans[w, 1]]`. Text `t` has the words from `starts[t]` to `starts[t + 1]`."""
+    """A row of `spans` is a word's start and end in `characters`. Text `t` has `spans[starts[t] : starts[t + 1]]`."""
 
     characters: Array
     spans: Array

@@ -16,8 +16,8 @@ WEIGHTS = Signals(new_figures=-9.4, title_gap=-7.2, inserted=-19.0, appended=-12
 INTERCEPT = -1.0
 NO_SIGNALS = Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
-_LEAST_SCORE, _LEAST_STRICT_SCORE = -0.4, 2.0
-_LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.3, 0.2
+_LEAST_LOOSE_SCORE, _LEAST_SCORE, _LEAST_STRICT_SCORE = -3.0, -0.5, 2.0
+_LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.45, 0.2
 _LEAST_EXCERPT_WEIGHT = 20
 _MOST_NEW_WEIGHT = 400  # A few paragraphs are news, however long the article that they are added to.
 _MOST_NEW_WEIGHT_UNDER_SAME_ID = 15
@@ -114,7 +114,8 @@ def _weigh(
     if is_mostly_known and score > (_LEAST_STRICT_SCORE if level == STRICT else _LEAST_SCORE):
         return COPY, Cause.REPOST
     has_same_facts = signals.title_gap < 0.45 and body.gaps.swapped_figures <= 1
-    if level == LOOSE and has_same_facts and known >= _LEAST_KNOWN_OF_REWRITE and signals.new_figures < 0.4:
+    is_rewrite = known >= _LEAST_KNOWN_OF_REWRITE and signals.new_figures < 0.35 and body.later.shared >= 80
+    if level == LOOSE and has_same_facts and (is_rewrite or (is_mostly_known and score > _LEAST_LOOSE_SCORE)):
         return COPY, Cause.REWRITE
     if has_same_facts and reused >= _LEAST_KNOWN_OF_COPY and known < min(reused, 0.95):
         return UPDATE, Cause.EXTENDS

@@ -6,7 +6,9 @@ import numpy as np
 
 from streamdedup.compiled import Array, helper, tight
 from streamdedup.text.lexicon import CORRECTION, LIGHT, NEGATION, QUALIFIER
-from streamdedup.text.units import ASIDE, FIGURE, FLAG_BITS, KIND, role_of, weight_of
+from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of, weight_of
+
+_LONGEST_QUALIFYING_PHRASE = 4
 
 
 class BriefEdits(NamedTuple):
@@ -43,7 +45,7 @@ def compare_briefs(later: Array, earlier: Array) -> BriefEdits:
     moved_runs = _mark_moved(new, old, new_is_shared, old_is_shared)
 
     added = dropped = asides = swapped = swapped_endings = swapped_figures = added_figures = dropped_figures = 0
-    new_start = old_start = 0
+    new_start = old_start = qualifiers = 0
     for new_end in range(len(new) + 1):
         old_end = partners[new_end] if new_end < len(new) else len(old)
         if old_end < 0:
@@ -51,6 +53,7 @@ def compare_briefs(later: Array, earlier: Array) -> BriefEdits:
         here = _weigh(new, new_is_shared, new_start, new_end)
         there = _weigh(old, old_is_shared, old_start, old_end)
         added, dropped, asides = added + here.plain, dropped + there.plain, asides + here.aside
+        qualifiers += here.qualifiers - there.qualifiers
         added_figures, dropped_figures = added_figures + here.figures, dropped_figures + there.figures
         swapped_figures += min(here.figures + here.aside_figures, there.figures + there.aside_figures)
         either = min(here.plain + here.aside, there.plain + there.aside)
@@ -72,9 +75,32 @@ def compare_briefs(later: Array, earlier: Array) -> BriefEdits:
         added_figures,
         moved_runs,
         abs(_count_role(new, NEGATION) - _count_role(old, NEGATION)),
-        abs(_count_role(new, QUALIFIER) - _count_role(old, QUALIFIER)),
+        abs(qualifiers),
         max(_count_role(new, CORRECTION) - _count_role(old, CORRECTION), 0),
     )
+
+
+@helper
+def term_overlap(later: Array, earlier: Array) -> float:
+    """The Jaccard similarity of two briefs' terms: their words and figures, and their characters two by two."""
+    new, old = _terms(later), _terms(earlier)
+    shared = 0
+    for term in new:
+        is_shared = False
+        for at in range(len(old)):
+            is_shared |= old[at] == term
+        shared += is_shared
+    shared = min(shared, len(old))
+    return shared / max(len(new) + len(old) - shared, 1)
+
+
+@helper
+def _terms(codes: Array) -> Array:
+    terms = np.empty_like(codes)
+    for at in range(len(codes)):
+        before = codes[at - 1] >> FLAG_BITS if at and codes[at] & KIND == CHARACTER else 0
+        terms[at] = before << 32 | codes[at] >> FLAG_BITS
+    return terms
 
 
 @helper
@@ -106,7 +132,24 @@ def _align(new: Array, old: Array) -> Array:
             row += 1
         else:
             column += 1
+    _close_up(new, old, partners)
     return partners
+
+
+@tight
+def _close_up(new: Array, old: Array, partners: Array) -> None:
+    """Moves a match up against the run after it where it fits there too, so that one swap is not cut in two."""
+    row, column = len(new), len(old)  # Where that run starts.
+    for at in range(len(new) - 1, -1, -1):
+        partner = partners[at]
+        if partner < 0:
+            continue
+        if new[row - 1] >> FLAG_BITS == old[column - 1] >> FLAG_BITS == new[at] >> FLAG_BITS and row < len(new):
+            partners[at] = -1
+            row, column = row - 1, column - 1
+            partners[row] = column
+        else:
+            row, column = at, partner
 
 
 @helper
@@ -139,6 +182,7 @@ class _Unshared(NamedTuple):
     aside: int
     figures: int
     aside_figures: int
+    qualifiers: int
 
 
 @tight
@@ -152,7 +196,9 @@ def _weigh(codes: Array, is_shared: Array, start: int, end: int) -> _Unshared:
             aside, aside_figures = aside + weight_of(kind), aside_figures + (kind == FIGURE)
         else:
             plain, figures = plain + weight_of(kind), figures + (kind == FIGURE)
-    return _Unshared(plain, aside, figures, aside_figures)
+    # In a longer phrase, it qualifies that phrase and not what the two texts share.
+    qualifiers = _count_role(codes[start:end], QUALIFIER) if plain + aside <= _LONGEST_QUALIFYING_PHRASE else 0
+    return _Unshared(plain, aside, figures, aside_figures, qualifiers)
 
 
 @tight

@@ -57,7 +57,7 @@ _REASONS = {
     Cause.TOO_LONG: "too long to be compared in full, and not identical",
     Cause.FIGURES: "{known} of it came before, but with {figures}",
     Cause.SWAPPED: "{known} of it came before, but with another name or word in the same place",
-    Cause.NEGATED: "{known} of it came before, but one of the two denies or doubts what the other states",
+    Cause.NEGATED: "{known} of it came before, but one of the two denies or qualifies what the other states",
     Cause.REORDERED: "the same words came before, but in an order that can change their meaning",
     Cause.OTHER_TITLE: "{known} of its text came before, but under a title about something else",
     Cause.OTHER_PASSAGE: "{known} of it came before, but around a different passage",

@@ -31,7 +31,7 @@ class Hybrid(Method):
         rewards = np.full(signature.KEY_COUNT, 5, np.int64)
         rewards[[signature.TITLE_KEY, signature.LEAD_KEY, signature.FIGURES_KEY]] = 8
         rewards[signature.WHOLE_KEY] = 1000
-        self.plan = SearchPlan(1, rewards, max_cost=20, sure_cost=-500, shortlist=3, bucket_size=16)
+        self.plan = SearchPlan(1, rewards, max_cost=24, sure_cost=-500, shortlist=3, bucket_size=16)
 
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
         return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys)).to_bytes()

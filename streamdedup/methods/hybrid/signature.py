@@ -14,9 +14,10 @@ from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of, weight_of
 
 WHOLE_KEY, TITLE_KEY, LEAD_KEY, FIGURES_KEY, FIRST_MIN_HASH = range(5)
-KEY_COUNT = FIRST_MIN_HASH + 5
+KEY_COUNT = FIRST_MIN_HASH + 6
 
 _LEAD_WEIGHT = 24
+_OPENING_SHINGLES = 160
 _LEAST_TITLE_WEIGHT = 6
 _SHARED_MIN_HASHES = 2  # Those that a brief makes as an article does, so that either can find the other.
 _LOW_BITS = u64(0x0101010101010101)
@@ -51,12 +52,13 @@ def _fill_keys(title: Array, body: Array, hashes: Array, shingles: Array, keys: 
     is_brief = len(body) <= MOST_BRIEF_UNITS
     size = _shingle(hashes, count, shingles, False)
     for column in range(FIRST_MIN_HASH, FIRST_MIN_HASH + _SHARED_MIN_HASHES if is_brief else KEY_COUNT):
-        keys[column] = _key(column, _least(shingles[:size], column))
+        # Every third is of the opening alone, which finds a copy that was cut short or grew.
+        span = min(size, _OPENING_SHINGLES) if (column - FIRST_MIN_HASH) % 3 == 0 else size
+        keys[column] = _key(column, _least(shingles[:span], column))
     if is_brief:
         size = _shingle(hashes, count, shingles, True)
-        for column in range(KEY_COUNT):
-            if column >= FIRST_MIN_HASH + _SHARED_MIN_HASHES or (column == TITLE_KEY and not len(title)):
-                keys[column] = _key(column, _least(shingles[:size], column))
+        for column in range(FIRST_MIN_HASH + _SHARED_MIN_HASHES, KEY_COUNT):
+            keys[column] = _key(column, _least(shingles[:size], column))
     return _vote(shingles[:size])
 
 

@@ -18,7 +18,7 @@ _LATER_BODY, _LATER_TITLE, _EARLIER_BODY, _EARLIER_TITLE = 1, 2, 4, 8
 
 
 class TitleTerms(NamedTuple):
-    """Of a title's `terms`: those `in_body`, those `absent` from the other document, and those that are both (`own`)."""
+    """Of a title's `terms`: those `in_body`, those `absent` from the other document, and those both (`own`)."""
 
     terms: int
     in_body: int

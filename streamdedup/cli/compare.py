@@ -1,0 +1,53 @@
+"""`streamdedup compare`: the verdict on a pair, and why."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamdedup.errors import InputError
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Document, RawRecord, Rejection
+
+_FILE_SUFFIXES = (".txt", ".html", ".htm", ".json", ".jsonl", ".md")
+
+
+def compare(
+    earlier: Annotated[str, typer.Argument(metavar="TEXT_OR_FILE", help="The message that came first.")],
+    later: Annotated[str, typer.Argument(metavar="TEXT_OR_FILE", help="The message to judge.")],
+    feed: FeedSettings,
+    match: MatchSettings,
+) -> None:
+    """Show the verdict on two messages, the evidence, and their differences. Each is text, HTML or a JSON record."""
+    from rich.console import Console
+
+    from streamdedup.cli.pair_view import show_pair
+    from streamdedup.feeds.reader import RecordReader
+
+    raws = [
+        RawRecord(_bytes_of(earlier, feed), "the first message"),
+        RawRecord(_bytes_of(later, feed), "the second message"),
+    ]
+    with RecordReader(feed) as reader:
+        first, second = (_judgeable(result, raw) for result, raw in zip(reader.read(raws), raws, strict=True))
+    show_pair(Console(), first, second, match)
+
+
+def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
+    """Comparing a mistyped file name as if it were the text would give a confident, wrong answer."""
+    looks_like_a_file = argument.lower().endswith(_FILE_SUFFIXES) and " " not in argument and "://" not in argument
+    if not (looks_like_a_file or (argument and os.path.exists(argument) and not os.path.isdir(argument))):  # noqa: PTH110, PTH112
+        return os.fsencode(argument)
+    try:
+        with Path(argument).open("rb") as file:
+            return file.read(feed.max_record_size + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {argument}: {error.strerror}") from None
+
+
+def _judgeable(result: Document | Rejection, raw: RawRecord) -> Document:
+    if isinstance(result, Rejection):
+        raise InputError(f"{raw.source} would be a dead letter: {result.reason}")
+    return result
