@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError
 from streamdedup.identity import require_same
 from streamdedup.kafka.records import Positions
-from streamdedup.kafka.topics import mixed_topology
 
 
 class TopicPositions(Struct, frozen=True):
@@ -54,7 +53,8 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
         way_forward = f"change it back, or start a new app with --app-id NEW --replaces {app_id}"
         require_same(self.identity, current.identity, f"the changelog of app {app_id}", way_forward)
         if None not in (self.sharded, current.sharded) and self.sharded != current.sharded:
-            raise mixed_topology(app_id, bool(self.sharded))
+            roles = "--role fingerprint and --role decide" if self.sharded else "--role all"
+            raise BrokerError(f"app {app_id} runs as {roles}; {way_forward}")
         if self.shards != current.shards:
             raise BrokerError(f"app {app_id} has {self.shards} shard(s), not {current.shards}; {way_forward}")
 

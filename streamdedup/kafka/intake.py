@@ -61,6 +61,8 @@ class Intake:
     def add(self, positions: Positions) -> None:
         if self._just_removed & positions.keys():  # Records fetched before and after could not be told apart.
             raise SetbackError("a partition was taken away and given back during one fetch")
+        for topic in {topic for topic, _ in positions}:  # Or librdkafka may sleep a second before its first fetch.
+            self._consumer.list_topics(topic, timeout=_PATIENCE_SECONDS)
         self._lanes |= {partition: _Lane(offset, offset) for partition, offset in positions.items()}
         self._consumer.incremental_assign([TopicPartition(*each, offset) for each, offset in positions.items()])
 

@@ -65,10 +65,9 @@ class Service:
 
     def _set_up(self, runtime: Runtime, reader: RecordReader) -> list[Task]:
         method = build_method(self.match)
+        runtime.persist(partial(_refuse_misfit, runtime, dict(method.identity)))
         layout = runtime.persist(runtime.refresh)
         blank = Checkpoint(dict(method.identity), layout.shards, runtime.is_sharded)
-        if last := runtime.persist(Changelog(runtime.cluster, runtime.names, 0).last_checkpoint):
-            last.require_fits(runtime.names.app_id, blank)
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), self.settings.role)
         if self.settings.role == "fingerprint":
             method.fingerprint(_WARM_UP)
@@ -101,6 +100,14 @@ class Service:
         return Deduplicator(
             state / f"shard-{shard}" if state and runtime.is_sharded else state, self.match, index, owner
         )
+
+
+def _refuse_misfit(runtime: Runtime, identity: dict[str, str]) -> None:
+    """Before any topic is created or state opened, so that a process started by mistake leaves nothing behind."""
+    cluster, names = runtime.cluster, runtime.names
+    cluster.connect()
+    if cluster.describe([names.changelog]) and (last := Changelog(cluster, names, 0).last_checkpoint()):
+        last.require_fits(names.app_id, Checkpoint(identity, last.shards, runtime.is_sharded))
 
 
 def _run_shard(shard: Shard, dedup: Deduplicator, election: Election) -> None:

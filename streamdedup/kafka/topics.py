@@ -89,8 +89,6 @@ def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layo
     for name in topics.inputs:
         if name not in found:
             raise SetbackError(f"input topic {name} does not exist; create it, or correct --input")
-    if names.handoff in found and not sharded and not cluster.settings.embedded:
-        raise mixed_topology(names.app_id, is_sharded=True)
 
     inputs = {name: found[name] for name in topics.inputs}
     width = max(topic.partitions for topic in inputs.values())
@@ -123,11 +121,6 @@ def ensure_changelog(cluster: Cluster, sharded: bool) -> Target:
             f"{settings.shards} shards; leave --shards out, or start a new app with --replaces {settings.app_id}"
         )
     return changelog
-
-
-def mixed_topology(app_id: str, is_sharded: bool) -> BrokerError:
-    roles = "--role fingerprint and --role decide" if is_sharded else "--role all"
-    return BrokerError(f"app {app_id} runs as {roles}; to change that, start a new app with --replaces {app_id}")
 
 
 def _ensure_handoff(cluster: Cluster, shards: int, largest_output: int) -> Target:

@@ -5,9 +5,11 @@ from contextlib import closing
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from tests.kafka.app import App, copies, stories
+from tests.kafka.app import App, copies, stories, story
 from tests.support.cluster import Cluster
 from tests.support.waiting import free_port
+
+COMMITTED = "streamdedup_messages_total"
 
 
 def test_an_outage_is_waited_out_in_plain_sight_and_costs_nothing(start_broker, tmp_path):
@@ -63,16 +65,19 @@ def test_a_full_disk_stops_with_one_line_and_the_app_goes_on_once_there_is_room(
     process = launch(*app.command(), "--memory", "16MB")
     process.wait_log("is the owner")
     resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
-    app.send(stories(range(4000)))
-    app.read(4000)
+    sent = 0
+    while process.is_running:
+        assert sent < 50_000, "it has written 100 MB to a disk that holds 100 KB"
+        app.send([story(number, f"{number:x<2000}") for number in range(sent, sent + 1000)])
+        sent += 1000
+        process.wait_until(lambda sent=sent: not process.is_running or process.metric(COMMITTED) == sent, "progress")
 
-    assert process.stop() == 1  # Memory holds what is new until a flush, at the latest until now.
-    assert "Traceback" not in process.output
+    assert process.wait_exit() == 1 and "Traceback" not in process.output
     assert str(app.directory / "state") in process.output.splitlines()[-1]
 
-    app.send(copies(range(0, 4000, 100)))
+    app.send(copies(range(0, sent, 100)))
     app.start()
-    assert app.check_invariants() == {"unique": 4000, "duplicate": 40}
+    assert app.check_invariants() == {"unique": sent, "duplicate": sent // 100}
 
 
 def test_a_corrupt_state_directory_says_to_delete_it_and_that_mends_it(app):
