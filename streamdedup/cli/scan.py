@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +40,7 @@ def scan(
     """Judge the records of files, with no broker, and print one JSON verdict for each."""
     from streamdedup.cli.scan_job import Destinations, run_scan
 
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)
     records = {"unique": unique_out, "duplicate": duplicate_out, "dead-letter": dead_letter_out}

@@ -16,6 +16,7 @@ from streamdedup.feeds import charsets
 from streamdedup.feeds.files import Batch
 from streamdedup.feeds.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
+from streamdedup.feeds.streams import STANDARD_INPUT
 from streamdedup.model import Document, RawRecord, Rejection, Verdict
 
 _encoder = msgspec.json.Encoder()
@@ -54,7 +55,7 @@ def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
     """Opening an output empties it."""
     if not outputs:
         return
-    taken = {_identity(path) for path in inputs}
+    taken = {_identity(Path("/dev/stdin") if path == STANDARD_INPUT else path) for path in inputs}
     for path in outputs:
         if _identity(path) in taken and not path.is_char_device():
             raise SettingsError(f"{path} is also an input or another output; choose another name")

@@ -131,7 +131,7 @@ class DocumentBuilder:
             text = markup.unescape(text).strip()
         if len(text) <= placeholders.LONGEST_BARE_ERROR:
             placeholders.refuse_bare(text)
-            if not text.strip() and not title.strip():
+            if not text.strip() and not (title.strip() and _is_title_only(record, layout)):
                 raise RecordError(NO_TEXT, self._why_no_text(record, layout))
         if is_crawled:
             placeholders.refuse_page(title, text)
@@ -215,6 +215,11 @@ class DocumentBuilder:
 
 def _is_record(value: Any) -> bool:
     return isinstance(value, dict) or (isinstance(value, str) and value.startswith('{"'))
+
+
+def _is_title_only(record: Record, layout: Layout) -> bool:
+    """False if a story lies in a field that we were not told of: judged by titles, different stories would merge."""
+    return bool(layout.text) or not fields.has_prose([record[name] for name in record if name not in layout.title])
 
 
 def _from_base64(text: str) -> bytes:

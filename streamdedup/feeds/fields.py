@@ -14,7 +14,7 @@ Paths = tuple[str, ...]
 
 TEXT = ("text", "maintext", "content", "body", "article_body", "full_text", "html", "raw_html", "正文", "内容")
 TITLE = ("title", "标题")
-# Only beside a text field: alone, these would hide that the real text is in a field unknown to us.
+# Only beside one of the above: alone, these would hide that the real text is in a field unknown to us.
 LESSER_TEXT = ("description", "summary")
 LESSER_TITLE = ("headline",)
 ID = ("id", "_id")
@@ -27,6 +27,7 @@ ENVELOPES = ("payload", "after", "_source", "fullDocument", "data", "article")
 _SEPARATORS = re.compile(r"[\s_\ufeff-]+")
 _MOST_NAMES_LISTED = 20
 _DEEPEST_LIST = 4
+_PROSE_LENGTH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +57,21 @@ def layout_of(names: Iterable[str], settings: FeedSettings) -> Layout:
 
     def present(paths: Paths) -> Paths:
         found = (path if path in names else spelling.get(plain(path)) or nested(path) for path in paths)
-        return tuple(path for path in found if path)
+        return tuple(dict.fromkeys(filter(None, found)))
 
     def nested(path: str) -> str | None:
         return path if is_outside(path) or ("." in path and plain(path.partition(".")[0]) in spelling) else None
 
     usual_text = present(TEXT)
-    text = present(settings.text_field) if settings.text_field else usual_text and usual_text + present(LESSER_TEXT)
+    lesser_text = present(LESSER_TEXT) if usual_text or present(TITLE) else ()
+    text = present(settings.text_field) if settings.text_field else usual_text + lesser_text
+    # Whoever matches on an address wants a retitled page caught too.
+    is_address = bool(text) and set(text) <= set(present(URL + ID))
+    usual_title = () if is_address else TITLE + LESSER_TITLE if text else TITLE
     is_crawled = bool(usual_text) and "text" not in spelling
     return Layout(
         text=text,
-        title=present(settings.title_field or (TITLE + LESSER_TITLE if text else TITLE)),
+        title=present(settings.title_field or usual_title),
         id=present(settings.id_field or ((*ID, "url") if is_crawled else ID)),
         time=present(settings.time_field),
         scope=present(settings.scope_field),
@@ -78,9 +83,12 @@ def layout_of(names: Iterable[str], settings: FeedSettings) -> Layout:
     )
 
 
-def holds_text(names: Iterable[str], settings: FeedSettings) -> bool:
-    layout = layout_of(names, settings)
-    return bool(layout.text or layout.title)
+def has_prose(value: Any, depth: int = 0) -> bool:
+    """Whether a paragraph's worth of text lies anywhere in `value`."""
+    if isinstance(value, str):
+        return len(value) >= _PROSE_LENGTH and (" " in value or not value.isascii())
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth < _DEEPEST_LIST and any(has_prose(part, depth + 1) for part in parts)
 
 
 def plain(name: str) -> str:

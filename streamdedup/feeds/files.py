@@ -190,7 +190,7 @@ def _records(blocks: Iterator[bytes], format: Format, name: str, settings: FeedS
     wrapper = json_files.wrapper_length(head, settings) if format == "json" else 0
     if wrapper or (format == "json" and _spans_lines(head)):
         blocks = chain([head[wrapper:]], islice(blocks, 1, None))
-        pieces = json_files.split_values(blocks, name, longest, one_array=bool(wrapper))
+        pieces = json_files.split_values(blocks, name, longest, wrapped=bool(wrapper))
     else:
         pieces = split_lines(blocks, longest)
     count = 0

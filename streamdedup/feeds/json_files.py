@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.fields import holds_text
+from streamdedup.feeds.fields import LESSER_TEXT, layout_of
 from streamdedup.feeds.settings import FeedSettings
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
@@ -27,21 +27,22 @@ def wrapper_length(head: bytes, settings: FeedSettings) -> int:
     outer = next(split_values([head[:_HEAD_BYTES]], "", _HEAD_BYTES, whole=False), [])
     try:
         # The outer object's later fields count too, where the head holds them.
-        names = msgspec.json.decode(outer[0] if outer else opening[0] + b"0}")
-        is_wrapper = (
-            len(outer) < 2 and not holds_text(names, settings) and holds_text(msgspec.json.decode(first[0]), settings)
-        )
+        names = msgspec.json.decode(outer[0] if outer else opening[0] + b"0}").keys() - set(LESSER_TEXT)
+        wrapper, item = layout_of(names, settings), layout_of(msgspec.json.decode(first[0]), settings)
     except (ValueError, IndexError, RecursionError):
         return 0
-    return opening.end() if is_wrapper else 0
+    # Under a title, items with nothing but text are one story's paragraphs.
+    are_records = item.title or (item.text and (item.id or not wrapper.title))
+    return opening.end() if are_records and len(outer) < 2 and not wrapper.text else 0
 
 
 def split_values(
-    blocks: Iterable[bytes], name: str, longest: int, *, whole: bool = True, one_array: bool = False
+    blocks: Iterable[bytes], name: str, longest: int, *, whole: bool = True, wrapped: bool = False
 ) -> Iterator[list[bytes]]:
     """Each object, or each item of each outermost array, as its own bytes.
 
-    With `whole`, a file that ends too early is an error. With `one_array`, what follows the first array is ignored.
+    With `whole`, a file that ends too early is an error. With `wrapped`, the bytes start inside an object,
+    at an array, and the rest of that object is passed over.
     """
     buffer = b""
     position = start = depth = count = 0
@@ -62,18 +63,16 @@ def split_values(
             elif symbol in b"]}" and depth:
                 depth -= 1
                 if depth == 0:
-                    values.append(buffer[start : token.start() if in_array else position])
-                    start = position
-                    if one_array:
-                        break
+                    if in_array or not wrapped:
+                        values.append(buffer[start : token.start() if in_array else position])
+                    start, wrapped, in_array = position, wrapped and in_array, False
+                    depth = int(wrapped)
             elif symbol == 0x2C and depth == 1 and in_array:
                 values.append(buffer[start : token.start()])
                 start = position
         if values := [value for value in values if value.strip()]:
             count += len(values)
             yield values
-        if one_array and in_array and depth == 0:
-            return
         if len(buffer) - start > 4 * longest:
             raise InputError(
                 f"{name}: record {count + 1} does not end within {4 * longest:,} bytes; "

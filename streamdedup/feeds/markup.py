@@ -2,13 +2,16 @@
 
 import html
 import re
-from collections import Counter
+from collections import defaultdict
 
 from streamdedup.feeds.rejections import TOO_LARGE, RecordError
 
 DEEPEST = 1000
+MOST_TAGS = 250_000
 MOST_ATTRIBUTES = 1000
-_MOST_REOPENED = 200_000
+# The extractor visits each element's ancestors, and the parser clones what was left open.
+_MOST_ANCESTORS = 10_000_000
+_MOST_CLONES = 500_000
 
 # Wire stories write tickers as <P> or <BR>, so an opening tag in capitals is not enough.
 _MARKUP = re.compile(
@@ -26,6 +29,7 @@ _TAG = re.compile(
 _QUOTED = re.compile(r"\"[^\"]*+\"?|'[^']*+'?")
 # These have no content, or are closed by the next of their kind.
 _FLAT = {
+    "",  # A script, a style or a comment.
     *("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"),
     *("a", "p", "li", "dd", "dt", "tr", "td", "th", "tbody", "thead", "tfoot", "option", "html", "head", "body"),
 }
@@ -53,37 +57,47 @@ def unescape(text: str) -> str:
 
 def check_structure(markup: str) -> None:
     """Follows the parser's stack of open elements roughly, in one pass, before the parser is given the page."""
+    if markup.count("<") > MOST_TAGS:
+        raise RecordError(TOO_LARGE, f"the HTML has over {MOST_TAGS:,} tags")
     stack: list[str] = []
-    open_count: Counter[str] = Counter()
-    # The parser clones each distinct formatting tag that was left open into every later paragraph.
+    depths: defaultdict[str, list[int]] = defaultdict(list)  # Of each name's open elements.
+    block_depths = [-1]
+    # Each distinct formatting tag that is left open, such as <font size=2>, is cloned into every later paragraph.
     left_open: dict[str, dict[str, None]] = {name: {} for name in _FORMATTING}
-    distinct = reopened = 0
+    distinct = clones = ancestors = 0
     for closing, name, attributes in _TAG.findall(markup):
-        if len(attributes) > 2 * MOST_ATTRIBUTES and len(_QUOTED.sub(" ", attributes).split()) > MOST_ATTRIBUTES:
-            raise RecordError(TOO_LARGE, f"an HTML tag has over {MOST_ATTRIBUTES:,} attributes")
         name = name.lower()
-        if distinct > 8:
-            reopened += distinct
-        if name in _FLAT or not name:
-            continue
-        if name in _FORMATTING:
-            variants = left_open[name]
-            distinct -= len(variants)
-            if not closing:
-                variants[attributes] = None
-            elif variants:
-                variants.popitem()
-            distinct += len(variants)
+        if name in left_open:
+            distinct += _follow_formatting(left_open[name], closing, attributes)
         if not closing:
+            clones += distinct
+            ancestors += len(stack)
+            if len(attributes) > 2 * MOST_ATTRIBUTES and len(_QUOTED.sub(" ", attributes).split()) > MOST_ATTRIBUTES:
+                raise RecordError(TOO_LARGE, f"an HTML tag has over {MOST_ATTRIBUTES:,} attributes")
             # Only inside SVG does a trailing slash close a tag.
-            if not (open_count["svg"] and attributes.endswith("/")):
+            if name not in _FLAT and not (depths["svg"] and attributes.endswith("/")):
+                depths[name].append(len(stack))
+                if name in _BLOCKS:
+                    block_depths.append(len(stack))
                 stack.append(name)
-                open_count[name] += 1
                 if len(stack) > DEEPEST:
                     raise RecordError(TOO_LARGE, f"the HTML is nested over {DEEPEST:,} deep")
-        elif open_count[name] and (name in _BLOCKS or stack[-1] not in _BLOCKS):
-            while (closed := stack.pop()) != name:
-                open_count[closed] -= 1
-            open_count[name] -= 1
-    if reopened > _MOST_REOPENED + len(markup):
-        raise RecordError(TOO_LARGE, "the HTML leaves too many formatting tags open")
+        elif depths[name]:
+            # An end tag cannot reach out of a table, nor an inline one out of a block.
+            depth, barriers = depths[name][-1], depths["table"] if name in _BLOCKS else block_depths
+            while len(stack) > depth and not (barriers and barriers[-1] > depth):
+                depths[stack.pop()].pop()
+                if block_depths[-1] == len(stack):
+                    block_depths.pop()
+    if clones > _MOST_CLONES or ancestors > _MOST_ANCESTORS:
+        raise RecordError(TOO_LARGE, "the HTML has too many tags inside others that are still open")
+
+
+def _follow_formatting(variants: dict[str, None], closing: str, attributes: str) -> int:
+    """By how many the open variants of one tag have grown."""
+    before = len(variants)
+    if not closing:
+        variants[attributes] = None
+    elif variants:
+        variants.popitem()
+    return len(variants) - before

@@ -113,16 +113,20 @@ def as_utf8(blocks: Iterable[bytes], chosen: str | None) -> Iterator[bytes]:
 
 
 def _charset_throughout(block: bytes, chosen: str | None) -> str:
-    lines, size = [], 0
+    lines, size, in_utf8 = [], 0, 0
     for line in io.BytesIO(block):
         if not line.isascii():
             try:
                 codecs.getincrementaldecoder("utf-8")().decode(line)
-                return "utf-8"
+                in_utf8 += 1
+                if charsets.is_conclusive(line):
+                    return "utf-8"
             except UnicodeDecodeError:
                 lines.append(line)
             if (size := size + len(line)) > _SAMPLE_BYTES:
                 break
+    if 10 * in_utf8 > len(lines):  # Now and then a few words in another charset are valid UTF-8 by chance.
+        return "utf-8"
     if chosen:
         return charsets.superset(chosen)
     telling = {charsets.detect(line) for line in lines[:20] if charsets.is_conclusive(line)}

@@ -50,6 +50,7 @@ SAME_FEED = {
     "scrapy.json": "[\n" + ",\n".join(map(json.dumps, RECORDS)) + "\n]",
     "jq.json": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
     "wrapped.json": json.dumps({"status": "ok", "paging": {"n": 1}, "articles": RECORDS, "next": None}),
+    "titled.json": json.dumps({"title": "Courier", "description": "News", "items": RECORDS, "tags": [{}]}, indent=1),
     "plain.csv": table(),
     "cr.csv": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "pasted.json": f"```json\n{json.dumps(RECORDS, indent=1)}\n```\n",
@@ -82,6 +83,11 @@ def test_where_blocks_end_changes_nothing(tmp_path, monkeypatch, name):
 def test_a_record_with_a_list_of_texts_is_not_taken_for_a_wrapper(tmp_path):
     record = {"comments": [{"text": "first"}], "text": PORT}
     assert [document.text for document in read_file(tmp_path / "one.json", json.dumps(record))] == [PORT]
+
+
+def test_what_follows_a_wrapper_is_not_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", len(first := json.dumps({"articles": RECORDS[:2]}) + "\n"))
+    assert as_records(read_file(tmp_path / "f.json", first + json.dumps(RECORDS[2]))) == RECORDS
 
 
 def test_each_line_may_have_its_own_charset(tmp_path):

@@ -98,13 +98,25 @@ def test_stories_that_resemble_them_are_judged(record):
 @pytest.mark.parametrize(
     "body",
     [
+        "<br>" * 300_000,
+        "<div>" * 900 + "<p>x" * 20_000,
         "<div>" * 5000,
-        "<span><div></span>" * 5000,
+        "<span><div><i></span>" * 5000,
+        "<div><table><td></div>" * 5000,
         "".join(f"<p><b id={n}>x" for n in range(900)) + "<p>x" * 5000,
         "".join(f"<div><b id={n}>x</div>" for n in range(5000)),
         "<p " + " ".join(f"a{n}=1" for n in range(5000)) + ">",
     ],
-    ids=["depth", "depth by misplaced end tags", "open formatting", "formatting closed by a block", "attributes"],
+    ids=[
+        "tags",
+        "wide and deep",
+        "depth",
+        "end tags in a block",
+        "end tags in a table",
+        "open formatting",
+        "formatting closed by a block",
+        "attributes",
+    ],
 )
 def test_html_that_would_take_quadratic_time_is_too_large(body):
     assert read_one(f"<html><body>{body}</body></html>".encode()).code == "too-large"

@@ -48,6 +48,7 @@ def test_very_long_ids_are_shortened_and_stay_distinct():
         ({"url": URL, "title": "Port reopens", "description": "d", "maintext": PORT, "date_publish": "None"}, URL),
         ({"url": URL, "title": "Port reopens", "description": PORT, "maintext": None}, URL),
         ({"url": URL, "title": "Port reopens", "content": PORT}, URL),
+        ({"id": "rss", "title": "Port reopens", "description": PORT}, "rss"),
         ({"before": None, "after": ROW, "op": "c"}, "12"),
         ({"schema": {}, "payload": {"before": {"body": "old"}, "after": ROW, "op": "u"}}, "12"),
         ({"after": json.dumps(ROW), "op": "c"}, "12"),
@@ -114,6 +115,18 @@ def test_a_missing_text_field_lists_the_fields_there_are():
     assert (rejection.id, rejection.code) == ("a", "no-text")
     assert "id, headline, story" in rejection.reason
     assert "Marlow" not in rejection.reason
+
+
+def test_a_story_in_an_unknown_field_is_not_judged_by_its_title():
+    record = {"title": "Daily briefing", "url": URL + "x" * 300, "parts": [{"words": PORT}]}
+    assert "title, url, parts" in read_one(record).reason
+    assert "no field part;" in read_one(record, text_field=("part",)).reason
+    assert read_one(record | {"parts": []}).title == "Daily briefing"
+
+
+def test_matching_on_the_address_leaves_the_title_out():
+    document = read_one({"url": URL, **ROW}, text_field=("url",))
+    assert (document.title, document.text) == ("", URL)
 
 
 @pytest.mark.parametrize("text", [None, "", " \n" * 99, [], {}, True, "<p> </p>", "&nbsp;" * 99])

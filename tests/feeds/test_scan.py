@@ -4,8 +4,10 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
+from functools import partial
 from html.parser import HTMLParser
 
 import pytest
@@ -18,6 +20,7 @@ from streamdedup.methods.settings import MatchSettings
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines, page
 
 SCAN = [sys.executable, "-m", "streamdedup", "scan"]
+PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 FEED = [{"id": "a", "text": PORT}, {"id": "b", "text": ORCHARD}, {"id": "c"}, {"id": "d", "text": PORT}]
 
 
@@ -57,14 +60,27 @@ def test_the_command_prints_one_verdict_a_record_and_a_summary_apart(feed):
 
 
 def test_standard_input_is_answered_as_it_arrives_and_a_closed_pipe_ends_quietly():
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*SCAN, "--quiet", "-"], bufsize=0, **pipes) as process:
+    with subprocess.Popen([*SCAN, "--quiet", "-"], bufsize=0, **PIPES) as process:
         for record, verdict in zip(FEED, ["unique", "unique", "dead-letter", "duplicate"], strict=True):
             process.stdin.write(json_lines([record]).encode())
             assert json.loads(process.stdout.readline())["verdict"] == verdict
         process.stdout.close()
         process.stdin.write(json_lines(FEED).encode())
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_scan_leaves_no_temporary_index(tmp_path, stop):
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    # A test run in the background inherits an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*SCAN, "--quiet", "-"], bufsize=0, env=environment, preexec_fn=heed, **PIPES) as process:
+        process.stdin.write(json_lines(FEED[:1]).encode())
+        assert process.stdout.readline()
+        assert any(tmp_path.iterdir())
+        process.send_signal(stop)
+        assert (process.stderr.read().strip(), process.wait()) == (b"", 128 + stop)
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_terminal_shows_progress(feed):
