@@ -1,6 +1,7 @@
 """Fixtures for tests that need Apache Kafka or a running service. Under `CI=true`, a skipped test fails."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ _SHARED_DIRECTORY = "KAFKA_TEST_DIRECTORY"
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that fixtures still end their processes.
     if not hasattr(config, "workerinput"):
         directory = Path(tempfile.gettempdir(), unique_name("kafka"))
         os.environ[_SHARED_DIRECTORY] = str(directory)

@@ -50,7 +50,7 @@ def doctor(
             "Topics": checks.check_topics(),
             "Groups": checks.check_groups(),
             "Transactional ids": checks.check_transactions(),
-            "App": [*checks.check_app(identity), *_check_state(service.state)],
+            "App": [*checks.check_app(identity), *checks.check_predecessor(), *_check_state(service.state)],
             "The latest input records, as they would be read": _check_reading(checks.sample(_SAMPLES), feed),
         }
         problems = sum(_show(console, title, findings) for title, findings in sections.items())
@@ -78,7 +78,7 @@ def _check_state(state: Path | None) -> Iterator["Finding"]:
     if state is None:
         yield Finding("warning", "--state", "not set, so every start restores the whole index from the changelog")
         return
-    nearest = next(path for path in (state.absolute(), *state.absolute().parents) if os.path.exists(path))  # noqa: PTH110
+    nearest = next(path for path in (state.absolute(), *state.absolute().parents) if os.access(path, os.F_OK))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
         yield Finding("ok", "--state", f"{state} can be written")
     else:

@@ -66,7 +66,7 @@ def connected(settings: ClusterSettings) -> Iterator[tuple["Cluster", "Browser"]
         progress.start() if done < total else progress.stop() if progress.live.is_started else None
 
     with Cluster(settings) as cluster:
-        configure_logging(LogSettings(), cluster.clients.secrets)
+        configure_logging(LogSettings(log_level="warning"), cluster.clients.secrets)
         cluster.connect()
         try:
             yield cluster, Browser(cluster, show)

@@ -5,19 +5,18 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from typing import cast
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamdedup.kafka.failures import failure
+from streamdedup.kafka.intake import as_record
 from streamdedup.kafka.positions import partitions_of
 from streamdedup.kafka.records import Partition
 from streamdedup.model import RawRecord
 
 Spans = Mapping[Partition, range]
-Headers = list[tuple[str, bytes | None]]
 
 _PREFIX = "dedup-"
 
@@ -36,11 +35,8 @@ class Output:
 
 
 def raw_record(message: Message) -> RawRecord:
-    source = f"{message.topic()}:{message.partition()}:{message.offset()}"
-    timestamp = message.timestamp()[1]
-    return RawRecord(
-        message.value() or b"", source, timestamp if timestamp > 0 else None, message.key(), _headers(message)
-    )
+    """As the service reads it."""
+    return as_record(message, *_place(message), message.timestamp()[1])
 
 
 def as_output(message: Message) -> Output:
@@ -108,9 +104,10 @@ class Browser:
 
 def _advance(unread: dict[Partition, range], message: Message) -> bool:
     """Takes `message` off the unread spans, and says whether it is a record of one."""
-    error, partition, offset = message.error(), (message.topic() or "", message.partition() or 0), message.offset() or 0
+    topic, number, offset = _place(message)
+    error, partition = message.error(), (topic, number)
     if error and error.code() != KafkaError._PARTITION_EOF:
-        raise failure(error, f"read {message.topic() or 'the topics'}")
+        raise failure(error, f"read {topic or 'the topics'}")
     span = unread.get(partition)
     if span is None:
         return False
@@ -121,8 +118,5 @@ def _advance(unread: dict[Partition, range], message: Message) -> bool:
     return error is None and offset in span
 
 
-def _headers(message: Message) -> Headers:
-    try:
-        return cast(Headers, message.headers() or [])
-    except (SystemError, UnicodeDecodeError):  # A name that is not UTF-8.
-        return []
+def _place(message: Message) -> tuple[str, int, int]:
+    return message.topic() or "", message.partition() or 0, message.offset() or 0

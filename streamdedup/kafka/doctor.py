@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -13,6 +14,8 @@ from streamdedup.kafka.changelog import Changelog
 from streamdedup.kafka.checkpoint import Checkpoint
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamdedup.kafka.doctor_needs import OPERATIONS, Purpose, needs_of
+from streamdedup.kafka.names import Names
+from streamdedup.kafka.positions import GroupOffsets, Resumption, partitions_of
 from streamdedup.kafka.settings import ServiceSettings, TopicSettings
 from streamdedup.kafka.topics import INTERNAL_CONFIG, config_problems
 from streamdedup.model import RawRecord
@@ -88,10 +91,22 @@ class Doctor:
             checkpoint = Changelog(self._cluster, self._names, 0).last_checkpoint() if self._shards else None
             if checkpoint:
                 checkpoint.require_fits(app_id, current)
+            if not current.sharded and not self._cluster.members(self._names.owners_group):
+                self._require_resumable(checkpoint or current)
         except (BrokerError, StateError) as error:
             yield Finding("problem", app_id, str(error))
         else:
             yield Finding("ok", app_id, "these settings fit its changelog" if checkpoint else "has not run yet")
+
+    def check_predecessor(self) -> Iterator[Finding]:
+        if old := self._service.replaces:
+            found = self._describe_topic(Names(old).changelog)
+            if not isinstance(found, KafkaError):
+                yield Finding("ok", old, "can be replaced")
+            elif found.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                yield Finding("problem", old, "has never run on this cluster; correct --replaces")
+            else:
+                yield _refusal(Names(old).changelog, found, "Read, Write")
 
     def sample(self, count: int) -> list[RawRecord]:
         """The latest few records of each input that can be read."""
@@ -105,6 +120,17 @@ class Doctor:
                 continue  # `check_topics` says why.
             samples += sorted(map(raw_record, messages), key=lambda raw: raw.timestamp or 0)[-count:]
         return samples
+
+    def _require_resumable(self, checkpoint: Checkpoint) -> None:
+        """Only for a stopped app: a running one moves its checkpoint and its group's offsets between the two reads."""
+        cluster, name = self._cluster, self._names.input_group
+        inputs = cluster.describe(self._topics.inputs).values()
+        partitions = partitions_of(inputs)
+        cluster.members(name)  # Fails at once without the ACL, where reading offsets would only time out.
+        with closing(cluster.clients.consumer(name)) as consumer:
+            group = GroupOffsets(consumer, name, {topic.name: topic.id for topic in inputs})
+            resumption = Resumption(cluster, group, self._service.recover)
+            resumption.resolve(partitions, checkpoint.topics, group.read(partitions)[0], cluster.starts(partitions))
 
     def _describe_topic(self, name: str) -> Any:
         options: dict[str, Any] = {"include_authorized_operations": True, "request_timeout": REQUEST_SECONDS}
@@ -125,7 +151,7 @@ class Doctor:
     def _check_written(self, name: str, purpose: Purpose, partitions: int, replicas: int) -> Iterator[Finding]:
         config = self._cluster.configs([name])[name]
         problems = config_problems(name, config) if purpose == "internal" else []
-        if purpose == "internal" and partitions != self.needs.shards and self._service.role != "all":
+        if purpose == "internal" and partitions != self.needs.shards:
             problems.append(f"it needs {self.needs.shards} partition(s), one a shard")
         if "compact" in config.get("cleanup.policy", "") and purpose == "output":
             if name == self._topics.dead_letter_topic:

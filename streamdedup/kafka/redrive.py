@@ -1,7 +1,8 @@
 """Sends dead letters back to the input, each at most once however often it is asked to."""
 
 import itertools
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,8 +10,9 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.browse import Browser, Output, as_output, locate, raw_record
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.names import Names
+from streamdedup.kafka.outputs import _accepted_times
 from streamdedup.kafka.settings import TopicSettings
-from streamdedup.kafka.topics import Target
+from streamdedup.kafka.topics import Target, _target
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.model import RawRecord
 
@@ -64,36 +66,40 @@ class Redriver:
     def send(self, choice: Choice) -> Iterator[tuple[Output, bool]]:
         """Each chosen letter once its transaction has committed, with False if its record is lost and so was not sent.
 
-        A record goes back to its own partition with its key, value, timestamp and own headers.
+        A record goes back to its own partition with its key, value, own headers and, if the topic still takes it, timestamp.
         """
         cluster = self._cluster
         found = cluster.describe([self._receipts]) or cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
         written = [*found.values(), *(self._found[name] for name in self._topics.inputs)]
         configs = cluster.configs([topic.name for topic in written])
-        targets = [Target(*topic, int(configs[topic.name]["max.message.bytes"]), False, 0, 0) for topic in written]
+        targets = {topic.name: _target(topic, configs[topic.name], 100_000_000) for topic in written}
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
-        with Transactions(cluster, redrive_transaction(cluster.settings.names), targets) as transactions:
+        with Transactions(cluster, redrive_transaction(cluster.settings.names), targets.values()) as transactions:
             letters = self.waiting(choice)
             while chosen := list(itertools.islice(letters, _LETTERS_A_TRANSACTION)):
                 records = [self._record(letter) for letter in chosen]
                 transactions.begin()
                 for letter, record in zip(chosen, records, strict=True):
                     if record:
-                        self._send_back(transactions, letter, record)
+                        self._send_back(transactions, targets, letter, record)
                 transactions.commit()
                 yield from ((letter, record is not None) for letter, record in zip(chosen, records, strict=True))
 
-    def _send_back(self, transactions: Transactions, letter: Output, record: RawRecord) -> None:
+    def _send_back(
+        self, transactions: Transactions, targets: Mapping[str, Target], letter: Output, record: RawRecord
+    ) -> None:
         topic, number, _ = letter.facts["source"].split(":")
-        partition = int(number) % self._found[topic].partitions  # It may have been created anew, narrower.
-        transactions.send(topic, record.value, record.key, partition, record.timestamp or 0, list(record.headers))
+        partition = int(number) % targets[topic].partitions  # It may have been created anew, narrower.
+        earliest, latest = _accepted_times(int(time.time() * 1000), targets[topic].behind, targets[topic].ahead)
+        timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.
+        transactions.send(topic, record.value, record.key, partition, timestamp, list(record.headers))
         transactions.send(self._receipts, b"", self._receipt(letter), 0, 0, None)
 
     def _record(self, letter: Output) -> RawRecord | None:
         if letter.has_payload:
             return letter.record
         message = self._browser.fetch(letter.facts["source"], self._topics.inputs)
-        return None if message is None or not message.value() else raw_record(message)
+        return None if message is None or message.value() is None else raw_record(message)
 
     def _receipt(self, letter: Output) -> bytes:
         return f"{self._found[self._topics.dead_letter_topic].id}:{letter.record.source}".encode()

@@ -44,6 +44,7 @@ class _Shard:
     restore_remaining: int = 0
     documents: int = 0
     disk_bytes: int = 0
+    memory_bytes: int = 0
     candidates: int = 0
     full_buckets: int = 0
 
@@ -117,7 +118,8 @@ class Monitor:
             metrics.candidates.inc(_growth(figures.candidates, index.candidates))
             metrics.full_buckets.inc(_growth(figures.full_buckets, index.full_buckets))
             figures.candidates, figures.full_buckets = index.candidates, index.full_buckets
-            figures.documents, figures.disk_bytes = index.documents, index.disk_bytes
+            figures.documents = index.documents
+            figures.disk_bytes, figures.memory_bytes = index.disk_bytes, index.memory_bytes
             metrics.documents.labels(shard).set(index.documents)
             metrics.disk_bytes.labels(shard).set(index.disk_bytes)
             metrics.memory_bytes.labels(shard).set(index.memory_bytes)

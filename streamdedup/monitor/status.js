@@ -91,7 +91,8 @@ function draw(status) {
   show("last-commit", status.last_commit ? `last commit ${duration(status.now - status.last_commit)} ago` : "no commit yet");
   show("dead-letters", number(totals["dead-letter"]));
   show("documents", number(sum(shards, (shard) => shard.documents)));
-  show("disk", `${bytes(sum(shards, (shard) => shard.disk_bytes))} on disk`);
+  const [memory, disk] = ["memory_bytes", "disk_bytes"].map((name) => bytes(sum(shards, (shard) => shard[name])));
+  show("size", `${memory} memory, ${disk} disk`);
 
   drawChart(history);
   fillTable("stories", status.stories, (story) => [

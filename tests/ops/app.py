@@ -12,10 +12,10 @@ STORIES = {message["id"]: message for message in sample_feed()}
 class App:
     """Its topics do not start with its id, so that ACLs for the id's prefix do not cover them."""
 
-    def __init__(self, cluster: Cluster, partitions: int = 1, address: str | None = None) -> None:
+    def __init__(self, cluster: Cluster, partitions: int = 1, address: str | None = None, config=None) -> None:
         self.cluster = cluster
         self.id = unique_name("app")
-        self.input = cluster.create_topic(f"in-{self.id}", partitions)
+        self.input = cluster.create_topic(f"in-{self.id}", partitions, config)
         self.unique, self.duplicate, self.dead = self.outputs = [f"{each}-{self.id}" for each in ("uni", "dup", "dead")]
         self.flags = [
             *("-b", address or cluster.address, "--app-id", self.id, "--input", self.input),

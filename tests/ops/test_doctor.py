@@ -28,10 +28,18 @@ def test_every_problem_is_reported_in_one_pass(cluster, tmp_path):
     cluster.create_topic(app.dead, config={"cleanup.policy": "compact"})
     (tmp_path / "file").touch()
     missing = unique_name("missing")
-    shown = app.command("doctor", "--input", missing, "--state", tmp_path / "file" / "state", status=1)
-    for problem in (f"{missing} input; it does not exist", "set retention.ms=-1", "compacted", "not a directory"):
+    shown = app.command(
+        "doctor", "--input", missing, "--replaces", missing, "--state", tmp_path / "file" / "state", status=1
+    )
+    for problem in (
+        f"{missing} input; it does not exist",
+        "set retention.ms=-1",
+        "compacted",
+        "not a directory",
+        "never run",
+    ):
         assert problem in shown
-    assert "4 problem(s)" in shown
+    assert "5 problem(s)" in shown
 
 
 def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(cluster, launch):
@@ -49,6 +57,17 @@ def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(clus
     app.read(2)
     assert service.metric("streamdedup_broker_errors_total") == errors
     assert service.metric("streamdedup_transactions_total", outcome="aborted") == 0
+
+
+def test_it_foresees_a_stop_over_input_that_retention_has_deleted(cluster, launch):
+    app = App(cluster)
+    app.send(STORIES["en-1"])
+    service = launch("run", *app.flags)
+    app.read(1)
+    service.stop()
+    app.send(STORIES["en-2"])
+    app.trim_input()
+    assert "--recover skip-lost" in app.command("doctor", status=1)
 
 
 def test_an_unreachable_broker_is_one_line():

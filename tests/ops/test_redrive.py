@@ -52,6 +52,15 @@ def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, launc
     assert f"1 could not be sent, such as {app.input}:0:1" in app.command("redrive", "--send", status=1)
 
 
+def test_a_timestamp_that_the_input_now_refuses_is_replaced(cluster):
+    app = App(cluster, config={"message.timestamp.before.max.ms": "3600000"})
+    cluster.create_topic(app.dead)
+    ours = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": f"{app.input}:0:0"}
+    cluster.produce(app.dead, [b"old"], headers=ours, timestamp=1_700_000_000_000)
+    app.command("redrive", "--send")
+    assert [each.value() for each in cluster.read(app.input, at_least=1)] == [b"old"]
+
+
 def test_another_apps_dead_letters_and_foreign_records_are_left_alone(cluster):
     app = App(cluster)
     cluster.create_topic(app.dead)

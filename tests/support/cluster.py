@@ -57,10 +57,10 @@ class Cluster:
                 producer.flush(120)
         assert producer.flush(120) == 0 and not errors, errors[:3]
 
-    def stream(self, *topics: str) -> Iterator[Message]:
+    def stream(self, *topics: str, isolation: str = "read_committed") -> Iterator[Message]:
         """Every message committed so far, in order within each partition. A missing topic has none."""
         unread = {(topic, number) for topic in topics for number in self.partitions(topic)}
-        with closing(self._consumer()) as consumer:
+        with closing(self._consumer(isolation)) as consumer:
             consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for topic, number in unread])
             deadline = time.monotonic() + 600
             while unread:
@@ -96,14 +96,14 @@ class Cluster:
         wait_for(has_enough, lambda: f"{at_least} messages in {topics}; there are {len(messages)}", timeout)
         return messages
 
-    def _consumer(self) -> Consumer:
+    def _consumer(self, isolation: str = "read_committed") -> Consumer:
         return Consumer(
             {
                 **self.config,
                 "group.id": "test-reader",
                 "enable.auto.commit": False,
                 "enable.partition.eof": True,
-                "isolation.level": "read_committed",
+                "isolation.level": isolation,
                 "auto.offset.reset": "earliest",
                 "fetch.wait.max.ms": 10,
                 "fetch.queue.backoff.ms": 10,

@@ -10,13 +10,13 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def wait_for(condition: Callable[[], T], what: str | Callable[[], str], timeout: float = 120) -> T:
+def wait_for(condition: Callable[[], T], what: str | Callable[[], str], timeout: float = 120, pause: float = 0.05) -> T:
     """The first true value of `condition()`. `what` completes "timed out waiting for"."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"timed out after {timeout} s waiting for {what() if callable(what) else what}")
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: streamdedup
+    options:
+      path: /etc/grafana/dashboards

@@ -1,0 +1,97 @@
+"""The files in deploy/, against the real service and a real Prometheus."""
+
+import itertools
+import json
+import random
+import re
+import subprocess
+import tomllib
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from streamdedup.demo.samples import endless_feed
+from streamdedup.monitor.metrics import Metrics
+from tests.ops.app import STORIES, App
+from tests.support.process import ROOT, http_get, require_program, run_command
+from tests.support.waiting import free_port, wait_for
+
+DEPLOY = ROOT / "deploy"
+EXAMPLE = DEPLOY / "streamdedup.example.toml"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("check", "config", "deploy/prometheus/prometheus.yml"), ("test", "rules", "tests/ops/alert_cases.yml")],
+)
+def test_promtool_accepts_the_rules_and_they_fire_when_they_should(arguments):
+    done = subprocess.run([require_program("promtool"), *arguments], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_rules_name_only_metrics_of_the_catalogue():
+    named = set(re.findall(r"\bstreamdedup_\w+\b(?!:)", (DEPLOY / "prometheus/alerts.yml").read_text()))
+    assert named and named <= {entry.name for entry in Metrics().catalogue}
+
+
+def test_every_dashboard_query_gets_numbers_from_a_prometheus_that_scrapes_the_service(cluster, launch, tmp_path):
+    app = App(cluster)
+    service = launch("run", *app.flags).wait_ready()
+    config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
+    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
+    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{service.port}"]}]
+    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
+    unanswered = {target["expr"] for panel in panels for target in panel["targets"]}
+    unanswered.add("job:streamdedup_duplicates:ratio_rate15m")
+    port, feed = free_port(), endless_feed(random.Random(1))
+
+    def has_numbers(expression):
+        query = expression.replace("$job", "streamdedup").replace("$__rate_interval", "1m")
+        status, body = http_get(port, "/api/v1/query?" + urlencode({"query": query}))
+        assert status in (0, 200, 503), body
+        return status == 200 and {each["value"][1] for each in json.loads(body)["data"]["result"]} - {"NaN"}
+
+    def all_answered():
+        app.send(*itertools.islice(feed, 20))
+        unanswered.difference_update(list(filter(has_numbers, unanswered)))
+        return not unanswered
+
+    command = [require_program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path) as prometheus:
+        try:
+            wait_for(all_answered, lambda: f"numbers from {unanswered}")
+        finally:
+            prometheus.kill()
+
+
+def test_the_example_configuration_runs_the_service(cluster, launch, tmp_path):
+    app = App(cluster)
+    app.send(STORIES["zh-1"], STORIES["zh-2"])
+    launch("run", "--config", EXAMPLE, *app.flags, "--state", tmp_path / "state")
+    assert sorted(message.topic() for message in app.read(2)) == [app.duplicate, app.unique]
+
+
+def deployed_settings():
+    """The settings of each deployment file, as a TOML text and variables."""
+    documents = {each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())}
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    image = dict(re.findall(r"(STREAMDEDUP_\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text()))
+    uncommented = re.sub(r'^# (?=\[|"?[\w.-]+"? = )', "", EXAMPLE.read_text(), flags=re.MULTILINE)
+    assert len(tomllib.loads(uncommented)) > len(tomllib.loads(EXAMPLE.read_text()))
+    return {
+        "kubernetes": (documents["ConfigMap"]["data"]["streamdedup.toml"], image),
+        "compose": ("", image | compose["services"]["streamdedup"]["environment"]),
+        "example with every option on": (uncommented, {}),
+    }
+
+
+@pytest.mark.parametrize("name", deployed_settings())
+def test_deployed_settings_are_all_known_and_well_formed(name, tmp_path):
+    """`run` reads every setting before it refuses the last argument here, and so before it opens any socket."""
+    text, variables = deployed_settings()[name]
+    (tmp_path / "settings.toml").write_text(text)
+    done = run_command("run", "--config", tmp_path / "settings.toml", "--log-level", "loud", env=variables)
+    assert done.stderr.startswith("streamdedup: --log-level: 'loud'")
