@@ -68,12 +68,13 @@ SHAPES: dict[str, Callable[[bytes], bytes]] = {
 
 
 def ordinary_prose(corpus: Path | None, size: int) -> bytes:
+    chance = random.Random(1)
     if corpus is None:
-        chance = random.Random(1)
         words = [chance.randbytes(3).hex() for _ in range(20_000)]
         texts = [" ".join(chance.choices(words, k=60)) + "." for _ in range(size // 400)]
     else:
         texts = [d.text for batch in read_batches([corpus], FeedSettings()) for d in batch if isinstance(d, Document)]
+    chance.shuffle(texts)  # So that every size has the same mix of sources.
     prose = "\n".join(texts).encode()
     return (prose * (size // len(prose) + 1))[:size]
 
@@ -106,15 +107,13 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="WORD", help="run the shapes with this in their name")
     arguments = parser.parse_args()
     prose = ordinary_prose(arguments.corpus, SIZES[-1])
-    print(f"{'':24}", *(f"{size / 1e6:>14g} MB" for size in SIZES), "  last step: time, memory   its copy")
+    print(f"{'':24}", *(f"{f'{size / 1e6:g} MB':>12}{'':17}" for size in SIZES))
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name, shape in SHAPES.items():
             if arguments.only in name:
                 figures = pool.apply(measure, ([shape(prose[:size]) for size in SIZES], arguments.method))
-                (time_before, memory_before, _), (time_after, memory_after, outcome) = figures[-2:]
-                growth = f"{time_after / time_before:15.1f}x {memory_after / max(memory_before, 1):6.1f}x"
-                cells = (f"{milliseconds:6.0f} ms {memory:4.0f} MB" for milliseconds, memory, _ in figures)
-                print(f"{name:24}", *cells, growth, f"  {outcome}", flush=True)
+                cells = (f"{spent:6.0f} ms {memory:4.0f} MB {outcome:11}" for spent, memory, outcome in figures)
+                print(f"{name:24}", *cells, flush=True)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def scan(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="JSON Lines, JSON, CSV, text, HTML or WARC, compressed or not; a folder; or - for standard input.",
             readable=False,
         ),

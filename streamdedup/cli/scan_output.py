@@ -108,7 +108,7 @@ class Totals:
 
 
 class RecordFile:
-    """The records of one outcome: a table if the name ends in .csv or .tsv, else one record a line, in UTF-8."""
+    """The records of one outcome: a table if the name ends in .csv or .tsv, else one record a line."""
 
     def __init__(self, path: Path, outcome: str) -> None:
         self._path, self._outcome = path, outcome

@@ -6,14 +6,13 @@ import os
 import re
 import select
 import stat
-import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from streamdedup.errors import InputError
 from streamdedup.feeds import charsets
-from streamdedup.feeds.compression import SIGNATURES, decompressing
+from streamdedup.feeds.compression import DamagedError, decompressed
 
 STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 4 << 20
@@ -22,74 +21,46 @@ _PAUSE_SECONDS = 0.005
 _LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
 
 
-class _Arrivals(io.RawIOBase):
-    """A file descriptor that can be looked into before it is read, pipes too, and that counts what it has given."""
-
-    def __init__(self, file: io.FileIO) -> None:
-        self.given = 0
-        self._file = file
-        self._ahead = b""
-
-    def head(self) -> bytes:
-        """Waits only for as many bytes as it takes to rule compression in or out."""
-        while any(signature.startswith(self._ahead) and signature != self._ahead for signature in SIGNATURES):
-            if not (more := self._file.read(16)):
-                break
-            self._ahead += more
-        return self._ahead
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1, /) -> bytes:
-        data, self._ahead = self._ahead[:size], self._ahead[size:]
-        data = data or self._file.read(size)
-        self.given += len(data)
-        return data
-
-
 class Stream:
     """Closes its file when `blocks` ends."""
 
     def __init__(self, path: Path) -> None:
         # File names need not be valid Unicode, and ids must be.
         self.name = os.fsencode(path).decode(errors="backslashreplace")
+        self.bytes_read = 0
         try:
-            self._file = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
+            self._file = io.FileIO(0, closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}") from None
         self._may_pause = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
-        self._arrivals = _Arrivals(self._file)
-
-    @property
-    def bytes_read(self) -> int:
-        return self._arrivals.given
 
     def blocks(self) -> Iterator[bytes]:
         """Decompressed. A block ends early when the writer pauses. What precedes any damage is still given."""
         parts: list[bytes] = []
-        size = 0
+        size, cause = 0, None
         with self._file:
             try:
-                plain = decompressing(self._arrivals, self._arrivals.head())  # type: ignore[arg-type]
-                read = getattr(plain, "read1", plain.read)
-                while part := read(BLOCK_BYTES):
+                for part in decompressed(self._arrivals(), BLOCK_BYTES):
                     parts.append(part)
                     size += len(part)
-                    if size >= BLOCK_BYTES or (self._may_pause and not self._is_ready()):
+                    if size >= BLOCK_BYTES or (size and self._may_pause and not self._is_ready(_PAUSE_SECONDS)):
                         yield b"".join(parts)
                         parts, size = [], 0
-                damage = None
-            except Exception as error:  # Each codec has its own.
-                damage = error
-        if parts:
+            except (DamagedError, OSError) as error:
+                cause = getattr(error, "strerror", error)
+        if size:
             yield b"".join(parts)
-        if damage:
-            cause = "it is cut short" if isinstance(damage, EOFError) else getattr(damage, "strerror", None) or damage
+        if cause:
             raise InputError(f"cannot read all of {self.name}: {cause}")
 
-    def _is_ready(self) -> bool:
-        return bool(select.select([self._file], [], [], _PAUSE_SECONDS)[0])
+    def _arrivals(self) -> Iterator[bytes]:
+        # Waiting first serves a pipe that its other user has made non-blocking.
+        while (not self._may_pause or self._is_ready(None)) and (data := self._file.read(BLOCK_BYTES)):
+            self.bytes_read += len(data)
+            yield data
+
+    def _is_ready(self, patience: float | None) -> bool:
+        return bool(select.select([self._file], [], [], patience)[0])
 
 
 def as_utf8(blocks: Iterable[bytes], chosen: str | None) -> Iterator[bytes]:

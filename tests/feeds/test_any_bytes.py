@@ -20,9 +20,7 @@ FILES |= {"crawl.warc": b"".join(WARC), "page.html": page("地铁", METRO, '<met
 MESSAGES = [
     *FILES.values(),
     PORT.encode(),
-    page(
-        "Port", PORT, extra="<article><h1>Port</h1><table><tr><td><b><a>x</table><svg><path/></svg></article>"
-    ).encode(),
+    page("Port", PORT, extra="<article><h1>Port</h1><table><tr><td><b><a>x</table><svg><g/></svg></article>").encode(),
     b'{"payload": {"after": {"id": [1, {"a": 2}], "body": ["<p>x</p>", {"b": 1.5}], "at": "1/2/2024 3 PM"}, "op": "u"}}',
     b'{"url": "http://x", "status": 200, "encoding": "big5", "body": "PHA+aGVsbG8gdGhlcmU8L3A+", "at": 1714550400}',
     '{"id": 1, "title": "a &amp; b", "text": "x", "at": "2024年5月1日 下午3:30"}'.encode(),

@@ -72,7 +72,16 @@ def test_one_feed_saved_in_many_ways_reads_the_same(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain.jsonl", "utf16.jsonl", "array.json", "jq.json", "plain.csv", "title-above.csv"]
+    "name",
+    [
+        "plain.jsonl",
+        "utf16.jsonl",
+        "array.json",
+        "jq.json",
+        "title-above.csv",
+        "two-members.jsonl.gz",
+        "two-frames.zst",
+    ],
 )
 def test_where_blocks_end_changes_nothing(tmp_path, monkeypatch, name):
     for size in random.Random(1).sample(range(16, 400), 25):
