@@ -14,6 +14,18 @@ groups:
           summary: "Shard {{ $labels.shard }} of {{ $labels.job }} has no owner"
           description: Nothing is being routed. See whether a process is restoring, then read the logs.
 
+      - alert: StreamdedupNoWorker
+        # The shards have no lag then, since nothing reaches them.
+        expr: |
+          max by (job) (streamdedup_info{role="decide"})
+          unless on (job) (streamdedup_state{state="fingerprinting"} == 1)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} has no fingerprint worker"
+          description: Nobody is reading the input. Start a process with --role fingerprint.
+
       - alert: StreamdedupAbsent
         expr: absent(streamdedup_info)
         for: 5m

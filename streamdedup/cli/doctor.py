@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamdedup.cli.operator import connected, plain_console, require_inputs, table_of
-from streamdedup.errors import BrokerError
+from streamdedup.errors import BrokerError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
 from streamdedup.methods.settings import MatchSettings
@@ -45,7 +44,7 @@ def doctor(
         checks = Doctor(connection, browser, topics, service)
         acls = [(acl.kind, acl.name, ", ".join(acl.operations)) for acl in checks.needs.acls]
         console.print("\nACLs needed (* is a prefix; add Create for each topic that `run` is to create)", style="bold")
-        console.print(table_of(("resource", "name", "operations"), list(acls)))
+        console.print(table_of(("resource", "name", "operations"), acls))
         sections = {
             "Topics": checks.check_topics(),
             "Groups": checks.check_groups(),
@@ -93,9 +92,13 @@ def _check_reading(raws: list[RawRecord], feed: FeedSettings) -> Iterator["Findi
     if not raws:
         yield Finding("warning", "input", "no records to try")
         return
-    with closing(RecordReader(feed)) as reader:
-        readings = reader.read(raws)
-        yield from (Finding("ok", "fields", line) for line in reader.fields_chosen)
+    try:
+        with RecordReader(feed) as reader:
+            readings = reader.read(raws)
+    except StreamdedupError as error:  # Such as a Schema Registry that does not answer.
+        yield Finding("problem", "input", str(error))
+        return
+    yield from (Finding("ok", "fields", line) for line in reader.fields_chosen)
     for raw, reading in zip(raws, readings, strict=True):
         if isinstance(reading, Document):
             yield from (Finding("ok", "" if at else raw.source, line) for at, line in enumerate(_described(reading)))

@@ -1,6 +1,5 @@
 """`streamdedup explain`: where is my story?"""
 
-from contextlib import closing
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,7 +48,7 @@ def explain(
     from streamdedup.kafka.explain import Tracer
 
     console, start = plain_console(), parse_since(since)
-    with connected(cluster) as (_, browser), closing(RecordReader(feed)) as reader:
+    with connected(cluster) as (_, browser), RecordReader(feed) as reader:
         tracer = Tracer(browser, topics, reader, start)
         trace = tracer.trace(name)
         if trace.found > 1:

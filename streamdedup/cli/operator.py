@@ -1,6 +1,6 @@
 """What `doctor`, `explain` and `redrive` share: a connection, and text from the feed made safe for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -31,7 +31,7 @@ def parse_since(text: str | None) -> datetime | None:
         start = parse_start(text or "earliest")
     except SettingsError as error:
         raise SettingsError(f"--since: {error}") from None
-    return start if isinstance(start, datetime) else datetime.now(UTC) if start == "latest" else None
+    return start if isinstance(start, datetime) else {"earliest": None, "latest": datetime.now(UTC)}[start]
 
 
 def require_inputs(topics: TopicSettings) -> None:
@@ -44,7 +44,7 @@ def plain_console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def table_of(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> Table:
+def table_of(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Table:
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         table.add_row(*map(printable, row))
@@ -63,7 +63,10 @@ def connected(settings: ClusterSettings) -> Iterator[tuple["Cluster", "Browser"]
 
     def show(done: int, total: int) -> None:
         progress.update(task, completed=done, total=total)
-        progress.start() if done < total else progress.stop() if progress.live.is_started else None
+        if done < total:
+            progress.start()
+        elif progress.live.is_started:
+            progress.stop()
 
     with Cluster(settings) as cluster:
         configure_logging(LogSettings(log_level="warning"), cluster.clients.secrets)

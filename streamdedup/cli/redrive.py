@@ -57,7 +57,7 @@ def _list(console: Console, letters: Iterable["Output"]) -> None:
     rows = [
         (code, f"{count:,}", examples[code]["id"], examples[code]["reason"]) for code, count in counts.most_common()
     ]
-    console.print(table_of(("code", "count", "for example", "its reason"), list(rows)))
+    console.print(table_of(("code", "count", "for example", "its reason"), rows))
     console.print(f"\nNothing was sent. Once the cause is fixed, add --send to send these {counts.total():,}.")
 
 

@@ -19,6 +19,8 @@ from streamdedup.model import RawRecord
 Spans = Mapping[Partition, range]
 
 _PREFIX = "dedup-"
+# Every output has these. A record that something else wrote to the topic gets them empty.
+_ALWAYS = dict.fromkeys(("id", "verdict", "reason", "source"), "")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ def as_output(message: Message) -> Output:
     raw = raw_record(message)
     ours = max((at for at, (name, _) in enumerate(raw.headers) if name == "dedup-id"), default=len(raw.headers))
     facts = {name.removeprefix(_PREFIX): (value or b"").decode(errors="replace") for name, value in raw.headers[ours:]}
-    return Output(RawRecord(raw.value, raw.source, raw.timestamp, raw.key, raw.headers[:ours]), facts)
+    return Output(RawRecord(raw.value, raw.source, raw.timestamp, raw.key, raw.headers[:ours]), _ALWAYS | facts)
 
 
 def locate(source: str) -> tuple[Partition, int] | None:

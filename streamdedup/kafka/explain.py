@@ -39,7 +39,7 @@ class Tracer:
         for output in map(as_output, self._browser.scan(self._browser.spans(self._topics.outputs, self._since))):
             facts = output.facts
             trace.searched += 1
-            if name in (facts.get("id"), facts.get("source")):
+            if facts["verdict"] and name in (facts["id"], facts["source"]):
                 trace.found += 1
                 trace.outputs = heapq.nlargest(MOST_SHOWN, [*trace.outputs, output], key=_age)
             if "duplicate-of" in facts and name in (facts["duplicate-of"], facts.get("original-source")):
@@ -75,9 +75,7 @@ class Tracer:
         if document := self._from_input(source, name):
             return document
         uniques = map(as_output, self._browser.scan(self._browser.spans([self._topics.unique_topic])))
-        kept = next(
-            (each for each in uniques if (each.facts.get("source"), each.facts.get("id")) == (source, name)), None
-        )
+        kept = next((each for each in uniques if (each.facts["source"], each.facts["id"]) == (source, name)), None)
         return self.document(kept) if kept else None
 
     def _from_input(self, source: str, name: str) -> Document | None:
@@ -91,7 +89,7 @@ class Tracer:
 
 
 def _age(output: Output) -> tuple[int, int]:
-    place = locate(output.facts.get("source", ""))
+    place = locate(output.facts["source"])
     return output.record.timestamp or 0, place[1] if place else 0
 
 

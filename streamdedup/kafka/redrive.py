@@ -58,15 +58,15 @@ class Redriver:
         browser = self._browser
         sent = {message.key() for message in browser.scan(browser.spans([self._receipts]))}
         for letter in map(as_output, browser.scan(browser.spans([self._topics.dead_letter_topic], choice.since))):
-            place = locate(letter.facts.get("source", ""))
-            is_ours = place and place[0][0] in self._topics.inputs and letter.facts.get("verdict") == "dead-letter"
+            place = locate(letter.facts["source"])
+            is_ours = place and place[0][0] in self._topics.inputs and letter.facts["verdict"] == "dead-letter"
             if is_ours and choice.allows(letter) and self._receipt(letter) not in sent:
                 yield letter
 
     def send(self, choice: Choice) -> Iterator[tuple[Output, bool]]:
         """Each chosen letter once its transaction has committed, with False if its record is lost and so was not sent.
 
-        A record goes back to its own partition with its key, value, own headers and, if the topic still takes it, timestamp.
+        A record goes back to its own partition with its key, value, own headers and, if still accepted, timestamp.
         """
         cluster = self._cluster
         found = cluster.describe([self._receipts]) or cluster.create([self._receipts], 1, RECEIPTS_CONFIG)

@@ -41,6 +41,15 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="StreamdedupNoOwner",shard="1"}', value: 1}]}
 
+  - name: a sharded app loses its last worker
+    interval: 1m
+    input_series:
+      - {series: 'streamdedup_info{job="news",instance="a",role="decide"}', values: 1x20}
+      - {series: 'streamdedup_state{job="news",instance="worker",state="fingerprinting"}', values: 1x9 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="StreamdedupNoWorker"}', value: 1}]}
+
   - name: commits stop while input waits
     interval: 1m
     input_series:

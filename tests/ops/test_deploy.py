@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import re
 import subprocess
@@ -11,10 +12,13 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from streamdedup.cli.options import groups_of
+from streamdedup.cli.run import run
+from streamdedup.cli.sources import Sources, settings_of
 from streamdedup.demo.samples import endless_feed
 from streamdedup.monitor.metrics import Metrics
 from tests.ops.app import STORIES, App
-from tests.support.process import ROOT, http_get, require_program, run_command
+from tests.support.process import ROOT, http_get, require_program
 from tests.support.waiting import free_port, wait_for
 
 DEPLOY = ROOT / "deploy"
@@ -89,9 +93,12 @@ def deployed_settings():
 
 
 @pytest.mark.parametrize("name", deployed_settings())
-def test_deployed_settings_are_all_known_and_well_formed(name, tmp_path):
-    """`run` reads every setting before it refuses the last argument here, and so before it opens any socket."""
+def test_deployed_settings_are_all_known_and_well_formed(name, tmp_path, monkeypatch):
     text, variables = deployed_settings()[name]
     (tmp_path / "settings.toml").write_text(text)
-    done = run_command("run", "--config", tmp_path / "settings.toml", "--log-level", "loud", env=variables)
-    assert done.stderr.startswith("streamdedup: --log-level: 'loud'")
+    monkeypatch.setattr(os, "environ", variables)
+    groups = groups_of(run)
+    sources = Sources(tmp_path / "settings.toml", [each for group in groups.values() for each in settings_of(group)])
+    built = {name: sources.build(group, {}) for name, group in groups.items()}
+    assert built["topics"].inputs == ("news",)
+    assert built["monitoring"].metrics_host == "0.0.0.0"

@@ -2,6 +2,8 @@
 
 import socket
 
+import pytest
+
 from tests.ops.app import STORIES, App
 from tests.support.cluster import unique_name
 from tests.support.process import run_command
@@ -70,9 +72,21 @@ def test_it_foresees_a_stop_over_input_that_retention_has_deleted(cluster, launc
     assert "--recover skip-lost" in app.command("doctor", status=1)
 
 
-def test_an_unreachable_broker_is_one_line():
+@pytest.fixture
+def closed_address():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        done = run_command("doctor", "-b", f"127.0.0.1:{reserved.getsockname()[1]}", "--input", "news")
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_an_unreachable_schema_registry_is_a_problem_whose_password_stays_hidden(cluster, closed_address):
+    app = App(cluster)
+    app.send(b"\0\0\0\0\1a record under schema 1")
+    shown = app.command("doctor", "--schema-registry", f"http://me:hunter2@{closed_address}", status=1)
+    assert "Schema Registry" in shown and "1 problem(s)" in shown and "hunter2" not in shown
+
+
+def test_an_unreachable_broker_is_one_line(closed_address):
+    done = run_command("doctor", "-b", closed_address, "--input", "news")
     assert done.returncode == 1
     assert done.stderr.startswith("streamdedup: cannot reach Kafka at") and done.stderr.count("\n") == 1

@@ -4,6 +4,7 @@ import base64
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
 
-from tests.support.waiting import free_port, wait_for
+from tests.support.waiting import free_port, is_free, wait_for
 
 POM = Path(__file__).with_name("pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -57,11 +58,9 @@ def locked(path: Path) -> Iterator[None]:
 def resolve_jars() -> Path:
     """The folder of Kafka's jars, fetched with Maven the first time."""
     jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    missing = [tool for tool in ("java", *([] if jars.exists() else ["mvn"])) if not shutil.which(tool)]
-    if missing:
+    if _java_version() < 17 or not (jars.exists() or shutil.which("mvn")):
         raise BrokerUnavailableError(
-            f"Apache Kafka needs Java 17+ and Maven ({' and '.join(missing)} not found); "
-            "install them, or set KAFKA_TEST_BROKER=HOST:PORT"
+            "Apache Kafka needs Java 17+ and Maven; install them, or set KAFKA_TEST_BROKER=HOST:PORT"
         )
     with locked(CACHE / "kafka.lock"):
         if not jars.exists():
@@ -69,6 +68,13 @@ def resolve_jars() -> Path:
             _run("mvn", "-B", "-q", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
             partial.rename(jars)
     return jars
+
+
+def _java_version() -> int:
+    """0 if there is none that works."""
+    said = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr if shutil.which("java") else ""
+    found = re.search(r'version "(\d+)', said)
+    return int(found[1]) if found else 0
 
 
 def _run(*command: object) -> None:
@@ -176,6 +182,8 @@ def end_shared_broker(directory: Path) -> None:
 def main() -> None:
     port = int(sys.argv[1]) if len(sys.argv) > 1 else 9092
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not is_free(port):
+        sys.exit(f"port {port} is in use; name another with `python -m tests.support.broker PORT`")
     try:
         with (
             tempfile.TemporaryDirectory(prefix="kafka-") as directory,

@@ -22,8 +22,12 @@ def wait_for(condition: Callable[[], T], what: str | Callable[[], str], timeout:
 
 def free_port() -> int:
     """A port below the ephemeral range, so that no outgoing connection takes it while its server restarts."""
-    while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
+    return next(filter(is_free, random.SystemRandom().sample(range(20_000, 32_000), 1000)))
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe, suppress(OSError):
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # As servers do, to follow one just stopped.
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False
