@@ -21,7 +21,7 @@ MESSAGES = [
     *FILES.values(),
     PORT.encode(),
     page("Port", PORT, extra="<article><h1>Port</h1><table><tr><td><b><a>x</table><svg><g/></svg></article>").encode(),
-    b'{"payload": {"after": {"id": [1, {"a": 2}], "body": ["<p>x</p>", {"b": 1.5}], "at": "1/2/2024 3 PM"}, "op": "u"}}',
+    b'{"payload": {"after": {"id": [1, {"a": 2}], "body": ["<p>x</p>", {"b": 1.5}], "at": "1/2/24 3PM"}, "op": "u"}}',
     b'{"url": "http://x", "status": 200, "encoding": "big5", "body": "PHA+aGVsbG8gdGhlcmU8L3A+", "at": 1714550400}',
     '{"id": 1, "title": "a &amp; b", "text": "x", "at": "2024年5月1日 下午3:30"}'.encode(),
     b'{"id": {"a": 1, "b": 2}, "text": "x", "at": "Wed, 01 May 2024 23:30:00 +0800"}',
