@@ -1,5 +1,6 @@
 """What the benchmarks of the service share: a broker, apps on it, and a feed at a steady rate."""
 
+import argparse
 import itertools
 import json
 import os
@@ -19,6 +20,12 @@ from tests.support.process import Process
 from tests.support.waiting import free_port
 
 QUICK_FETCH = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "socket.nagle.disable": True}
+
+
+def corpus_parser(docstring: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=docstring.splitlines()[0])
+    parser.add_argument("corpus", nargs="*", type=Path, help="JSON Lines with id, title and text; else generated")
+    return parser
 
 
 def messages(articles: list[dict]) -> Iterator[bytes]:

@@ -3,17 +3,15 @@
 python -m benchmarks.kafka_run [CORPUS.jsonl.gz ...]
 """
 
-import argparse
 import itertools
 import time
 from contextlib import closing
-from pathlib import Path
 from statistics import median, quantiles
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.corpus import load
-from benchmarks.kafka_rig import QUICK_FETCH, Rig, SteadyFeed, logged_at, messages, open_rig
+from benchmarks.kafka_rig import QUICK_FETCH, Rig, SteadyFeed, corpus_parser, logged_at, messages, open_rig
 from tests.support.process import Process
 
 PARTITIONS = 4
@@ -102,8 +100,7 @@ def show_costs(title: str, figures: dict[str, float]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", nargs="*", type=Path, help="JSON Lines with id, title and text; else generated")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--messages", type=int, default=100_000, help="in each round")
     parser.add_argument("--rounds", type=int, default=3, help="0 skips throughput")
     parser.add_argument("--seconds", type=int, default=30, help="of the latency run; 0 skips it")

@@ -3,21 +3,18 @@
 python -m benchmarks.takeover [CORPUS.jsonl.gz ...]
 """
 
-import argparse
 import itertools
 import signal
 import time
-from pathlib import Path
 
 from benchmarks.corpus import load
-from benchmarks.kafka_rig import SteadyFeed, messages, open_rig
+from benchmarks.kafka_rig import SteadyFeed, corpus_parser, messages, open_rig
 
 SIGNALS = (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", nargs="*", type=Path, help="JSON Lines with id, title and text; else generated")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="for each signal")
     arguments = parser.parse_args()
     values = messages(load(arguments.corpus))

@@ -38,6 +38,8 @@ def run(
     configure_logging(logs, secrets_in({**feed.registry_option, **read_properties(cluster)}, cluster))
     monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)
     runner = Service(cluster, topics, service, feed, match, index, monitor)
-    gc.freeze()  # Or every full collection would walk Numba's modules, and show in the latency.
+    # A batch makes many short-lived objects and no cycles, and a full collection of Numba's modules shows in latency.
+    gc.freeze()
+    gc.set_threshold(100_000)
     with monitor:
         runner.run(stop)

@@ -1,6 +1,7 @@
 """`streamdedup seed`."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 
+_PROGRESS_SECONDS = 10
+
 
 def seed(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="History, oldest first; - is standard input.")],
@@ -26,8 +29,6 @@ def seed(
 
     Name a --time-field to keep the records' own times; without one they count as published now.
     """
-    import time
-
     from msgspec.structs import replace
 
     from streamdedup.feeds.files import read_batches
@@ -38,6 +39,7 @@ def seed(
     counts: Counter[str] = Counter()
 
     def documents() -> Iterator[list[Document]]:
+        shown_at = time.monotonic()
         for readings in read_batches(files, feed):
             now, batch = int(time.time() * 1000), []
             for reading in readings:
@@ -48,6 +50,9 @@ def seed(
                     print(printable(f"skipping {reading.id}: {reading.reason}"), file=sys.stderr)
                 counts["skipped"] += 1
             yield batch
+            if time.monotonic() > shown_at + _PROGRESS_SECONDS:
+                shown_at = time.monotonic()
+                print(f"{counts.total():,} records so far", file=sys.stderr)
 
     with Cluster(cluster) as connection:
         counts.update(verdict.verdict for verdict in amend.seed(connection, documents(), match, index))

@@ -18,7 +18,7 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import SetbackError, explained
 from streamdedup.kafka.handoff import shard_of
 from streamdedup.kafka.replica import Replica, share_of
-from streamdedup.kafka.topics import Target, ensure_changelog
+from streamdedup.kafka.topics import Target, ensure_changelog, find_targets
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
@@ -84,9 +84,8 @@ def forget(cluster: Cluster, ids: Collection[str]) -> list[Forgotten]:
     """Takes out every indexed document with one of these ids. Each later verdict, on any replica, is without them."""
     names = cluster.settings.names
     cluster.connect()
-    if not cluster.describe([names.changelog]):
+    if not (target := find_targets(cluster, [names.changelog]).get(names.changelog)):
         raise BrokerError(f"app {names.app_id} has never run on this cluster; check --app-id")
-    target = ensure_changelog(cluster, sharded=False)
     forgotten: list[Forgotten] = []
     for shard in range(target.partitions):
         changelog = Changelog(cluster, names, shard)

@@ -19,6 +19,7 @@ CHANGES = b"changes"
 FORGET = b"forget"
 CHECKPOINT = b"checkpoint"
 
+_TRIM_STEPS = 64
 _BULK_READ = {"max.partition.fetch.bytes": 8 << 20, "queued.max.messages.kbytes": 16 << 10}
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
@@ -52,7 +53,7 @@ class Changelog:
     def append(self, transactions: Transactions, kind: bytes, values: Iterable[bytes], checkpoint: Checkpoint) -> None:
         """Adds to the open transaction. After its commit, the checkpoint is at `transactions.last_offset`."""
         for value in values:
-            transactions.send(self._names.changelog, value, kind, self.shard, 0, None)
+            transactions.send(self._names.changelog, value, kind, self.shard)
         transactions.send_last(self._names.changelog, checkpoint.encode(), CHECKPOINT, self.shard)
 
     def tail(self, position: int, in_bulk: bool = True) -> Generator[Page, None, None]:
@@ -68,7 +69,8 @@ class Changelog:
                 for message in [] if first is None else [first, *consumer.consume(10_000, 0)]:
                     error, offset = message.error(), message.offset() or 0
                     if error is None:
-                        entries.append(Entry(offset, message.key(), message.value() or b""))
+                        if (kind := message.key()) in (CHANGES, FORGET, CHECKPOINT):
+                            entries.append(Entry(offset, kind, message.value() or b""))
                         position, at_end = offset + 1, False
                     elif error.code() == KafkaError._PARTITION_EOF:  # The only way to learn of a trailing marker.
                         position, at_end = max(position, offset), True
@@ -99,10 +101,11 @@ class Changelog:
         return None
 
     def trim(self, first_live_number: int, keep_from: int) -> None:
-        """Deletes the whole transactions before offset `keep_from` that hold no live document."""
+        """Deletes whole transactions before offset `keep_from` that hold no live document, found by bisection."""
         start = low = self.start()
-        high, probe = keep_from, low  # The first probe is at the start: most often there is nothing to do.
-        while low < high:
+        high, leeway = keep_from, (keep_from - start) // _TRIM_STEPS
+        probe = low + leeway  # Most often this first probe shows that there is too little to be worth it.
+        while high - low > max(leeway, 0):
             entry = next((each for each in self.read(probe, high, in_bulk=False) if each.kind == CHECKPOINT), None)
             if entry and Checkpoint.decode(entry.value).last_number < first_live_number:
                 low = entry.offset + 1

@@ -61,7 +61,7 @@ def hand_off(transactions: Transactions, batch: Batch, handoff: Target, topic_id
             small, rejection = stub(record, reading, handoff.max_bytes)
             value = encode(_Envelope(topic_ids[record.topic], small, _rejected(rejection)))
         scope = reading.scope if isinstance(reading, Document) else ""
-        transactions.send(handoff.name, value, None, shard_of(scope, handoff.partitions), 0, None)
+        transactions.send(handoff.name, value, None, shard_of(scope, handoff.partitions))
 
 
 class Unpacker:

@@ -50,7 +50,7 @@ class Outputs:
     def send(self, transactions: Transactions, routed: Sequence[Routed]) -> None:
         now, send, roomy = int(time.time() * 1000), transactions.send, self._roomy
         routes = {
-            outcome: (target.name, target.partitions, *_accepted_times(now, target.behind, target.ahead))
+            outcome: (target.name, target.partitions, *target.accepted_times(now))
             for outcome, target in self._targets.items()
         }
         for record, reading, verdict in routed:

@@ -14,7 +14,7 @@ from streamdedup.kafka.records import Batch, Positions
 from streamdedup.kafka.replica import Replica
 from streamdedup.kafka.reporting import Reporter
 from streamdedup.kafka.source import Source
-from streamdedup.kafka.succession import Succession, audible
+from streamdedup.kafka.succession import Succession
 from streamdedup.kafka.topics import Layout
 from streamdedup.kafka.transaction import Transactions
 
@@ -42,7 +42,7 @@ class Owner:
 
     def run(self, start: Positions, carry_on: Callable[[], None]) -> None:
         """Ends only by an exception, such as the one that `carry_on` raises when it is time to stop."""
-        self.commit(Batch([], [], [], None, start))  # Pins the start, so that `latest` means the same after a crash.
+        self.commit(Batch.empty(start))  # Pins the start, so that `latest` means the same after a crash.
         committed_at = time.monotonic()
         self.reporter.took_over()
         while True:
@@ -52,7 +52,8 @@ class Owner:
             if batch.positions:
                 self.commit(batch)
             elif time.monotonic() > committed_at + _IDLE_COMMIT_SECONDS:
-                self.commit(Batch([], [], [], None, self.checkpoint.positions))
+                positions = self.checkpoint.positions
+                self.commit(Batch.empty({partition: positions[partition] for partition in start}))
             else:
                 self.replica.dedup.sweep()
                 self.reporter.idle()
@@ -66,7 +67,7 @@ class Owner:
         # 1. Decide. This changes nothing, so a batch that fails to commit leaves no trace.
         with stage("decide"):
             verdicts, changes = dedup.decide(batch.documents, batch.fingerprints)
-        routed = audible(route(batch, verdicts), self.checkpoint)
+        routed = self.succession.audible(route(batch, verdicts), self.checkpoint)
         checkpoint = self.checkpoint.moved(batch.positions, self.layout.topic_ids)
         checkpoint = replace(checkpoint, clock=changes.clock, last_number=changes.last_number)
 

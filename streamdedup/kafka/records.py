@@ -43,5 +43,6 @@ class Batch:
     positions: Positions
     has_backlog: bool = False
 
-
-EMPTY_BATCH = Batch([], [], [], None, {})
+    @classmethod
+    def empty(cls, positions: Positions) -> "Batch":
+        return cls([], [], [], None, positions)

@@ -31,7 +31,7 @@ class Runtime:
         self._layout: Layout | None = None
         self._lock = threading.Lock()
         self._survey_lock = threading.Lock()
-        self._problems: dict[int, str] = {}
+        self._problems: dict[int, tuple[str, float]] = {}  # By thread: what it waits for, and since when.
         self._last_warning = ("", 0.0)
 
     @property
@@ -72,7 +72,8 @@ class Runtime:
         self.cluster.check_stop()
         problem, now = self.cluster.clients.mask(str(setback)), time.monotonic()
         with self._lock:
-            self._problems[threading.get_ident()] = problem
+            _, since = self._problems.get(threading.get_ident(), ("", now))
+            self._problems[threading.get_ident()] = problem, since
             self.monitor.set_problem(problem)
             if problem != self._last_warning[0] or now > self._last_warning[1] + _REMIND_SECONDS:
                 self._last_warning = problem, now
@@ -85,5 +86,7 @@ class Runtime:
         """The calling thread's setback, if it had one, is over."""
         if threading.get_ident() in self._problems:
             with self._lock:
-                del self._problems[threading.get_ident()]
-                self.monitor.set_problem(next(iter(self._problems.values()), None))
+                _, since = self._problems.pop(threading.get_ident())
+                self.monitor.set_problem(next((problem for problem, _ in self._problems.values()), None))
+                if not self._problems and (seconds := time.monotonic() - since) > 4 * _RETRY_SECONDS:
+                    log.info("going on after a wait of %.0f s", seconds)

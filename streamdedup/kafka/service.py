@@ -106,6 +106,9 @@ def _refuse_misfit(runtime: Runtime, identity: dict[str, str]) -> None:
     """Before any topic is created or state opened, so that a process started by mistake leaves nothing behind."""
     cluster, names = runtime.cluster, runtime.names
     cluster.connect()
+    groups = [names.owners_group, names.input_group] + [names.handoff_group] * (runtime.settings.role == "decide")
+    for group in () if cluster.settings.embedded else groups:
+        cluster.members(group)  # Without the ACL this fails at once, where a consumer would only time out.
     if cluster.describe([names.changelog]) and (last := Changelog(cluster, names, 0).last_checkpoint()):
         last.require_fits(names.app_id, Checkpoint(identity, last.shards, runtime.is_sharded))
 

@@ -10,7 +10,7 @@ from streamdedup.feeds.rejections import DELETED
 from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.intake import Intake, Taken
 from streamdedup.kafka.outputs import Outputs
-from streamdedup.kafka.records import EMPTY_BATCH, Batch, Reading, Record
+from streamdedup.kafka.records import Batch, Reading, Record
 from streamdedup.kafka.runtime import Runtime
 from streamdedup.methods.base import Method
 from streamdedup.model import Document, Rejection
@@ -80,7 +80,7 @@ class Source:
             batch = ahead.result() if ahead else self._make()
         except RegistryUnavailableError as error:
             self._runtime.wait_out(SetbackError(str(error)))
-            return EMPTY_BATCH
+            return Batch.empty({})
         finally:
             self._runtime.monitor.set_lag(self._lag, self._shard)
         self._runtime.recovered()

@@ -1,6 +1,5 @@
 """`--replaces`: a new app indexes in silence behind an old one, and takes over at its positions once it stops."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.records import Batch, Positions, Routed
 from streamdedup.kafka.runtime import Runtime
-from streamdedup.kafka.topics import Layout
+from streamdedup.kafka.topics import Layout, find_targets
 from streamdedup.kafka.transaction import Transactions
 
 log = logging.getLogger(__name__)
@@ -23,21 +22,11 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.5
 
 
-def audible(routed: list[Routed], checkpoint: Checkpoint) -> list[Routed]:
-    """Those records whose output is this app's to write, and not its predecessor's."""
-    if checkpoint.replaces is None:
-        return routed
-    if checkpoint.silent_until is None:
-        return []
-    first = flattened(checkpoint.silent_until)
-    return [each for each in routed if each[0].offset >= first.get((each[0].topic, each[0].partition), 0)]
-
-
 class Succession:
     """One owner's dealings with its app's predecessor. Does nothing for an app that has none."""
 
     def __init__(self, runtime: Runtime, layout: Layout) -> None:
-        self._runtime, self._cluster, self._layout = runtime, runtime.cluster, layout
+        self._runtime, self._cluster = runtime, runtime.cluster
         self._topic_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._reached: Positions = {}
         self._next_look = 0.0
@@ -83,6 +72,14 @@ class Succession:
             self._cluster.stop.wait(_LOOK_SECONDS)
             carry_on()
 
+    def audible(self, routed: list[Routed], checkpoint: Checkpoint) -> list[Routed]:
+        """Those records whose output is this app's to write, and not its predecessor's."""
+        if checkpoint.silent_until is None:
+            return [] if checkpoint.replaces else routed
+        if not (first := flattened(self._still_there(checkpoint.silent_until))):
+            return routed
+        return [each for each in routed if each[0].offset >= first.get((each[0].topic, each[0].partition), 0)]
+
     def _covers(self, last_offsets: Positions) -> bool:
         return all(offset < self._reached.get(partition, 0) for partition, offset in last_offsets.items())
 
@@ -105,7 +102,7 @@ class Succession:
 
     def _retire(self, old: Names, shards: int) -> list[Checkpoint]:
         """Fences the predecessor, and leaves it a checkpoint that refuses to be started from."""
-        target = dataclasses.replace(self._layout.changelog, name=old.changelog)
+        target = find_targets(self._cluster, [old.changelog])[old.changelog]
         with ExitStack() as stack:
             fenced = [
                 stack.enter_context(Transactions(self._cluster, old.shard_transaction(shard), [target]))
@@ -138,5 +135,8 @@ class Succession:
         return checkpoints
 
     def _positions(self, checkpoints: list[Checkpoint]) -> dict[str, TopicPositions]:
-        merged = furthest(checkpoints, self._topic_ids)
-        return {name: topic for name, topic in merged.items() if topic.id == self._topic_ids[name]}
+        return self._still_there(furthest(checkpoints, self._topic_ids))
+
+    def _still_there(self, topics: dict[str, TopicPositions]) -> dict[str, TopicPositions]:
+        """Offsets in a topic that has since been created anew mean nothing."""
+        return {name: topic for name, topic in topics.items() if topic.id == self._topic_ids.get(name)}

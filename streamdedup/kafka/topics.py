@@ -1,7 +1,7 @@
 """The topics that an app needs: found or created, and checked."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ INTERNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.
 LARGEST_DOCUMENT = 520 << 10
 _DEFAULT_MESSAGE_BYTES = 1_048_588
 _CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
+_TIMESTAMP_MARGIN_MS = 120_000  # For the time in flight, and a broker whose clock differs from ours.
 _FOREVER = 1 << 62
 _SEGMENT_BYTES = 128 << 20  # A broker frees whole segments, so smaller ones let a trim take effect sooner.
 
@@ -38,6 +39,11 @@ class Target:
     def value_bytes(self) -> int:
         """A size of value that is sure to fit."""
         return min(self.max_bytes, _DEFAULT_MESSAGE_BYTES) // 2
+
+    def accepted_times(self, now: int) -> tuple[int, int]:
+        """The earliest and latest timestamps that are safe to send. Never 0, which librdkafka takes to mean now."""
+        earliest = now - self.behind + min(self.behind // 2, _TIMESTAMP_MARGIN_MS)
+        return max(earliest, 1), now + self.ahead - min(self.ahead // 2, _TIMESTAMP_MARGIN_MS)
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,14 @@ def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layo
     return Layout(cluster_id, shards, inputs, outputs, changelog, handoff)
 
 
+def find_targets(cluster: Cluster, names: Collection[str]) -> dict[str, Target]:
+    """Those of the topics that exist."""
+    found = cluster.describe(names)
+    configs = cluster.configs(found) if found else {}
+    ceiling = int(cluster.clients.properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
+    return {name: _target(topic, configs[name], ceiling) for name, topic in found.items()}
+
+
 def ensure_changelog(cluster: Cluster, sharded: bool) -> Target:
     """The changelog, whose partitions are the app's shards."""
     settings = cluster.settings
@@ -133,20 +147,21 @@ def _ensure_handoff(cluster: Cluster, shards: int, largest_output: int) -> Targe
 
 def _ensure_internal(cluster: Cluster, name: str, partitions: int, extra: Mapping[str, str] | None = None) -> Target:
     config = {**INTERNAL_CONFIG, "segment.bytes": str(_SEGMENT_BYTES), **(extra or {})}
-    return _ensure(cluster, (name,), partitions, config)[name]
+    target = _ensure(cluster, (name,), partitions, config)[name]
+    for problem in config_problems(name, cluster.configs([name])[name]):
+        raise BrokerError(problem)
+    return target
 
 
 def _ensure(cluster: Cluster, names: tuple[str, ...], partitions: int, config: Mapping[str, str]) -> dict[str, Target]:
-    found = cluster.describe(names)
+    found = find_targets(cluster, names)
     if missing := [name for name in names if name not in found]:
-        found |= cluster.create(missing, partitions, config)
+        cluster.create(missing, partitions, config)
         log.info("created %s with %d partition(s)", ", ".join(missing), partitions)
-    configs = cluster.configs(names)
-    for name in names if config else ():
-        for problem in config_problems(name, configs[name]):
-            raise BrokerError(problem)
-    ceiling = int(cluster.clients.properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
-    return {name: _target(found[name], configs[name], ceiling) for name in names}
+        found |= find_targets(cluster, missing)
+    if len(found) < len(names):
+        raise SetbackError(f"not every broker knows of {', '.join(missing)} yet")
+    return found
 
 
 def _target(topic: Topic, config: Mapping[str, str], ceiling: int) -> Target:

@@ -1,6 +1,6 @@
 """A transactional producer. After any failure it is dropped, and its successor's `fence` settles the outcome."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self
@@ -34,7 +34,7 @@ class Transactions:
             **{"transactional.id": transactional_id, "message.max.bytes": max(limits), "batch.size": batch_bytes},
         )
         self.is_open = False
-        self.last_offset = -1
+        self._last_offset: int | None = None
 
     def __enter__(self) -> Self:
         for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
@@ -61,23 +61,32 @@ class Transactions:
         self.is_open = True
 
     def send(
-        self, topic: str, value: bytes | None, key: bytes | None, partition: int, timestamp: int, headers: Any
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None,
+        partition: int,
+        timestamp: int = 0,
+        headers: Any = None,
+        on_delivery: Callable[[KafkaError | None, Message], None] | None = None,
     ) -> None:
         """Waits while the queue is full: a record that `produce` refuses would be missing from the commit."""
         while True:
             try:
-                return self._producer.produce(topic, value, key, partition, None, None, timestamp, headers)
+                return self._producer.produce(topic, value, key, partition, on_delivery, None, timestamp, headers)
             except BufferError:
                 self._producer.poll(0.005)
 
     def send_last(self, topic: str, value: bytes, key: bytes, partition: int) -> None:
-        """Sends a record whose offset is `last_offset` after the commit."""
-        self.last_offset = -1
-        while True:
-            try:
-                return self._producer.produce(topic, value, key, partition, self._note_offset)
-            except BufferError:
-                self._producer.poll(0.005)
+        """Sends the record whose offset is `last_offset` after the commit."""
+        self._last_offset = None
+        self.send(topic, value, key, partition, on_delivery=self._note_offset)
+
+    @property
+    def last_offset(self) -> int:
+        if self._last_offset is None or self._last_offset < 0:  # A broker may not say so for a record sent twice.
+            raise SetbackError("the broker did not tell where the checkpoint was written")
+        return self._last_offset
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
         if offsets:
@@ -94,5 +103,4 @@ class Transactions:
             self.is_open = False
 
     def _note_offset(self, error: KafkaError | None, message: Message) -> None:
-        offset = message.offset()
-        self.last_offset = -1 if error or offset is None else offset
+        self._last_offset = None if error else message.offset()

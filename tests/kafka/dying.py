@@ -53,7 +53,7 @@ def arm(step: str, batches: int, signal_number: int) -> None:
             if isinstance(subject, Replica):
                 subject.dedup.flush()
             print("struck at", step, flush=True)
-            os.kill(os.getpid(), signal_number)
+            signal.raise_signal(signal_number)  # At this thread, or it might run on for a moment.
 
     count(Owner, "commit")
     count(Worker, "_commit")

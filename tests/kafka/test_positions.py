@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from streamdedup.kafka import owner
 from tests.kafka.app import HOUR, copies, stories, story
 from tests.support.waiting import wait_for
 
@@ -106,3 +107,16 @@ def test_a_new_app_starts_from_a_time(bare_app):
     app.send([story(4)], partition=0)
 
     assert app.verdicts(2).keys() == {"story-3", "story-4"}
+
+
+def test_an_idle_owner_renews_the_groups_offsets_even_after_an_input_was_dropped(stopped, monkeypatch):
+    monkeypatch.setattr(owner, "_IDLE_COMMIT_SECONDS", 0.2)
+    stopped.inputs = [stopped.cluster.create_topic(f"{stopped.id}-other")]
+    running = stopped.start()
+
+    running.wait_until(lambda: running.metric("transactions_total", outcome="committed") >= 3, "idle commits").stop()
+
+    stopped.inputs.append(stopped.input)
+    stopped.send(copies(range(5)))
+    stopped.start()
+    assert stopped.check_invariants() == {"unique": 5, "duplicate": 5}
