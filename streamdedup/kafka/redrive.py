@@ -10,9 +10,8 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.browse import Browser, Output, as_output, locate, raw_record
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.names import Names
-from streamdedup.kafka.outputs import _accepted_times
 from streamdedup.kafka.settings import TopicSettings
-from streamdedup.kafka.topics import Target, _target
+from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.model import RawRecord
 
@@ -69,10 +68,9 @@ class Redriver:
         A record goes back to its own partition with its key, value, own headers and, if still accepted, timestamp.
         """
         cluster = self._cluster
-        found = cluster.describe([self._receipts]) or cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
-        written = [*found.values(), *(self._found[name] for name in self._topics.inputs)]
-        configs = cluster.configs([topic.name for topic in written])
-        targets = {topic.name: _target(topic, configs[topic.name], 100_000_000) for topic in written}
+        if not cluster.describe([self._receipts]):
+            cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
+        targets = find_targets(cluster, [self._receipts, *self._topics.inputs])
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
         with Transactions(cluster, redrive_transaction(cluster.settings.names), targets.values()) as transactions:
             letters = self.waiting(choice)
@@ -90,10 +88,10 @@ class Redriver:
     ) -> None:
         topic, number, _ = letter.facts["source"].split(":")
         partition = int(number) % targets[topic].partitions  # It may have been created anew, narrower.
-        earliest, latest = _accepted_times(int(time.time() * 1000), targets[topic].behind, targets[topic].ahead)
+        earliest, latest = targets[topic].accepted_times(int(time.time() * 1000))
         timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.
         transactions.send(topic, record.value, record.key, partition, timestamp, list(record.headers))
-        transactions.send(self._receipts, b"", self._receipt(letter), 0, 0, None)
+        transactions.send(self._receipts, b"", self._receipt(letter), 0)
 
     def _record(self, letter: Output) -> RawRecord | None:
         if letter.has_payload:

@@ -1,11 +1,12 @@
 """TLS, SASL SCRAM and ACLs on a real broker. The ACLs under test are read from docs/security.md."""
 
+import json
 import re
 
 import pytest
 
 from tests.ops.app import STORIES, App
-from tests.support.process import ROOT
+from tests.support.process import ROOT, run_command
 from tests.support.secured import Grant, SecuredBroker, make_certificate
 
 PASSWORD = "correct-horse-7319"
@@ -84,6 +85,17 @@ def test_with_create_added_the_same_acls_serve_the_sharded_roles_and_the_operato
     app.read(3)
     assert "duplicate of en-1" in app.command("explain", "en-2")
     assert "Sent 1 " in app.command("redrive", "--send")
+
+
+def test_the_same_acls_serve_seed_and_forget(broker, app, tmp_path):
+    create_topics(app)
+    broker.add_user(app.id, PASSWORD, documented_grants(app))
+    (tmp_path / "history.jsonl").write_text(json.dumps(STORIES["en-1"]))
+    connection = [*app.flags[:4], *app.flags[app.flags.index("-X") :]]
+    for command in (("seed", tmp_path / "history.jsonl"), ("forget", "en-1")):
+        done = run_command(*command, *connection)
+        assert done.returncode == 0, done.stderr
+    assert b"forget" in [message.key() for message in app.cluster.read(f"{app.id}-changelog")]
 
 
 @pytest.mark.parametrize(
