@@ -59,7 +59,8 @@ class Fingerprints:
 class SearchPlan(NamedTuple):
     """How candidates are ranked before any record is fetched.
 
-    A candidate's cost is the Hamming distance of the sketches, less the `key_rewards` of the keys shared. The
+    A candidate's cost is the Hamming distance of the sketches, less the `key_rewards` of the keys shared,
+    unless their buckets are full. The
     `shortlist` cheapest up to `max_cost` are judged. One at `sure_cost` or less is expected to be the original, which
     only saves work. A key keeps its `bucket_size` newest postings.
     """

@@ -38,7 +38,9 @@ def compare(
 def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
     """Comparing a mistyped file name as if it were the text would give a confident, wrong answer."""
     looks_like_a_file = argument.lower().endswith(_FILE_SUFFIXES) and " " not in argument and "://" not in argument
-    if not (looks_like_a_file or (argument and os.path.exists(argument) and not os.path.isdir(argument))):  # noqa: PTH110, PTH112
+    # Unlike Path's, these take a text of any length. A pipe, as from <(...), counts as a file.
+    is_file = os.path.exists(argument) and not os.path.isdir(argument)  # noqa: PTH110, PTH112
+    if not (is_file or looks_like_a_file):
         return os.fsencode(argument)
     try:
         with Path(argument).open("rb") as file:

@@ -40,7 +40,7 @@ def look_up(store: Store, keys: Array, sketch_words: int) -> Buckets:
     sizes[1:][found] = np.fromiter(map(len, packed), np.int64, len(packed))
     if (sizes % posting_bytes).any():
         raise CorruptStateError(f"state directory {store.path.parent} holds a damaged bucket; delete it")
-    postings = np.frombuffer(b"".join(packed), "<u8").reshape(-1, 1 + sketch_words)
+    postings = np.frombuffer(bytearray().join(packed), "<u8").reshape(-1, 1 + sketch_words)
     return Buckets(distinct, slots.reshape(keys.shape), postings, np.cumsum(sizes // posting_bytes))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, count_bits, helper, kernel, mix, table_size, tight, u64
+from streamdedup.compiled import Array, count_bits, kernel, mix, table_size, tight, u64
 from streamdedup.fingerprints import SearchPlan
 from streamdedup.index.buckets import Buckets
 from streamdedup.index.timeline import Timeline
@@ -20,6 +20,7 @@ DUPLICATE = 100.0
 
 _NONE = -1
 _TAKEN = 1 << 40
+_COLUMN_BITS = 10
 # A long chain of edits needs a pass for each link, so later passes stop looking far ahead.
 _FULL_PASSES = 4
 _PAIRS_IN_LATE_PASS = 64
@@ -47,6 +48,23 @@ class _Progress(NamedTuple):
     kept: Array
     best: Array
     examined: Array
+
+
+class _Chains(NamedTuple):
+    """The batch's kept rows join their buckets as chains, from `newest[slot]` through `older[row, column]`."""
+
+    newest: Array
+    older: Array
+
+
+class _Found(NamedTuple):
+    """Room for one row's candidates: their postings and costs, a hash table of them, and a bucket's batch rows."""
+
+    postings: Array
+    costs: Array
+    places: Array
+    used_places: Array
+    rows: Array
 
 
 class Search:
@@ -96,87 +114,87 @@ def _search_pass(
     limit: int,
 ) -> tuple[Array, Array]:
     slots = buckets.slots
-    # Kept rows of this batch join their buckets as chains, newest first: (row, column) as one index.
-    newest = np.full(len(buckets.keys), _NONE, np.int64)
-    older = np.empty(slots.size, np.int64)
+    chains = _Chains(np.full(len(buckets.keys), _NONE), np.empty(slots.shape, np.int64))
     most = min(slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(batch))
-    found = np.empty((most, batch.shape[1]), np.uint64)
-    costs = np.empty(most, np.int64)
-    places = np.full(table_size(most), _NONE, np.int64)
-    used_places = np.empty(most, np.int64)
+    postings, places = np.empty((most, batch.shape[1]), np.uint64), np.full(table_size(most), _NONE)
+    found = _Found(postings, np.empty(most, np.int64), places, np.empty(most, np.int64), np.empty(most, np.int64))
     listed = Unjudged(np.empty(limit, np.int64), np.empty((limit, batch.shape[1]), np.uint64))
     listed_count = 0
 
     for row in range(len(batch)):
         if row >= settled:
-            count, progress.examined[row] = _gather(
-                buckets, batch, row, first_live[row], plan, newest, older, found, costs, places, used_places
-            )
+            count, progress.examined[row] = _gather(buckets, batch, row, first_live[row], plan, chains, found)
             progress.kept[row], progress.best[row] = True, _NONE
             if count:
-                listed_count = _choose(row, found[:count], costs, plan, judged, progress, listed, listed_count)
+                listed_count = _choose(row, postings[:count], found.costs, plan, judged, progress, listed, listed_count)
             if listed_count == limit:
                 break
         if progress.kept[row]:
-            for column in range(slots.shape[1]):
-                slot, link = slots[row, column], row * slots.shape[1] + column
+            for column, slot in enumerate(slots[row]):
                 if slot >= 0:
-                    older[link], newest[slot] = newest[slot], link
+                    chains.older[row, column], chains.newest[slot] = chains.newest[slot], row << _COLUMN_BITS | column
     return listed.rows[:listed_count], listed.postings[:listed_count]
 
 
-@helper
+@tight
 def _gather(
-    buckets: Buckets,
-    batch: Array,
-    row: int,
-    first_live: np.uint64,
-    plan: SearchPlan,
-    newest: Array,
-    older: Array,
-    found: Array,
-    costs: Array,
-    places: Array,
-    used_places: Array,
+    buckets: Buckets, batch: Array, row: int, first_live: np.uint64, plan: SearchPlan, chains: _Chains, found: _Found
 ) -> tuple[int, int]:
-    """Puts the row's distinct candidates in `found` and `costs`. Returns their count, and the postings examined."""
-    slots, stored, starts = buckets.slots, buckets.postings, buckets.starts
-    farthest = plan.max_cost + plan.key_rewards.sum()
+    """Puts the row's distinct candidates in `found`. Returns their count, and the postings examined."""
+    farthest = plan.max_cost
+    for reward in plan.key_rewards:
+        farthest += reward
     count = examined = 0
-    for column in range(slots.shape[1]):
-        slot = slots[row, column]
-        if slot < 0:
+    for column, slot in enumerate(buckets.slots[row]):
+        if slot < 0 or (chains.newest[slot] == _NONE and buckets.starts[slot] == buckets.starts[slot + 1]):
             continue
-        link, unread = newest[slot], starts[slot + 1]
-        for _ in range(plan.bucket_size):
-            in_batch = link != _NONE
-            if in_batch:
-                at, link = link // slots.shape[1], older[link]
-            elif unread > starts[slot]:
-                at = unread = unread - 1
-            else:
-                break
-            number = batch[at, 0] if in_batch else stored[at, 0]
-            if number < first_live:
-                break
-            examined += 1
+        row_count, start = _bucket(buckets, batch, slot, first_live, plan.bucket_size, chains, found.rows)
+        rows, stored = found.rows[:row_count], buckets.postings[start : buckets.starts[slot + 1]]
+        examined += len(rows) + len(stored)
+        # A key that fills its bucket is boilerplate, and sharing it says nothing.
+        reward = plan.key_rewards[column] if len(rows) + len(stored) < plan.bucket_size else 0
+        for at in range(len(rows) + len(stored)):
+            posting = batch[rows[at]] if at < len(rows) else stored[at - len(rows)]
             distance = 0
-            for word in range(1, batch.shape[1]):
-                distance += count_bits(batch[row, word] ^ (batch[at, word] if in_batch else stored[at, word]))
-            if distance > farthest:
-                continue
-            place = np.int64(mix(number) & u64(len(places) - 1))
-            while places[place] != _NONE and found[places[place], 0] != number:
-                place = (place + 1) & (len(places) - 1)
-            if places[place] == _NONE:
-                places[place], used_places[count], costs[count] = count, place, distance
-                for word in range(batch.shape[1]):
-                    found[count, word] = batch[at, word] if in_batch else stored[at, word]
-                count += 1
-            costs[places[place]] -= plan.key_rewards[column]
+            for word in range(1, len(posting)):
+                distance += count_bits(batch[row, word] ^ posting[word])
+            if distance <= farthest:
+                count = _note(found, count, posting, distance, reward)
     for candidate in range(count):
-        places[used_places[candidate]] = _NONE
+        found.places[found.used_places[candidate]] = _NONE
     return count, examined
+
+
+@tight
+def _bucket(
+    buckets: Buckets, batch: Array, slot: int, first_live: np.uint64, size: int, chains: _Chains, rows: Array
+) -> tuple[int, int]:
+    """A bucket's newest live members: how many are batch `rows`, and where the stored postings begin."""
+    count, link = 0, chains.newest[slot]
+    while link != _NONE and count < size and batch[link >> _COLUMN_BITS, 0] >= first_live:
+        rows[count], count = link >> _COLUMN_BITS, count + 1
+        link = chains.older[link >> _COLUMN_BITS, link & (1 << _COLUMN_BITS) - 1]
+    end = buckets.starts[slot + 1]
+    start = max(buckets.starts[slot], end - (size - count))
+    while start < end and buckets.postings[start, 0] < first_live:
+        start += 1
+    return count, start
+
+
+@tight
+def _note(found: _Found, count: int, posting: Array, distance: int, reward: int) -> int:
+    """Rewards a candidate, adding it first if it is new. Returns the count of candidates."""
+    last_place = len(found.places) - 1
+    place = np.int64(mix(posting[0]) & u64(last_place))
+    while found.places[place] != _NONE and found.postings[found.places[place], 0] != posting[0]:
+        place = (place + 1) & last_place
+    if found.places[place] == _NONE:
+        found.places[place], found.used_places[count], found.costs[count] = count, place, distance
+        for word in range(len(posting)):
+            found.postings[count, word] = posting[word]
+        count += 1
+    found.costs[found.places[place]] -= reward
+    return count
 
 
 @tight

@@ -22,7 +22,7 @@ class Store:
     def __init__(self, path: Path, memory: int, journal: bool) -> None:
         self.path = path
         self._memory = memory
-        self._write_options = rocksdict.WriteOptions()
+        self._write_options: Any = rocksdict.WriteOptions()
         self._write_options.disable_wal = not journal
         self._write_options.memtable_insert_hint_per_batch = True
         self._db: Any = None
@@ -30,11 +30,11 @@ class Store:
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         with self._failures():
-            return self._db.get(keys) if keys else []  # type: ignore[no-any-return]
+            return self._db.get(keys) if keys else []
 
     def items_between(self, start: bytes, end: bytes, limit: int) -> list[tuple[bytes, bytes]]:
         """Up to `limit` entries from `start`, stopping short of `end`."""
-        options = rocksdict.ReadOptions()  # Must outlive the iterator, which borrows its bound.
+        options: Any = rocksdict.ReadOptions()  # Must outlive the iterator, which borrows its bound.
         options.fill_cache(False)
         options.set_iterate_upper_bound(end)
         found: list[tuple[bytes, bytes]] = []

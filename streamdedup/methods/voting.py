@@ -9,8 +9,8 @@ from streamdedup.text.characters import hash_span, hash_visible
 from streamdedup.text.weights import ONE, WeightTable, place_of, weight_of
 from streamdedup.text.words import Words
 
-# 1 + ln(count), so that no repeated word decides alone. Further repeats add nothing.
-_DAMPED = np.rint(ONE * (1 + np.log(np.arange(1, 33)))).astype(np.int64)
+# 1 + log2(count), so that no repeated word decides alone. Further repeats add nothing.
+_DAMPED = np.rint(ONE * (1 + np.log2(np.arange(1, 33)))).astype(np.int64)
 
 
 @kernel
@@ -86,7 +86,7 @@ def _keep_heaviest(hashes: Array, weights: Array, top: int) -> None:
         middle = low + (high - low + 1) // 2
         kept = 0
         for rank in ranks:
-            kept += rank >= middle
+            kept += int(rank >= middle)
         low, high = (middle, high) if kept >= top else (low, middle - 1)
     for at in range(len(hashes)):
         weights[at] *= ranks[at] >= low

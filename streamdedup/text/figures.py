@@ -40,14 +40,15 @@ def han_numeral(code: int) -> Any:
 
 
 @tight
-def hash_value(value: float) -> Any:
-    """Rounded to 44 bits, so that 1.1 × 10,000 is 11,000."""
-    return mix((np.float64(value).view(np.uint64) + u64(128)) >> u64(8))
+def _figure(value: float, end: int) -> tuple[Any, int, bool]:
+    """The hash is of the value rounded to 44 bits, so that 1.1 × 10,000 is 11,000."""
+    is_calendar = value == np.floor(value) and (abs(value) <= 60 or 1900 <= value <= 2100)
+    return mix((np.float64(value).view(np.uint64) + u64(128)) >> u64(8)), end, is_calendar
 
 
 @tight
-def read_digits(text: Array, start: int) -> tuple[Any, int]:
-    """The hash of the figure whose first digit is at `start`, and where it ends."""
+def read_digits(text: Array, start: int) -> tuple[Any, int, bool]:
+    """The hash of the figure whose first digit is at `start`, where it ends, and whether it could be of a date."""
     value, at = _read_whole(text, start)
     while code_at(text, at) == ord(",") and _read_whole(text, at + 1)[1] == at + 4 and at - start < 2 * _EXACT_DIGITS:
         value, at = value * 1000 + _read_whole(text, at + 1)[0], at + 4
@@ -58,15 +59,15 @@ def read_digits(text: Array, start: int) -> tuple[Any, int]:
         fraction, at = _read_fraction(text, at)
         value += fraction
     if at - start >= _EXACT_DIGITS - 2:
-        return hash_span(text, start, at), at
+        return hash_span(text, start, at), at, False
     while han_numeral(code_at(text, at)) >= 100 and code_at(text, at + 1) not in (ord("米"), ord("克"), ord("瓦")):
         value, at = value * han_numeral(code_at(text, at)), at + 1
     is_negative = code_at(text, start - 1) == ord("-") and code_at(text, start - 2) != ord("-")
-    return hash_value(-value if is_negative and kind_at(text, start - 2) < LETTER else value), at
+    return _figure(-value if is_negative and kind_at(text, start - 2) < LETTER else value, at)
 
 
 @tight
-def read_han_numerals(text: Array, start: int) -> tuple[Any, int]:
+def read_han_numerals(text: Array, start: int) -> tuple[Any, int, bool]:
     """As `read_digits`, for both 二〇二四 and 三千五百万."""
     total = section = digits = 0.0
     at = start
@@ -83,7 +84,7 @@ def read_han_numerals(text: Array, start: int) -> tuple[Any, int]:
             total = total + held * numeral if total > numeral else max(total + held, 1.0) * numeral
             section = digits = 0.0
         at += 1
-    return hash_value(total + section + digits), at
+    return _figure(total + section + digits, at)
 
 
 @tight

@@ -47,7 +47,7 @@ def _simplify(character: str) -> str:
     """Follows the dictionaries to a fixed point, so that every variant of a character lands on the same one."""
     if not character.encode("gb2312", "ignore"):  # Regional tables would also rewrite everyday simplified characters.
         character = _REGIONAL[1].convert(_REGIONAL[0].convert(character))
-    return _SIMPLIFIED.convert(_SIMPLIFIED.convert(character)).replace("著", "着")
+    return str(_SIMPLIFIED.convert(_SIMPLIFIED.convert(character))).replace("著", "着")
 
 
 def _fold(character: str) -> str:

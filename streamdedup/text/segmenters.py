@@ -29,11 +29,11 @@ def _rjieba(words: list[tuple[str, int | None]]) -> Segmenter:
     import rjieba
 
     if not words:
-        return rjieba.cut  # type: ignore[no-any-return]
+        return rjieba.cut
     cutter = rjieba.Jieba()
     for word, frequency in words:
-        cutter.add_word(word, frequency)
-    return cutter.cut  # type: ignore[no-any-return]
+        cutter.add_word(word, frequency, None)
+    return cutter.cut
 
 
 def _jieba(words: list[tuple[str, int | None]]) -> Segmenter:

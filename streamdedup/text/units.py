@@ -31,6 +31,7 @@ CHARACTER, WORD, FIGURE = range(3)
 KIND = 3
 ROLE_SHIFT = 2  # Three bits, from the lexicon.
 ASIDE = 32  # It is in brackets, or after a separator such as | or _.
+CALENDAR = 64  # A figure that could be part of a date or a time.
 FLAG_BITS = 8
 MOST_BRIEF_UNITS = 64  # A text up to this long is a brief: a headline, a title or a short post.
 
@@ -65,7 +66,7 @@ def _lexicon() -> _Lexicon:
         units = _cut_rows(*fold_all([words]), table)[0].tolist()
         return [unit & ~ASIDE for unit in units]
 
-    meanings = {}
+    meanings: dict[int, int] = {}
     for line in lexicon.SAME_WORDS.strip().splitlines():
         meanings |= dict.fromkeys(units_of(line), units_of(line)[0])
     for numbers in (lexicon.NUMBER_WORDS, lexicon.ORDINAL_WORDS):
@@ -120,9 +121,11 @@ def _cut(text: Array, units: Array, spelt: Array, meant: Array) -> int:
         elif kind == LETTER:
             (hashed, at), unit_kind = _read_word(text, at), WORD
         elif kind == DIGIT:
-            (hashed, at), unit_kind = read_digits(text, at), FIGURE
+            hashed, at, is_calendar = read_digits(text, at)
+            unit_kind = FIGURE | CALENDAR * is_calendar
         elif kind == HAN:
-            (hashed, at), unit_kind = read_han_numerals(text, at), FIGURE
+            hashed, at, is_calendar = read_han_numerals(text, at)
+            unit_kind = FIGURE | CALENDAR * is_calendar
         else:
             hashed, unit_kind, at = mix(code), WORD, at + 1
         unit = hashed & ~_FLAGS | u64(unit_kind)
@@ -154,7 +157,7 @@ def _read_word(text: Array, at: int) -> tuple[Any, int]:
     ending = length = 0
     while True:
         while kind_at(text, at) == LETTER:
-            code = np.int64(text[u64(at)] & CODE)
+            code = int(text[u64(at)] & CODE)
             less_three, less_two, less_one = less_two, less_one, state
             state, ending = absorb(state, code), ending << 8 | min(code, 255)
             at, length = at + 1, length + 1

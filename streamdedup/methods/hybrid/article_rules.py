@@ -18,7 +18,7 @@ NO_SIGNALS = Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 _LEAST_LOOSE_SCORE, _LEAST_SCORE, _LEAST_STRICT_SCORE = -3.0, -0.5, 2.0
 _LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.45, 0.2
-_LEAST_EXCERPT_WEIGHT = 20
+_LEAST_EXCERPT_WEIGHT, _LEAST_PARAGRAPH = 20, 40
 _MOST_NEW_WEIGHT = 400  # A few paragraphs are news, however long the article that they are added to.
 _MOST_NEW_WEIGHT_UNDER_SAME_ID = 15
 
@@ -50,7 +50,7 @@ def judge_articles(new: Evidence, old: Evidence, same_id: bool, level: int) -> t
     elif new.form == TRUNCATED:
         relation, cause = UPDATE if is_same_story else DIFFERENT, Cause.TOO_LONG
     elif cause != Cause.REPOST:
-        is_corrected = cause in (Cause.FIGURES, Cause.NEGATED) and body.gaps.swaps <= 1 and signals.new_figures < 0.25
+        is_corrected = cause in (Cause.FIGURES, Cause.NEGATED) and max(body.gaps.swaps, body.new_figures) <= 1
         relation = UPDATE if same_id or (is_corrected and is_same_story) else DIFFERENT
     else:
         relation, cause = _weigh(body, known, reused, signals, score, level)
@@ -86,7 +86,7 @@ def _conflict(
         return Cause.OTHER_TITLE
     if briefs.swapped_figures or (body.new_figures > 0 and 3 * gaps.swapped_figures >= max(gaps.count, 1)):
         return Cause.FIGURES
-    if have_own_subjects and is_title_template and gaps.swaps > 0:
+    if have_own_subjects and is_title_template and gaps.swaps + gaps.replaced > 0:
         return Cause.SWAPPED
     if gaps.negations > 0 and gaps.count <= 3:
         return Cause.NEGATED
@@ -95,6 +95,9 @@ def _conflict(
     # A byline in place of another is short. The less the titles vouch for the pair, the shorter it must be.
     longest_byline = length * (0.05 if have_own_subjects else 0.1 if has_titles else 0.07)
     if gaps.replaced >= longest_byline and (have_own_subjects or gaps.replaced >= 8):
+        return Cause.OTHER_PASSAGE
+    # Sites have footers of their own, so another ending counts only where the titles do not vouch for the pair.
+    if (have_own_subjects or not has_titles) and min(body.later.after, body.earlier.after) >= 0.12 * length:
         return Cause.OTHER_PASSAGE
     return Cause.REPOST
 
@@ -110,7 +113,10 @@ def _weigh(
     body: BodyEdits, known: float, reused: float, signals: Signals, score: float, level: int
 ) -> tuple[int, Cause]:
     """For a pair with no conflict."""
-    is_mostly_known = known >= _LEAST_KNOWN_OF_COPY and body.later.length - body.later.shared <= _MOST_NEW_WEIGHT
+    later = body.later
+    grown_by = later.length - later.shared - later.before if reused > 0.95 else later.after
+    has_grown = grown_by >= max(_LEAST_PARAGRAPH, 0.2 * later.length) or later.length - later.shared > _MOST_NEW_WEIGHT
+    is_mostly_known = known >= _LEAST_KNOWN_OF_COPY and not has_grown
     if is_mostly_known and score > (_LEAST_STRICT_SCORE if level == STRICT else _LEAST_SCORE):
         return COPY, Cause.REPOST
     has_same_facts = signals.title_gap < 0.45 and body.gaps.swapped_figures <= 1

@@ -12,7 +12,6 @@ _LEAST_SHARED_BEFORE_A_SUFFIX = 9  # With less, what follows a separator is the 
 _LEAST_KNOWN, _LEAST_REUSED = 0.6, 0.4
 _LEAST_OVERLAP_TO_ALIGN, _LEAST_OVERLAP_OF_EDIT, _LEAST_OVERLAP_OF_REWORDING = 0.25, 0.51, 0.62
 _SHARED_FOR_EACH_LOOSE_SWAP = 7
-_LEAST_STRICT_OVERLAP = 0.84
 
 
 @helper
@@ -51,9 +50,7 @@ def _relate(edits: BriefEdits, overlap: float, reused: float, level: int) -> tup
     # Adding here and dropping there may be a swap in disguise, so less of that is allowed.
     is_reworded = (added > 0 and dropped > 0) or edits.moved_runs > 0
     is_close = overlap >= (_LEAST_OVERLAP_OF_REWORDING if is_reworded else _LEAST_OVERLAP_OF_EDIT)
-    if level == STRICT:
-        is_close = overlap >= _LEAST_STRICT_OVERLAP and not is_reworded
-    if added + dropped == 0 or (is_close and known >= _LEAST_KNOWN):
+    if added + dropped == 0 or (is_close and known >= _LEAST_KNOWN and level != STRICT):
         return COPY, Cause.REPOST
     if level == LOOSE and known >= 0.5 and overlap >= 0.42:
         return COPY, Cause.REWRITE

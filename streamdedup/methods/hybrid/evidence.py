@@ -67,7 +67,7 @@ def whole_hash(stored: Array) -> Any:
 
 @helper
 def read(stored: Array) -> Evidence:
-    form, at = np.int64(stored[9]), HEAD_BYTES + 4 * np.int64(stored[8])
+    form, at = int(np.int64(stored[9])), HEAD_BYTES + 4 * np.int64(stored[8])
     title, brief = _read_wide(stored[HEAD_BYTES:at]), _read_wide(stored[at:] if form == BRIEF else stored[:0])
     if form == BRIEF:
         return Evidence(form, title, brief, narrowed(brief))

@@ -11,12 +11,23 @@ import numpy as np
 from streamdedup.compiled import GOLDEN, Array, absorb, helper, kernel, mix, tight, u64
 from streamdedup.methods.hybrid import evidence
 from streamdedup.text.lexicon import LIGHT
-from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of, weight_of
+from streamdedup.text.units import (
+    ASIDE,
+    CALENDAR,
+    CHARACTER,
+    FIGURE,
+    FLAG_BITS,
+    KIND,
+    MOST_BRIEF_UNITS,
+    WORD,
+    role_of,
+    weight_of,
+)
 
 WHOLE_KEY, TITLE_KEY, LEAD_KEY, FIGURES_KEY, FIRST_MIN_HASH = range(5)
 KEY_COUNT = FIRST_MIN_HASH + 6
 
-_LEAD_WEIGHT = 24
+_LEAD_WEIGHT = 80
 _OPENING_SHINGLES = 160
 _LEAST_TITLE_WEIGHT = 6
 _SHARED_MIN_HASHES = 2  # Those that a brief makes as an article does, so that either can find the other.
@@ -91,16 +102,15 @@ def _opening_key(column: int, units: Array, least_weight: int, most_weight: int)
 def _content(units: Array, hashes: Array) -> tuple[int, Any]:
     """Writes the units but for light words, after four of padding. Returns their count, and a hash of the figures."""
     hashes[:4] = 0
-    count = figure_count = 0
+    count = 0
     figures = u64(0)
     for unit in units:
         kind = unit & u64(KIND)
         hashes[u64(4 + count)] = unit >> u64(FLAG_BITS) << u64(1) | u64(kind != CHARACTER)
         count += not (kind == WORD and role_of(unit) == LIGHT)
-        is_figure = kind == FIGURE and not unit & u64(ASIDE)
+        is_figure = unit & u64(KIND | CALENDAR) == FIGURE  # A byline or a footer brings dates and times of its own.
         figures += (unit >> u64(FLAG_BITS)) * u64(is_figure)
-        figure_count += is_figure
-    return count, figures if figure_count > 1 else u64(0)
+    return count, figures
 
 
 @tight

@@ -1,0 +1,90 @@
+"""Verdicts depend on the order of the messages, their times and the settings, and on nothing else."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
+from streamdedup.fingerprints import Fingerprints
+from streamdedup.index.changes import Changes
+from tests.engine.made_up import busy_feed, in_random_batches, prose
+
+WINDOW = IndexSettings(window=timedelta(minutes=150))
+each_method = pytest.mark.parametrize("method", ["hybrid", "simhash", "sentences", "exact"])
+
+
+def one_at_a_time(documents, match):
+    with Deduplicator(None, match, WINDOW) as dedup:
+        verdicts = []
+        for document in documents:
+            decided, changes = dedup.decide([document])
+            dedup.apply(changes)
+            verdicts += decided
+        return verdicts
+
+
+@each_method
+@pytest.mark.parametrize("seed", range(3))
+def test_batch_size_sweeps_and_restarts_change_no_verdict(method, seed, tmp_path):
+    rng, match, documents = random.Random(seed), MatchSettings(method=method), busy_feed(seed, 900, minutes_apart=1)
+    verdicts = []
+    for session in in_random_batches(documents, rng, 600):
+        with Deduplicator(tmp_path, match, WINDOW) as dedup:
+            for batch in in_random_batches(session, rng, rng.choice([10, 500])):
+                verdicts += dedup.check_many(batch)
+    assert verdicts == one_at_a_time(documents, match)
+    assert 50 < sum(verdict.is_duplicate for verdict in verdicts) < 600
+
+
+@each_method
+def test_an_index_restored_from_a_trimmed_changelog_goes_on_alike(method):
+    rng, match, documents = random.Random(7), MatchSettings(method=method), busy_feed(7, 900, minutes_apart=1)
+    with Deduplicator(None, match, WINDOW) as original, Deduplicator(None, match, WINDOW) as restored:
+        changelog = []
+        for batch in in_random_batches(documents[:600], rng, 60):
+            changes = original.decide(batch)[1]
+            original.apply(changes)
+            forgetting = original.forget(number for number, _, _ in changes.documents() if rng.random() < 0.1)
+            original.apply(forgetting)
+            changelog += changes.encode(3000) + forgetting.encode(3000)
+        assert max(map(len, changelog)) <= 3000
+        kept = [value for value in changelog if Changes.decode([value]).last_number >= original.first_live_number]
+        assert len(kept) < len(changelog) / 2
+        for values in in_random_batches(kept, rng, 8):
+            restored.apply(Changes.decode(values))
+        assert restored.check_many(documents[600:]) == original.check_many(documents[600:])
+
+
+@each_method
+def test_fingerprints_made_in_other_threads_and_sent_as_bytes_give_the_same_verdicts(method):
+    documents = busy_feed(8, 400)
+    with Deduplicator(match=MatchSettings(method=method)) as dedup, ThreadPoolExecutor(4) as pool:
+        batches = pool.map(dedup.method.fingerprint, in_random_batches(documents, random.Random(8), 30))
+        prints = Fingerprints.join([part for batch in batches for part in batch.split()])
+        bare = [Document(document.id, "", source=document.source) for document in documents]
+        assert dedup.decide(bare, prints)[0] == dedup.decide(documents)[0]
+
+
+def test_a_long_chain_of_edits_is_judged_alike_in_one_batch():
+    rng = random.Random(9)
+    words = prose(rng, 2000).split()
+    documents = [Document(str(start), " ".join(words[start : start + 120])) for start in range(0, 1800, 3)]
+    with Deduplicator() as dedup:
+        assert dedup.check_many(documents) == one_at_a_time(documents, MatchSettings())
+
+
+@each_method
+def test_a_duplicate_names_a_unique_message_of_its_scope_and_window(method):
+    documents = busy_feed(10, 900, minutes_apart=1)
+    with Deduplicator(None, MatchSettings(method=method), WINDOW) as dedup:
+        verdicts = dedup.check_many(documents)
+    delivered = {}
+    for document, verdict in zip(documents, verdicts, strict=True):
+        if verdict.is_duplicate:
+            original = delivered[verdict.original_source]
+            assert (original.id, original.scope) == (verdict.duplicate_of, document.scope)
+            assert abs(original.time - document.time) < 150 * 60_000
+        else:
+            delivered[document.source] = document
