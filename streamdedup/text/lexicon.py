@@ -9,7 +9,7 @@ PLAIN, LIGHT, NEGATION, QUALIFIER, CORRECTION = range(5)
 
 ROLES = {
     LIGHT: """
-        a an the of in on at to for with and as is are was were be been has have had it its that this s
+        a an the of in on at to for with and as is are was were be been has have had it its that this which who s
         say said inc corp co ltd plc
         的 了 着 之 地 得 和 与 及 等 已 在 于 为 呢 吗 啊 吧 份 也 都 就 还 该 其 此 这 他 她 它 所 以 对 个
     """,

@@ -39,6 +39,7 @@ def judge(later, title=TITLE, earlier=ARTICLE, earlier_title=TITLE, id="b", stri
         (ARTICLE.replace("\n", "\nAdvertisement\n"), ""),
         ("\n".join(reversed(PARAGRAPHS)), TITLE),
         (ARTICLE.replace("11 months", "eleven months").upper(), TITLE),
+        (ARTICLE.replace("club that", "club which"), TITLE),
         ("\n".join(PARAGRAPHS[:2]), TITLE),
     ],
 )

@@ -18,7 +18,7 @@ NO_SIGNALS = Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 _LEAST_LOOSE_SCORE, _LEAST_SCORE, _LEAST_STRICT_SCORE = -3.0, -0.5, 2.0
 _LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.45, 0.2
-_LEAST_EXCERPT_WEIGHT, _LEAST_PARAGRAPH = 20, 40
+_LONGEST_NAME, _LEAST_EXCERPT_WEIGHT, _LEAST_PARAGRAPH = 8, 20, 40
 _MOST_NEW_WEIGHT = 400  # A few paragraphs are news, however long the article that they are added to.
 _MOST_NEW_WEIGHT_UNDER_SAME_ID = 15
 
@@ -86,7 +86,7 @@ def _conflict(
         return Cause.OTHER_TITLE
     if briefs.swapped_figures or (body.new_figures > 0 and 3 * gaps.swapped_figures >= max(gaps.count, 1)):
         return Cause.FIGURES
-    if have_own_subjects and is_title_template and gaps.swaps + gaps.replaced > 0:
+    if have_own_subjects and is_title_template and (gaps.swaps > 0 or 0 < gaps.replaced <= _LONGEST_NAME):
         return Cause.SWAPPED
     if gaps.negations > 0 and gaps.count <= 3:
         return Cause.NEGATED

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamdedup.compiled import GOLDEN, Array, helper, tight, u64
-from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_WORD, NEGATES
+from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
 from streamdedup.methods.hybrid.runs import NEARBY, common_runs
 
 _LONGEST_FOOTER = 40  # Units, and at most a twentieth of the text. Counters and editors' names change there.
@@ -102,10 +102,10 @@ def _gaps(new: Array, old: Array, runs: Array, old_is_shared: Array, replaced: i
 
 @tight
 def _own(gap: Array, other_gap: Array) -> tuple[int, int, bool]:
-    """How many units and figures of one gap the other lacks, and whether a negation is among them."""
+    """How many units and figures of one gap the other lacks, light words aside, and whether one is a negation."""
     units, figures, negates = 0, 0, False
     for code in gap:
-        is_own = True
+        is_own = not FIRST_WORD <= code < FIRST_FULL_WORD
         for other in other_gap:
             is_own &= other != code
         if is_own:

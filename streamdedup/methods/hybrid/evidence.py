@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamdedup.compiled import Array, helper, tight, u64
-from streamdedup.text.lexicon import NEGATION
+from streamdedup.text.lexicon import LIGHT, NEGATION
 from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of
 
 BRIEF, ARTICLE, TRUNCATED = range(3)
@@ -23,6 +23,7 @@ HEAD_BYTES = 10
 _FIRST_WORD_BYTE, _FIRST_FIGURE_BYTE = 192, 240
 NEGATES = _FIRST_WORD_BYTE - 1  # Any negation, in one byte.
 FIRST_WORD, FIRST_FIGURE = _FIRST_WORD_BYTE << 8, _FIRST_FIGURE_BYTE << 16
+FIRST_FULL_WORD = FIRST_WORD + 256  # Light words come before the others.
 
 
 class Evidence(NamedTuple):
@@ -92,7 +93,9 @@ def narrow(wide: int) -> int:
     if kind == CHARACTER:
         return hashed * NEGATES >> 24
     if kind == WORD:
-        return FIRST_WORD + (hashed * (_FIRST_FIGURE_BYTE - _FIRST_WORD_BYTE) >> 16)
+        if role_of(wide) == LIGHT:
+            return FIRST_WORD + (hashed >> 16)
+        return FIRST_FULL_WORD + (hashed * (_FIRST_FIGURE_BYTE - _FIRST_WORD_BYTE - 1) >> 16)
     return FIRST_FIGURE + (hashed >> 4)
 
 
