@@ -1,10 +1,11 @@
 """Questions and requests to the cluster, each of which succeeds or raises one line."""
 
+import functools
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
@@ -14,6 +15,9 @@ from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.failures import SetbackError, StoppedError, explained, failure
 from streamdedup.kafka.records import Partition
 from streamdedup.kafka.settings import ClusterSettings
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 REQUEST_SECONDS = 30
 _CONNECT_SECONDS = 5
@@ -25,6 +29,23 @@ class Topic(NamedTuple):
     name: str
     id: str
     partitions: int
+
+
+def _patiently(question: Callable[P, T]) -> Callable[P, T]:
+    """Asks again for a moment: a topic or coordinator that has just been created is not known everywhere at once."""
+
+    @functools.wraps(question)
+    def ask(*arguments: P.args, **keywords: P.kwargs) -> T:
+        deadline = time.monotonic() + _CONNECT_SECONDS
+        while True:
+            try:
+                return question(*arguments, **keywords)
+            except SetbackError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    return ask
 
 
 class Cluster:
@@ -83,6 +104,7 @@ class Cluster:
         answers = self._answers(requests, "describe topic", unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
         return {name: Topic(name, str(topic.topic_id), len(topic.partitions)) for name, topic in answers.items()}
 
+    @_patiently
     def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
         if self.settings.embedded:
             return {name: {} for name in names}
@@ -106,6 +128,7 @@ class Cluster:
             time.sleep(0.05)
         return found
 
+    @_patiently
     def members(self, group: str) -> int:
         requests = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
         answers = self._answers(requests, "describe group", unless=KafkaError.GROUP_ID_NOT_FOUND)
@@ -128,6 +151,7 @@ class Cluster:
         requests = self._admin.delete_records([TopicPartition(*partition, before)], request_timeout=REQUEST_SECONDS)
         self._answers({each.topic: request for each, request in requests.items()}, "trim")
 
+    @_patiently
     def _offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> dict[Partition, int]:
         if not partitions:
             return {}
@@ -136,8 +160,9 @@ class Cluster:
             isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
             request_timeout=REQUEST_SECONDS,
         )
-        named = {(each.topic, each.partition): request for each, request in requests.items()}
-        return {partition: found.offset for partition, found in self._answers(named, "list offsets of").items()}
+        named = {f"{each.topic}:{each.partition}": request for each, request in requests.items()}
+        answers = self._answers(named, "list the offsets of")
+        return {(topic, number): answers[f"{topic}:{number}"].offset for topic, number in partitions}
 
     def _answers(self, requests: Mapping[Any, Future[Any]], doing: str, unless: int | None = None) -> dict[Any, Any]:
         """Leaves out those that fail with the code `unless`."""

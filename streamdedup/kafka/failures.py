@@ -32,7 +32,8 @@ class StoppedError(Exception):
 
 def failure(error: KafkaError, doing: str = "") -> BrokerError:
     """`error` as one line: a `SetbackError` unless no retry can help. `doing` completes "cannot"."""
-    cause = (f"cannot {doing}: " if doing else "Kafka: ") + error.str()
+    text = error.str() + error.name() * error.str().endswith(": ")  # Some have only a heading.
+    cause = (f"cannot {doing}: " if doing else "Kafka: ") + text
     if error.code() in _WAYS_FORWARD:
         return BrokerError(f"{cause}; {_WAYS_FORWARD[error.code()]}")
     if error.code() in _FENCED:

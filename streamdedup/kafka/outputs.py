@@ -18,7 +18,6 @@ Header = tuple[str, bytes | str | None]
 HEADROOM = 1500
 _SHORT = 256
 _FAR_FROM_LIMIT = 64 << 10  # Room for any ids and reason in full.
-_TIMESTAMP_MARGIN_MS = 120_000  # For the time in flight, and a broker whose clock differs from ours.
 
 
 class Outputs:
@@ -124,12 +123,6 @@ def _fitted(verdict: Verdict, room: int) -> Verdict:
     if len(_utf8(verdict.id + "".join(filter(None, texts.values())))) <= room:
         return verdict
     return replace(verdict, **{name: _cut(text) for name, text in texts.items() if text})
-
-
-def _accepted_times(now: int, behind: int, ahead: int) -> tuple[int, int]:
-    """Never 0, which librdkafka takes to mean now."""
-    earliest = now - behind + min(behind // 2, _TIMESTAMP_MARGIN_MS)
-    return max(earliest, 1), now + ahead - min(ahead // 2, _TIMESTAMP_MARGIN_MS)
 
 
 def _utf8(text: str) -> bytes:

@@ -32,7 +32,7 @@ class Runtime:
         self._lock = threading.Lock()
         self._survey_lock = threading.Lock()
         self._problems: dict[int, tuple[str, float]] = {}  # By thread: what it waits for, and since when.
-        self._last_warning = ("", 0.0)
+        self._warned: dict[str, float] = {}
 
     @property
     def layout(self) -> Layout:
@@ -75,8 +75,9 @@ class Runtime:
             _, since = self._problems.get(threading.get_ident(), ("", now))
             self._problems[threading.get_ident()] = problem, since
             self.monitor.set_problem(problem)
-            if problem != self._last_warning[0] or now > self._last_warning[1] + _REMIND_SECONDS:
-                self._last_warning = problem, now
+            self._warned = {text: when for text, when in self._warned.items() if now < when + _REMIND_SECONDS}
+            if problem not in self._warned:
+                self._warned[problem] = now
                 log.warning("%s; retrying", problem)
         self.monitor.broker_error()
         self.monitor.beat()

@@ -1,31 +1,37 @@
 """A broker, a disk or an output that fails."""
 
+import json
 import resource
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
+from streamdedup.kafka import source
 from tests.kafka.app import App, copies, stories, story
 from tests.support.cluster import Cluster
 from tests.support.waiting import free_port
 
+AVRO_TEXT = {"type": "record", "name": "Story", "fields": [{"name": "text", "type": "string"}]}
 COMMITTED = "streamdedup_messages_total"
 
 
 def test_an_outage_is_waited_out_in_plain_sight_and_costs_nothing(start_broker, tmp_path):
     broker = start_broker()
     with closing(App(Cluster(broker.address), tmp_path).create_input(partitions=2)) as app:
-        app.send([*stories(range(300)), *copies(range(300))])
+        app.send(stories(range(200)))
         # The outage outlasts both its transaction and its membership of the group.
-        running = app.start(batch_size=5, properties={"transaction.timeout.ms": "2000"})
+        running = app.start(batch_size=10, properties={"transaction.timeout.ms": "2000"})
         running.wait_until(lambda: running.metric("messages_total") > 0, "the first commit")
 
         broker.kill()
         running.wait_problem(f"cannot reach Kafka at {broker.address}")
-        assert running.monitor.why_unhealthy() is None and running.metric("messages_total") < 600
+        assert running.monitor.why_unhealthy() is None
         broker.start()
+        app.send(copies(range(200)))
 
-        assert app.check_invariants() == {"unique": 300, "duplicate": 300}
+        assert app.check_invariants() == {"unique": 200, "duplicate": 200}
         running.wait_until(lambda: running.monitor.why_unready() is None, "readiness")
 
 
@@ -39,11 +45,36 @@ def test_an_unreachable_broker_is_retried_visibly_and_sigterm_ends_the_wait(laun
     assert process.stop() == 0 and "Traceback" not in process.output
 
 
-def test_a_slow_output_with_a_full_queue_loses_nothing(app):
-    app.send([*stories(range(150)), *copies(range(150))])
-    app.start(properties={"queue.buffering.max.messages": "7", "linger.ms": "20"})
+def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(app, monkeypatch):
+    monkeypatch.setattr(source, "_SLOW_SECONDS", 0.001)
+    app.send([*stories(range(370)), *copies(range(370))])
+    running = app.start(properties={"queue.buffering.max.messages": "7", "linger.ms": "10"})
 
-    assert app.check_invariants() == {"unique": 150, "duplicate": 150}
+    assert app.check_invariants() == {"unique": 370, "duplicate": 370}
+    assert running.metric("transactions_total", outcome="committed") > 5
+
+
+class FlakyRegistry(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.dumps({"schema": json.dumps(AVRO_TEXT)}).encode()
+        self.send_response(200 if self.server.is_up else 503)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_a_schema_registry_outage_holds_the_batch_and_makes_no_dead_letter(app):
+    with ThreadingHTTPServer(("127.0.0.1", 0), FlakyRegistry) as registry:
+        registry.is_up = False
+        threading.Thread(target=registry.serve_forever, args=(0.05,), daemon=True).start()
+        app.send([b"\0\0\0\0\1" + b"\x18port reopens"] * 2)
+        running = app.start(schema_registry=f"http://127.0.0.1:{registry.server_port}").wait_problem("503")
+
+        registry.is_up = True
+
+        assert app.check_invariants() == {"unique": 1, "duplicate": 1}
+        assert running.monitor.why_unready() is None
+        registry.shutdown()
 
 
 def test_a_limit_lowered_under_a_running_app_aborts_the_batch_and_does_not_stall_it(app):
