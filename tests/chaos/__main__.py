@@ -27,7 +27,8 @@ def main() -> None:
     with Broker(directory / "broker") as broker:
         for topology in [options.topology] if options.topology else ROLES:
             began = time.monotonic()
-            plan = Plan(topology, options.seed, options.messages, options.faults, batch_size=500)
+            # A window shorter than the run, so that expiry and trimming meet the faults too.
+            plan = Plan(topology, options.seed, options.messages, options.faults, batch_size=500, window_seconds=120)
             chaos = Chaos(plan, broker, directory / topology, report=lambda line: print(line, flush=True))
             findings = chaos.run()
             print(f"\n{topology}, seed {plan.seed}, {time.monotonic() - began:.0f} s; faults: {dict(chaos.faults)}")

@@ -10,7 +10,7 @@ append_to_same_transaction = Changelog.append
 
 def append_to_later_transaction(changelog, transactions, *arguments):
     transactions.commit()
-    time.sleep(0.3)
+    time.sleep(0.4)
     transactions.begin()
     append_to_same_transaction(changelog, transactions, *arguments)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ BREACHES = {
     "misrouted": "outputs in another topic than their verdict's",
     "reordered": "outputs ahead of an earlier record of their partition, key and scope",
     "orphaned": "duplicates whose original is not in the unique topic",
-    "mismatched": "duplicates whose original has another id, story or scope, or came later",
-    "forgotten": "texts that went to the unique topic twice in one scope, as if the index had lost them",
+    "mismatched": "duplicates whose original has another id, story, scope or window, or came later",
+    "forgotten": "texts that went to the unique topic twice in one scope, well within the window",
 }
 
 
@@ -28,6 +28,7 @@ class Sent(NamedTuple):
 
     partition: tuple[str, int]
     offset: int
+    time: int
     content: int
     id: str | None
     story: int | None
@@ -49,7 +50,7 @@ class Findings:
         return "\n".join(lines)
 
 
-def check(inputs: Iterable[Message], outputs: Iterable[Message], topic_of: dict[str, str]) -> Findings:
+def check(inputs: Iterable[Message], outputs: Iterable[Message], topic_of: dict[str, str], window_ms: int) -> Findings:
     """`outputs` is in order within each partition. `topic_of` gives each verdict's topic."""
     sent = {source_of(message): _reduced(message) for message in inputs}
     findings = Findings(inputs=len(sent))
@@ -86,22 +87,32 @@ def check(inputs: Iterable[Message], outputs: Iterable[Message], topic_of: dict[
     for source, original_source, original_id in duplicates:
         if original_source not in uniques:
             breaches["orphaned"].append(source)
-        elif not _may_copy(sent[source], sent[original_source], original_id):
+        elif not _may_copy(sent[source], sent[original_source], original_id, window_ms):
             breaches["mismatched"].append(source)
-    first_with: dict[tuple, str] = {}
-    for source in uniques:
-        record = sent[source]
-        if record.text is not None and first_with.setdefault((record.scope, record.text), source) != source:
-            breaches["forgotten"].append(source)
+    for source in _repeated({source: sent[source] for source in uniques}, window_ms):
+        breaches["forgotten"].append(source)
     for source in sorted(sent.keys() - delivered):
         breaches["lost"].append(source)
     return findings
 
 
-def _may_copy(copy: Sent, original: Sent, named_id: str | None) -> bool:
+def _repeated(uniques: dict[str, Sent], window_ms: int) -> Iterator[str]:
+    """Only within a quarter of the window: reading out of order after a fault may expire an original early."""
+    last_seen: dict[tuple, int] = {}
+    for source, record in sorted(uniques.items(), key=lambda each: each[1].time):
+        earlier = last_seen.get((record.scope, record.text))
+        if record.text is not None and earlier is not None and record.time - earlier < window_ms / 4:
+            yield source
+        last_seen[record.scope, record.text] = record.time
+
+
+def _may_copy(copy: Sent, original: Sent, named_id: str | None, window_ms: int) -> bool:
     """Only within one input partition do the topics show which of two records came first."""
     is_earlier = original.partition != copy.partition or original.offset < copy.offset
-    return is_earlier and (original.id, original.story, original.scope) == (named_id, copy.story, copy.scope)
+    is_near = abs(copy.time - original.time) <= window_ms
+    return (
+        is_earlier and is_near and (original.id, original.story, original.scope) == (named_id, copy.story, copy.scope)
+    )
 
 
 def _content(message: Message) -> int:
@@ -112,5 +123,5 @@ def _content(message: Message) -> int:
 def _reduced(message: Message) -> Sent:
     fields = json.loads(message.value() or "{}")
     text = hash(fields["text"]) if "text" in fields else None
-    place = (message.topic(), message.partition()), message.offset()
+    place = (message.topic(), message.partition()), message.offset(), message.timestamp()[1]
     return Sent(*place, _content(message), fields.get("id"), fields.get("story"), fields.get("scope"), text)

@@ -1,6 +1,6 @@
 """Feeds a topic while processes and the broker are killed, frozen, wiped and restarted, then checks the topics.
 
-The seed fixes the feed and the sequence of faults. Where each fault lands is left to the scheduler.
+The seed fixes the messages and the sequence of faults. Where each fault lands is left to the scheduler.
 """
 
 import json
@@ -36,6 +36,8 @@ class Plan:
     messages: int  # At least.
     faults: int
     batch_size: int = 200
+    window_seconds: int = 3600
+    longest_pause: float = 0.15  # From a commit to the fault. Longer than a batch takes, so that any step can be hit.
     deck: Sequence[str] = DECK
     entry: Sequence[str] = STREAMDEDUP
 
@@ -85,7 +87,7 @@ class Chaos:
         try:
             self._start_replicas()
             for number, fault in enumerate(self._deal(), 1):
-                role, pause = self._random.choice(ROLES[plan.topology]), self._random.uniform(0, 0.03)
+                role, pause = self._random.choice(ROLES[plan.topology]), self._random.uniform(0, plan.longest_pause)
                 strikes_during_recovery = number > 1 and self._random.random() < 0.2
                 victim = self._flood(share, role, waits=not strikes_during_recovery)
                 time.sleep(pause)
@@ -97,7 +99,8 @@ class Chaos:
         finally:
             for replica in self._replicas:
                 replica.process.kill()
-        return check(self._cluster.stream(self._input), self._cluster.stream(*self._topic_of.values()), self._topic_of)
+        inputs, outputs = self._cluster.stream(self._input), self._cluster.stream(*self._topic_of.values())
+        return check(inputs, outputs, self._topic_of, plan.window_seconds * 1000)
 
     def count_written(self) -> int:
         """Output records, committed or not. More than were committed shows that faults struck inside transactions."""
@@ -111,7 +114,8 @@ class Chaos:
             *("-b", self._broker.address, "--app-id", self._app, "--input", self._input, "--scope-field", "scope"),
             *(part for verdict, topic in self._topic_of.items() for part in (f"--{verdict}-topic", topic)),
             *("--batch-size", plan.batch_size, "--failover-timeout", f"{FAILOVER_SECONDS}s", "--memory", "64MB"),
-            *("--upkeep-interval", "2s", *(("--shards", 2) if plan.topology == "sharded" else ())),
+            *("--window", f"{plan.window_seconds}s", "--upkeep-interval", "2s"),
+            *(("--shards", 2) if plan.topology == "sharded" else ()),
         ]
         for number, role in enumerate(ROLES[plan.topology]):
             self._replicas.append(Replica(role, self._directory / f"{role}-{number}", arguments, plan.entry))

@@ -22,7 +22,8 @@ def test_nothing_is_lost_doubled_or_orphaned(broker, tmp_path, topology):
 
 def test_the_checker_catches_a_service_that_commits_its_outputs_before_its_checkpoint(broker, tmp_path):
     def doubles(seed):
-        plan = Plan("single", seed, messages=3000, faults=1, deck=["kill"], entry=["-m", "tests.chaos.broken_service"])
+        broken = ["-m", "tests.chaos.broken_service"]
+        plan = Plan("single", seed, messages=3000, faults=1, longest_pause=1, deck=["kill"], entry=broken)
         return Chaos(plan, broker, tmp_path / str(seed)).run().breaches["doubled"]
 
-    assert any(map(doubles, range(8)))  # A kill may miss the gap between the two commits.
+    assert any(map(doubles, range(20)))  # A kill may miss the gap between the two commits.

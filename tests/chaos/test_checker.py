@@ -44,8 +44,15 @@ CASES = [
 
 @pytest.mark.parametrize(("breach", "outputs"), CASES)
 def test_finds_exactly_the_planted_breach(breach, outputs):
-    findings = check([record(number) for number in range(3)], outputs, TOPICS)
+    findings = check([record(number) for number in range(3)], outputs, TOPICS, window_ms=60_000)
     assert list(findings.breaches) == ([breach] if breach else [])
+
+
+@pytest.mark.parametrize(("verdict", "original", "breaches"), [("duplicate", 0, ["mismatched"]), ("unique", None, [])])
+def test_a_copy_from_beyond_the_window_must_be_unique(verdict, original, breaches):
+    inputs = [record(0), record(1, timestamp=61_001)]
+    outputs = [FIRST, output(1, verdict, original, timestamp=61_001)]
+    assert list(check(inputs, outputs, TOPICS, window_ms=60_000).breaches) == breaches
 
 
 def test_every_kind_of_breach_has_a_case():

@@ -79,11 +79,15 @@ def closed_address():
         yield f"127.0.0.1:{reserved.getsockname()[1]}"
 
 
-def test_an_unreachable_schema_registry_is_a_problem_whose_password_stays_hidden(cluster, closed_address):
+def test_an_unreachable_schema_registry_is_a_problem_whose_password_stays_hidden(cluster, launch, closed_address):
     app = App(cluster)
     app.send(b"\0\0\0\0\1a record under schema 1")
-    shown = app.command("doctor", "--schema-registry", f"http://me:hunter2@{closed_address}", status=1)
+    app.flags += ["--schema-registry", f"http://me:hunter2@{closed_address}"]
+    service = launch("run", *app.flags, "--log-level", "debug")
+    shown = app.command("doctor", status=1)
     assert "Schema Registry" in shown and "1 problem(s)" in shown and "hunter2" not in shown
+    service.wait_until(lambda: "Schema Registry" in service.get("/readyz")[1], "the outage to show")
+    assert "hunter2" not in service.output + service.get("/status.json")[1]
 
 
 def test_an_unreachable_broker_is_one_line(closed_address):
