@@ -32,7 +32,8 @@ def seed(
     """Indexes documents as the owner would, and yields each verdict once it is committed. The app must be stopped."""
     names = cluster.settings.names
     cluster.connect()
-    if cluster.members(names.owners_group):
+    cluster.require_group(names.owners_group)
+    if names.owners_group in cluster.active_groups():
         raise BrokerError(f"app {names.app_id} is running; stop it, seed, and start it again")
     target = ensure_changelog(cluster, sharded=False)
     with ExitStack() as stack:

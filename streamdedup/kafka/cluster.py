@@ -5,9 +5,17 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
+from contextlib import closing, suppress
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    ConsumerGroupState,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from streamdedup.errors import BrokerError
@@ -21,6 +29,7 @@ T = TypeVar("T")
 
 REQUEST_SECONDS = 30
 _CONNECT_SECONDS = 5
+_WITHOUT_MEMBERS = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
 
 
 class Topic(NamedTuple):
@@ -127,6 +136,33 @@ class Cluster:
                 raise SetbackError(f"{', '.join(names)}: created, but not yet known to the brokers")
             time.sleep(0.05)
         return found
+
+    @_patiently
+    def active_groups(self) -> set[str]:
+        """Those with members, among the groups that we may describe.
+
+        Listed, because librdkafka can abort the process when a request to describe a group fails (its issue 4605).
+        """
+        request = self._admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)
+        (listing,) = self._answers({"groups": request}, "list").values()
+        for error in listing.errors:
+            raise failure(error, "list groups")
+        return {group.group_id for group in listing.valid if group.state not in _WITHOUT_MEMBERS}
+
+    def require_group(self, group: str) -> None:
+        """Names a missing ACL, for lack of which a request for the group's offsets would only time out."""
+        if self.settings.embedded:
+            return
+        with closing(self.clients.consumer(group, None, **{"isolation.level": "read_uncommitted"})) as consumer:
+            for _ in range(REQUEST_SECONDS):
+                self.check_stop()
+                with suppress(KafkaException):
+                    consumer.committed([TopicPartition(self.settings.names.changelog, 0)], timeout=1)
+                    return
+                message = consumer.poll(0.05)
+                if error := None if message is None else message.error():
+                    raise failure(error, f"use group {group}")
+        raise SetbackError(f"no coordinator answers for group {group}")
 
     @_patiently
     def members(self, group: str) -> int:

@@ -107,10 +107,16 @@ def _refuse_misfit(runtime: Runtime, identity: dict[str, str]) -> None:
     cluster, names = runtime.cluster, runtime.names
     cluster.connect()
     groups = [names.owners_group, names.input_group] + [names.handoff_group] * (runtime.settings.role == "decide")
-    for group in () if cluster.settings.embedded else groups:
-        cluster.members(group)  # Without the ACL this fails at once, where a consumer would only time out.
+    for group in groups:
+        cluster.require_group(group)
     if cluster.describe([names.changelog]) and (last := Changelog(cluster, names, 0).last_checkpoint()):
         last.require_fits(names.app_id, Checkpoint(identity, last.shards, runtime.is_sharded))
+        if last.topics and (new := [name for name in runtime.topics.inputs if name not in last.topics]):
+            log.warning(
+                "app %s has run before, but never on %s; a separate feed needs an --app-id of its own",
+                names.app_id,
+                ", ".join(new),
+            )
 
 
 def _run_shard(shard: Shard, dedup: Deduplicator, election: Election) -> None:

@@ -13,7 +13,7 @@ from streamdedup.settings import parse_duration, setting
 
 Role = Literal["all", "fingerprint", "decide"]
 Recovery = Literal["keep-checkpoint", "adopt-group", "skip-lost"]
-Start = Literal["earliest", "latest"] | datetime
+Start = datetime | Literal["earliest", "latest"]
 
 DEFAULT_SHARDS = 4
 MOST_SHARDS = 1024

@@ -128,6 +128,7 @@ class Shard:
             self._replica.restore(end, carry_on)
 
     def _assemble(self, layout: Layout, transactions: Transactions, stack: ExitStack) -> tuple[Owner, Positions]:
+        """The owner's loop, and the positions that it starts from."""
         runtime, replica = self._runtime, self._replica
         succession, outputs = Succession(runtime, layout), Outputs(runtime.topics, layout)
         checkpoint = succession.begin(replace(replica.checkpoint or self._blank, sharded=runtime.is_sharded))
@@ -145,9 +146,8 @@ class Shard:
         intake = Intake(consumer, runtime.settings.batch_wait.total_seconds())
         intake.add(reading)
         source = stack.enter_context(closing(Source(runtime, intake, prepare, self._number, reads_ahead=True)))
-        return Owner(
-            layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter
-        ), start
+        owner = Owner(layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter)
+        return owner, start
 
     def _open_group(
         self, layout: Layout, name: str, topics: list[str], stack: ExitStack

@@ -20,6 +20,7 @@ from streamdedup.kafka.transaction import Transactions
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
+_QUIET_LOOKS = 5  # A group is also empty for a moment while its owner rejoins, or its coordinator moves.
 
 
 class Succession:
@@ -31,6 +32,7 @@ class Succession:
         self._reached: Positions = {}
         self._next_look = 0.0
         self._has_caught_up = False
+        self._quiet_looks = 0
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
@@ -41,6 +43,9 @@ class Succession:
             self._checkpoints(Names(old))
             checkpoint = replace(checkpoint, replaces=old)
         if checkpoint.replaces and checkpoint.silent_until is None:
+            old_names = Names(checkpoint.replaces)
+            for group in (old_names.owners_group, old_names.input_group):  # Or they would look empty.
+                self._cluster.require_group(group)
             log.info("warming up in silence behind app %s", checkpoint.replaces)
         return checkpoint
 
@@ -88,10 +93,12 @@ class Succession:
         if time.monotonic() < self._next_look:
             return None
         self._next_look = time.monotonic() + _LOOK_SECONDS
-        if self._cluster.members(old.owners_group) or self._cluster.members(old.input_group):
-            if not self._has_caught_up:
-                log.info("level with app %s; stop it, and this app takes over", old.app_id)
-            self._has_caught_up = True
+        is_running = bool({old.owners_group, old.input_group} & self._cluster.active_groups())
+        if is_running and not self._has_caught_up:
+            log.info("level with app %s; stop it, and this app takes over", old.app_id)
+        self._has_caught_up = True
+        self._quiet_looks = 0 if is_running else self._quiet_looks + 1
+        if self._quiet_looks < _QUIET_LOOKS:
             return None
         checkpoints = self._checkpoints(old)
         if not all(checkpoint.successor for checkpoint in checkpoints):
