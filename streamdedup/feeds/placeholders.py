@@ -7,7 +7,8 @@ from streamdedup.feeds.rejections import PLACEHOLDER, RecordError
 DEBEZIUM = "__debezium_unavailable_value"
 
 _ERROR_TITLE = re.compile(
-    r"(?:http )?(?:error )?[45]\d\d(?: error)?|(?:[45]\d\d\W{1,3}(?:error\W{1,3})?)?(?:oops\W{1,3}|sorry\W{1,3})?"
+    r"40[34]|(?:http |error |http error )[45]\d\d|[45]\d\d error"
+    r"|(?:[45]\d\d\W{1,3}(?:error\W{1,3})?)?(?:oops\W{1,3}|sorry\W{1,3})?"
     r"(?:(?:page |file |article )?not found|page (?:unavailable|not available)|forbidden|access denied|unauthorized"
     r"|bad gateway|bad request|too many requests|internal server error|service (?:temporarily )?unavailable"
     r"|gateway time-?out|just a moment|attention required|are you a (?:robot|human)|robot check|security check"
@@ -35,7 +36,8 @@ _NOTICES = {
         r"|请(?:完成|进行)(?:安全|下方)?验证|请输入验证码|[您你]的访问过于频繁|请(?:开启|启用) ?javascript"
     ),
     "a cookie or subscription wall": (
-        r"\b(?:we|and our partners|this (?:web)?site|our (?:web)?site) uses? cookies|we value your privacy"
+        r"\b(?:we|and our partners|this (?:web)?site|our (?:web)?site) uses? cookies(?:[.,]| to| and| for| on)"
+        r"|we value your privacy"
         r"|accept (?:all )?cookies to|(?:subscribe|sign in|log in|register) to (?:continue|keep) reading"
         r"|(?:article|content) is (?:only )?(?:available (?:only )?to|for) subscribers"
         r"|wir (?:verwenden|nutzen) cookies|nous utilisons des cookies|(?:utilizamos|usamos) cookies"

@@ -87,6 +87,8 @@ def test_error_pages_walls_and_placeholders_are_dead_letters(record):
         {"url": URL, "title": "Access denied to inspectors", "content": "The plant kept its gates shut."},
         {"url": URL, "status": "published", "content": PORT},
         {"url": URL, "title": "Forbidden", "content": PORT * 3},
+        {"url": URL, "title": "Courier | 500 | Rankings", "content": "The port rose to ninth place."},
+        {"url": URL, "title": "Cheesecake", "content": "We use cookies as the base. You crush the cookies first."},
         {"text": "Access denied"},
         {"text": "404"},
     ],
