@@ -67,7 +67,7 @@ def helper(function: Function) -> Function:
 def tight(function: Function) -> Function:
     """A helper that allocates nothing, and so can skip counting references to its arrays: several times as fast."""
     _note_sources(function)
-    return cast(Function, numba.njit(**_HELPER_OPTIONS, _nrt=False)(function))
+    return cast(Function, numba.njit(**_HELPER_OPTIONS, _nrt=False, forceinline=True)(function))
 
 
 # Numba turns a mix of signed and unsigned 64-bit integers into a float, so hashing code casts every operand.

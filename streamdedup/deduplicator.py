@@ -22,7 +22,7 @@ _BATCH = 4096
 
 
 class IndexStats(NamedTuple):
-    """`candidates` (postings examined) and `full_buckets` (postings dropped) are totals since the index was opened."""
+    """`candidates` (postings examined) and `full_buckets` (met by look-ups) are totals since the index was opened."""
 
     documents: int
     disk_bytes: int
@@ -57,7 +57,7 @@ class Deduplicator:
         journal = state is not None and owner is None
         self._index = Index(directory, index or IndexSettings(), identity, self.method.plan, journal)
         self._decision: Decision | None = None
-        self._postings_examined = 0
+        self._postings_examined = self._full_buckets = 0
 
     @classmethod
     def open(cls, state: Path | None, match: MatchSettings, index: IndexSettings, owner: Mapping[str, str]) -> Self:
@@ -100,6 +100,7 @@ class Deduplicator:
             raise InputError("these fingerprints were made of other documents, or with other settings")
         self._decision = Decision(self.method, self._index, documents, prints)
         self._postings_examined += self._decision.postings_examined
+        self._full_buckets += self._decision.full_buckets
         return self._decision.verdicts, self._decision.changes
 
     def forget(self, numbers: Iterable[int]) -> Changes:
@@ -109,7 +110,7 @@ class Deduplicator:
     def apply(self, changes: Changes, position: bytes = b"") -> None:
         """Writes `changes` and the caller's `position` together, or neither."""
         decision, self._decision = self._decision, None
-        self._index.apply(changes, position, decision.buckets if decision and decision.changes is changes else None)
+        self._index.apply(changes, position, decision.is_new if decision and decision.changes is changes else None)
 
     def sweep(self) -> None:
         """Frees some of the space of expired documents. It never changes a verdict."""
@@ -130,10 +131,11 @@ class Deduplicator:
 
     def stats(self) -> IndexStats:
         index = self._index
-        sizes = index.store.disk_bytes(), index.store.memory_bytes()
-        return IndexStats(index.head.documents, *sizes, self._postings_examined, index.dropped_postings)
+        sizes = index.store.disk_bytes(), index.store.memory_bytes() + index.recent_bytes
+        return IndexStats(index.head.documents, *sizes, self._postings_examined, self._full_buckets)
 
     def flush(self) -> None:
+        """Puts all that was applied on disk."""
         self._index.store.flush()
 
     def clear(self) -> None:

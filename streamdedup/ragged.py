@@ -29,6 +29,19 @@ class Ragged(NamedTuple):
         return [whole[start:end] for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
 
 
+class Spans(NamedTuple):
+    """Row `i` is `values[starts[i] : ends[i]]`."""
+
+    values: Array
+    starts: Array
+    ends: Array
+
+    @classmethod
+    def of_bytes(cls, rows: Sequence[bytes]) -> "Spans":
+        values, starts = Ragged.of_bytes(rows)
+        return cls(values, starts[:-1], starts[1:])
+
+
 def starts_of(rows: Sequence[Sized]) -> Array:
     starts = np.zeros(len(rows) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=starts[1:])

@@ -11,6 +11,7 @@ from streamdedup.deduplicator import Deduplicator
 from streamdedup.methods.base import COPY, UPDATE, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
+from streamdedup.ragged import Spans
 from streamdedup.text.diff import diff
 
 # The brackets carry the meaning where there is no colour.
@@ -24,15 +25,14 @@ def show_pair(console: Console, earlier: Document, later: Document, match: Match
     with Deduplicator(match=match) as dedup:
         method, prints = dedup.method, dedup.method.fingerprint(pair)
         verdict = dedup.decide(pair, prints)[0][1]
-    sides = (Side(prints.sketches[row : row + 1], prints.evidence[row : row + 1]) for row in (1, 0))
+    sides = (Side(prints.sketches[row : row + 1], Spans.of_bytes([prints.evidence[row]])) for row in (1, 0))
     relations, similarities, findings = method.judge(next(sides), next(sides), np.array([earlier.id == later.id]))
-    found = findings[0].tolist()
 
-    reason = method.reason(found)
+    reason = method.reasons(findings)[0]
     if (relations[0] == COPY and not verdict.is_duplicate) or (relations[0] == UPDATE and verdict.updates is None):
         reason = f"they share no index key, so a feed would not compare them; otherwise: {reason}"
     outcome = verdict.verdict + (", an update of the earlier text" if verdict.updates is not None else "")
-    rows = {"reason": reason, "similarity": f"{similarities[0]:.3f}", **method.details(found)}
+    rows = {"reason": reason, "similarity": f"{similarities[0]:.3f}", **method.details(findings[0])}
     table = Table.grid(padding=(0, 2))
     table.add_row("verdict", Text(outcome, "bold yellow" if verdict.is_duplicate else "bold green"))
     for label, value in (rows | {"fingerprints": " ".join(prints.in_hex())}).items():

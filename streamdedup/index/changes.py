@@ -8,7 +8,7 @@ import numpy as np
 
 from streamdedup.compiled import Array
 from streamdedup.errors import CorruptStateError
-from streamdedup.index.records import unpack_record
+from streamdedup.index.records import id_and_source
 from streamdedup.ragged import starts_of
 
 _ENVELOPE_BYTES = 64
@@ -51,13 +51,16 @@ class Changes:
 
     def documents(self) -> Iterator[tuple[int, str, str]]:
         """The number, id and source of each added document."""
-        for number, record in zip(self.numbers.tolist(), map(unpack_record, self.records), strict=True):
-            yield number, record.id, record.source
+        for number, record in zip(self.numbers.tolist(), self.records, strict=True):
+            yield number, *id_and_source(record)
+
+    def rows(self) -> Array:
+        """Each added document's number, sketch and keys."""
+        return np.column_stack([self.numbers, self.sketches, self.keys]).astype("<u8", copy=False)
 
     def encode(self, max_bytes: int) -> list[bytes]:
         """One value or more, each valid alone. Only a value that holds a single document can exceed `max_bytes`."""
-        rows = np.column_stack([self.numbers, self.sketches, self.keys]).astype("<u8")
-        room = max_bytes - _ENVELOPE_BYTES
+        rows, room = self.rows(), max_bytes - _ENVELOPE_BYTES
         edges = starts_of(self.records) + np.arange(len(rows) + 1) * (8 * rows.shape[1] + _RECORD_FRAME_BYTES)
         parts, start = [], 0
         while start < len(rows):

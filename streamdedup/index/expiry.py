@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamdedup.index.buckets import BUCKET_BIT
+from streamdedup.index.recent import BUCKET_BIT
 from streamdedup.index.records import number_of, record_keys
 from streamdedup.index.store import Store
 from streamdedup.index.timeline import COUNT_BITS, first_live_number

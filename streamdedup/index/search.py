@@ -43,11 +43,11 @@ class _Judged(NamedTuple):
 
 
 class _Progress(NamedTuple):
-    """For each row: whether it is kept, its best pair, and how many postings it examined."""
+    """For each row: whether it is kept, its best pair, and the postings and full buckets that it met."""
 
     kept: Array
     best: Array
-    examined: Array
+    effort: Array
 
 
 class _Chains(NamedTuple):
@@ -74,13 +74,14 @@ class Search:
         count = len(sketches)
         self._batch = buckets, np.column_stack([timeline.numbers, sketches]), timeline.first_live, plan
         self._judged = _Judged(np.full(count, _NONE), np.empty(0, np.int64), np.empty(0, np.uint64), np.empty(0))
-        self.kept, self.best, self.examined = np.ones(count, np.bool_), np.full(count, _NONE), np.zeros(count, np.int64)
+        self.kept, self.best = np.ones(count, np.bool_), np.full(count, _NONE)
+        self.effort = np.zeros((count, 2), np.int64)
         self._settled = self._passes = 0
 
     def unjudged(self) -> Unjudged:
         self._passes += 1
         limit = len(self.kept) * self._batch[-1].shortlist if self._passes <= _FULL_PASSES else _PAIRS_IN_LATE_PASS
-        progress = _Progress(self.kept, self.best, self.examined)
+        progress = _Progress(self.kept, self.best, self.effort)
         pairs = Unjudged(*_search_pass(*self._batch, self._judged, progress, self._settled, limit))
         self._settled = int(pairs.rows[0]) if len(pairs.rows) else len(self.kept)
         return pairs
@@ -114,7 +115,7 @@ def _search_pass(
     limit: int,
 ) -> tuple[Array, Array]:
     slots = buckets.slots
-    chains = _Chains(np.full(len(buckets.keys), _NONE), np.empty(slots.shape, np.int64))
+    chains = _Chains(np.full(len(buckets.starts) - 1, _NONE), np.empty(slots.shape, np.int64))
     most = min(slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(batch))
     postings, places = np.empty((most, batch.shape[1]), np.uint64), np.full(table_size(most), _NONE)
     found = _Found(postings, np.empty(most, np.int64), places, np.empty(most, np.int64), np.empty(most, np.int64))
@@ -123,7 +124,9 @@ def _search_pass(
 
     for row in range(len(batch)):
         if row >= settled:
-            count, progress.examined[row] = _gather(buckets, batch, row, first_live[row], plan, chains, found)
+            count, progress.effort[row, 0], progress.effort[row, 1] = _gather(
+                buckets, batch, row, first_live[row], plan, chains, found
+            )
             progress.kept[row], progress.best[row] = True, _NONE
             if count:
                 listed_count = _choose(row, postings[:count], found.costs, plan, judged, progress, listed, listed_count)
@@ -139,20 +142,21 @@ def _search_pass(
 @tight
 def _gather(
     buckets: Buckets, batch: Array, row: int, first_live: np.uint64, plan: SearchPlan, chains: _Chains, found: _Found
-) -> tuple[int, int]:
-    """Puts the row's distinct candidates in `found`. Returns their count, and the postings examined."""
+) -> tuple[int, int, int]:
+    """Puts the row's distinct candidates in `found`. Returns their count, then the postings and full buckets met."""
     farthest = plan.max_cost
     for reward in plan.key_rewards:
         farthest += reward
-    count = examined = 0
+    count = examined = full = 0
     for column, slot in enumerate(buckets.slots[row]):
         if slot < 0 or (chains.newest[slot] == _NONE and buckets.starts[slot] == buckets.starts[slot + 1]):
             continue
         row_count, start = _bucket(buckets, batch, slot, first_live, plan.bucket_size, chains, found.rows)
         rows, stored = found.rows[:row_count], buckets.postings[start : buckets.starts[slot + 1]]
-        examined += len(rows) + len(stored)
+        is_full = len(rows) + len(stored) == plan.bucket_size
+        examined, full = examined + len(rows) + len(stored), full + is_full
         # A key that fills its bucket is boilerplate, and sharing it says nothing.
-        reward = plan.key_rewards[column] if len(rows) + len(stored) < plan.bucket_size else 0
+        reward = 0 if is_full else plan.key_rewards[column]
         for at in range(len(rows) + len(stored)):
             posting = batch[rows[at]] if at < len(rows) else stored[at - len(rows)]
             distance = 0
@@ -162,7 +166,7 @@ def _gather(
                 count = _note(found, count, posting, distance, reward)
     for candidate in range(count):
         found.places[found.used_places[candidate]] = _NONE
-    return count, examined
+    return count, examined, full
 
 
 @tight

@@ -1,4 +1,4 @@
-"""RocksDB, tuned for sorted batches of small keys, with its failures turned into ours.
+"""RocksDB, tuned for look-ups of small keys, with its failures turned into ours.
 
 One column family holds everything, so that a write batch is atomic even without a write-ahead log.
 """
@@ -58,6 +58,22 @@ class Store:
         with self._failures():
             self._db.write(batch, self._write_options)
 
+    def ingest(self, runs: Iterable[tuple[Sequence[bytes], Sequence[bytes]]]) -> None:
+        """Adds keys and values, given in order, as one new file: on disk at once, all or nothing."""
+        path, is_empty = self.path / "incoming", True
+        writer: Any = rocksdict.SstFileWriter(self._options)
+        moving = rocksdict.IngestExternalFileOptions()
+        moving.set_move_files(True)
+        with self._failures():
+            path.unlink(missing_ok=True)  # A crash can leave it linked to a live file.
+            writer.open(str(path))
+            for keys, values in runs:
+                deque(map(writer.__setitem__, keys, values), maxlen=0)
+                is_empty &= not keys
+            if not is_empty:
+                writer.finish()
+                self._db.ingest_external_file([str(path)], moving)
+
     def disk_bytes(self) -> int:
         return self._property("rocksdb.total-sst-files-size")
 
@@ -86,7 +102,7 @@ class Store:
         self._open()
 
     def _open(self) -> None:
-        options = _options(self._memory)
+        options = self._options = _options(self._memory)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if not (self.path / "CURRENT").exists() and any(self.path.glob("*.sst")):
@@ -107,7 +123,7 @@ class Store:
         try:
             yield
         except Exception as error:
-            if type(error) is not Exception:  # rocksdict raises the bare class.
+            if type(error) is not Exception and not isinstance(error, OSError):  # rocksdict raises the bare class.
                 raise
             raise self._explained(error) from None
 

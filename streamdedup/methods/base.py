@@ -4,13 +4,14 @@ import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamdedup.compiled import Array
 from streamdedup.fingerprints import NO_KEY, Fingerprints, SearchPlan
 from streamdedup.model import Document
+from streamdedup.ragged import Spans
 
 # How a later document stands to an earlier one.
 DIFFERENT, UPDATE, COPY = range(3)
@@ -23,11 +24,11 @@ class Side(NamedTuple):
     """The later or the earlier document of each of many pairs."""
 
     sketches: Array
-    evidence: list[bytes]
+    evidence: Spans
 
 
 class Judgements(NamedTuple):
-    """For each pair: its relation, its similarity from 0 to 1, and a row of findings for `Method.reason`."""
+    """For each pair: its relation, its similarity from 0 to 1, and a row of findings for `Method.reasons`."""
 
     relations: Array
     similarities: Array
@@ -70,11 +71,11 @@ class Method(ABC):
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements: ...
 
     @abstractmethod
-    def reason(self, findings: Sequence[Any]) -> str:
-        """Why a pair was judged as it was, for an editor. It quotes no text."""
+    def reasons(self, findings: Array) -> list[str]:
+        """Why each pair was judged as it was, for an editor. It quotes no text."""
 
-    def details(self, findings: Sequence[Any]) -> dict[str, str]:
-        """The evidence in full, as labels and values."""
+    def details(self, findings: Array) -> dict[str, str]:
+        """One pair's evidence in full, as labels and values."""
         return {}
 
 

@@ -1,8 +1,5 @@
 """`exact`: the same title and text, once folded and white space aside."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from streamdedup.compiled import Array, absorb, kernel, mix, u64
@@ -25,10 +22,10 @@ class Exact(Method):
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         """The plan admits only equal hashes, but `compare` brings any pair."""
         same = later.sketches[:, 0] == earlier.sketches[:, 0]
-        return Judgements(same * COPY, same.astype(np.float64), same[:, None])
+        return Judgements(same * COPY, same.astype(np.float64), same)
 
-    def reason(self, findings: Sequence[Any]) -> str:
-        return "the same text" if findings[0] else "not the same text"
+    def reasons(self, findings: Array) -> list[str]:
+        return ["the same text" if same else "not the same text" for same in findings.tolist()]
 
 
 @kernel

@@ -1,8 +1,5 @@
 """`sentences`: a message is a duplicate when most of its n longest sentences are those of an earlier one."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from streamdedup.compiled import Array
@@ -30,13 +27,12 @@ class Sentences(Method):
         return rows_as_bytes(keys.astype("<u8"))
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
-        new, old = (
-            np.frombuffer(b"".join(side.evidence), "<u8").reshape(len(same_id), -1) for side in (later, earlier)
-        )
+        places = np.arange(8 * len(self.plan.key_rewards))
+        new, old = (values[starts[:, None] + places].view("<u8") for _, (values, starts, _) in (later, earlier))
         present = new != NO_KEY
         shared = ((new[:, :, None] == old[:, None, :]).any(axis=2) & present).sum(axis=1)
         total = present.sum(axis=1)
         return Judgements((2 * shared > total) * COPY, shared / total, np.column_stack([shared, total]))
 
-    def reason(self, findings: Sequence[Any]) -> str:
-        return f"{findings[0]} of its {findings[1]} longest sentences came before"
+    def reasons(self, findings: Array) -> list[str]:
+        return [f"{shared} of its {total} longest sentences came before" for shared, total in findings.tolist()]

@@ -1,8 +1,6 @@
 """`simhash`: weighted words vote on a 64 or 128-bit fingerprint, and texts within a Hamming distance are duplicates."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -64,11 +62,11 @@ class SimHash(Method):
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         distances = np.bitwise_count(later.sketches ^ earlier.sketches).sum(axis=1, dtype=np.int64)
         relations = (distances <= self._settings.distance) * COPY
-        return Judgements(relations, 1 - distances / self._settings.bits, distances[:, None])
+        return Judgements(relations, 1 - distances / self._settings.bits, distances)
 
-    def reason(self, findings: Sequence[Any]) -> str:
-        bits, allowed = self._settings.bits, self._settings.distance
-        return f"the fingerprints differ in {findings[0]} of {bits} bits; a copy differs in at most {allowed}"
+    def reasons(self, findings: Array) -> list[str]:
+        rule = f"of {self._settings.bits} bits; a copy differs in at most {self._settings.distance}"
+        return [f"the fingerprints differ in {distance} {rule}" for distance in findings.tolist()]
 
 
 def simhash(text: str, settings: MatchSettings | None = None) -> int:

@@ -23,19 +23,20 @@ _HAN_DIGITS = {
     "九": 9,
 }
 _HAN_POWERS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
+HAN_NUMERALS = _HAN_DIGITS | _HAN_POWERS
 _NOT_A_NUMERAL = -1
 
-# Indexed by the low bits of a code point, which happen to tell the numerals apart.
-_SLOTS = 256
+# Indexed by the code point modulo a number that happens to tell the numerals apart.
+_SLOTS = 251
 _NUMERAL_CODES = np.zeros(_SLOTS, np.int64)
 _NUMERAL_VALUES = np.zeros(_SLOTS, np.int64)
-for _numeral, _value in (_HAN_DIGITS | _HAN_POWERS).items():
-    _NUMERAL_CODES[ord(_numeral) % 251], _NUMERAL_VALUES[ord(_numeral) % 251] = ord(_numeral), _value
+for _numeral, _value in HAN_NUMERALS.items():
+    _NUMERAL_CODES[ord(_numeral) % _SLOTS], _NUMERAL_VALUES[ord(_numeral) % _SLOTS] = ord(_numeral), _value
 
 
 @tight
-def han_numeral(code: int) -> Any:
-    slot = u64(code) % u64(251)
+def _han_numeral(code: int) -> Any:
+    slot = u64(code) % u64(_SLOTS)
     return _NUMERAL_VALUES[slot] if _NUMERAL_CODES[slot] == code else _NOT_A_NUMERAL
 
 
@@ -60,8 +61,8 @@ def read_digits(text: Array, start: int) -> tuple[Any, int, bool]:
         value += fraction
     if at - start >= _EXACT_DIGITS - 2:
         return hash_span(text, start, at), at, False
-    while han_numeral(code_at(text, at)) >= 100 and code_at(text, at + 1) not in (ord("米"), ord("克"), ord("瓦")):
-        value, at = value * han_numeral(code_at(text, at)), at + 1
+    while _han_numeral(code_at(text, at)) >= 100 and code_at(text, at + 1) not in (ord("米"), ord("克"), ord("瓦")):
+        value, at = value * _han_numeral(code_at(text, at)), at + 1
     is_negative = code_at(text, start - 1) == ord("-") and code_at(text, start - 2) != ord("-")
     return _figure(-value if is_negative and kind_at(text, start - 2) < LETTER else value, at)
 
@@ -72,7 +73,7 @@ def read_han_numerals(text: Array, start: int) -> tuple[Any, int, bool]:
     total = section = digits = 0.0
     at = start
     while at - start < _EXACT_DIGITS - 2 and kind_at(text, at) == HAN:
-        numeral = han_numeral(code_at(text, at))
+        numeral = _han_numeral(code_at(text, at))
         if numeral == _NOT_A_NUMERAL:
             break
         if numeral < 10:

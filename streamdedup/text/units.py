@@ -10,7 +10,7 @@ import numpy as np
 
 from streamdedup.compiled import GOLDEN, Array, absorb, kernel, mix, tight, u64
 from streamdedup.ragged import Ragged
-from streamdedup.text import lexicon
+from streamdedup.text import characters, lexicon
 from streamdedup.text.characters import (
     CODE,
     DIGIT,
@@ -25,7 +25,7 @@ from streamdedup.text.characters import (
     hash_visible,
     kind_at,
 )
-from streamdedup.text.figures import han_numeral, read_digits, read_han_numerals
+from streamdedup.text.figures import HAN_NUMERALS, read_digits, read_han_numerals
 
 CHARACTER, WORD, FIGURE = range(3)
 KIND = 3
@@ -37,6 +37,7 @@ MOST_BRIEF_UNITS = 64  # A text up to this long is a brief: a headline, a title 
 
 _FLAGS = u64((1 << FLAG_BITS) - 1)
 _LEXICON_BITS = 12
+_NUMERAL = 255
 _LONGEST_ASIDE = 40
 _OPENS, _CLOSES, _SEPARATES = 1, 2, 3
 _BRACKETS = np.zeros(0x3020, np.uint8)
@@ -46,11 +47,15 @@ _BRACKETS[[ord(mark) for mark in "|_"]] = _SEPARATES
 
 
 class _Lexicon(NamedTuple):
-    """Open addressing: a unit as it is spelt, and the unit that stands for it. `pairs` has rows of two and two."""
+    """Open addressing: a unit as it is spelt, and the unit that stands for it. `pairs` has rows of two and two.
+
+    `traits` has the role bits of each character, or `_NUMERAL`, to spare the commonest units any search.
+    """
 
     spelt: Array
     meant: Array
     pairs: Array
+    traits: Array
 
 
 def cut_units(folded: Ragged) -> Ragged:
@@ -60,7 +65,9 @@ def cut_units(folded: Ragged) -> Ragged:
 @functools.cache
 def _lexicon() -> _Lexicon:
     places = 1 << _LEXICON_BITS
-    table = _Lexicon(np.zeros(places, np.uint64), np.zeros(places, np.uint64), np.zeros((0, 4), np.uint64))
+    traits = np.zeros(characters.TABLE_SIZE, np.uint8)
+    traits[[ord(numeral) for numeral in HAN_NUMERALS]] = _NUMERAL
+    table = _Lexicon(np.zeros(places, np.uint64), np.zeros(places, np.uint64), np.zeros((0, 4), np.uint64), traits)
 
     def units_of(words: str) -> list[int]:
         units = _cut_rows(*fold_all([words]), table)[0].tolist()
@@ -72,7 +79,8 @@ def _lexicon() -> _Lexicon:
     for numbers in (lexicon.NUMBER_WORDS, lexicon.ORDINAL_WORDS):
         meanings |= {unit: units_of(str(value))[0] for value, unit in enumerate(units_of(numbers))}
     for role, words in lexicon.ROLES.items():
-        meanings |= {unit: unit | role << ROLE_SHIFT for unit in units_of(words)}
+        meanings |= {unit: unit | role << ROLE_SHIFT for unit in units_of(words) if unit & KIND == WORD}
+        traits[[ord(word) for word in words.split() if units_of(word)[0] & KIND == CHARACTER]] = role << ROLE_SHIFT
     for spelt, meant in meanings.items():
         place = spelt >> 64 - _LEXICON_BITS
         while table.spelt[place]:
@@ -88,7 +96,7 @@ def _cut_rows(folded: Array, starts: Array, known: _Lexicon) -> tuple[Array, Arr
     unit_starts = np.zeros(len(starts), np.int64)
     size = 0
     for row in range(len(starts) - 1):
-        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], known.spelt, known.meant)
+        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], known.spelt, known.meant, known.traits)
         unit_starts[row + 1] = size
         if size - unit_starts[row] <= MOST_BRIEF_UNITS:
             _respell_pairs(units[unit_starts[row] : size], known.pairs)
@@ -105,20 +113,22 @@ def _respell_pairs(units: Array, pairs: Array) -> None:
 
 
 @tight
-def _cut(text: Array, units: Array, spelt: Array, meant: Array) -> int:
+def _cut(text: Array, units: Array, spelt: Array, meant: Array, traits: Array) -> int:
     size = at = aside_until = 0
     while at < len(text):
         character = text[u64(at)]
         kind, code = character >> KIND_SHIFT, character & CODE
         aside = u64(ASIDE * (at < aside_until))
-        if (kind == HAN and han_numeral(code) < 0) or kind == UNSPACED:
-            hashed, unit_kind, at = u64(code) * GOLDEN, CHARACTER, at + 1
-        elif kind < SYMBOL:
+        if HAN <= kind <= UNSPACED and traits[code] != _NUMERAL:
+            units[u64(size)] = u64(code) * GOLDEN & ~_FLAGS | u64(traits[code]) | aside
+            at, size = at + 1, size + 1
+            continue
+        if kind < SYMBOL:
             if kind != SPACE:
                 aside_until = _aside_after(text, at, aside_until)
             at += 1
             continue
-        elif kind == LETTER:
+        if kind == LETTER:
             (hashed, at), unit_kind = _read_word(text, at), WORD
         elif kind == DIGIT:
             hashed, at, is_calendar = read_digits(text, at)

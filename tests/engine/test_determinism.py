@@ -88,3 +88,26 @@ def test_a_duplicate_names_a_unique_message_of_its_scope_and_window(method):
             assert abs(original.time - document.time) < 150 * 60_000
         else:
             delivered[document.source] = document
+
+
+@pytest.mark.parametrize("method", ["hybrid", "simhash"])
+def test_how_often_postings_are_filed_changes_no_verdict(method):
+    match, documents = MatchSettings(method=method, blocks=5), busy_feed(11, 16_000)
+    with Deduplicator(None, match, IndexSettings(memory=16 << 20)) as small, Deduplicator(None, match) as large:
+        verdicts = [
+            v for batch in in_random_batches(documents, random.Random(11), 900) for v in small.check_many(batch)
+        ]
+        assert verdicts == large.check_many(documents)
+        assert small._index.head.filed > large._index.head.filed == 0
+
+
+def test_a_crash_between_filing_postings_and_noting_it_changes_no_verdict(tmp_path):
+    documents = busy_feed(12, 1500)
+    with Deduplicator(tmp_path) as dedup:
+        verdicts = dedup.check_many(documents[:500])
+        dedup._index.file_recent()
+        verdicts += dedup.check_many(documents[500:1000])
+        dedup._index.store.ingest(dedup._index._shelves().changed_buckets(0))
+    with Deduplicator(tmp_path) as dedup, Deduplicator() as undisturbed:
+        assert verdicts + dedup.check_many(documents[1000:]) == undisturbed.check_many(documents)
+        assert dedup.check_many(documents) == undisturbed.check_many(documents)

@@ -65,7 +65,7 @@ def test_sweeping_keeps_the_store_level_over_ten_windows_and_empties_it_afterwar
                 dedup.check_many(batch)
             sizes.append(entries())
             assert 500 <= dedup.stats().documents <= 510
-        assert max(sizes) < 1.5 * sizes[0]
+        assert max(sizes) < 1.5 * 500 * 10  # A window's documents, each with a record and at most nine keys.
 
         dedup.check_many([Document("last", "much later", time=START + 100 * HOUR)])
         assert dedup.stats().documents == 1

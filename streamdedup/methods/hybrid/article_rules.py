@@ -7,14 +7,13 @@ from streamdedup.methods.base import COPY, DIFFERENT, UPDATE
 from streamdedup.methods.hybrid.bodies import BodyEdits, compare_bodies
 from streamdedup.methods.hybrid.briefs import BriefEdits, compare_briefs
 from streamdedup.methods.hybrid.evidence import BRIEF, TRUNCATED, Evidence
-from streamdedup.methods.hybrid.findings import Cause, Findings, Signals
+from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, at_a_glance
 from streamdedup.methods.hybrid.levels import LOOSE, STRICT
 from streamdedup.methods.hybrid.titles import TitleTerms, compare_titles
 
 # A logistic regression on model-labelled pairs. benchmarks/fit_score.py fits it again and cross-validates it.
 WEIGHTS = Signals(new_figures=-9.4, title_gap=-7.2, inserted=-19.0, appended=-12.5, swapping=-5.1, log_known=0.89)
 INTERCEPT = -1.0
-NO_SIGNALS = Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 _LEAST_LOOSE_SCORE, _LEAST_SCORE, _LEAST_STRICT_SCORE = -3.0, -0.5, 2.0
 _LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.45, 0.2
@@ -29,9 +28,7 @@ def judge_articles(new: Evidence, old: Evidence, same_id: bool, level: int) -> t
     known, reused = body.later.shared / max(body.later.length, 1), body.earlier.shared / max(body.earlier.length, 1)
     swaps, swapped_figures = float(body.gaps.swaps), float(body.gaps.swapped_figures)
     if max(known, reused) < _LEAST_OVERLAP or (body.later.length < _LEAST_EXCERPT_WEIGHT and old.form != BRIEF):
-        return DIFFERENT, Findings(
-            float(Cause.LITTLE_SHARED.value), known, reused, swaps, swapped_figures, 0.0, NO_SIGNALS
-        )
+        return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, known, reused)
 
     terms, old_terms = compare_titles(new, old)
     titles, briefs = compare_briefs(new.title, old.title), compare_briefs(new.brief, old.brief)

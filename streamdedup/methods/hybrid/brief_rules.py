@@ -2,9 +2,8 @@
 
 from streamdedup.compiled import Array, helper, tight
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE
-from streamdedup.methods.hybrid.article_rules import NO_SIGNALS
 from streamdedup.methods.hybrid.briefs import BriefEdits, compare_briefs, term_overlap
-from streamdedup.methods.hybrid.findings import Cause, Findings
+from streamdedup.methods.hybrid.findings import NO_SIGNALS, Cause, Findings, at_a_glance
 from streamdedup.methods.hybrid.levels import LOOSE, STRICT
 
 _LEAST_SHARED = 6  # Three words or six characters.
@@ -18,7 +17,7 @@ _SHARED_FOR_EACH_LOOSE_SWAP = 7
 def judge_briefs(new: Array, old: Array, same_id: bool, level: int) -> tuple[int, Findings]:
     overlap = term_overlap(new, old)
     if overlap < _LEAST_OVERLAP_TO_ALIGN:
-        return DIFFERENT, Findings(float(Cause.LITTLE_SHARED.value), overlap, overlap, 0.0, 0.0, 0.0, NO_SIGNALS)
+        return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, overlap, overlap)
     edits = compare_briefs(new, old)
     known = edits.shared / max(edits.shared + edits.added + edits.asides, 1)
     reused = edits.shared / max(edits.shared + edits.dropped, 1)

@@ -66,9 +66,19 @@ def whole_hash(stored: Array) -> Any:
     return whole
 
 
+@tight
+def are_articles(first: Array, second: Array) -> bool:
+    return bool(first[9] != BRIEF and second[9] != BRIEF)
+
+
+@tight
+def body_start(stored: Array) -> int:
+    return HEAD_BYTES + 4 * int(stored[8])
+
+
 @helper
 def read(stored: Array) -> Evidence:
-    form, at = int(np.int64(stored[9])), HEAD_BYTES + 4 * np.int64(stored[8])
+    form, at = int(np.int64(stored[9])), body_start(stored)
     title, brief = _read_wide(stored[HEAD_BYTES:at]), _read_wide(stored[at:] if form == BRIEF else stored[:0])
     if form == BRIEF:
         return Evidence(form, title, brief, narrowed(brief))

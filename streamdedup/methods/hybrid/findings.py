@@ -1,7 +1,12 @@
 """What a judgement found, and how that is put to an editor."""
 
+import functools
 from enum import IntEnum
 from typing import NamedTuple
+
+import numpy as np
+
+from streamdedup.compiled import Array, tight
 
 
 class Cause(IntEnum):
@@ -47,6 +52,15 @@ class Findings(NamedTuple):
     signals: Signals
 
 
+NO_SIGNALS = Signals(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+
+
+@tight
+def at_a_glance(cause: Cause, known: float, reused: float) -> Findings:
+    """For a pair that was settled before any edit was counted."""
+    return Findings(float(cause.value), known, reused, 0.0, 0.0, 0.0, NO_SIGNALS)
+
+
 _REASONS = {
     Cause.SAME: "the same text",
     Cause.REPOST: "{known} of it came before, and no fact differs",
@@ -68,12 +82,16 @@ _EXCERPT = "an excerpt: {known} of it came before, in a longer message"
 _LONGEST_EXCERPT = 0.6
 
 
-def reason_for(found: Findings) -> str:
-    count = int(found.swapped_figures)
-    figures = f"{count} different figures" if count > 1 else "a different figure"
-    is_excerpt = found.cause == Cause.REPOST and found.reused < _LONGEST_EXCERPT
-    template = _EXCERPT if is_excerpt else _REASONS[Cause(int(found.cause))]
-    return template.format(known=_percent(found.known), new=_percent(1 - found.known), figures=figures)
+def reasons_for(causes: Array, known: Array, reused: Array, swapped_figures: Array) -> list[str]:
+    columns = causes.astype(int), _in_percent(known), reused < _LONGEST_EXCERPT, swapped_figures.astype(int)
+    return list(map(_reason, *(column.tolist() for column in columns)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _reason(cause: int, known: int, is_shorter: bool, swapped_figures: int) -> str:
+    figures = f"{swapped_figures} different figures" if swapped_figures > 1 else "a different figure"
+    template = _EXCERPT if cause == Cause.REPOST and is_shorter else _REASONS[Cause(cause)]
+    return template.format(known=f"{known}%", new=f"{100 - known}%", figures=figures)
 
 
 def details_of(found: Findings) -> dict[str, str]:
@@ -91,5 +109,9 @@ def details_of(found: Findings) -> dict[str, str]:
 
 
 def _percent(share: float) -> str:
-    """Never 0% or 100% unless it is exactly that."""
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+    return f"{_in_percent(np.array(share))}%"
+
+
+def _in_percent(shares: Array) -> Array:
+    """Never 0 or 100 unless it is exactly that."""
+    return np.where((shares > 0) & (shares < 1), np.clip(shares * 100, 1, 99), shares * 100).round().astype(int)

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, kernel
+from streamdedup.compiled import Array, helper, kernel
 from streamdedup.fingerprints import SearchPlan
 from streamdedup.identity import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Side
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Side
 from streamdedup.methods.hybrid import evidence, signature
-from streamdedup.methods.hybrid.article_rules import NO_SIGNALS, judge_articles
+from streamdedup.methods.hybrid.article_rules import judge_articles
 from streamdedup.methods.hybrid.brief_rules import judge_briefs
-from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, details_of, reason_for
+from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, at_a_glance, details_of, reasons_for
 from streamdedup.methods.hybrid.levels import LEVELS
+from streamdedup.methods.hybrid.probes import overlap_if_slight
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.ragged import Ragged
+from streamdedup.ragged import Ragged, Spans
 from streamdedup.text.characters import fold_all
 from streamdedup.text.units import cut_units
 
@@ -31,21 +32,20 @@ class Hybrid(Method):
         rewards = np.full(signature.KEY_COUNT, 5, np.int64)
         rewards[[signature.TITLE_KEY, signature.LEAD_KEY, signature.FIGURES_KEY]] = 8
         rewards[signature.WHOLE_KEY] = 1000
-        self.plan = SearchPlan(1, rewards, max_cost=24, sure_cost=-500, shortlist=3, bucket_size=16)
+        self.plan = SearchPlan(1, rewards, max_cost=22, sure_cost=-500, shortlist=3, bucket_size=16)
 
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
         return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys)).to_bytes()
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
-        sides = *Ragged.of_bytes(later.evidence), *Ragged.of_bytes(earlier.evidence)
-        relations, findings = _judge_pairs(*sides, same_id, self._level)
+        relations, findings = _judge_pairs(later.evidence, earlier.evidence, same_id, self._level)
         return Judgements(relations, findings[:, Findings._fields.index("known")], findings)
 
-    def reason(self, findings: Sequence[Any]) -> str:
-        return reason_for(as_findings(findings))
+    def reasons(self, findings: Array) -> list[str]:
+        return reasons_for(*findings[:, :3].T, findings[:, Findings._fields.index("swapped_figures")])
 
-    def details(self, findings: Sequence[Any]) -> dict[str, str]:
-        return details_of(as_findings(findings))
+    def details(self, findings: Array) -> dict[str, str]:
+        return details_of(as_findings(findings.tolist()))
 
 
 def as_findings(row: Sequence[Any]) -> Findings:
@@ -53,23 +53,28 @@ def as_findings(row: Sequence[Any]) -> Findings:
 
 
 @kernel
-def _judge_pairs(
-    later: Array, later_starts: Array, earlier: Array, earlier_starts: Array, same_id: Array, level: int
-) -> tuple[Array, Array]:
+def _judge_pairs(later: Spans, earlier: Spans, same_id: Array, level: int) -> tuple[Array, Array]:
     relations, rows = np.empty(len(same_id), np.int64), np.empty((len(same_id), _COLUMNS))
     for pair in range(len(same_id)):
-        stored = later[later_starts[pair] : later_starts[pair + 1]]
-        old_stored = earlier[earlier_starts[pair] : earlier_starts[pair + 1]]
-        if evidence.whole_hash(stored) == evidence.whole_hash(old_stored):
-            relations[pair], found = COPY, Findings(float(Cause.SAME.value), 1.0, 1.0, 0.0, 0.0, 0.0, NO_SIGNALS)
-        else:
-            new, old = evidence.read(stored), evidence.read(old_stored)
-            if new.form == old.form == evidence.BRIEF and not (len(new.title) and len(old.title)):
-                relations[pair], found = judge_briefs(new.brief, old.brief, same_id[pair], level)
-            else:
-                relations[pair], found = judge_articles(new, old, same_id[pair], level)
+        stored = later.values[later.starts[pair] : later.ends[pair]]
+        old_stored = earlier.values[earlier.starts[pair] : earlier.ends[pair]]
+        relations[pair], found = _judge(stored, old_stored, same_id[pair], level)
         for column, value in enumerate(found[:_SIGNALS_AT]):
             rows[pair, column] = value
         for column, value in enumerate(found.signals):
             rows[pair, _SIGNALS_AT + column] = value
     return relations, rows
+
+
+@helper
+def _judge(later: Array, earlier: Array, same_id: bool, level: int) -> tuple[int, Findings]:
+    if evidence.whole_hash(later) == evidence.whole_hash(earlier):
+        return COPY, at_a_glance(Cause.SAME, 1.0, 1.0)
+    if evidence.are_articles(later, earlier):
+        overlap = overlap_if_slight(later[evidence.body_start(later) :], earlier[evidence.body_start(earlier) :])
+        if overlap >= 0:
+            return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, overlap, overlap)
+    new, old = evidence.read(later), evidence.read(earlier)
+    if new.form == old.form == evidence.BRIEF and not (len(new.title) and len(old.title)):
+        return judge_briefs(new.brief, old.brief, same_id, level)
+    return judge_articles(new, old, same_id, level)
