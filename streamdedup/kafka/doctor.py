@@ -14,6 +14,7 @@ from streamdedup.kafka.changelog import Changelog
 from streamdedup.kafka.checkpoint import Checkpoint
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamdedup.kafka.doctor_needs import OPERATIONS, Purpose, needs_of
+from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.positions import GroupOffsets, Resumption, partitions_of
 from streamdedup.kafka.settings import ServiceSettings, TopicSettings
@@ -22,7 +23,7 @@ from streamdedup.model import RawRecord
 
 Level = Literal["ok", "warning", "problem"]
 
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_WITH_RIGHTS: dict[str, Any] = {"include_authorized_operations": True, "request_timeout": REQUEST_SECONDS}
 _SAMPLE_REACH = 50  # Offsets, some of which may be transaction markers.
 
 
@@ -43,6 +44,8 @@ class Doctor:
         changelog = self._describe_topic(self._names.changelog)
         self._shards = None if isinstance(changelog, KafkaError) else len(changelog.partitions)
         self.needs = needs_of(cluster.settings, topics, service, self._shards)
+        self._group_failures = {name: self._try_group(name) for name in self.needs.groups}
+        self._active_groups = cluster.active_groups()
 
     def check_topics(self) -> Iterator[Finding]:
         for name, purpose in self.needs.topics.items():
@@ -58,18 +61,14 @@ class Doctor:
                     yield from self._check_written(name, purpose, len(found.partitions), replicas)
 
     def check_groups(self) -> Iterator[Finding]:
+        """Without joining a group, only the right to describe it can be tried, which Read implies."""
         for name in self.needs.groups:
-            options: dict[str, Any] = {"include_authorized_operations": True, "request_timeout": REQUEST_SECONDS}
-            found = _outcome(self._admin.describe_consumer_groups([name], **options)[name])
-            if isinstance(found, KafkaError):
-                is_new = found.code() == KafkaError.GROUP_ID_NOT_FOUND
-                yield Finding("ok", name, "0 member(s)") if is_new else _refusal(name, found, "Read")
-            elif lacking := _lacking(["Read"], found.authorized_operations):
-                yield Finding("problem", name, f"no ACL allows {lacking}")
-            elif found.members and self._service.role == "all" and name == self._names.input_group:
+            if failure := self._group_failures[name]:
+                yield Finding("problem", name, failure)
+            elif name in self._active_groups and name == self._names.input_group and self._service.role == "all":
                 yield Finding("problem", name, "other consumers use this group; choose another --app-id")
             else:
-                yield Finding("ok", name, f"{len(found.members)} member(s)")
+                yield Finding("ok", name, "has members" if name in self._active_groups else "has no members")
 
     def check_transactions(self) -> Iterator[Finding]:
         """Taking a shard's own id would fence its owner, so one with the same prefix is tried instead."""
@@ -91,7 +90,8 @@ class Doctor:
             checkpoint = Changelog(self._cluster, self._names, 0).last_checkpoint() if self._shards else None
             if checkpoint:
                 checkpoint.require_fits(app_id, current)
-            if not current.sharded and not self._cluster.members(self._names.owners_group):
+            is_stopped = not any(self._group_failures.values()) and self._active_groups.isdisjoint(self.needs.groups)
+            if is_stopped and not current.sharded:
                 self._require_resumable(checkpoint or current)
         except (BrokerError, StateError) as error:
             yield Finding("problem", app_id, str(error))
@@ -126,15 +126,20 @@ class Doctor:
         cluster, name = self._cluster, self._names.input_group
         inputs = cluster.describe(self._topics.inputs).values()
         partitions = partitions_of(inputs)
-        cluster.members(name)  # Fails at once without the ACL, where reading offsets would only time out.
         with closing(cluster.clients.consumer(name)) as consumer:
             group = GroupOffsets(consumer, name, {topic.name: topic.id for topic in inputs})
             resumption = Resumption(cluster, group, self._service.recover)
             resumption.resolve(partitions, checkpoint.topics, group.read(partitions)[0], cluster.starts(partitions))
 
     def _describe_topic(self, name: str) -> Any:
-        options: dict[str, Any] = {"include_authorized_operations": True, "request_timeout": REQUEST_SECONDS}
-        return _outcome(self._admin.describe_topics(TopicCollection([name]), **options)[name])
+        return _outcome(self._admin.describe_topics(TopicCollection([name]), **_WITH_RIGHTS)[name])
+
+    def _try_group(self, name: str) -> str | None:
+        try:
+            self._cluster.require_group(name)
+        except BrokerError as error:
+            return str(error) if isinstance(error, SetbackError) else "no ACL allows Read"
+        return None
 
     def _check_absent(self, name: str, purpose: Purpose, error: KafkaError) -> Finding:
         if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -177,7 +182,8 @@ def _outcome(request: Future[Any]) -> Any:
 
 
 def _refusal(name: str, error: KafkaError, operations: str) -> Finding:
-    return Finding("problem", name, f"no ACL allows {operations}" if error.code() in _DENIED else error.str())
+    is_denied = error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+    return Finding("problem", name, f"no ACL allows {operations}" if is_denied else error.str())
 
 
 def _lacking(wanted: Iterable[str], allowed: Iterable[Any] | None) -> str:

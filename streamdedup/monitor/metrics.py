@@ -90,7 +90,7 @@ class Metrics:
         self.disk_bytes = gauge("index_disk_bytes", "Size of the index on disk.", "shard")
         self.memory_bytes = gauge("index_memory_bytes", "Memory that the index's caches and buffers hold.", "shard")
         self.candidates = counter("candidates", "Earlier documents that look-ups turned up.")
-        self.full_buckets = counter("full_buckets", "Times that a full index bucket dropped its oldest entry.")
+        self.full_buckets = counter("full_buckets", "Full index buckets that look-ups met.")
         self.info = gauge("info", "Always 1; the labels describe the process.", "version", "app_id", "role", "method")
 
     def _enter(self, name: str, kind: str, labels: Iterable[str], meaning: str) -> str:

@@ -52,7 +52,7 @@ def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(clus
     errors = service.metric("streamdedup_broker_errors_total")
 
     shown = app.command("doctor")
-    assert f"{app.id}-owners 1 member(s)" in shown and "these settings fit" in shown
+    assert f"{app.id}-owners has members" in shown and "these settings fit" in shown
     assert "made with method = hybrid, not exact" in app.command("doctor", "--method", "exact", status=1)
 
     app.send(STORIES["en-2"])
