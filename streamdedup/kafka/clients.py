@@ -22,6 +22,7 @@ _COMMON_DEFAULTS = {
     "retry.backoff.max.ms": 500,
     "socket.keepalive.enable": True,
     "socket.nagle.disable": True,
+    "topic.metadata.refresh.interval.ms": 30_000,
 }
 _CONSUMER_DEFAULTS = {
     "fetch.queue.backoff.ms": 10,

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 REQUEST_SECONDS = 30
 _CONNECT_SECONDS = 5
+_SLOW_SECONDS = 0.5
 _WITHOUT_MEMBERS = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
 
 
@@ -215,7 +216,10 @@ class Cluster:
 
     def _is_done(self, request: Future[Any]) -> bool:
         self.check_stop()
-        is_done = bool(wait([request], timeout=0.1).done)
+        is_done = bool(wait([request], timeout=_SLOW_SECONDS).done)
+        if not is_done:  # It may be meant for a broker that has gone, and librdkafka would not look for another.
+            with suppress(KafkaException):
+                self._admin.list_topics(self.settings.names.changelog, timeout=_SLOW_SECONDS)
         self.poll()
         return is_done
 

@@ -12,6 +12,8 @@ from streamdedup.kafka.failures import SetbackError, explained
 from streamdedup.kafka.topics import Target
 
 _FENCE_ATTEMPTS = 30
+# Every wait has a limit of ours: when a coordinator moves, librdkafka can lose track of a request and wait for ever.
+_OFFSETS_SECONDS = 10
 _LARGEST_REQUEST = 1_000_000
 
 
@@ -33,6 +35,7 @@ class Transactions:
             {"transaction.timeout.ms": timeout // timedelta(milliseconds=1)},
             **{"transactional.id": transactional_id, "message.max.bytes": max(limits), "batch.size": batch_bytes},
         )
+        self._commit_seconds = timeout.total_seconds()
         self.is_open = False
         self._last_offset: int | None = None
 
@@ -90,11 +93,11 @@ class Transactions:
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
         if offsets:
-            self._producer.send_offsets_to_transaction(offsets, group_metadata)
+            self._producer.send_offsets_to_transaction(offsets, group_metadata, _OFFSETS_SECONDS)
 
     def commit(self) -> None:
         """Raises if any record of the transaction was refused."""
-        self._producer.commit_transaction()
+        self._producer.commit_transaction(self._commit_seconds)
         self.is_open = False
 
     def abort(self) -> None:
