@@ -1,6 +1,5 @@
 """One shard's partition of the changelog. Each transaction is some records and then a checkpoint."""
 
-import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -9,10 +8,11 @@ import msgspec
 from confluent_kafka import KafkaError, TopicPartition
 
 from streamdedup.kafka.checkpoint import Checkpoint
-from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
-from streamdedup.kafka.failures import SetbackError, failure
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import failure
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.transaction import Transactions
+from streamdedup.kafka.watchdog import Watchdog
 
 # A record's key says what its value is.
 CHANGES = b"changes"
@@ -61,11 +61,13 @@ class Changelog:
         consumer = self._cluster.clients.consumer(self._names.owners_group, _BULK_READ if in_bulk else _PEEK)
         with closing(consumer):
             consumer.assign([TopicPartition(*self._partition, position)])
-            at_end = False
+            at_end, watchdog = False, Watchdog(self._cluster)
             while True:
                 self._cluster.check_stop()
                 entries = []
                 first = consumer.poll(0.1)
+                if first is None:
+                    watchdog.drained({self._partition: position})
                 for message in [] if first is None else [first, *consumer.consume(10_000, 0)]:
                     error, offset = message.error(), message.offset() or 0
                     if error is None:
@@ -80,15 +82,11 @@ class Changelog:
 
     def read(self, start: int, end: int, in_bulk: bool = True) -> Iterator[Entry]:
         """Committed records from `start` up to `end`, which must be stable."""
-        deadline, position = time.monotonic() + REQUEST_SECONDS, start
         with closing(self.tail(start, in_bulk)) as pages:
-            while position < end:
+            while start < end:
                 page = next(pages)
                 yield from (entry for entry in page.entries if entry.offset < end)
-                if page.position > position:
-                    deadline, position = time.monotonic() + REQUEST_SECONDS, page.position
-                elif time.monotonic() > deadline:
-                    raise SetbackError(f"cannot read {self._names.changelog}: nothing arrives from offset {position}")
+                start = page.position
 
     def last_checkpoint(self, fenced: bool = False) -> Checkpoint | None:
         """The latest that is committed. A caller that has just `fenced` the shard gets the latest there can be."""

@@ -165,12 +165,6 @@ class Cluster:
                     raise failure(error, f"use group {group}")
         raise SetbackError(f"no coordinator answers for group {group}")
 
-    @_patiently
-    def members(self, group: str) -> int:
-        requests = self._admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)
-        answers = self._answers(requests, "describe group", unless=KafkaError.GROUP_ID_NOT_FOUND)
-        return len(answers[group].members) if answers else 0
-
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())
 

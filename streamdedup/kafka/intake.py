@@ -12,11 +12,12 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streamdedup.kafka.failures import SetbackError, failure
 from streamdedup.kafka.records import Partition, Positions, Record
+from streamdedup.kafka.watchdog import Watchdog
 
 BATCH_BYTES = 16 << 20
 HELD_BYTES = 48 << 20
 _SLACK_MS = 1000  # Partitions this close are level, so a live feed is never held back.
-_PATIENCE_SECONDS = 10  # For a partition that has more and delivers nothing, such as one without a leader.
+_PATIENCE_SECONDS = 20  # For a partition that has more and delivers nothing, such as one without a leader.
 _IDLE_SECONDS = 0.1
 _RECORD_BYTES = 300  # What holding a record takes besides its payload.
 _HEADER_BYTES = 10  # Framing.
@@ -52,8 +53,8 @@ class _Lane:
 class Intake:
     """For one thread at a time. `wait` is how many seconds a batch that is not full waits for more."""
 
-    def __init__(self, consumer: Consumer, wait: float) -> None:
-        self._consumer, self._wait = consumer, wait
+    def __init__(self, consumer: Consumer, wait: float, watchdog: Watchdog) -> None:
+        self._consumer, self._wait, self._watchdog = consumer, wait, watchdog
         self._lanes: dict[Partition, _Lane] = {}
         self._just_removed: set[Partition] = set()
         self._blocked_since: float | None = None
@@ -107,12 +108,13 @@ class Intake:
 
     def _fetch(self, limit: int, is_idle: bool) -> None:
         self._just_removed.clear()
-        if is_idle:
-            first = self._consumer.poll(_IDLE_SECONDS)
-            if first is None:
-                return
+        first = self._consumer.poll(_IDLE_SECONDS) if is_idle else None
+        if first is not None:
             self._hold([first])
-        self._hold(self._consumer.consume(limit, self._wait))
+        messages = [] if is_idle and first is None else self._consumer.consume(limit, self._wait)
+        self._hold(messages)
+        if len(messages) < limit:
+            self._watchdog.drained({each: lane.fetched for each, lane in self._lanes.items() if not lane.is_paused})
 
     def _hold(self, messages: list[Message]) -> None:
         lanes, now = self._lanes, int(time.time() * 1000)

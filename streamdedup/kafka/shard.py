@@ -29,6 +29,7 @@ from streamdedup.kafka.source import Fingerprinter, Source
 from streamdedup.kafka.succession import Succession
 from streamdedup.kafka.topics import Layout
 from streamdedup.kafka.transaction import Transactions
+from streamdedup.kafka.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +119,7 @@ class Shard:
             stack.callback(lambda: runtime.monitor.aborted() if transactions.is_open else None)
             if not runtime.settings.standby:
                 runtime.monitor.set_state("restoring", self._number)
+            replica.close()  # A new consumer, in case the standby's has stalled.
             self._restore(replica.changelog.end(), carry_on)
             replica.close()
             owner, start = self._assemble(layout, transactions, stack)
@@ -143,7 +145,7 @@ class Shard:
             prepare = Unpacker(checkpoint, layout.topic_ids, outputs).prepare
         else:
             prepare = Fingerprinter(self._reader, replica.dedup.method, outputs, runtime.monitor).prepare
-        intake = Intake(consumer, runtime.settings.batch_wait.total_seconds())
+        intake = Intake(consumer, runtime.settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
         intake.add(reading)
         source = stack.enter_context(closing(Source(runtime, intake, prepare, self._number, reads_ahead=True)))
         owner = Owner(layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter)

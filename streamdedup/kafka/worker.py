@@ -21,6 +21,7 @@ from streamdedup.kafka.runtime import Runtime
 from streamdedup.kafka.source import Fingerprinter, Source
 from streamdedup.kafka.topics import Layout, Target
 from streamdedup.kafka.transaction import Transactions
+from streamdedup.kafka.watchdog import Watchdog
 from streamdedup.methods.base import Method
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Worker:
             Transactions(runtime.cluster, self._transactional_id, [layout.handoff], timeout) as transactions,
         ):
             group = GroupOffsets(consumer, runtime.names.input_group, layout.topic_ids)
-            intake = Intake(consumer, settings.batch_wait.total_seconds())
+            intake = Intake(consumer, settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
 
             def assigned(_: Consumer, partitions: list[TopicPartition]) -> None:
                 intake.add(self._resume(layout, group, _named(partitions)))

@@ -3,12 +3,13 @@
 import json
 import resource
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from streamdedup.kafka import source
+from streamdedup.kafka import source, watchdog
+from streamdedup.kafka.clients import Clients
 from tests.kafka.app import App, copies, stories, story
 from tests.support.cluster import Cluster
 from tests.support.waiting import free_port
@@ -52,6 +53,28 @@ def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(
 
     assert app.check_invariants() == {"unique": 370, "duplicate": 370}
     assert running.metric("transactions_total", outcome="committed") > 5
+
+
+def test_consumers_that_stall_in_silence_are_replaced(app, monkeypatch):
+    consumers, make = [], Clients.consumer
+
+    def recorded(clients, group, *defaults, **needs):
+        consumers.append(make(clients, group, *defaults, **needs))
+        return consumers[-1]
+
+    monkeypatch.setattr(Clients, "consumer", recorded)
+    monkeypatch.setattr(watchdog, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(watchdog, "_LEAST_CHANCES", 5)
+    replicas = app.start("first").wait_state("owner"), app.start("second").wait_state("standby")
+    for consumer in consumers:
+        with suppress(RuntimeError):  # It is closed.
+            consumer.pause(consumer.assignment())
+
+    app.send(stories(range(10)))
+
+    assert app.check_invariants() == {"unique": 10}
+    for replica in replicas:
+        replica.wait_until(lambda replica=replica: replica.metric("index_documents") == 10, "the index to follow")
 
 
 class FlakyRegistry(BaseHTTPRequestHandler):
