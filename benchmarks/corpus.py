@@ -33,11 +33,11 @@ def generate(batch: int, language: str = "zh", seed: int = 0) -> Iterator[list[d
     Chinese words come at their frequencies in jieba's dictionary, and English-like ones by Zipf's law. Stock phrases
     recur as they do in news, so that buckets fill up as the index grows.
     """
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)  # The vocabulary and the phrases are the same under every seed.
     words, frequencies = _chinese() if language == "zh" else _english_like(random)
     pieces = _with_phrases(words[random.choice(len(words), _DRAWS, p=frequencies / frequencies.sum())], random)
     usual_length = 1000 / np.mean([len(piece) for piece in pieces[:10_000]])
-    made = 0
+    random, made = np.random.default_rng(seed), 0
     while True:
         records: list[dict[str, str]] = []
         for length in np.clip(random.lognormal(-0.18, 0.6, batch) * usual_length, 12, 5000).astype(int).tolist():

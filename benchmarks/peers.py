@@ -115,6 +115,3 @@ def jieba_and_simhash(path: Path, is_chinese: bool) -> int:
             else:
                 index.add(id, fingerprint)
     return duplicates
-
-
-DEDUPLICATORS: dict[str, Peer] = {"rensa": rensa_deduplicator, "gaoya": gaoya, "datasketch": datasketch}

@@ -20,7 +20,7 @@ _LEAST_CLOSE = 0.3
 
 
 class Decision:
-    """Reads the index and leaves it unchanged. `is_new` tells, for each key that `changes` adds, that it had no bucket."""
+    """Reads the index and leaves it unchanged. `is_new` marks the keys of `changes` that had no bucket."""
 
     def __init__(self, method: Method, index: Index, documents: Sequence[Document], prints: Fingerprints) -> None:
         self._method, self._index, self._prints = method, index, prints

@@ -59,10 +59,6 @@ class Deduplicator:
         self._decision: Decision | None = None
         self._postings_examined = self._full_buckets = 0
 
-    @classmethod
-    def open(cls, state: Path | None, match: MatchSettings, index: IndexSettings, owner: Mapping[str, str]) -> Self:
-        return cls(state, match, index, owner)
-
     def check(
         self, text: str, *, id: str | None = None, title: str = "", time: datetime | None = None, scope: str = ""
     ) -> Verdict:

@@ -24,7 +24,7 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.index.store import Store
 
 _IDENTITY_KEY, _HEAD_KEY, _UNFILED, _PAST_UNFILED = b"identity", b"head", b"u", b"v"
-_RECENT_SHARE_OF_MEMORY = 12
+_RECENT_SHARE_OF_MEMORY = 8
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
 

@@ -66,7 +66,7 @@ def _link(chains: Chains, first_row: int, keys: Array, is_new: Array) -> None:
 
 @tight
 def place_of(keys: Array, key: Any) -> Any:
-    """Where `key` is, or the empty place where it belongs. Keys in order have places in order, which suits the cache."""
+    """Where `key` is, or the empty place where it belongs. Sorted keys have sorted places, which suits the cache."""
     last = u64(len(keys) - 1)
     place = (key >> u64(31) & u64(0xFFFFFFFF)) * u64(len(keys)) >> u64(32)
     while keys[place] and keys[place] != key:

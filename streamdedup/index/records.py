@@ -62,7 +62,7 @@ def number_of(record_key: bytes) -> int:
 
 @kernel
 def are_equal(first: Spans, second: Spans) -> Array:
-    equal = first.ends - first.starts == second.ends - second.starts
+    equal: Array = first.ends - first.starts == second.ends - second.starts
     for row in range(len(equal)):
         for at in range(first.ends[row] - first.starts[row] if equal[row] else 0):
             equal[row] &= first.values[first.starts[row] + at] == second.values[second.starts[row] + at]

@@ -21,11 +21,11 @@ class IndexSettings:
         shown_default="7d",
     )
     memory: int = setting(
-        384 << 20,
+        256 << 20,
         "Cap on the index's caches and write buffers.",
         parse=parse_size,
         metavar="SIZE",
-        shown_default="384MB",
+        shown_default="256MB",
     )
 
     def __post_init__(self) -> None:

@@ -13,7 +13,9 @@ import rocksdict
 
 from streamdedup.errors import CorruptStateError, StateError
 
-_LARGEST_WRITE_BUFFER = 32 << 20
+_LARGEST_WRITE_BUFFER = 16 << 20
+_MEMORY_A_KEY = 4  # Its filter and index take about two bytes, in a cache that must hold data too.
+_IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
 
 class Store:
@@ -24,7 +26,6 @@ class Store:
         self._memory = memory
         self._write_options: Any = rocksdict.WriteOptions()
         self._write_options.disable_wal = not journal
-        self._write_options.memtable_insert_hint_per_batch = True
         self._db: Any = None
         self._open()
 
@@ -72,7 +73,9 @@ class Store:
                 is_empty &= not keys
             if not is_empty:
                 writer.finish()
+                _read_through(path)
                 self._db.ingest_external_file([str(path)], moving)
+        self._fit_filters()
 
     def disk_bytes(self) -> int:
         return self._property("rocksdb.total-sst-files-size")
@@ -111,6 +114,15 @@ class Store:
             self._db = rocksdict.Rdict(str(self.path), options, column_families={"default": options})
         except Exception as error:
             raise self._explained(error) from None
+        self._are_filters_whole = True
+        self._fit_filters()
+
+    def _fit_filters(self) -> None:
+        """Whole filters answer four times as fast, until they outgrow the cache. From then on they are written in parts."""
+        if self._are_filters_whole and self._property("rocksdb.estimate-num-keys") * _MEMORY_A_KEY > self._memory:
+            self._are_filters_whole = False
+            with self._failures():
+                self._db.set_options({"block_based_table_factory": _IN_PARTS})
 
     def _property(self, name: str) -> int:
         with self._failures():
@@ -138,15 +150,20 @@ class Store:
         return StateError(f"cannot use {where}: {getattr(error, 'strerror', None) or cause}")
 
 
+def _read_through(path: Path) -> None:
+    """RocksDB drops a file that it wrote for ingestion from the page cache, and look-ups would then wait for the disk."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(1 << 20):
+            pass
+
+
 def _options(memory: int) -> rocksdict.Options:
     write_buffer = min(memory // 8, _LARGEST_WRITE_BUFFER)
     table = rocksdict.BlockBasedOptions()
     table.set_block_cache(rocksdict.Cache(memory - 3 * write_buffer))
     table.set_bloom_filter(10, False)
-    # Filters and block indexes grow with the data, so they live in the capped cache, in parts that page singly.
+    # Filters and block indexes grow with the data, so they live in the capped cache.
     table.set_cache_index_and_filter_blocks(True)
-    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(True)
     table.set_pin_top_level_index_and_filter(True)
     table.set_pin_l0_filter_and_index_blocks_in_cache(True)
 
@@ -155,8 +172,8 @@ def _options(memory: int) -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(write_buffer)
     options.set_max_write_buffer_number(3)
-    options.set_max_bytes_for_level_base(8 * write_buffer)
-    options.set_target_file_size_base(2 * write_buffer)
+    options.set_max_bytes_for_level_base(16 * write_buffer)
+    options.set_target_file_size_base(4 * write_buffer)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
     options.set_allow_concurrent_memtable_write(False)

@@ -42,7 +42,8 @@ class Hybrid(Method):
         return Judgements(relations, findings[:, Findings._fields.index("known")], findings)
 
     def reasons(self, findings: Array) -> list[str]:
-        return reasons_for(*findings[:, :3].T, findings[:, Findings._fields.index("swapped_figures")])
+        columns = dict(zip(Findings._fields, findings.T, strict=False))
+        return reasons_for(columns["cause"], columns["known"], columns["reused"], columns["swapped_figures"])
 
     def details(self, findings: Array) -> dict[str, str]:
         return details_of(as_findings(findings.tolist()))

@@ -9,7 +9,7 @@ _LEAST_HITS = 2  # With half the text in common, fewer happens to one pair in 50
 
 @tight
 def overlap_if_slight(first: Array, second: Array) -> float:
-    """The share of evenly spaced snippets of the shorter stored body that the longer has, or -1 if that is not slight."""
+    """The share of evenly spaced snippets of the shorter body that the longer has, or -1 if it is not slight."""
     short, long = (first, second) if len(first) < len(second) else (second, first)
     hits = 0
     for probe in range(_PROBES):

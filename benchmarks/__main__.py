@@ -1,0 +1,135 @@
+"""streamdedup and its peers side by side, in one run.
+
+    python -m benchmarks [CORPUS.jsonl[.gz] ...] [--chart FILE.svg]
+
+A corpus has `id`, `title` and `text`. Files are grouped by language, and with none, both languages are made up.
+"""
+
+import argparse
+import importlib.metadata
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.corpus import load, write_lines
+from benchmarks.timing import scan_seconds, seconds_of
+from streamdedup import Deduplicator, Document, MatchSettings
+
+_ROUNDS = 3
+_SLOW_PEER_RECORDS = 2000  # A sample is kind to them: their indexes stay small.
+_FLOOD_RECORDS = 20_000
+
+Records = list[dict[str, str]]
+
+
+def by_language(paths: list[Path]) -> dict[str, Records]:
+    if not paths:
+        return {"Chinese": load([], language="zh"), "English": load([], language="en")}
+    corpora: dict[str, Records] = {}
+    for records in (load([path]) for path in paths):
+        sample = "".join(record["text"] for record in records[:100])
+        is_chinese = len(re.findall("[\u4e00-\u9fff]", sample)) > len(sample) / 4
+        corpora.setdefault("Chinese" if is_chinese else "English", []).extend(records)
+    return corpora
+
+
+def best_rates(runs: dict[str, tuple[int, Callable[[], float]]]) -> dict[str, float]:
+    """Records a second. Rounds are interleaved, so that a slow spell of the machine falls on all alike."""
+    rounds = [{name: count / run() for name, (count, run) in runs.items()} for _ in range(_ROUNDS)]
+    return {name: max(rates[name] for rates in rounds) for name in runs}
+
+
+def measure_speed(records: Records, is_chinese: bool, folder: Path) -> dict[str, float]:
+    few = records[:: max(len(records) // _SLOW_PEER_RECORDS, 1)]
+    whole, sample = write_lines(records, folder / "whole.jsonl"), write_lines(few, folder / "sample.jsonl")
+
+    def peer(work: peers.Peer, is_slow: bool = False) -> tuple[int, Callable[[], float]]:
+        return len(few if is_slow else records), lambda: seconds_of(work, sample if is_slow else whole, is_chinese)
+
+    return best_rates(
+        {
+            "streamdedup": (len(records), lambda: scan_seconds(whole)),
+            "rensa": peer(peers.rensa_deduplicator),
+            "gaoya": peer(peers.gaoya),
+            "datasketch": peer(peers.datasketch, is_slow=True),
+            "rensa, band flags only": peer(peers.rensa_band_flags),
+            "streamdedup, simhash": (len(records), lambda: scan_seconds(whole, "simhash")),
+            "jieba + simhash": peer(peers.jieba_and_simhash, is_slow=True),
+        }
+    )
+
+
+def measure_floods(records: Records, folder: Path) -> dict[str, float]:
+    """The template is an article of average length that has figures, with new figures each time."""
+    usual = sum(len(record["text"]) for record in records) / len(records)
+    with_figures = [record for record in records if len(re.findall(r"\d+", record["text"])) >= 5]
+    model, rng = min(with_figures, key=lambda record: abs(len(record["text"]) - usual)), random.Random(0)
+    texts = (re.sub(r"\d+", lambda _: str(rng.randrange(10_000)), model["text"]) for _ in range(_FLOOD_RECORDS))
+    feeds = {
+        "ordinary news": records,
+        "one template": [model | {"id": str(number), "text": text} for number, text in enumerate(texts)],
+        "one message": [model | {"id": str(number)} for number in range(_FLOOD_RECORDS)],
+    }
+    paths = {name: write_lines(feed, folder / f"{name}.jsonl") for name, feed in feeds.items()}
+    return best_rates({name: (len(feeds[name]), lambda path=path: scan_seconds(path)) for name, path in paths.items()})
+
+
+def bytes_on_disk(records: Records, method: str) -> float:
+    """For each kept article, with its postings filed and a `topic:partition:offset` for its source."""
+    with Deduplicator(match=MatchSettings(method=method)) as dedup:
+        dedup.check_many(Document(**record, source=f"news:0:{offset}") for offset, record in enumerate(records))
+        dedup._index.file_recent()
+        dedup._index.store._db.compact_range(None, None)
+        return dedup.stats().disk_bytes / dedup.stats().documents
+
+
+def seconds_to_first_verdict(path: Path) -> float:
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-m", "streamdedup", "scan", "-q", path], stdout=subprocess.PIPE) as scan:
+        scan.stdout.readline()
+        seconds = time.perf_counter() - started
+        scan.communicate()
+    return seconds
+
+
+def report(language: str, records: Records, folder: Path) -> dict[str, float]:
+    print(f"\n{language}, {len(records):,} articles, records a second, best of {_ROUNDS}")
+    rates = measure_speed(records, language == "Chinese", folder)
+    for name, rate in rates.items():
+        ours = rates["streamdedup, simhash" if "simhash" in name else "streamdedup"]
+        print(
+            f"  {name:24}{rate:>9,.0f}" + ("" if name.startswith("streamdedup") else f"   ours is {ours / rate:.2f}x")
+        )
+    floods = measure_floods(records, folder)
+    for name in ("one template", "one message"):
+        print(f"  {name:24}{floods[name]:>9,.0f}   {floods[name] / floods['ordinary news']:.2f} of ordinary news")
+    for method in ("hybrid", "simhash"):
+        print(f"  disk, {method:18}{bytes_on_disk(records, method):>9,.0f} B a kept article", flush=True)
+    return rates
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus", nargs="*", type=Path)
+    parser.add_argument("--chart", type=Path)
+    arguments = parser.parse_args()
+    print(*(f"{name} {importlib.metadata.version(name)}" for name in ("rensa", "gaoya", "datasketch", "simhash")))
+    corpora = by_language(arguments.corpus)
+    with tempfile.TemporaryDirectory() as name:
+        rates = {language: report(language, records, Path(name)) for language, records in corpora.items()}
+        few = write_lines(next(iter(corpora.values()))[:5] * 2, Path(name, "few.jsonl"))
+        print(f"\nstart to first verdict: {min(seconds_to_first_verdict(few) for _ in range(5)):.2f} s")
+    if arguments.chart:
+        from benchmarks.chart import draw
+
+        draw(rates, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Whether the default method stays fast and small as its index grows.
+
+    python -m benchmarks.growth STATE [--sizes 100000 1000000 5000000]
+
+Made-up articles are added up to each size. A new process then scans a probe of further ones into that index. A probe is
+long enough to include filing the recent postings once. A second run on the same STATE goes on from where it stands.
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.corpus import generate, write_lines
+from benchmarks.timing import peak_memory, scan_seconds
+from streamdedup import Deduplicator, Document, IndexSettings
+
+_PROBE, _BATCH = 130_000, 2000
+
+
+def grow(state: Path, size: int, language: str) -> tuple[int, int, int]:
+    """Returns the documents kept, their bytes on disk, and this process's peak memory."""
+    with Deduplicator(state, index=IndexSettings(window=None)) as dedup, ThreadPoolExecutor(1) as pool:
+        batches = generate(_BATCH, language, seed=dedup.stats().documents + 1)
+
+        def prepare():
+            documents = [Document(**record) for record in next(batches)]
+            return documents, dedup.method.fingerprint(documents)
+
+        coming = pool.submit(prepare)
+        while dedup.stats().documents < size:
+            ready, coming = coming.result(), pool.submit(prepare)
+            dedup.apply(dedup.decide(*ready)[1])
+        dedup.flush()
+        return dedup.stats().documents, dedup.stats().disk_bytes, peak_memory()
+
+
+def write_probe(folder: Path, language: str, seed: int) -> None:
+    records = next(generate(_PROBE, language, seed))
+    write_lines(records, folder / "probe.jsonl")
+    write_lines(records[:1000], folder / "warm-up.jsonl")
+
+
+def probe(state: Path, folder: Path) -> tuple[float, int]:
+    scan_seconds(folder / "warm-up.jsonl")
+    return _PROBE / scan_seconds(folder / "probe.jsonl", state=state), peak_memory()
+
+
+def in_new_process(work, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("state", type=Path)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000, 5_000_000])
+    parser.add_argument("--language", choices=["zh", "en"], default="zh")
+    arguments = parser.parse_args()
+    rates = []
+    for size in arguments.sizes:
+        documents, disk, growing_memory = in_new_process(grow, arguments.state, size, arguments.language)
+        with tempfile.TemporaryDirectory() as folder:
+            in_new_process(write_probe, Path(folder), arguments.language, 2**40 + documents)
+            rate, memory = in_new_process(probe, arguments.state, Path(folder))
+        rates.append(rate)
+        print(
+            f"{documents:>10,} articles: {rate:,.0f} a second, {rate / rates[0]:.2f} of the first rate; "
+            f"{disk / documents:,.0f} B each; peak memory {memory >> 20} MB scanning, {growing_memory >> 20} MB growing",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
