@@ -175,7 +175,7 @@ class Cluster:
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
         """The first offset at or after a time, or the end if there is none."""
         ends = self.ends(partitions, stable=True)
-        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(time_ms, 0)), stable=True)
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(time_ms, 0)), stable=True, least=-1)
         return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
     def trim(self, partition: Partition, before: int) -> None:
@@ -183,7 +183,9 @@ class Cluster:
         self._answers({each.topic: request for each, request in requests.items()}, "trim")
 
     @_patiently
-    def _offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> dict[Partition, int]:
+    def _offsets(
+        self, partitions: Collection[Partition], spec: Any, stable: bool = False, least: int = 0
+    ) -> dict[Partition, int]:
         if not partitions:
             return {}
         requests = self._admin.list_offsets(
@@ -193,6 +195,9 @@ class Cluster:
         )
         named = {f"{each.topic}:{each.partition}": request for each, request in requests.items()}
         answers = self._answers(named, "list the offsets of")
+        for name, answer in answers.items():
+            if answer.offset < least:  # While a leader changes, librdkafka can give no offset and no error either.
+                raise SetbackError(f"cannot list the offsets of {name}: its leader did not answer")
         return {(topic, number): answers[f"{topic}:{number}"].offset for topic, number in partitions}
 
     def _answers(self, requests: Mapping[Any, Future[Any]], doing: str, unless: int | None = None) -> dict[Any, Any]:

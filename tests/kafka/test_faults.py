@@ -1,12 +1,14 @@
 """A broker, a disk or an output that fails."""
 
+import itertools
 import json
 import resource
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka import OFFSET_INVALID
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streamdedup.kafka import source, watchdog
 from streamdedup.kafka.clients import Clients
@@ -55,20 +57,38 @@ def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(
     assert running.metric("transactions_total", outcome="committed") > 5
 
 
+class Stallable:
+    """A real consumer that, once stalled, delivers no records and no errors. It still serves its group."""
+
+    def __init__(self, consumer):
+        self._consumer, self.is_stalled = consumer, False
+
+    def poll(self, timeout):
+        message = self._consumer.poll(timeout)
+        return None if self.is_stalled else message
+
+    def consume(self, count, timeout):
+        messages = self._consumer.consume(count, timeout)
+        return [] if self.is_stalled else messages
+
+    def __getattr__(self, name):
+        return getattr(self._consumer, name)
+
+
 def test_consumers_that_stall_in_silence_are_replaced(app, monkeypatch):
     consumers, make = [], Clients.consumer
 
-    def recorded(clients, group, *defaults, **needs):
-        consumers.append(make(clients, group, *defaults, **needs))
-        return consumers[-1]
+    def recorded(*arguments, **needs):
+        consumer = Stallable(make(*arguments, **needs))
+        consumers.append(consumer)
+        return consumer
 
     monkeypatch.setattr(Clients, "consumer", recorded)
     monkeypatch.setattr(watchdog, "_LOOK_SECONDS", 0.1)
     monkeypatch.setattr(watchdog, "_LEAST_CHANCES", 5)
     replicas = app.start("first").wait_state("owner"), app.start("second").wait_state("standby")
     for consumer in consumers:
-        with suppress(RuntimeError):  # It is closed.
-            consumer.pause(consumer.assignment())
+        consumer.is_stalled = True
 
     app.send(stories(range(10)))
 
@@ -148,3 +168,23 @@ def test_a_corrupt_state_directory_says_to_delete_it_and_that_mends_it(app):
     app.wipe()
     app.start()
     assert app.check_invariants() == {"unique": 100, "duplicate": 100}
+
+
+def test_an_offset_that_a_leader_never_gave_does_not_cut_a_restore_short(app, monkeypatch):
+    app.send(stories(range(50)))
+    first = app.start("first", batch_size=5)
+    app.read(50)
+    first.stop()
+    list_offsets, calls = AdminClient.list_offsets, itertools.count()
+
+    def unreliable(admin, partitions, **options):
+        requests = list_offsets(admin, partitions, **options)
+        for request in requests.values() if next(calls) % 2 else ():
+            request.result(60).offset = OFFSET_INVALID
+        return requests
+
+    monkeypatch.setattr(AdminClient, "list_offsets", unreliable)
+    app.send(copies(range(50)))
+    app.start("second", standby=False)
+
+    assert app.check_invariants() == {"unique": 50, "duplicate": 50}
