@@ -3,20 +3,16 @@
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from datetime import timedelta
+from functools import partial
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from streamdedup.kafka.failures import SetbackError, failure
+from streamdedup.kafka.member import Member
+from streamdedup.kafka.records import Partition
 from streamdedup.kafka.runtime import Runtime
 
 _BACK_OFF_SECONDS = 0.5
-
-
-def membership(failover_timeout: timedelta) -> dict[str, int]:
-    """The properties by which a group notices a dead member, and the others hear of it."""
-    session = failover_timeout // timedelta(milliseconds=1)
-    return {"session.timeout.ms": session, "heartbeat.interval.ms": min(session // 8, 500)}
 
 
 class Lease:
@@ -54,15 +50,15 @@ class Election:
 
     def _take_part(self) -> None:
         runtime = self._runtime
-        timing = membership(runtime.settings.failover_timeout)
-        consumer = runtime.cluster.clients.consumer(runtime.names.owners_group, timing)
-        with closing(consumer):
+        member = Member(runtime.cluster.clients, runtime.names.owners_group, runtime.settings.failover_timeout)
+        with closing(member):
             try:
                 self._must_rejoin.clear()
-                consumer.subscribe([runtime.names.changelog], on_assign=self._assigned, on_revoke=self._revoked)
+                member.join([runtime.names.changelog], partial(self._assigned, member.consumer), self._revoked)
                 while not self._must_rejoin.is_set():
                     runtime.cluster.check_stop()
-                    message = consumer.poll(0.05)
+                    message = member.consumer.poll(0.05)
+                    member.check()
                     error = None if message is None else message.error()
                     if error and error.code() != KafkaError._PARTITION_EOF:
                         self._raise_if_lasting(error)
@@ -75,15 +71,16 @@ class Election:
         if error.fatal() or not isinstance(problem, SetbackError):
             raise problem
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _assigned(self, consumer: Consumer, partitions: list[Partition]) -> None:
         """The partitions are only tokens here, so nothing is read from them."""
-        consumer.incremental_assign([TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions])
-        consumer.pause(partitions)
-        self._leases |= {each.partition: Lease() for each in partitions}
+        tokens = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
+        consumer.incremental_assign(tokens)
+        consumer.pause(tokens)
+        self._leases |= {shard: Lease() for _, shard in partitions}
         self._runtime.recovered()
 
-    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._end([each.partition for each in partitions])
+    def _revoked(self, partitions: list[Partition]) -> None:
+        self._end([shard for _, shard in partitions])
 
     def _end(self, shards: list[int]) -> None:
         for shard in shards:

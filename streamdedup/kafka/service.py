@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from streamdedup.deduplicator import Deduplicator
-from streamdedup.errors import SettingsError
+from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -153,6 +153,8 @@ def _supervise(tasks: Sequence[Task], stop: threading.Event) -> None:
         except BaseException as error:
             failures.append(error)
         finally:
+            if not (failures or stop.is_set()):
+                failures.append(BrokerError("one of the service's threads ended unasked; see the log, and restart"))
             stop.set()
 
     threads = [threading.Thread(target=guarded, args=(task,), daemon=True) for task in tasks]

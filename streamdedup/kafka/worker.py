@@ -5,15 +5,15 @@ import uuid
 from contextlib import closing
 from datetime import timedelta
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.changelog import Changelog
 from streamdedup.kafka.checkpoint import Checkpoint, furthest
-from streamdedup.kafka.election import membership
 from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.handoff import hand_off
 from streamdedup.kafka.intake import Intake
+from streamdedup.kafka.member import Member
 from streamdedup.kafka.outputs import Outputs
 from streamdedup.kafka.positions import GroupOffsets, Resumption
 from streamdedup.kafka.records import Batch, Partition, Positions
@@ -48,28 +48,27 @@ class Worker:
         assert layout.handoff
         self._require_deciders(layout)
         timeout = max(settings.failover_timeout, _SHORTEST_TRANSACTION)
-        with (
-            closing(
-                runtime.cluster.clients.consumer(runtime.names.input_group, membership(settings.failover_timeout))
-            ) as consumer,
-            Transactions(runtime.cluster, self._transactional_id, [layout.handoff], timeout) as transactions,
-        ):
-            group = GroupOffsets(consumer, runtime.names.input_group, layout.topic_ids)
-            intake = Intake(consumer, settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
+        member = Member(runtime.cluster.clients, runtime.names.input_group, settings.failover_timeout)
+        transactions = Transactions(runtime.cluster, self._transactional_id, [layout.handoff], timeout)
+        with closing(member), transactions:
+            group = GroupOffsets(member.consumer, runtime.names.input_group, layout.topic_ids)
+            intake = Intake(member.consumer, settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
 
-            def assigned(_: Consumer, partitions: list[TopicPartition]) -> None:
-                intake.add(self._resume(layout, group, _named(partitions)))
+            def assigned(partitions: list[Partition]) -> None:
+                intake.add(self._resume(layout, group, partitions))
                 runtime.monitor.set_state("fingerprinting", None)
                 if partitions:
                     log.info("fingerprinting %d more partition(s)", len(partitions))
 
-            consumer.subscribe(list(layout.inputs), assigned, lambda _, partitions: intake.remove(_named(partitions)))
+            member.join(list(layout.inputs), assigned, intake.remove)
             fingerprinter = Fingerprinter(self._reader, self._method, Outputs(runtime.topics, layout), runtime.monitor)
             # Rebalances run inside `consume`, so nothing is read ahead: no partition leaves with a batch in hand.
             source = Source(runtime, intake, fingerprinter.prepare, None, reads_ahead=False)
             while True:
                 runtime.carry_on(layout)
-                if (batch := source.next()).positions:
+                batch = source.next()
+                member.check()
+                if batch.positions:
                     self._commit(batch, transactions, layout.handoff, group)
 
     def _commit(self, batch: Batch, transactions: Transactions, handoff: Target, group: GroupOffsets) -> None:
@@ -115,7 +114,3 @@ class Worker:
         for checkpoint in filter(None, found):
             checkpoint.require_fits(runtime.names.app_id, self._blank)
         return list(filter(None, found))
-
-
-def _named(partitions: list[TopicPartition]) -> list[Partition]:
-    return [(each.topic, each.partition) for each in partitions]

@@ -1,9 +1,13 @@
 """`--role fingerprint` workers and `--role decide` shards."""
 
+import itertools
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 
+from streamdedup.kafka.positions import GroupOffsets
 from tests.kafka.app import story
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
@@ -67,3 +71,21 @@ def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
         f"copy-{each}-1": f"story-{each}-1" for each in TENANTS
     }
     assert app.verdicts(16) == expected
+
+
+def test_a_worker_whose_rebalance_fails_starts_afresh(app, monkeypatch):
+    app.start(role="decide", shards=1).wait_state("owner")
+    read, calls = GroupOffsets.read, itertools.count()
+
+    def timing_out_once(group, partitions):
+        if next(calls) == 0:
+            with closing(Consumer({"group.id": "none", "log_level": 0})) as without_brokers:
+                without_brokers.committed([TopicPartition(app.input, 0)], timeout=0.01)
+        return read(group, partitions)
+
+    monkeypatch.setattr(GroupOffsets, "read", timing_out_once)
+    app.send([story(1), story(1, "copy")])
+    worker = app.start(role="fingerprint")
+
+    assert app.check_invariants() == {"unique": 1, "duplicate": 1}
+    assert worker.metric("broker_errors_total") >= 1
