@@ -28,7 +28,7 @@ def main() -> None:
         for topology in [options.topology] if options.topology else ROLES:
             began = time.monotonic()
             # A window shorter than the run, so that expiry and trimming meet the faults too.
-            plan = Plan(topology, options.seed, options.messages, options.faults, batch_size=500, window_seconds=120)
+            plan = Plan(topology, options.seed, options.messages, options.faults, batch_size=1000, window_seconds=120)
             chaos = Chaos(plan, broker, directory / topology, report=lambda line: print(line, flush=True))
             findings = chaos.run()
             print(f"\n{topology}, seed {plan.seed}, {time.monotonic() - began:.0f} s; faults: {dict(chaos.faults)}")

@@ -4,6 +4,7 @@ The seed fixes the messages and the sequence of faults. Where each fault lands i
 """
 
 import json
+import math
 import random
 import shutil
 import time
@@ -11,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from confluent_kafka import Producer
 
@@ -42,6 +44,13 @@ class Plan:
     entry: Sequence[str] = STREAMDEDUP
 
 
+class Progress(NamedTuple):
+    """`last_commit` is when a process last committed a message; 0 if it has not, or does not answer."""
+
+    last_commit: float
+    lag: int
+
+
 class Replica:
     """One place where the service runs, with its own disk, and a supervisor that starts it again."""
 
@@ -57,12 +66,12 @@ class Replica:
     def start(self) -> None:
         self.process = self._start()
 
-    def last_commit(self) -> float:
-        """When this process last committed a message; 0 if it has not or does not answer."""
+    def progress(self) -> Progress:
         code, body = self.process.get("/status.json")
         status = json.loads(body) if code == 200 else {}
         has_worked = self.role == "fingerprint" or status.get("totals")  # An owner's first commit is empty.
-        return (has_worked and status.get("last_commit")) or 0
+        lag = sum(shard["lag"] for shard in status.get("shards", ()))
+        return Progress((has_worked and status.get("last_commit")) or 0, lag)
 
 
 class Chaos:
@@ -138,26 +147,30 @@ class Chaos:
         """Sends `count` messages, and returns a replica of the role while it is working through them."""
         records = self._feed.take(count)
         if waits:
-            self._await_commit(role)
+            # Or faults would outrun the service, and most messages would be handled in peace after the last one.
+            self._await_commit(role, greatest_lag=count)
         self._send(records[: count * 3 // 4])
-        victim = self._await_commit(role) if waits else self._latest_to_commit(role)
+        victim = self._await_commit(role) if waits else self._latest_to_commit(role)[0]
         self._send(records[count * 3 // 4 :])
         return victim
 
-    def _await_commit(self, role: str) -> Replica:
+    def _await_commit(self, role: str, greatest_lag: float = math.inf) -> Replica:
         """Keeps a trickle going, so that there is always something to commit."""
         began = time.time()
 
         def committer() -> Replica | None:
             self._send(self._feed.take(1))
             self._supervise()
-            latest = self._latest_to_commit(role)
-            return latest if latest.last_commit() > began else None
+            latest, progress = self._latest_to_commit(role)
+            return latest if progress.last_commit > began and progress.lag <= greatest_lag else None
 
         return wait_for(committer, lambda: f"a commit by a {role} process{self._logs()}", PATIENCE_SECONDS, pause=0.02)
 
-    def _latest_to_commit(self, role: str) -> Replica:
-        return max((replica for replica in self._replicas if replica.role == role), key=Replica.last_commit)
+    def _latest_to_commit(self, role: str) -> tuple[Replica, Progress]:
+        """With the lag of the whole app."""
+        progress = {replica: replica.progress() for replica in self._replicas}
+        latest = max((replica for replica in progress if replica.role == role), key=progress.get)
+        return latest, progress[latest]._replace(lag=sum(each.lag for each in progress.values()))
 
     def _inflict(self, fault: str, victim: Replica) -> None:
         if fault in ("restart-broker", "kill-broker"):
