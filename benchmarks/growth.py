@@ -67,7 +67,7 @@ def main() -> None:
         rates.append(rate)
         print(
             f"{documents:>10,} articles: {rate:,.0f} a second, {rate / rates[0]:.2f} of the first rate; "
-            f"{disk / documents:,.0f} B each; peak memory {memory >> 20} MB scanning, {growing_memory >> 20} MB growing",
+            f"{disk / documents:,.0f} B each; peak {memory >> 20} MB scanning, {growing_memory >> 20} MB growing",
             flush=True,
         )
 

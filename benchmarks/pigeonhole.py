@@ -102,8 +102,9 @@ def query(dedup: Deduplicator, queries: int) -> None:
         expected = map(str, (rows + batch * _LOAD_BATCH + 1).tolist())
         planted, found = planted + half, found + sum(v.duplicate_of == id for v, id in zip(verdicts, expected))  # noqa: B905
     print(
-        f"{dedup.method.layout.tables} tables, {stats.documents:,} fingerprints: found {found:,} of {planted:,} planted; "
-        f"{(dedup.stats().candidates - stats.candidates) / queries:,.1f} candidates a query; {queries / seconds:,.0f} queries a second; "
+        f"{dedup.method.layout.tables} tables of {stats.documents:,}: found {found:,} of {planted:,} planted; "
+        f"{(dedup.stats().candidates - stats.candidates) / queries:,.1f} candidates a query; "
+        f"{queries / seconds:,.0f} queries a second; "
         f"{stats.disk_bytes / stats.documents:.0f} B each on disk; peak memory {peak_memory() >> 20} MB"
     )
     if found != planted:

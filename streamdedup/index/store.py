@@ -118,7 +118,7 @@ class Store:
         self._fit_filters()
 
     def _fit_filters(self) -> None:
-        """Whole filters answer four times as fast, until they outgrow the cache. From then on they are written in parts."""
+        """Whole filters answer four times as fast, until they outgrow the cache. Then they are written in parts."""
         if self._are_filters_whole and self._property("rocksdb.estimate-num-keys") * _MEMORY_A_KEY > self._memory:
             self._are_filters_whole = False
             with self._failures():
@@ -151,7 +151,7 @@ class Store:
 
 
 def _read_through(path: Path) -> None:
-    """RocksDB drops a file that it wrote for ingestion from the page cache, and look-ups would then wait for the disk."""
+    """RocksDB drops a file written for ingestion from the page cache, and look-ups would wait for the disk."""
     with path.open("rb", buffering=0) as file:
         while file.read(1 << 20):
             pass

@@ -18,6 +18,7 @@ INTERCEPT = -1.0
 _LEAST_LOOSE_SCORE, _LEAST_SCORE, _LEAST_STRICT_SCORE = -3.0, -0.5, 2.0
 _LEAST_KNOWN_OF_COPY, _LEAST_KNOWN_OF_REWRITE, _LEAST_OVERLAP = 0.6, 0.45, 0.2
 _LONGEST_NAME, _LEAST_EXCERPT_WEIGHT, _LEAST_PARAGRAPH = 8, 20, 40
+_LEAST_MEAN_RUN = 40
 _MOST_NEW_WEIGHT = 400  # A few paragraphs are news, however long the article that they are added to.
 _MOST_NEW_WEIGHT_UNDER_SAME_ID = 15
 
@@ -114,7 +115,11 @@ def _weigh(
     grown_by = later.length - later.shared - later.before if reused > 0.95 else later.after
     has_grown = grown_by >= max(_LEAST_PARAGRAPH, 0.2 * later.length) or later.length - later.shared > _MOST_NEW_WEIGHT
     is_mostly_known = known >= _LEAST_KNOWN_OF_COPY and not has_grown
-    if is_mostly_known and score > (_LEAST_STRICT_SCORE if level == STRICT else _LEAST_SCORE):
+    # An excerpt is a few long stretches. Many short ones, picked from a longer text, may be a writer's own digest.
+    is_digest = (
+        reused < _LEAST_KNOWN_OF_COPY and body.gaps.count > 1 and later.shared < _LEAST_MEAN_RUN * (body.gaps.count + 1)
+    )
+    if is_mostly_known and score > (_LEAST_STRICT_SCORE if level == STRICT or is_digest else _LEAST_SCORE):
         return COPY, Cause.REPOST
     has_same_facts = signals.title_gap < 0.45 and body.gaps.swapped_figures <= 1
     is_rewrite = known >= _LEAST_KNOWN_OF_REWRITE and signals.new_figures < 0.35 and body.later.shared >= 80
