@@ -66,8 +66,10 @@ class Worker:
             source = Source(runtime, intake, fingerprinter.prepare, None, reads_ahead=False)
             while True:
                 runtime.carry_on(layout)
-                batch = source.next()
-                member.check()
+                try:
+                    batch = source.next()
+                finally:
+                    member.check()  # A failed rebalance comes first: it may be why reading failed.
                 if batch.positions:
                     self._commit(batch, transactions, layout.handoff, group)
 

@@ -4,6 +4,7 @@ import ctypes
 import json
 import random
 import time
+from datetime import timedelta
 
 from confluent_kafka import Producer, cimpl
 
@@ -193,3 +194,14 @@ def test_a_shadow_trial_writes_both_verdicts_to_one_topic_without_payloads(app):
 
     assert found == [(b"k", b"", "unique"), (b"k", b"", "duplicate")]
     assert not app.cluster.partitions(app.duplicate)
+
+
+def test_pages_are_read_by_the_worker_pool(app):
+    def page(number, site):
+        text = "".join(f"<p>{story(number * 100 + at)['text']}.</p>" for at in range(50))
+        return f"<html><body><nav>{site}</nav><article>{text}</article></body></html>".encode()
+
+    app.send([page(number, site) for site in ("wire", "mirror") for number in range(60)])
+    app.start(workers=2, batch_wait=timedelta(seconds=1))
+
+    assert app.check_invariants() == {"unique": 60, "duplicate": 60}
