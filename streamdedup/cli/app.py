@@ -27,7 +27,7 @@ def _root(
 ) -> None:
     """Route each message of a Kafka feed to `unique` or `duplicate`, exactly once.
 
-    Every option is also a STREAMDEDUP_* variable and a key of the --config file.
+    Every setting is also a STREAMDEDUP_* variable and a key of the --config file.
     """
 
 
