@@ -1,6 +1,7 @@
 """The record that ends each transaction in the changelog: everything that the next owner needs to go on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import timedelta
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError
 from streamdedup.identity import require_same
 from streamdedup.kafka.records import Positions
+
+UNLIMITED = 1 << 53
 
 
 class TopicPositions(Struct, frozen=True):
@@ -21,11 +24,13 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
     `topics` holds the next offset to read. A shard of a sharded app reads the handoff topic, and also notes how far
     it has seen each input. `replaces` and `silent_until` are a successor's, `successor` a retired app's.
+    `window` is the last owner's, in milliseconds.
     """
 
     identity: dict[str, str]
     shards: int
     sharded: bool | None = None
+    window: int = 0
     clock: int = 0
     last_number: int = 0
     topics: dict[str, TopicPositions] = {}
@@ -57,6 +62,15 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
             raise BrokerError(f"app {app_id} runs as {roles}; {way_forward}")
         if self.shards != current.shards:
             raise BrokerError(f"app {app_id} has {self.shards} shard(s), not {current.shards}; {way_forward}")
+
+    def require_window(self, window: int, recover: Collection[str]) -> None:
+        """A shorter window trims the changelog for good, so it must be meant."""
+        if window < self.window and "shorten-window" not in recover:
+            was = "unlimited" if self.window == UNLIMITED else timedelta(milliseconds=self.window)
+            raise BrokerError(
+                f"the app's window is {was}, and a shorter one erases older documents for good; "
+                "set --window back, or start once with --recover shorten-window"
+            )
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)

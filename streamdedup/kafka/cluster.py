@@ -3,6 +3,7 @@
 import functools
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 from contextlib import closing, suppress
@@ -68,6 +69,7 @@ class Cluster:
         self.settings = settings
         self.clients = Clients(settings)
         self.stop = stop or threading.Event()
+        self.stalls: Counter[str] = Counter()  # By place. Kept here for watchdogs, which go with their consumers.
         self._admin = self.clients.admin()
         self._has_connected = False
 

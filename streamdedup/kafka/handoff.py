@@ -1,5 +1,6 @@
 """The topic from `fingerprint` workers to `decide` shards. Each value is a whole input record and its reading."""
 
+import logging
 import zlib
 from collections.abc import Mapping
 
@@ -15,6 +16,8 @@ from streamdedup.kafka.records import Batch, Positions, Reading, Record
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.model import Document, Rejection
+
+log = logging.getLogger(__name__)
 
 _TITLE_CHARACTERS = 160  # Only for the status page.
 
@@ -78,6 +81,8 @@ class Unpacker:
     def prepare(self, taken: Taken) -> Batch:
         moved: Positions = {}
         envelopes = [envelope for envelope in map(_opened, taken.records) if self._is_new(envelope, moved)]
+        if dropped := len(taken.records) - len(envelopes):
+            log.info("dropped %d record(s) that were handed over twice", dropped)
         records = [envelope.record for envelope in envelopes]
         readings = [_reading(envelope) for envelope in envelopes]
         self._outputs.screen(records, readings)  # Again: the topics may have changed since the worker looked.

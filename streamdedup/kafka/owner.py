@@ -49,7 +49,7 @@ class Owner:
             carry_on()
             batch = self.source.next()  # Consumed, read, checked for size and fingerprinted.
             self.checkpoint = self.succession.admit(batch, self.checkpoint, carry_on)
-            if batch.positions:
+            if batch.positions or self.checkpoint != self.replica.checkpoint:
                 self.commit(batch)
             elif time.monotonic() > committed_at + _IDLE_COMMIT_SECONDS:
                 positions = self.checkpoint.positions

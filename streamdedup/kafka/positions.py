@@ -11,7 +11,7 @@ from streamdedup.kafka.checkpoint import TopicPositions
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from streamdedup.kafka.failures import failure
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.settings import Recovery, Start
+from streamdedup.kafka.settings import Start
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def first_positions(cluster: Cluster, partitions: Collection[Partition], start: 
 class Resumption:
     """Weighs the saved positions against the `group`'s offsets and against what the log still holds."""
 
-    def __init__(self, cluster: Cluster, group: GroupOffsets, recover: Recovery | None) -> None:
+    def __init__(self, cluster: Cluster, group: GroupOffsets, recover: Collection[str]) -> None:
         self._cluster, self._group, self._recover = cluster, group, recover
 
     def resolve(
@@ -85,7 +85,7 @@ class Resumption:
             ):
                 position = offset
             elif is_recreated:
-                self._skip(f"topic {name} was deleted and created anew", "to read the new one from its start")
+                self._skip(f"topic {name} was deleted and created anew", self._remedy_for_recreated(name))
                 position = starts[partition]
             elif position is None:
                 position = starts[partition] if known else max(fresh[partition], starts[partition])
@@ -104,15 +104,23 @@ class Resumption:
         conflict = (
             f"group {self._group.name} is at offset {offset} of {partition[0]}:{partition[1]}, but the changelog {ours}"
         )
-        if self._recover not in ("adopt-group", "keep-checkpoint"):
+        if not {"adopt-group", "keep-checkpoint"}.intersection(self._recover):
             raise BrokerError(
                 f"{conflict}; start once with --recover adopt-group to go on from the group's offsets, "
                 "or --recover keep-checkpoint to disregard them"
             )
-        log.warning("%s; going on by --recover %s", conflict, self._recover)
-        return self._recover == "adopt-group"
+        log.warning("%s; going on by --recover %s", conflict, ",".join(self._recover))
+        return "adopt-group" in self._recover
+
+    def _remedy_for_recreated(self, name: str) -> str:
+        if name != self._cluster.settings.names.handoff:
+            return "to read the new one from its start"
+        return (
+            "to give up the records that were undecided in it; to keep them, first stop every worker, "
+            "delete the topic again, and move the workers' group back to before them"
+        )
 
     def _skip(self, loss: str, remedy: str) -> None:
-        if self._recover != "skip-lost":
+        if "skip-lost" not in self._recover:
             raise BrokerError(f"{loss}; start once with --recover skip-lost {remedy}")
         log.warning("%s; going on by --recover skip-lost", loss)

@@ -41,6 +41,10 @@ def read_properties(settings: ClusterSettings) -> dict[str, str]:
         plain = name.removeprefix("topic.")  # librdkafka takes this prefix on topic properties.
         if plain in _OURS:
             raise SettingsError(f"the Kafka property {name} cannot be set: {_OURS[plain]}")
+        if plain == "partitioner" and value.lower() in ("random", "consistent_random"):
+            raise SettingsError(
+                f"the Kafka property {name} = {value} loses the order of a key's records; use consistent"
+            )
         if plain in _FIXED and value.lower() not in _FIXED[plain]:
             raise SettingsError(f"the Kafka property {name} must be {_FIXED[plain][0]}: exactly-once depends on it")
     return {name: value for name, value in properties.items() if name.removeprefix("topic.") not in _FIXED}

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from streamdedup.deduplicator import Deduplicator
@@ -14,7 +15,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.changelog import Changelog
-from streamdedup.kafka.checkpoint import Checkpoint
+from streamdedup.kafka.checkpoint import UNLIMITED, Checkpoint
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.election import Election
 from streamdedup.kafka.failures import StoppedError
@@ -65,9 +66,10 @@ class Service:
 
     def _set_up(self, runtime: Runtime, reader: RecordReader) -> list[Task]:
         method = build_method(self.match)
-        runtime.persist(partial(_refuse_misfit, runtime, dict(method.identity)))
+        window = self.index.window // timedelta(milliseconds=1) if self.index.window else UNLIMITED
+        runtime.persist(partial(_refuse_misfit, runtime, dict(method.identity), window))
         layout = runtime.persist(runtime.refresh)
-        blank = Checkpoint(dict(method.identity), layout.shards, runtime.is_sharded)
+        blank = Checkpoint(dict(method.identity), layout.shards, runtime.is_sharded, window)
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), self.settings.role)
         if self.settings.role == "fingerprint":
             method.fingerprint(_WARM_UP)
@@ -102,7 +104,7 @@ class Service:
         )
 
 
-def _refuse_misfit(runtime: Runtime, identity: dict[str, str]) -> None:
+def _refuse_misfit(runtime: Runtime, identity: dict[str, str], window: int) -> None:
     """Before any topic is created or state opened, so that a process started by mistake leaves nothing behind."""
     cluster, names = runtime.cluster, runtime.names
     cluster.connect()
@@ -111,6 +113,8 @@ def _refuse_misfit(runtime: Runtime, identity: dict[str, str]) -> None:
         cluster.require_group(group)
     if cluster.describe([names.changelog]) and (last := Changelog(cluster, names, 0).last_checkpoint()):
         last.require_fits(names.app_id, Checkpoint(identity, last.shards, runtime.is_sharded))
+        if runtime.settings.role != "fingerprint":
+            last.require_window(window, runtime.settings.recover)
         if last.topics and (new := [name for name in runtime.topics.inputs if name not in last.topics]):
             log.warning(
                 "app %s has run before, but never on %s; a separate feed needs an --app-id of its own",

@@ -12,9 +12,9 @@ from streamdedup.kafka.names import Names
 from streamdedup.settings import parse_duration, setting
 
 Role = Literal["all", "fingerprint", "decide"]
-Recovery = Literal["keep-checkpoint", "adopt-group", "skip-lost"]
 Start = datetime | Literal["earliest", "latest"]
 
+RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window")
 DEFAULT_SHARDS = 4
 MOST_SHARDS = 1024
 LARGEST_BATCH = 50_000
@@ -110,7 +110,9 @@ class ServiceSettings:
     replaces: str | None = setting(
         None, "Warm up silently behind this app, and take over at its positions once it stops.", metavar="APP_ID"
     )
-    recover: Recovery | None = setting(None, "How to go on after a stop over input positions.")
+    recover: tuple[str, ...] = setting(
+        (), f"How to go on after a stop that asks. Repeatable. One of: {', '.join(RECOVERIES)}.", metavar="CHOICE"
+    )
     standby: bool = setting(True, "Keep a warm copy of shards that another process owns.")
     batch_size: int = setting(4000, "Most records in one transaction.")
     batch_wait: timedelta = setting(
@@ -142,5 +144,9 @@ class ServiceSettings:
             raise SettingsError("batch-wait must be at most 2s")
         if not timedelta(seconds=1) <= self.failover_timeout <= timedelta(minutes=5):
             raise SettingsError("failover-timeout must be from 1s to 5m")
+        for choice in sorted(set(self.recover) - set(RECOVERIES)):
+            raise SettingsError(f"recover: {choice!r} is not one of {', '.join(RECOVERIES)}")
+        if {"keep-checkpoint", "adopt-group"} <= set(self.recover):
+            raise SettingsError("recover cannot be both keep-checkpoint and adopt-group")
         if self.replaces is not None:
             _require_name("replaces", self.replaces, longest=200)

@@ -15,7 +15,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.changelog import Changelog
 from streamdedup.kafka.checkpoint import Checkpoint
 from streamdedup.kafka.election import Election, Lease
-from streamdedup.kafka.failures import StoppedError
+from streamdedup.kafka.failures import SetbackError, StoppedError
 from streamdedup.kafka.handoff import Unpacker
 from streamdedup.kafka.intake import Intake
 from streamdedup.kafka.outputs import Outputs
@@ -25,7 +25,7 @@ from streamdedup.kafka.records import Positions
 from streamdedup.kafka.replica import Replica
 from streamdedup.kafka.reporting import Reporter
 from streamdedup.kafka.runtime import Runtime
-from streamdedup.kafka.source import Fingerprinter, Source
+from streamdedup.kafka.source import Fingerprinter, Pace, Source
 from streamdedup.kafka.succession import Succession
 from streamdedup.kafka.topics import Layout
 from streamdedup.kafka.transaction import Transactions
@@ -52,6 +52,7 @@ class Shard:
         changelog = Changelog(runtime.cluster, runtime.names, number)
         self._replica = Replica(dedup, changelog, check, self._reporter.restored)
         self._trimmable: tuple[int, int, Checkpoint | None] | None = None
+        self._pace = Pace(runtime.settings.batch_size)
         self.is_warm = False
 
     def run(self, election: Election) -> None:
@@ -120,9 +121,15 @@ class Shard:
             if not runtime.settings.standby:
                 runtime.monitor.set_state("restoring", self._number)
             replica.close()  # A new consumer, in case the standby's has stalled.
-            self._restore(replica.changelog.end(), carry_on)
+            end = replica.changelog.end()
+            self._restore(end, carry_on)
             replica.close()
-            owner, start = self._assemble(layout, transactions, stack)
+            try:
+                owner, start = self._assemble(layout, transactions, stack)
+            except BrokerError:
+                if replica.changelog.end() != end:  # What looked like a reset is a newer owner's progress.
+                    raise SetbackError("fenced: another process has written the changelog") from None
+                raise
             owner.run(start, between_batches)
 
     def _restore(self, end: int, carry_on: Callable[[], None]) -> None:
@@ -133,7 +140,9 @@ class Shard:
         """The owner's loop, and the positions that it starts from."""
         runtime, replica = self._runtime, self._replica
         succession, outputs = Succession(runtime, layout), Outputs(runtime.topics, layout)
-        checkpoint = succession.begin(replace(replica.checkpoint or self._blank, sharded=runtime.is_sharded))
+        found = replica.checkpoint or self._blank
+        found.require_window(self._blank.window, runtime.settings.recover)
+        checkpoint = succession.begin(replace(found, sharded=runtime.is_sharded, window=self._blank.window))
         consumer, group = self._open_group(layout, runtime.names.input_group, list(layout.inputs), stack)
         start = reading = self._resume_inputs(layout, group, checkpoint, succession)
         if layout.handoff:
@@ -147,7 +156,7 @@ class Shard:
             prepare = Fingerprinter(self._reader, replica.dedup.method, outputs, runtime.monitor).prepare
         intake = Intake(consumer, runtime.settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
         intake.add(reading)
-        source = stack.enter_context(closing(Source(runtime, intake, prepare, self._number, reads_ahead=True)))
+        source = stack.enter_context(closing(Source(runtime, intake, prepare, self._number, self._pace)))
         owner = Owner(layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter)
         return owner, start
 

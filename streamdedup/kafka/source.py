@@ -55,26 +55,43 @@ def _unread(record: Record) -> Rejection:
     return Rejection(record.source, "bad-headers", "a header's name is not UTF-8, so its headers cannot be forwarded")
 
 
-class Source:
-    """Hands out batches. With `reads_ahead` and a backlog, it prepares the next while the caller commits this one.
+class Pace:
+    """How many records a batch may have. It outlives a failed batch, so that a slow output cannot fail it forever."""
 
-    Batches start small and shrink while the caller is slow, so that a throttled output cannot time them out forever.
+    def __init__(self, largest: int) -> None:
+        self._largest, self.limit = largest, min(_FIRST_BATCH, largest)
+        self._size, self._began = 0, 0.0
+
+    def begin(self, size: int) -> None:
+        self._size, self._began = size, time.monotonic()
+
+    def end(self) -> None:
+        """The batch has committed or failed."""
+        if self._size:
+            was_slow = time.monotonic() - self._began > _SLOW_SECONDS
+            self.limit = max(min(self._size, self.limit) // 2, 1) if was_slow else min(self.limit * 2, self._largest)
+            self._size = 0
+
+
+class Source:
+    """Hands out batches. For a shard with a backlog, it prepares the next while the caller commits this one.
+
+    For a worker, whose `shard` is None, it does not: rebalances run inside `consume`, and no partition may leave
+    with a batch in hand.
     """
 
     def __init__(
-        self, runtime: Runtime, intake: Intake, prepare: Callable[[Taken], Batch], shard: int | None, reads_ahead: bool
+        self, runtime: Runtime, intake: Intake, prepare: Callable[[Taken], Batch], shard: int | None, pace: Pace
     ) -> None:
-        self._runtime, self._intake, self._prepare, self._shard = runtime, intake, prepare, shard
-        self._helper = ThreadPoolExecutor(1, "read-ahead") if reads_ahead else None
+        self._runtime, self._intake, self._prepare, self._shard, self._pace = runtime, intake, prepare, shard, pace
+        self._helper = ThreadPoolExecutor(1, "read-ahead") if shard is not None else None
         self._ahead: Future[Batch] | None = None
         self._unprepared: Taken | None = None
-        self._limit = min(_FIRST_BATCH, runtime.settings.batch_size)
-        self._handed_out_at: float | None = None
         self._lag = 0
 
     def next(self) -> Batch:
         """Perhaps an empty one: it returns within a moment when there is no input."""
-        self._adjust_limit()
+        self._pace.end()
         ahead, self._ahead = self._ahead, None
         try:
             batch = ahead.result() if ahead else self._make()
@@ -86,7 +103,7 @@ class Source:
         self._runtime.recovered()
         if batch.has_backlog and self._helper:
             self._ahead = self._helper.submit(self._make)
-        self._handed_out_at = time.monotonic() if batch.records else None
+        self._pace.begin(len(batch.records))
         return batch
 
     def close(self) -> None:
@@ -96,15 +113,7 @@ class Source:
     def _make(self) -> Batch:
         if self._unprepared is None:
             with self._runtime.monitor.stage("consume"):
-                self._unprepared = self._intake.take(self._limit)
+                self._unprepared = self._intake.take(self._pace.limit)
             self._lag = self._unprepared.lag
         batch, self._unprepared = self._prepare(self._unprepared), None
         return batch
-
-    def _adjust_limit(self) -> None:
-        if self._handed_out_at is not None:
-            was_slow = time.monotonic() - self._handed_out_at > _SLOW_SECONDS
-            self._limit = (
-                max(self._limit // 2, 1) if was_slow else min(self._limit * 2, self._runtime.settings.batch_size)
-            )
-            self._handed_out_at = None

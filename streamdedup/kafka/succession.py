@@ -20,6 +20,7 @@ from streamdedup.kafka.transaction import Transactions
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
+_FRESH_SECONDS = 10
 _QUIET_LOOKS = 5  # A group is also empty for a moment while its owner rejoins, or its coordinator moves.
 
 
@@ -30,8 +31,9 @@ class Succession:
         self._runtime, self._cluster = runtime, runtime.cluster
         self._topic_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._reached: Positions = {}
-        self._next_look = 0.0
-        self._has_caught_up = False
+        self._reached_until = self._next_look = 0.0
+        self._is_level = False
+        self._has_said_so = False
         self._quiet_looks = 0
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -51,7 +53,7 @@ class Succession:
 
     def no_later_than_predecessor(self, fresh: Positions, checkpoint: Checkpoint) -> Positions:
         """Whatever `--start-from` says, no record may fall between the two apps."""
-        if checkpoint.replaces is None or not fresh:
+        if checkpoint.replaces is None or checkpoint.silent_until is not None or not fresh:
             return fresh
         reached = flattened(self._positions(self._checkpoints(Names(checkpoint.replaces))))
         is_read = {name for name, _ in reached}
@@ -68,9 +70,12 @@ class Succession:
         old = Names(checkpoint.replaces)
         needed = {(record.topic, record.partition): record.offset for record in batch.records}
         while True:
-            if not self._covers(needed):
+            self._is_level = self._is_level or self._has_reached_predecessor(batch, checkpoint)
+            if not self._covers(needed) or (not self._is_level and time.monotonic() > self._reached_until):
                 self._reached = flattened(self._positions(self._checkpoints(old)))
-            if (not batch.has_backlog or not self._covers(needed)) and (final := self._take_over(old)) is not None:
+                self._reached_until = time.monotonic() + _FRESH_SECONDS
+            self._is_level = self._is_level or not self._covers(needed)
+            if self._is_level and (final := self._take_over(old)) is not None:
                 return replace(checkpoint, silent_until=final)
             if self._covers(needed):
                 return checkpoint
@@ -85,6 +90,18 @@ class Succession:
             return routed
         return [each for each in routed if each[0].offset >= first.get((each[0].topic, each[0].partition), 0)]
 
+    def _has_reached_predecessor(self, batch: Batch, checkpoint: Checkpoint) -> bool:
+        """Whether this app has read as far as the other had a moment ago. A shard sees only its part of the input."""
+        if time.monotonic() > self._reached_until:
+            return False
+        ours = checkpoint.moved(batch.positions, self._runtime.layout.topic_ids)
+        if checkpoint.sharded and not batch.records:
+            shards = [Changelog(self._cluster, self._runtime.names, shard) for shard in range(checkpoint.shards)]
+            others = [found for shard in shards if (found := shard.last_checkpoint())]
+            ours = replace(ours, topics=furthest([ours, *others], self._topic_ids))
+        positions = ours.positions
+        return all(positions.get(partition, 0) >= offset for partition, offset in self._reached.items())
+
     def _covers(self, last_offsets: Positions) -> bool:
         return all(offset < self._reached.get(partition, 0) for partition, offset in last_offsets.items())
 
@@ -94,9 +111,9 @@ class Succession:
             return None
         self._next_look = time.monotonic() + _LOOK_SECONDS
         is_running = bool({old.owners_group, old.input_group} & self._cluster.active_groups())
-        if is_running and not self._has_caught_up:
+        if is_running and not self._has_said_so:
             log.info("level with app %s; stop it, and this app takes over", old.app_id)
-        self._has_caught_up = True
+        self._has_said_so = True
         self._quiet_looks = 0 if is_running else self._quiet_looks + 1
         if self._quiet_looks < _QUIET_LOOKS:
             return None
@@ -139,10 +156,14 @@ class Succession:
             raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
         for successor in {each.successor for each in checkpoints} - {None, self._runtime.names.app_id}:
             raise BrokerError(f"app {old.app_id} was already replaced by {successor}; replace that one instead")
+        if (earlier := checkpoints[0].replaces) and all(each.silent_until is None for each in checkpoints):
+            raise BrokerError(f"app {old.app_id} is itself still warming up behind {earlier}; replace that one instead")
         return checkpoints
 
     def _positions(self, checkpoints: list[Checkpoint]) -> dict[str, TopicPositions]:
-        return self._still_there(furthest(checkpoints, self._topic_ids))
+        """How far output is written: by that app, or by one that it replaced and has not yet passed."""
+        inherited = [replace(each, topics=each.silent_until) for each in checkpoints if each.silent_until]
+        return self._still_there(furthest([*checkpoints, *inherited], self._topic_ids))
 
     def _still_there(self, topics: dict[str, TopicPositions]) -> dict[str, TopicPositions]:
         """Offsets in a topic that has since been created anew mean nothing."""

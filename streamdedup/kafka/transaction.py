@@ -1,5 +1,6 @@
 """A transactional producer. After any failure it is dropped, and its successor's `fence` settles the outcome."""
 
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import timedelta
@@ -7,6 +8,7 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
+from streamdedup.errors import SettingsError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import SetbackError, explained
 from streamdedup.kafka.topics import Target
@@ -36,7 +38,9 @@ class Transactions:
             **{"transactional.id": transactional_id, "message.max.bytes": max(limits), "batch.size": batch_bytes},
         )
         self._commit_seconds = timeout.total_seconds()
-        self.is_open = False
+        self.is_open, self._deadline = False, 0.0
+        if int(cluster.clients.properties.get("queue.buffering.max.kbytes", max(limits))) << 10 < max(limits):
+            raise SettingsError(f"queue.buffering.max.kbytes must hold the largest record, {max(limits):,} bytes")
         self._last_offset: int | None = None
 
     def __enter__(self) -> Self:
@@ -61,7 +65,7 @@ class Transactions:
 
     def begin(self) -> None:
         self._producer.begin_transaction()
-        self.is_open = True
+        self.is_open, self._deadline = True, time.monotonic() + self._commit_seconds
 
     def send(
         self,
@@ -78,6 +82,9 @@ class Transactions:
             try:
                 return self._producer.produce(topic, value, key, partition, on_delivery, None, timestamp, headers)
             except BufferError:
+                self._cluster.check_stop()
+                if time.monotonic() > self._deadline:
+                    raise SetbackError(f"the queue for {topic} stayed full until the transaction timed out") from None
                 self._producer.poll(0.005)
 
     def send_last(self, topic: str, value: bytes, key: bytes, partition: int) -> None:

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from confluent_kafka import KafkaError, KafkaException
 
+from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.changelog import Changelog
 from streamdedup.kafka.checkpoint import Checkpoint, furthest
@@ -18,7 +19,7 @@ from streamdedup.kafka.outputs import Outputs
 from streamdedup.kafka.positions import GroupOffsets, Resumption
 from streamdedup.kafka.records import Batch, Partition, Positions
 from streamdedup.kafka.runtime import Runtime
-from streamdedup.kafka.source import Fingerprinter, Source
+from streamdedup.kafka.source import Fingerprinter, Pace, Source
 from streamdedup.kafka.topics import Layout, Target
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.kafka.watchdog import Watchdog
@@ -36,6 +37,7 @@ class Worker:
 
     def __init__(self, runtime: Runtime, reader: RecordReader, method: Method, blank: Checkpoint) -> None:
         self._runtime, self._reader, self._method, self._blank = runtime, reader, method, blank
+        self._pace = Pace(runtime.settings.batch_size)
         self._transactional_id = runtime.names.worker_transaction(uuid.uuid4().hex[:12])
 
     def run(self) -> None:
@@ -62,8 +64,7 @@ class Worker:
 
             member.join(list(layout.inputs), assigned, intake.remove)
             fingerprinter = Fingerprinter(self._reader, self._method, Outputs(runtime.topics, layout), runtime.monitor)
-            # Rebalances run inside `consume`, so nothing is read ahead: no partition leaves with a batch in hand.
-            source = Source(runtime, intake, fingerprinter.prepare, None, reads_ahead=False)
+            source = Source(runtime, intake, fingerprinter.prepare, None, self._pace)
             while True:
                 runtime.carry_on(layout)
                 try:
@@ -96,8 +97,13 @@ class Worker:
 
     def _require_deciders(self, layout: Layout) -> None:
         """Shard 0's checkpoint fixes the fingerprint settings and where each topic begins."""
-        checkpoints = self._checkpoints(1)
-        if not (checkpoints and checkpoints[0].sharded and layout.inputs.keys() <= checkpoints[0].topics.keys()):
+        checkpoints, handoff = self._checkpoints(layout.shards), self._runtime.names.handoff
+        if any(handoff in each.topics and each.topics[handoff].id != layout.topic_ids[handoff] for each in checkpoints):
+            # Newer records in it would make the shards take the lost ones for seen.
+            raise SetbackError(
+                f"topic {handoff} was created anew; start a --role decide process to see the ways forward"
+            )
+        if len(checkpoints) < layout.shards or not layout.inputs.keys() <= checkpoints[0].topics.keys():
             raise SetbackError("waiting for a --role decide process with the same inputs to start")
 
     def _resume(self, layout: Layout, group: GroupOffsets, partitions: list[Partition]) -> Positions:
@@ -107,6 +113,13 @@ class Worker:
         checkpoints = self._checkpoints(layout.shards) if len(signed) < len(partitions) else []
         saved = Checkpoint({}, layout.shards, topics=furthest(checkpoints, layout.topic_ids))
         saved = saved.moved(signed, layout.topic_ids)
+        reached = saved.positions
+        for (name, number), end in runtime.cluster.ends(partitions).items():
+            if saved.topics[name].id == layout.topic_ids[name] and reached.get((name, number), 0) > end:
+                raise BrokerError(
+                    f"{name}:{number} was cut back to offset {end}, so the shards would drop its new records as seen; "
+                    "start a new --app-id with --start-from"
+                )
         resumption = Resumption(runtime.cluster, group, runtime.settings.recover)
         return resumption.resolve(partitions, saved.topics, found, {})
 

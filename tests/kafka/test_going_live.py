@@ -77,6 +77,7 @@ def test_a_new_app_warms_up_in_silence_and_takes_over_where_the_old_one_stopped(
     successor.wait_until(lambda: successor.metric("index_documents") == 200, "the warm-up")
     assert successor.metric("messages_total") == 0
     successor.stop()
+    assert "still warming up" in app.start("other", app_id=f"{app.id}-3", replaces=new["app_id"]).failure()
 
     app.send(stories(range(200, 250)), partition=1)
     app.read(250)
@@ -88,6 +89,22 @@ def test_a_new_app_warms_up_in_silence_and_takes_over_where_the_old_one_stopped(
     assert app.check_invariants() == {"unique": 250, "duplicate": 250}
     assert f"was replaced by {app.id}-2" in app.start("old").failure()
     assert "already replaced" in app.start("other", app_id=f"{app.id}-3", replaces=app.id).failure()
+
+    successor.stop()
+    app.delete_topic(app.changelog)
+    app.inputs.append(app.cluster.create_topic(f"{app.id}-added"))
+    app.start("new", **new).wait_state("owner")
+
+
+def test_a_successor_says_that_it_is_level_only_when_it_is(app, caplog):
+    app.send(stories(range(600)))
+    app.start("old")
+    app.read(600)
+    successor = app.start("new", app_id=f"{app.id}-2", replaces=app.id, batch_size=10)
+
+    successor.wait_until(lambda: "level with" in caplog.text, "it to catch up")
+
+    assert successor.metric("transactions_total", outcome="committed") >= 60
 
 
 def test_the_topology_changes_by_the_same_way_while_both_apps_run(app):

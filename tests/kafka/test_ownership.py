@@ -1,5 +1,7 @@
 """Standbys, and what a process refuses at its start."""
 
+from datetime import timedelta
+
 import pytest
 
 from streamdedup.deduplicator import Deduplicator
@@ -44,13 +46,15 @@ def test_state_and_changelog_are_refused_under_other_settings_or_owners(app):
 
     failure = app.start("other", method="sentences").failure()
     assert "method = exact, not sentences" in failure and f"--replaces {app.id}" in failure
+    assert "--recover shorten-window" in app.start("other", window=timedelta(days=1)).failure()
+    assert "kbytes" in app.start("other", properties={"queue.buffering.max.kbytes": "512"}).failure()
     assert "runs as --role all" in app.start("other", role="decide").failure()
     assert app.id in app.start(app_id=f"{app.id}-2").failure()
     Deduplicator(app.directory / "scanned", MatchSettings(method="exact")).close()
     assert "scan" in app.start("scanned").failure()
 
     app.send(copies([1]))
-    app.start()
+    app.start(window=timedelta(days=1), recover=("shorten-window",))
     assert app.verdicts(2)["copy-1"] == "story-1"
 
 

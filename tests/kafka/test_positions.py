@@ -39,7 +39,7 @@ def test_reset_group_offsets_stop_the_app_until_someone_chooses(stopped, choice,
 
     assert f"--recover {choice}" in stopped.start().failure()
 
-    running = stopped.start(recover=choice)
+    running = stopped.start(recover=(choice,))
     assert stopped.verdicts(outputs)["story-9"] == "unique"
     running.stop()
     stopped.start().wait_state("owner")
@@ -53,7 +53,7 @@ def test_a_position_that_retention_has_passed_stops_the_app_until_the_gap_is_acc
     failure = stopped.start().failure()
 
     assert "offset 5" in failure and "8 to 10" in failure and "--recover skip-lost" in failure
-    stopped.start(recover="skip-lost")
+    stopped.start(recover=("skip-lost",))
     assert stopped.verdicts(7).keys() >= {"story-8", "story-9"}
 
 
@@ -65,7 +65,7 @@ def test_an_input_recreated_under_a_running_app_stops_it_until_the_new_one_is_ac
 
     assert "created anew; start once with --recover skip-lost" in running.failure()
 
-    stopped.start(recover="skip-lost")
+    stopped.start(recover=("skip-lost",))
     assert stopped.verdicts(13)["copy-0"] == "story-0"
 
 
@@ -80,7 +80,7 @@ def test_a_deleted_changelog_never_makes_the_app_start_over_in_silence(stopped):
     assert "--recover adopt-group" in stopped.start().failure()
 
     stopped.send([story(9)])
-    stopped.start(recover="adopt-group")
+    stopped.start(recover=("adopt-group",))
     stopped.check_invariants()
 
 

@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from streamdedup.kafka.positions import GroupOffsets
-from tests.kafka.app import story
+from tests.kafka.app import stories, story
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
 TENANTS = "abcdefgh"
@@ -65,7 +65,7 @@ def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
     else:
         app.expire_group()
     app.send(for_each_tenant([1], "copy"))
-    app.start(role="fingerprint", recover="adopt-group" if mishap == "reset" else None, **SCOPED)
+    app.start(role="fingerprint", recover=("adopt-group",) if mishap == "reset" else (), **SCOPED)
 
     expected = {f"story-{each}-1": "unique" for each in TENANTS} | {
         f"copy-{each}-1": f"story-{each}-1" for each in TENANTS
@@ -89,3 +89,22 @@ def test_a_worker_whose_rebalance_fails_starts_afresh(app, monkeypatch):
 
     assert app.check_invariants() == {"unique": 1, "duplicate": 1}
     assert worker.metric("broker_errors_total") >= 1
+
+
+def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
+    decider, worker = app.start(role="decide", shards=1), app.start(role="fingerprint", shards=1)
+    app.send(stories(range(5)))
+    app.read(5)
+    decider.stop()
+    app.send(stories(range(5, 10)))
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 10, "the handoff").stop()
+    app.delete_topic(app.handoff)
+    app.send(stories(range(10, 15)))
+
+    app.start(role="fingerprint").wait_problem("was created anew").stop()
+    assert "move the workers' group back" in app.start(role="decide").failure()
+
+    app.reset_group(0)
+    app.start(role="decide", recover=("skip-lost",))
+    app.start(role="fingerprint", recover=("adopt-group",))
+    assert app.check_invariants() == {"unique": 15}

@@ -27,6 +27,7 @@ def clients(**settings) -> Clients:
         "allow.auto.create.topics=true",
         "transactional.id=mine",
         "group.id=mine",
+        "partitioner=random",
         "partition.assignment.strategy=range",
     ],
 )
