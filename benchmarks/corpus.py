@@ -8,6 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from streamdedup.compiled import kernel
+from streamdedup.ragged import Ragged
+
 _DRAWS = 1 << 22
 _REPOST_SHARE = 0.05
 _PHRASES = 50_000
@@ -30,26 +33,40 @@ def load(paths: Sequence[Path], count: int = 20_000, language: str = "zh") -> li
 def generate(batch: int, language: str = "zh", seed: int = 0) -> Iterator[list[dict[str, str]]]:
     """Endless batches of made-up articles, about 1,000 characters each, of which 5% are reposts with a byline.
 
-    Chinese words come at their frequencies in jieba's dictionary, and English-like ones by Zipf's law. Stock phrases
-    recur as they do in news, so that buckets fill up as the index grows.
+    Chinese words come at their frequencies in jieba's dictionary, and English-like ones by Zipf's law. One draw in 25
+    is a stock phrase, as in news, so that buckets fill up as the index grows.
     """
     random = np.random.default_rng(0)  # The vocabulary and the phrases are the same under every seed.
     words, frequencies = _chinese() if language == "zh" else _english_like(random)
-    pieces = _with_phrases(words[random.choice(len(words), _DRAWS, p=frequencies / frequencies.sum())], random)
-    usual_length = 1000 / np.mean([len(piece) for piece in pieces[:10_000]])
+    draws = random.choice(len(words), _DRAWS, p=frequencies / frequencies.sum()).astype(np.int32)
+    phrases = ["".join(words[draws[5 * at : 5 * at + 5]]) for at in range(_PHRASES)]
+    weights = 1 / np.arange(10, _PHRASES + 10)
+    draws[::25] = len(words) + random.choice(_PHRASES, len(draws[::25]), p=weights / weights.sum())
+    pieces = Ragged.of_texts([*words, *phrases])
+    usual_length = 1000 / np.diff(pieces.starts)[draws].mean()
     random, made = np.random.default_rng(seed), 0
     while True:
+        lengths = np.clip(random.lognormal(-0.18, 0.6, batch) * usual_length, 12, 5000).astype(int)
         records: list[dict[str, str]] = []
-        for length in np.clip(random.lognormal(-0.18, 0.6, batch) * usual_length, 12, 5000).astype(int).tolist():
+        for length in lengths.tolist():
+            text = str(_spell(draws[random.integers(_DRAWS, size=length)], *pieces).data, "utf-32-le")
+            title = text[len(text) // 9 :][: 20 if language == "zh" else 50]
             if records and random.random() < _REPOST_SHARE:
                 original = records[random.integers(len(records))]
-                title, text = original["title"], f"{pieces[made % _DRAWS]}: {original['text']}"
-            else:
-                chosen = pieces[random.integers(_DRAWS, size=length)].tolist()
-                title, text = "".join(chosen[2:11]), "".join(chosen)
+                title, text = original["title"], f"{text[:6]}: {original['text']}"
             records.append({"id": f"made-up-{made}", "title": title, "text": text})
             made += 1
         yield records
+
+
+@kernel
+def _spell(chosen: np.ndarray, codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    spelt, size = np.empty((starts[chosen + 1] - starts[chosen]).sum(), np.uint32), 0
+    for piece in chosen:
+        for at in range(starts[piece], starts[piece + 1]):
+            spelt[size] = codes[at]
+            size += 1
+    return spelt
 
 
 def write_lines(records: Sequence[dict[str, str]], path: Path) -> Path:
@@ -75,11 +92,3 @@ def _with_marks(words: list[str], frequencies: np.ndarray, comma: str, stop: str
     figures = [f"{figure} " for figure in range(2000)]
     shares = np.concatenate([[0.08, 0.04], 0.004 / np.arange(1, len(figures) + 1)])
     return np.array([*words, comma, stop, *figures], object), np.append(frequencies, shares * frequencies.sum())
-
-
-def _with_phrases(draws: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Replaces one draw in 25 by a phrase of five words, itself drawn by Zipf's law."""
-    phrases = np.array(["".join(draws[5 * at : 5 * at + 5]) for at in range(_PHRASES)], object)
-    weights = 1 / np.arange(10, _PHRASES + 10)
-    draws[::25] = phrases[random.choice(_PHRASES, len(draws[::25]), p=weights / weights.sum())]
-    return draws

@@ -1,14 +1,15 @@
 """Whether the default method stays fast and small as its index grows.
 
-    python -m benchmarks.growth STATE [--sizes 100000 1000000 5000000]
+    python -m benchmarks.growth STATE [--sizes 100000 5000000]
 
-Made-up articles are added up to each size. A new process then scans a probe of further ones into that index. A probe is
-long enough to include filing the recent postings once. A second run on the same STATE goes on from where it stands.
+An index of each size is grown from made-up articles, in a folder under STATE, unless it is there already. A new process
+then scans the same probe of further articles into each. The probe is long enough to file the recent postings once.
 """
 
 import argparse
 import multiprocessing
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -55,21 +56,18 @@ def in_new_process(work, *arguments):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("state", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000, 5_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 5_000_000])
     parser.add_argument("--language", choices=["zh", "en"], default="zh")
     arguments = parser.parse_args()
-    rates = []
-    for size in arguments.sizes:
-        documents, disk, growing_memory = in_new_process(grow, arguments.state, size, arguments.language)
-        with tempfile.TemporaryDirectory() as folder:
-            in_new_process(write_probe, Path(folder), arguments.language, 2**40 + documents)
-            rate, memory = in_new_process(probe, arguments.state, Path(folder))
-        rates.append(rate)
-        print(
-            f"{documents:>10,} articles: {rate:,.0f} a second, {rate / rates[0]:.2f} of the first rate; "
-            f"{disk / documents:,.0f} B each; peak {memory >> 20} MB scanning, {growing_memory >> 20} MB growing",
-            flush=True,
-        )
+    states = [arguments.state / str(size) for size in arguments.sizes]
+    for state, size in zip(states, arguments.sizes, strict=True):
+        documents, disk, memory = in_new_process(grow, state, size, arguments.language)
+        print(f"{documents:>10,} articles: {disk / documents:,.0f} B each; peak memory {memory >> 20} MB", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process(write_probe, Path(folder), arguments.language, time.time_ns())
+        probes = [in_new_process(probe, state, Path(folder)) for state in states]
+    for size, (rate, memory) in zip(arguments.sizes, probes, strict=True):
+        print(f"at {size:>10,}: {rate:,.0f} a second, {rate / probes[0][0]:.2f} of the first; peak {memory >> 20} MB")
 
 
 if __name__ == "__main__":

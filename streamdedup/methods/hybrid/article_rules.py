@@ -28,7 +28,12 @@ def judge_articles(new: Evidence, old: Evidence, same_id: bool, level: int) -> t
     body = compare_bodies(new.body, old.body)
     known, reused = body.later.shared / max(body.later.length, 1), body.earlier.shared / max(body.earlier.length, 1)
     swaps, swapped_figures = float(body.gaps.swaps), float(body.gaps.swapped_figures)
-    if max(known, reused) < _LEAST_OVERLAP or (body.later.length < _LEAST_EXCERPT_WEIGHT and old.form != BRIEF):
+    is_apart = known < _LEAST_KNOWN_OF_REWRITE and reused < _LEAST_KNOWN_OF_COPY and not same_id
+    if (
+        is_apart
+        or max(known, reused) < _LEAST_OVERLAP
+        or (body.later.length < _LEAST_EXCERPT_WEIGHT and old.form != BRIEF)
+    ):
         return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, known, reused)
 
     terms, old_terms = compare_titles(new, old)

@@ -63,7 +63,7 @@ def at_a_glance(cause: Cause, known: float, reused: float) -> Findings:
 
 _REASONS = {
     Cause.SAME: "the same text",
-    Cause.REPOST: "{known} of it came before, and no fact differs",
+    Cause.REPOST: "{known} of it came before, with only light edits",
     Cause.REWRITE: "the same story in other words: {known} of it came before",
     Cause.EXTENDS: "adds to an earlier message: {new} of it is new",
     Cause.CORRECTS: "marked as a correction of an earlier message",
