@@ -118,7 +118,7 @@ class Store:
         self._fit_filters()
 
     def _fit_filters(self) -> None:
-        """Whole filters answer four times as fast, until they outgrow the cache. Then they are written in parts."""
+        """Whole filters answer several times as fast, until they outgrow the cache. Then they are written in parts."""
         if self._are_filters_whole and self._property("rocksdb.estimate-num-keys") * _MEMORY_A_KEY > self._memory:
             self._are_filters_whole = False
             with self._failures():
@@ -160,7 +160,8 @@ def _read_through(path: Path) -> None:
 def _options(memory: int) -> rocksdict.Options:
     write_buffer = min(memory // 8, _LARGEST_WRITE_BUFFER)
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(rocksdict.Cache(memory - 3 * write_buffer))
+    # The LRU cache is cut into 64 shards, each too small to hold on to a whole filter. This one has a few large ones.
+    table.set_block_cache(rocksdict.Cache.new_hyper_clock_cache(memory - 3 * write_buffer, 0))
     table.set_bloom_filter(10, False)
     # Filters and block indexes grow with the data, so they live in the capped cache.
     table.set_cache_index_and_filter_blocks(True)
