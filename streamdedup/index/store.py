@@ -24,8 +24,8 @@ class Store:
     def __init__(self, path: Path, memory: int, journal: bool) -> None:
         self.path = path
         self._memory = memory
-        self._write_options: Any = rocksdict.WriteOptions()
-        self._write_options.disable_wal = not journal
+        self._write_options = rocksdict.WriteOptions()
+        self._write_options.disable_wal = not journal  # type: ignore[method-assign, assignment]
         self._db: Any = None
         self._open()
 
