@@ -93,3 +93,8 @@ def launch(tmp_path: Path) -> Iterator[Callable[..., Process]]:
 @pytest.fixture(scope="module")
 def launch_for_module(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Process]]:
     yield from _launcher(tmp_path_factory.mktemp("service"))
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes can hold a time, as gzip's do, and every worker must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
