@@ -144,7 +144,7 @@ class Cluster:
     def active_groups(self) -> set[str]:
         """Those with members, among the groups that we may describe.
 
-        Listed, because librdkafka can abort the process when a request to describe a group fails (its issue 4605).
+        Listed, because librdkafka can abort the process when a request to describe a group fails.
         """
         request = self._admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)
         (listing,) = self._answers({"groups": request}, "list").values()
