@@ -10,6 +10,8 @@ from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSe
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
 
+_LONGEST_STOP_SECONDS = 25
+
 
 def run(
     cluster: ClusterSettings,
@@ -29,6 +31,7 @@ def run(
     for number in (signal.SIGINT, signal.SIGTERM):
         # In a thread of its own: the handler may interrupt this one while it holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    threading.Thread(target=_end_in_time, args=(stop,), daemon=True).start()
 
     from streamdedup.kafka.properties import read_properties, secrets_in
     from streamdedup.kafka.service import Service
@@ -43,3 +46,9 @@ def run(
     gc.set_threshold(100_000)
     with monitor:
         runner.run(stop)
+
+
+def _end_in_time(stop: threading.Event) -> None:
+    """A Kafka client can hang while it is destroyed. The alarm then ends the process as a crash would: safely."""
+    stop.wait()
+    signal.alarm(_LONGEST_STOP_SECONDS)

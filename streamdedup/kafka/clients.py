@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdedup.errors import SettingsError
+from streamdedup.kafka.errands import errand
 from streamdedup.kafka.properties import read_properties, secrets_in
 from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.monitor.logs import masked
@@ -38,12 +40,19 @@ _CONSUMER_NEEDS = {
     "partition.assignment.strategy": "cooperative-sticky",
 }
 _PRODUCER_DEFAULTS = {"partitioner": "murmur2_random"}  # As Java's clients place keys.
+_CLOSE_SECONDS = 3
+
+
+class _Consumer(Consumer):
+    def close(self) -> None:
+        """Goes on in the background if it takes long, as it does while a broker is away."""
+        wait([errand(super().close)], _CLOSE_SECONDS)
 
 
 class Clients:
     """Keyword arguments are librdkafka properties that the user's cannot override; `defaults` are ones they can.
 
-    `last_error` is the latest connection failure that a client reported while it was polled.
+    `last_error` is the latest connection failure that a client reported while it was polled. `failures` counts them.
     """
 
     def __init__(self, settings: ClusterSettings) -> None:
@@ -51,6 +60,7 @@ class Clients:
         self.properties = read_properties(settings)
         self.secrets = secrets_in(self.properties, settings)
         self.last_error: KafkaError | None = None
+        self.failures = 0
 
     def mask(self, text: str) -> str:
         return masked(text, self.secrets)
@@ -60,7 +70,7 @@ class Clients:
 
     def consumer(self, group: str, defaults: Mapping[str, Any] | None = None, **needs: Any) -> Consumer:
         needs = {**_CONSUMER_NEEDS, "group.id": group, **needs}
-        return self._make(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, needs)
+        return self._make(_Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, needs)
 
     def producer(self, defaults: Mapping[str, Any] | None = None, **needs: Any) -> Producer:
         needs = {"enable.idempotence": True, **needs}
@@ -93,4 +103,4 @@ class Clients:
 
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # That one follows another, which has the cause.
-            self.last_error = error
+            self.last_error, self.failures = error, self.failures + 1

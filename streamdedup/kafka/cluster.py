@@ -31,6 +31,7 @@ T = TypeVar("T")
 REQUEST_SECONDS = 30
 _CONNECT_SECONDS = 5
 _SLOW_SECONDS = 0.5
+_MOST_LOOKS = int(REQUEST_SECONDS / _SLOW_SECONDS) + 10  # By then a request should have timed out by itself.
 _WITHOUT_MEMBERS = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
 
 
@@ -206,8 +207,8 @@ class Cluster:
         """Leaves out those that fail with the code `unless`."""
         answers = {}
         for subject, request in requests.items():
-            while not self._is_done(request):
-                pass
+            if not any(self._is_done(request) for _ in range(_MOST_LOOKS)):
+                raise SetbackError(f"cannot {doing} {subject}: no answer")
             try:
                 answers[subject] = request.result()
             except KafkaException as error:

@@ -45,6 +45,7 @@ class Election:
             while not is_warm():
                 cluster.stop.wait(0.02)
                 cluster.check_stop()
+                self._runtime.monitor.beat()
             self._runtime.persist(self._take_part)
             cluster.stop.wait(_BACK_OFF_SECONDS)
 
@@ -57,6 +58,7 @@ class Election:
                 member.join([runtime.names.changelog], partial(self._assigned, member.consumer), self._revoked)
                 while not self._must_rejoin.is_set():
                     runtime.cluster.check_stop()
+                    runtime.monitor.beat()
                     message = member.consumer.poll(0.05)
                     member.check()
                     error = None if message is None else message.error()

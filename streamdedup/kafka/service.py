@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 # A thread that an outage keeps waiting longer than this is left behind. That is a crash, which is always safe.
 _GRACE_SECONDS = 15
+_LOOK_SECONDS = 1.0
+_LOOKS_AT_A_STUCK_LOOP = 15  # After the whole process has been frozen, its loops need a moment to beat again.
 _WARM_UP = [Document(str(number), "The same few words, 同样的几个字。" * 9, "A title", number) for number in range(3)]
 
 Task = Callable[[], None]
@@ -62,9 +64,9 @@ class Service:
                 tasks = self._set_up(runtime, reader)
             except StoppedError:
                 return
-            _supervise(tasks, stop)
+            _supervise(tasks, self.monitor, stop)
 
-    def _set_up(self, runtime: Runtime, reader: RecordReader) -> list[Task]:
+    def _set_up(self, runtime: Runtime, reader: RecordReader) -> dict[str, Task]:
         method = build_method(self.match)
         window = self.index.window // timedelta(milliseconds=1) if self.index.window else UNLIMITED
         runtime.persist(partial(_refuse_misfit, runtime, dict(method.identity), window))
@@ -73,7 +75,8 @@ class Service:
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), self.settings.role)
         if self.settings.role == "fingerprint":
             method.fingerprint(_WARM_UP)
-            return [Worker(runtime, reader, method, blank).run, partial(_keep_up, runtime, [])]
+            worker = Worker(runtime, reader, method, blank)
+            return {"the worker": worker.run, "the upkeep": partial(_keep_up, runtime, [])}
         if self.settings.state is None and not self.cluster.embedded:
             log.info("with no --state, the index is temporary, and each start restores it from the changelog")
         with ExitStack() as stack:
@@ -82,11 +85,11 @@ class Service:
             shards = [Shard(runtime, at, dedup, reader, blank, self.index.window) for at, dedup in enumerate(indexes)]
             stack.pop_all()
         election = Election(runtime)
-        return [
-            *(partial(_run_shard, shard, dedup, election) for shard, dedup in zip(shards, indexes, strict=True)),
-            partial(election.run, lambda: all(shard.is_warm for shard in shards)),
-            partial(_keep_up, runtime, shards),
-        ]
+        return {
+            **{f"shard {at}": partial(_run_shard, shard, indexes[at], election) for at, shard in enumerate(shards)},
+            "the election": partial(election.run, lambda: all(shard.is_warm for shard in shards)),
+            "the upkeep": partial(_keep_up, runtime, shards),
+        }
 
     def _open(self, runtime: Runtime, shard: int) -> Deduplicator:
         layout, state = runtime.layout, self.settings.state
@@ -141,16 +144,19 @@ def _keep_up(runtime: Runtime, shards: Sequence[Shard]) -> None:
         due = time.monotonic() + runtime.settings.upkeep_interval.total_seconds()
         while not cluster.stop.wait(0.2) and time.monotonic() < due and not cluster.clients.last_error:
             cluster.poll()
+            runtime.monitor.beat()
         cluster.check_stop()
+        runtime.monitor.beat()
         runtime.persist(look)
 
 
-def _supervise(tasks: Sequence[Task], stop: threading.Event) -> None:
-    """Runs the tasks until one fails or `stop` is set, and raises the first failure."""
+def _supervise(tasks: Mapping[str, Task], monitor: Monitor, stop: threading.Event) -> None:
+    """Runs the tasks until one fails or is stuck, or `stop` is set, and raises the first failure."""
     failures: list[BaseException] = []
 
     def guarded(task: Task) -> None:
         try:
+            monitor.watch()
             task()
         except StoppedError:
             pass
@@ -161,11 +167,15 @@ def _supervise(tasks: Sequence[Task], stop: threading.Event) -> None:
                 failures.append(BrokerError("one of the service's threads ended unasked; see the log, and restart"))
             stop.set()
 
-    threads = [threading.Thread(target=guarded, args=(task,), daemon=True) for task in tasks]
+    threads = [threading.Thread(target=guarded, name=name, args=(task,), daemon=True) for name, task in tasks.items()]
     for thread in threads:
         thread.start()
     try:
-        stop.wait()
+        looks = 0
+        while not stop.wait(_LOOK_SECONDS):
+            looks = looks + 1 if (problem := monitor.why_unhealthy()) else 0
+            if looks == _LOOKS_AT_A_STUCK_LOOP:  # Or it would keep its shard from every standby.
+                raise BrokerError(f"{problem}; nothing is lost, so start the service again")
     finally:
         stop.set()
         deadline = time.monotonic() + _GRACE_SECONDS

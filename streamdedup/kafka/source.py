@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.registry import RegistryUnavailableError
 from streamdedup.feeds.rejections import DELETED
+from streamdedup.kafka.errands import errand
 from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.intake import Intake, Taken
 from streamdedup.kafka.outputs import Outputs
@@ -84,7 +85,6 @@ class Source:
         self, runtime: Runtime, intake: Intake, prepare: Callable[[Taken], Batch], shard: int | None, pace: Pace
     ) -> None:
         self._runtime, self._intake, self._prepare, self._shard, self._pace = runtime, intake, prepare, shard, pace
-        self._helper = ThreadPoolExecutor(1, "read-ahead") if shard is not None else None
         self._ahead: Future[Batch] | None = None
         self._unprepared: Taken | None = None
         self._lag = 0
@@ -101,14 +101,14 @@ class Source:
         finally:
             self._runtime.monitor.set_lag(self._lag, self._shard)
         self._runtime.recovered()
-        if batch.has_backlog and self._helper:
-            self._ahead = self._helper.submit(self._make)
+        if batch.has_backlog and self._shard is not None:
+            self._ahead = errand(self._make)
         self._pace.begin(len(batch.records))
         return batch
 
     def close(self) -> None:
-        if self._helper:
-            self._helper.shutdown()
+        if self._ahead:
+            wait([self._ahead])
 
     def _make(self) -> Batch:
         if self._unprepared is None:

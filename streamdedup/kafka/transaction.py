@@ -2,20 +2,25 @@
 
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamdedup.errors import SettingsError
 from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.errands import errand
 from streamdedup.kafka.failures import SetbackError, explained
 from streamdedup.kafka.topics import Target
 
 _FENCE_ATTEMPTS = 30
-# Every wait has a limit of ours: when a coordinator moves, librdkafka can lose track of a request and wait for ever.
 _OFFSETS_SECONDS = 10
+_ABORT_SECONDS = 2
+_SECONDS_AFTER_A_FAILURE = 4  # Once a connection has failed, a new producer is quicker than waiting for this one.
+_LOOK_SECONDS = 1
 _LARGEST_REQUEST = 1_000_000
 
 
@@ -42,8 +47,30 @@ class Transactions:
         if int(cluster.clients.properties.get("queue.buffering.max.kbytes", max(limits))) << 10 < max(limits):
             raise SettingsError(f"queue.buffering.max.kbytes must hold the largest record, {max(limits):,} bytes")
         self._last_offset: int | None = None
+        self._call: Future[None] | None = None
+        self._failures_at_last_commit = cluster.clients.failures
 
     def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            undo.push(self)
+            self._fence()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        wait([errand(self._discard)], _ABORT_SECONDS if self._call is None or self._call.done() else 0)
+
+    def _discard(self) -> None:
+        if self._call:  # Purging records under a commit that is still running could commit the others without them.
+            wait([self._call])
+        if self.is_open:
+            with suppress(KafkaException):
+                self._producer.abort_transaction(_ABORT_SECONDS)
+        self._producer.purge(blocking=False)
+        with suppress(KafkaException):
+            self._producer.close()
+
+    def _fence(self) -> None:
         for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
             self._cluster.check_stop()
             self._producer.list_topics(target.name, timeout=5)
@@ -51,17 +78,11 @@ class Transactions:
             self._cluster.check_stop()
             try:
                 self._producer.init_transactions(1)
-                return self
+                return
             except KafkaException as error:
                 if not error.args[0].retriable():
                     raise explained(error, f"use transactional id {self._id}") from None
         raise SetbackError(f"no transaction coordinator answers for {self._id}")
-
-    def __exit__(self, *_: object) -> None:
-        with suppress(KafkaException):
-            self.abort()
-        self._producer.purge(blocking=False)
-        self._producer.poll(0)
 
     def begin(self) -> None:
         self._producer.begin_transaction()
@@ -100,17 +121,28 @@ class Transactions:
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
         if offsets:
-            self._producer.send_offsets_to_transaction(offsets, group_metadata, _OFFSETS_SECONDS)
+            sending = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
+            self._within(_OFFSETS_SECONDS, sending, "a group's offsets")
 
     def commit(self) -> None:
         """Raises if any record of the transaction was refused."""
-        self._producer.commit_transaction(self._commit_seconds)
-        self.is_open = False
+        self._within(self._commit_seconds, self._producer.commit_transaction, "a commit")
+        self.is_open, self._failures_at_last_commit = False, self._cluster.clients.failures
 
     def abort(self) -> None:
         if self.is_open:
-            self._producer.abort_transaction(2)
+            self._within(_ABORT_SECONDS, self._producer.abort_transaction, "an abort")
             self.is_open = False
+
+    def _within(self, seconds: float, call: Callable[[float], None], subject: str) -> None:
+        """Holds `call` to its timeout. Turns are counted, so that time spent frozen is not held against it."""
+        self._call, waited = errand(partial(call, seconds)), 0
+        while not wait([self._call], _LOOK_SECONDS).done:
+            waited += _LOOK_SECONDS
+            has_failed = self._cluster.clients.failures > self._failures_at_last_commit
+            if waited > seconds or (has_failed and waited >= _SECONDS_AFTER_A_FAILURE):
+                raise SetbackError(f"Kafka has not answered {subject} in {waited} s")
+        self._call.result()
 
     def _note_offset(self, error: KafkaError | None, message: Message) -> None:
         self._last_offset = None if error else message.offset()

@@ -16,6 +16,7 @@ import numpy as np
 from streamdedup.model import Document, Outcome, Verdict
 from streamdedup.monitor.activity import Activity
 from streamdedup.monitor.metrics import Irregularity, Metrics, Stage, State
+from streamdedup.monitor.pulses import Pulses
 from streamdedup.monitor.server import Server, is_loopback
 from streamdedup.monitor.settings import MonitorSettings
 
@@ -67,7 +68,7 @@ class Monitor:
         self._activity = Activity(self._keeps_titles)
         self._lock = threading.Lock()
         self._shards: dict[int | None, _Shard] = {}
-        self._started = self._last_beat = clock()
+        self._started, self._pulses = clock(), Pulses(clock)
         self._last_commit: float | None = None
         self._problem: str | None = None
 
@@ -80,9 +81,13 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self._server.close()
 
+    def watch(self) -> None:
+        """The calling thread runs a loop, and the process is unhealthy if that thread stops beating."""
+        self._pulses.watch()
+
     def beat(self) -> None:
-        """The loop is alive, even if it is only waiting or retrying."""
-        self._last_beat = self._clock()
+        """The calling loop is alive, even if it is only waiting or retrying."""
+        self._pulses.beat()
 
     def set_problem(self, problem: str | None) -> None:
         """What the service is waiting out, such as an outage, or None once it is over. It makes /readyz fail."""
@@ -154,7 +159,8 @@ class Monitor:
         `timestamps` are the messages' own, in milliseconds; those that are not positive are passed over.
         """
         now, metrics = self._clock(), self._metrics
-        self._last_beat = self._last_commit = now
+        self._last_commit = now
+        self.beat()
         counts: Counter[Outcome] = Counter([verdict.verdict for verdict in verdicts])
         close = [place for place, verdict in enumerate(verdicts) if verdict.similarity is not None]
         copies = [place for place, verdict in enumerate(verdicts) if verdict.duplicate_of is not None]
@@ -184,8 +190,8 @@ class Monitor:
 
     def why_unhealthy(self) -> str | None:
         """Only what a restart could mend. An outage or a long restore is healthy."""
-        silence = self._clock() - self._last_beat
-        return f"the main loop has been stuck for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
+        silence, loop = self._pulses.longest_silence()
+        return f"{loop} has been stuck for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
 
     def why_unready(self) -> str | None:
         """None when the process is doing its job, or could take over at once."""

@@ -85,7 +85,7 @@ class Chaos:
         self._app = unique_name("chaos")
         self._input = self._cluster.create_topic(f"{self._app}-input", PARTITIONS)
         self._topic_of = {verdict: f"{self._app}-{verdict}" for verdict in ("unique", "duplicate", "dead-letter")}
-        self._producer = Producer({**self._cluster.config, "enable.idempotence": True, "message.timeout.ms": 0})
+        self._producer = self._new_producer()
         self._replicas: list[Replica] = []
         self.faults: Counter[str] = Counter()
         self.crashes: list[str] = []
@@ -136,6 +136,9 @@ class Chaos:
             dealt += self._random.sample(hand, len(hand))
         return dealt
 
+    def _new_producer(self) -> Producer:
+        return Producer({**self._cluster.config, "enable.idempotence": True, "message.timeout.ms": 0})
+
     def _send(self, records: Iterable[Record]) -> None:
         for record in records:
             while len(self._producer) > 50_000:
@@ -174,8 +177,13 @@ class Chaos:
 
     def _inflict(self, fault: str, victim: Replica) -> None:
         if fault in ("restart-broker", "kill-broker"):
+            # A client that lives through a restart can stall for good, so the harness keeps none.
+            assert self._producer.flush(PATIENCE_SECONDS) == 0
+            self._producer = self._cluster = None
             self._broker.stop() if fault == "restart-broker" else self._broker.kill()
             self._broker.start()
+            self._cluster = Cluster(self._broker.address)
+            self._producer = self._new_producer()
         elif fault == "freeze":
             victim.process.freeze()
             # Mostly long enough to be replaced, so that it wakes up as a zombie with a batch in hand.

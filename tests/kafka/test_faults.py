@@ -10,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from confluent_kafka import OFFSET_INVALID
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from streamdedup.kafka import source, watchdog
-from streamdedup.kafka.clients import Clients
+from streamdedup.kafka import source
 from tests.kafka.app import App, copies, stories, story
 from tests.support.cluster import Cluster
 from tests.support.waiting import free_port
@@ -55,46 +54,6 @@ def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(
 
     assert app.check_invariants() == {"unique": 370, "duplicate": 370}
     assert running.metric("transactions_total", outcome="committed") > 5
-
-
-class Stallable:
-    """A real consumer that, once stalled, delivers no records and no errors. It still serves its group."""
-
-    def __init__(self, consumer):
-        self._consumer, self.is_stalled = consumer, False
-
-    def poll(self, timeout):
-        message = self._consumer.poll(timeout)
-        return None if self.is_stalled else message
-
-    def consume(self, count, timeout):
-        messages = self._consumer.consume(count, timeout)
-        return [] if self.is_stalled else messages
-
-    def __getattr__(self, name):
-        return getattr(self._consumer, name)
-
-
-def test_consumers_that_stall_in_silence_are_replaced(app, monkeypatch):
-    consumers, make = [], Clients.consumer
-
-    def recorded(*arguments, **needs):
-        consumer = Stallable(make(*arguments, **needs))
-        consumers.append(consumer)
-        return consumer
-
-    monkeypatch.setattr(Clients, "consumer", recorded)
-    monkeypatch.setattr(watchdog, "_LOOK_SECONDS", 0.1)
-    monkeypatch.setattr(watchdog, "_LEAST_CHANCES", 5)
-    replicas = app.start("first").wait_state("owner"), app.start("second").wait_state("standby")
-    for consumer in consumers:
-        consumer.is_stalled = True
-
-    app.send(stories(range(10)))
-
-    assert app.check_invariants() == {"unique": 10}
-    for replica in replicas:
-        replica.wait_until(lambda replica=replica: replica.metric("index_documents") == 10, "the index to follow")
 
 
 class FlakyRegistry(BaseHTTPRequestHandler):

@@ -1,0 +1,26 @@
+"""Calls that may never return, made on threads that can be left behind.
+
+Once a broker has left the cluster, even for a restart, librdkafka can lose track of a request and wait past any
+timeout: in `send_offsets_to_transaction`, in a commit, or while a client closes.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def errand(call: Callable[[], T]) -> Future[T]:
+    """Starts `call`. Unlike an executor's thread, its own does not hold up the process's exit."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="errand", daemon=True).start()
+    return outcome
