@@ -17,7 +17,6 @@ from streamdedup import Document, MatchSettings
 from streamdedup.methods.base import Side
 from streamdedup.methods.hybrid.findings import Cause, Signals
 from streamdedup.methods.hybrid.method import Hybrid, as_findings
-from streamdedup.ragged import Spans
 
 _COSTS = {"copy": 1, "distinct": 3, "update": 1}  # A swallowed story is worse than a missed copy.
 _FOLDS, _SHRINKAGE = 5, 1 / 3
@@ -48,9 +47,7 @@ def main() -> None:
     pairs = [pair for files in zip(paths[::2], paths[1::2], strict=True) for pair in labelled_pairs(*files)]
     later, earlier, labels = zip(*pairs, strict=True)
     method, labels = Hybrid(MatchSettings()), np.array(labels)
-    sides = [
-        Side(prints.sketches, Spans.of_bytes(prints.evidence)) for prints in map(method.fingerprint, (later, earlier))
-    ]
+    sides = [Side(prints.sketches, prints.evidence.spans()) for prints in map(method.fingerprint, (later, earlier))]
     findings = [as_findings(row) for row in method.judge(*sides, np.zeros(len(pairs), bool)).findings.tolist()]
     signals, causes = np.array([found.signals for found in findings]), np.array([found.cause for found in findings])
     is_scored = signals[:, -1] > 0

@@ -63,7 +63,8 @@ def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
 
 def _records(numbers: np.ndarray) -> tuple[list[bytes], list[bytes]]:
     ids = list(map(str, numbers.tolist()))
-    return record_keys(numbers), pack_records(np.zeros(len(ids)), ids, [""] * len(ids), [b""] * len(ids))
+    records = pack_records(np.zeros(len(ids)), ids, [""] * len(ids), Ragged.empty(len(ids)))
+    return record_keys(numbers), records.to_bytes()
 
 
 def _buckets(filed: np.ndarray) -> tuple[list[bytes], list[bytes]]:
@@ -84,7 +85,7 @@ def stream(dedup: Deduplicator, batches: int) -> None:
 
 
 def _prints(dedup: Deduplicator, sketches: np.ndarray) -> Fingerprints:
-    return Fingerprints(sketches, dedup.method.keys_of(sketches), [b""] * len(sketches))
+    return Fingerprints(sketches, dedup.method.keys_of(sketches), Ragged.empty(len(sketches)))
 
 
 def query(dedup: Deduplicator, queries: int) -> None:

@@ -1,7 +1,6 @@
 """Decides one batch: search the index, have the method judge the candidates, and name the verdicts and changes."""
 
 from collections.abc import Sequence
-from itertools import compress, repeat
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from streamdedup.fingerprints import Fingerprints
 from streamdedup.index import timeline
 from streamdedup.index.changes import Changes
 from streamdedup.index.index import Index
-from streamdedup.index.records import Records, are_equal, id_and_source, pack_records
+from streamdedup.index.records import Records, are_equal, as_labels, pack_records
 from streamdedup.index.search import DUPLICATE, VOID, Search, Unjudged
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE, Judgements, Method, Side
 from streamdedup.model import Document, Verdict
+from streamdedup.ragged import Ragged
 
 NOTHING_CLOSE = "nothing like it came before"
 _LEAST_CLOSE = 0.3
@@ -26,8 +26,9 @@ class Decision:
         self._method, self._index, self._prints = method, index, prints
         head, ids = index.head, [document.id for document in documents]
         self._timeline = timeline.advance([d.time for d in documents], head.clock, head.last_number, index.window)
+        # The batch's own records, then each stored one that has been fetched.
         self._records = pack_records(self._timeline.times, ids, [d.source for d in documents], prints.evidence)
-        self._earlier: list[bytes] = []  # These two have an entry for each pair judged, in order.
+        self._earlier: list[Array] = []  # These two have an entry for each pair judged, in order.
         self._judgements: list[Judgements] = []
 
         buckets = index.look_up(prints.keys)
@@ -36,12 +37,7 @@ class Decision:
             search.record(unjudged, self._score(unjudged))
 
         kept, numbers = np.flatnonzero(search.kept), self._timeline.numbers
-        added = (
-            numbers[kept],
-            prints.sketches[kept],
-            prints.keys[kept],
-            list(compress(self._records, search.kept.tolist())),
-        )
+        added = numbers[kept], prints.sketches[kept], prints.keys[kept], self._records.spans(kept).to_bytes()
         self.changes = Changes(int(self._timeline.clocks[-1]), int(numbers[-1]), *added)
         self.verdicts = self._name_verdicts(ids, search.best)
         self.is_new = buckets.are_empty(kept)
@@ -49,48 +45,44 @@ class Decision:
 
     def _score(self, unjudged: Unjudged) -> Array:
         """Judges the pairs, and keeps what the verdicts will need."""
-        later = [self._records[row] for row in unjudged.rows.tolist()]
-        found = self._records_of(unjudged.postings[:, 0])
-        earlier = [record or stand_in for record, stand_in in zip(found, later, strict=True)]
-        new, old = Records.of(later), Records.of(earlier)
+        earlier = self._fetch(unjudged.postings[:, 0])
+        is_found = self._records.sizes[earlier] > 0
+        earlier = np.where(is_found, earlier, unjudged.rows)  # A void pair is a row and itself, which costs nothing.
+        new, old = Records.of(self._records.spans(unjudged.rows)), Records.of(self._records.spans(earlier))
         judgements = relations, similarities, _ = self._method.judge(
             Side(self._prints.sketches[unjudged.rows], new.evidence),
             Side(unjudged.postings[:, 1:], old.evidence),
             are_equal(new.ids, old.ids),
         )
-        self._earlier += earlier
+        self._earlier.append(earlier)
         self._judgements.append(judgements)
-        is_valid = np.fromiter(map(bool, found), np.bool_) & (np.abs(new.times - old.times) < self._index.window)
+        is_valid = is_found & (np.abs(new.times - old.times) < self._index.window)
         return np.where(is_valid, np.where(relations == COPY, DUPLICATE, 2 * relations + similarities), VOID)
 
-    def _records_of(self, numbers: Array) -> list[bytes | None]:
-        """A candidate is either stored or an earlier member of this batch."""
-        distinct, places = np.unique(numbers, return_inverse=True)
-        first_in_batch = np.searchsorted(distinct, self._timeline.numbers[0])
-        records = self._index.records(distinct[:first_in_batch])
-        records += [self._records[row] for row in np.searchsorted(self._timeline.numbers, distinct[first_in_batch:])]
-        return [records[place] for place in places.tolist()]
+    def _fetch(self, numbers: Array) -> Array:
+        """Each candidate's row in `_records`. One that was forgotten or swept gets an empty row."""
+        rows: Array = np.searchsorted(self._timeline.numbers, numbers)
+        is_stored = numbers < self._timeline.numbers[0]
+        if is_stored.any():
+            distinct, places = np.unique(numbers[is_stored], return_inverse=True)
+            rows[is_stored] = len(self._records.starts) - 1 + places
+            stored = Ragged.of_bytes([record or b"" for record in self._index.records(distinct)])
+            self._records = Ragged.joined([self._records, stored])
+        return rows
 
     def _name_verdicts(self, ids: list[str], best: Array) -> list[Verdict]:
-        shown, nothing = self._prints.in_hex(), repeat(None)
-        verdicts = list(map(Verdict, ids, repeat("unique"), nothing, nothing, nothing, shown, repeat(NOTHING_CLOSE)))
-        if not self._judgements:
-            return verdicts
-        relations, similarities, findings = map(np.concatenate, zip(*self._judgements, strict=True))
-        rows = np.flatnonzero((best >= 0) & ((relations != DIFFERENT) | (similarities >= _LEAST_CLOSE))[best])
-        pairs = best[rows]
-        columns = rows, pairs, relations[pairs], similarities[pairs].round(4)
-        reasons = self._method.reasons(findings[pairs])
-        for row, pair, relation, similarity, reason in zip(*(c.tolist() for c in columns), reasons, strict=True):
-            earlier_id, source = id_and_source(self._earlier[pair])
-            verdicts[row] = Verdict(
-                ids[row],
-                "duplicate" if relation == COPY else "unique",
-                earlier_id if relation == COPY else None,
-                earlier_id if relation == UPDATE else None,
-                similarity,
-                shown[row],
-                reason,
-                source or None,
-            )
-        return verdicts
+        outcomes, originals, updated, likeness, reasons, sources = np.empty((6, len(ids)), object)
+        outcomes[:], reasons[:] = "unique", NOTHING_CLOSE
+        if self._judgements:
+            relations, similarities, findings = map(np.concatenate, zip(*self._judgements, strict=True))
+            close = np.flatnonzero((best >= 0) & ((relations != DIFFERENT) | (similarities >= _LEAST_CLOSE))[best])
+            likeness[close] = similarities[best[close]].round(4)
+            reasons[close] = self._method.reasons(findings[best[close]])
+            copies, updates = (close[relations[best[close]] == relation] for relation in (COPY, UPDATE))
+            outcomes[copies] = "duplicate"
+            for rows, earlier_ids in ((copies, originals), (updates, updated)):
+                earlier = Records.of(self._records.spans(np.concatenate(self._earlier)[best[rows]]))
+                earlier_ids[rows] = as_labels(earlier.ids)
+                sources[rows] = [source or None for source in as_labels(earlier.sources)]
+        facts = (column.tolist() for column in (outcomes, originals, updated, likeness))
+        return list(map(Verdict, ids, *facts, self._prints.in_hex(), reasons.tolist(), sources.tolist()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamdedup.compiled import Array
 from streamdedup.errors import CorruptStateError
-from streamdedup.ragged import rows_as_bytes
+from streamdedup.ragged import Ragged, rows_as_bytes
 
 NO_KEY = np.uint64(0)
 _SHAPE = struct.Struct("<HH")
@@ -26,14 +26,10 @@ class Fingerprints:
 
     sketches: Array
     keys: Array
-    evidence: list[bytes]
+    evidence: Ragged
 
     def __len__(self) -> int:
-        return len(self.evidence)
-
-    def take(self, rows: Sequence[int]) -> "Fingerprints":
-        chosen = np.asarray(rows, np.int64)
-        return Fingerprints(self.sketches[chosen], self.keys[chosen], [self.evidence[row] for row in rows])
+        return len(self.keys)
 
     def in_hex(self) -> list[str]:
         return self.sketches.astype(">u8").tobytes().hex(" ", 8 * self.sketches.shape[1]).split()
@@ -42,7 +38,7 @@ class Fingerprints:
         """Each document's fingerprint as bytes, for `join` to put together again in any grouping."""
         shape = _SHAPE.pack(self.sketches.shape[1], self.keys.shape[1])
         words = rows_as_bytes(np.hstack([self.sketches, self.keys]).astype("<u8"))
-        return [shape + fixed + evidence for fixed, evidence in zip(words, self.evidence, strict=True)]
+        return [shape + fixed + evidence for fixed, evidence in zip(words, self.evidence.to_bytes(), strict=True)]
 
     @classmethod
     def join(cls, parts: Sequence[bytes]) -> "Fingerprints":
@@ -53,16 +49,15 @@ class Fingerprints:
             words = np.frombuffer(fixed, "<u8").reshape(len(parts), width + key_count)
         except (struct.error, ValueError):
             raise CorruptStateError("a stored fingerprint is cut short") from None
-        return cls(words[:, :width].copy(), words[:, width:].copy(), [part[end:] for part in parts])
+        return cls(words[:, :width].copy(), words[:, width:].copy(), Ragged.of_bytes([part[end:] for part in parts]))
 
 
 class SearchPlan(NamedTuple):
     """How candidates are ranked before any record is fetched.
 
-    A candidate's cost is the Hamming distance of the sketches, less the `key_rewards` of the keys shared,
-    unless their buckets are full. The
-    `shortlist` cheapest up to `max_cost` are judged. One at `sure_cost` or less is expected to be the original, which
-    only saves work. A key keeps its `bucket_size` newest postings.
+    A candidate's cost is the Hamming distance of the sketches, less the `key_rewards` of the keys shared, unless
+    their buckets are full. The `shortlist` cheapest up to `max_cost` are judged. One at `sure_cost` or less is expected
+    to be the original, which only saves work. A key keeps its `bucket_size` newest postings.
     """
 
     sketch_words: int

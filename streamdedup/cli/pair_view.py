@@ -11,7 +11,6 @@ from streamdedup.deduplicator import Deduplicator
 from streamdedup.methods.base import COPY, UPDATE, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
-from streamdedup.ragged import Spans
 from streamdedup.text.diff import diff
 
 # The brackets carry the meaning where there is no colour.
@@ -25,7 +24,7 @@ def show_pair(console: Console, earlier: Document, later: Document, match: Match
     with Deduplicator(match=match) as dedup:
         method, prints = dedup.method, dedup.method.fingerprint(pair)
         verdict = dedup.decide(pair, prints)[0][1]
-    sides = (Side(prints.sketches[row : row + 1], Spans.of_bytes([prints.evidence[row]])) for row in (1, 0))
+    sides = (Side(prints.sketches[row : row + 1], prints.evidence.spans(slice(row, row + 1))) for row in (1, 0))
     relations, similarities, findings = method.judge(next(sides), next(sides), np.array([earlier.id == later.id]))
 
     reason = method.reasons(findings)[0]

@@ -85,9 +85,11 @@ class Totals:
         return self.outcomes.total()
 
     def add(self, results: Sequence[Document | Rejection], verdicts: Sequence[Verdict]) -> None:
-        self.outcomes.update([verdict.verdict for verdict in verdicts])
+        outcomes = [verdict.verdict for verdict in verdicts]
+        counts = {outcome: outcomes.count(outcome) for outcome in set(outcomes)}
+        self.outcomes.update(counts)
         self.updates += len([verdict for verdict in verdicts if verdict.updates is not None])
-        for rejection in [result for result in results if isinstance(result, Rejection)]:
+        for rejection in [each for each in results if isinstance(each, Rejection)] if "dead-letter" in counts else ():
             self.rejections[rejection.code] += 1
             self.first_rejections.setdefault(rejection.code, rejection)
 

@@ -9,16 +9,17 @@ from typing import Any
 
 from streamdedup.errors import StreamdedupError
 from streamdedup.feeds import fields, markup, placeholders
-from streamdedup.feeds.fields import Layout, Paths
+from streamdedup.feeds.fields import LONGEST_ID, Layout, Paths
 from streamdedup.feeds.payloads import Payloads, Record, decode_strict_json, parse_json
+from streamdedup.feeds.plain import PlainReader
 from streamdedup.feeds.rejections import BAD_TIME, DELETED, MALFORMED, NO_SCOPE, NO_TEXT, RecordError, too_large
 from streamdedup.feeds.settings import FeedSettings, Format, zone_named
 from streamdedup.feeds.times import AmbiguousDateError, parse_time
 from streamdedup.model import Document, RawRecord, Rejection
 
-LONGEST_ID = 1000
 _CLOCK_SKEW = 60_000
 _MOST_LAYOUTS = 1000
+_MOST_PLAIN_FIELDS = 100
 _DEEPEST_ENVELOPE = 3
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/_-]{16,}+\r?\n?)++[A-Za-z0-9+/_-]*+=*\s*")
 
@@ -39,14 +40,32 @@ class DocumentBuilder:
         self._zone = zone_named(settings.time_zone)
         self._payloads = Payloads(settings)
         self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._plain_readers: dict[tuple[str, ...], PlainReader | None] = {}
 
     def read(self, raws: Sequence[RawRecord], format: Format, now: int) -> Reading:
         reading = Reading()
-        reading.results = [self._build(raw, format, now, reading) for raw in raws]
+        if len(raws) > 1 and format not in ("text", "html") and (plain := self._plain_reader(raws[0], reading)):
+            reading.results = [plain.read(raw, now) or self._build(raw, format, now, reading) for raw in raws]
+        else:
+            reading.results = [self._build(raw, format, now, reading) for raw in raws]
         return reading
 
     def close(self) -> None:
         self._payloads.close()
+
+    def _plain_reader(self, sample: RawRecord, reading: Reading) -> PlainReader | None:
+        """For records with the fields of this one."""
+        try:
+            record = decode_strict_json(sample.value) if len(sample.value) <= self._settings.max_record_size else None
+        except (ValueError, RecursionError):
+            return None
+        if type(record) is not dict or len(record) > _MOST_PLAIN_FIELDS:
+            return None
+        names, readers = tuple(record), self._plain_readers
+        if names not in readers and len(readers) < _MOST_LAYOUTS:
+            layout = self._layouts.get(names) or self._new_layout(record, reading)
+            readers[names] = PlainReader.for_layout(names, layout, self._settings)
+        return readers.get(names)
 
     def _build(self, raw: RawRecord, format: Format, now: int, reading: Reading) -> Document | Rejection:
         name = ""

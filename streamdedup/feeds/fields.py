@@ -24,6 +24,7 @@ CHARSET = ("encoding", "charset")
 # Kafka Connect, Debezium, Elasticsearch, MongoDB and CloudEvents keep the record in one of these.
 ENVELOPES = ("payload", "after", "_source", "fullDocument", "data", "article")
 
+LONGEST_ID = 1000
 _SEPARATORS = re.compile(r"[\s_\ufeff-]+")
 _MOST_NAMES_LISTED = 20
 _DEEPEST_LIST = 4

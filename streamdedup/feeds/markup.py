@@ -50,6 +50,10 @@ def is_page(text: str) -> bool:
     return _PAGE.search(text, 0, len(text) if starts_with_tag else _LONGEST_PREAMBLE) is not None
 
 
+def has_entities(text: str) -> bool:
+    return _ENTITY.search(text) is not None
+
+
 def unescape(text: str) -> str:
     """Only whole entities are replaced: `?a=1&copy=2` stays as it is."""
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)

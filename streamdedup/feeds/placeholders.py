@@ -50,7 +50,7 @@ _SMALL_PRINT = re.compile(
     r"|您|请|首页|浏览器"
 )
 _SENTENCE = re.compile(r"[^.!?。！？\n]+")
-_LONGEST_NOTICE = 3000
+LONGEST_NOTICE = 3000
 _LONGEST_ERROR_BODY = 600
 LONGEST_BARE_ERROR = 40
 
@@ -70,7 +70,7 @@ def refuse_bare(text: str) -> None:
 
 def refuse_page(title: str, text: str) -> None:
     """For what was crawled. A story that quotes a notice, or ends in one, is mostly other sentences and passes."""
-    if len(text) > _LONGEST_NOTICE:
+    if len(text) > LONGEST_NOTICE:
         return
     if len(text) <= _LONGEST_ERROR_BODY and any(map(_is_error_title, [text, *_TITLE_PARTS.split(title[:200])])):
         raise RecordError(PLACEHOLDER, "an error page or a robot check, not an article")

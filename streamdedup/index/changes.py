@@ -8,8 +8,8 @@ import numpy as np
 
 from streamdedup.compiled import Array
 from streamdedup.errors import CorruptStateError
-from streamdedup.index.records import id_and_source
-from streamdedup.ragged import starts_of
+from streamdedup.index.records import Records, as_labels
+from streamdedup.ragged import Ragged, starts_of
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
@@ -51,8 +51,8 @@ class Changes:
 
     def documents(self) -> Iterator[tuple[int, str, str]]:
         """The number, id and source of each added document."""
-        for number, record in zip(self.numbers.tolist(), self.records, strict=True):
-            yield number, *id_and_source(record)
+        records = Records.of(Ragged.of_bytes(self.records).spans())
+        return zip(self.numbers.tolist(), as_labels(records.ids), as_labels(records.sources), strict=True)
 
     def rows(self) -> Array:
         """Each added document's number, sketch and keys."""

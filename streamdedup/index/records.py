@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, kernel
+from streamdedup.compiled import Array, kernel, tight
 from streamdedup.errors import InputError
 from streamdedup.ragged import Ragged, Spans, rows_as_bytes
 
@@ -20,34 +20,35 @@ class Records(NamedTuple):
 
     times: Array
     ids: Spans
+    sources: Spans
     evidence: Spans
 
     @classmethod
-    def of(cls, packed: Sequence[bytes]) -> "Records":
-        values, starts = Ragged.of_bytes(packed)
-        heads = values[starts[:-1, None] + np.arange(_HEAD_BYTES)].view(_HEAD).ravel()
-        id_starts = starts[:-1] + _HEAD_BYTES
-        id_ends = id_starts + heads["id_size"]
-        return cls(
-            heads["time"], Spans(values, id_starts, id_ends), Spans(values, id_ends + heads["source_size"], starts[1:])
-        )
+    def of(cls, packed: Spans) -> "Records":
+        values = packed.values
+        heads = _heads(values, packed.starts).view(_HEAD).ravel()
+        ids = packed.starts + _HEAD_BYTES
+        sources = ids + heads["id_size"]
+        evidence = sources + heads["source_size"]
+        parts = Spans(values, ids, sources), Spans(values, sources, evidence), Spans(values, evidence, packed.ends)
+        return cls(heads["time"], *parts)
 
 
-def pack_records(times: Array, ids: Sequence[str], sources: Sequence[str], evidence: Sequence[bytes]) -> list[bytes]:
+def pack_records(times: Array, ids: Sequence[str], sources: Sequence[str], evidence: Ragged) -> Ragged:
     heads = np.empty(len(times), _HEAD)
     heads["time"] = times
-    labels = [[label.encode("utf-8", "surrogatepass") for label in column] for column in (ids, sources)]
+    labels = Ragged.of_utf8(ids), Ragged.of_utf8(sources)
     for name, column in zip(("id_size", "source_size"), labels, strict=True):
-        heads[name] = sizes = np.fromiter(map(len, column), np.int64, len(column))
-        if sizes.max(initial=0) > LONGEST_LABEL:
+        if column.sizes.max(initial=0) > LONGEST_LABEL:
             raise InputError(f"a document's id and source may each take at most {LONGEST_LABEL:,} bytes")
-    return list(map(b"".join, zip(rows_as_bytes(heads), *labels, evidence, strict=True)))
+        heads[name] = column.sizes
+    return Ragged(*_side_by_side((Ragged.of_table(heads[:, None]), *labels, evidence)))
 
 
-def id_and_source(packed: bytes) -> tuple[str, str]:
-    source_at = _HEAD_BYTES + (packed[8] | packed[9] << 8)
-    id, source = packed[_HEAD_BYTES:source_at], packed[source_at : source_at + (packed[10] | packed[11] << 8)]
-    return id.decode("utf-8", "surrogatepass"), source.decode("utf-8", "surrogatepass")
+def as_labels(spans: Spans) -> list[str]:
+    """Ids or sources, as text."""
+    data, bounds = spans.values.data, zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
+    return [str(data[start:end], "utf-8", "surrogatepass") for start, end in bounds]
 
 
 def record_keys(numbers: Sequence[int] | Array) -> list[bytes]:
@@ -67,3 +68,36 @@ def are_equal(first: Spans, second: Spans) -> Array:
         for at in range(first.ends[row] - first.starts[row] if equal[row] else 0):
             equal[row] &= first.values[first.starts[row] + at] == second.values[second.starts[row] + at]
     return equal
+
+
+@kernel
+def _heads(values: Array, starts: Array) -> Array:
+    heads = np.empty((len(starts), _HEAD_BYTES), np.uint8)
+    for row in range(len(starts)):
+        _copy(values[starts[row] : starts[row] + _HEAD_BYTES], heads[row])
+    return heads
+
+
+@kernel
+def _side_by_side(columns: tuple[Ragged, ...]) -> tuple[Array, Array]:
+    """Joins the bytes of each row across the columns."""
+    starts = np.zeros(len(columns[0].starts), np.int64)
+    for column in columns:
+        starts += column.starts
+    values, filled = np.empty(starts[-1], np.uint8), starts.copy()
+    for column in columns:
+        _append_rows(column.values, column.starts, values, filled)
+    return values, starts
+
+
+@tight
+def _append_rows(source: Array, starts: Array, values: Array, filled: Array) -> None:
+    for row in range(len(starts) - 1):
+        _copy(source[starts[row] : starts[row + 1]], values[filled[row] :])
+        filled[row] += starts[row + 1] - starts[row]
+
+
+@tight
+def _copy(source: Array, target: Array) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]

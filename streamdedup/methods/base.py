@@ -11,7 +11,7 @@ import numpy as np
 from streamdedup.compiled import Array
 from streamdedup.fingerprints import NO_KEY, Fingerprints, SearchPlan
 from streamdedup.model import Document
-from streamdedup.ragged import Spans
+from streamdedup.ragged import Ragged, Spans
 
 # How a later document stands to an earlier one.
 DIFFERENT, UPDATE, COPY = range(3)
@@ -48,20 +48,20 @@ class Method(ABC):
         """A document's keys include its scope, so it meets no document of another."""
         sketches = np.empty((len(documents), self.plan.sketch_words), np.uint64)
         keys = np.empty((len(documents), len(self.plan.key_rewards)), np.uint64)
-        evidence: list[bytes] = []
+        evidence = [Ragged.empty(0)]
         texts = [text for document in documents for text in (document.title, document.text)]
         ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))[1::2]
         cuts = (np.flatnonzero(np.diff(ends // _SLICE_CHARACTERS)) + 1).tolist()
         for start, end in zip([0, *cuts], [*cuts, len(documents)], strict=True) if documents else ():
-            evidence += self._fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end])
+            evidence.append(self._fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))
         scopes = [document.scope for document in documents]
         if any(scopes):
             salts = np.fromiter(map(_salt, scopes), np.uint64, len(scopes))
             np.bitwise_xor(keys, salts[:, None], out=keys, where=keys != NO_KEY)
-        return Fingerprints(sketches, keys, evidence)
+        return Fingerprints(sketches, keys, Ragged.joined(evidence))
 
     @abstractmethod
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         """Writes a row of `sketches` and `keys` for each title and body in `texts`, and returns their evidence.
 
         The keys of one row must differ.

@@ -7,6 +7,7 @@ from streamdedup.fingerprints import SearchPlan
 from streamdedup.identity import FORMAT
 from streamdedup.methods.base import COPY, Judgements, Method, Side
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.ragged import Ragged
 from streamdedup.text.characters import fold_all, hash_visible
 
 
@@ -15,9 +16,9 @@ class Exact(Method):
         self.identity = {"format": FORMAT, "method": "exact"}
         self.plan = SearchPlan(1, np.zeros(1, np.int64), max_cost=0, sure_cost=0, shortlist=1, bucket_size=64)
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         _hash_documents(*fold_all(texts), sketches, keys)
-        return [b""] * len(sketches)
+        return Ragged.empty(len(sketches))
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         """The plan admits only equal hashes, but `compare` brings any pair."""

@@ -7,7 +7,7 @@ from streamdedup.fingerprints import NO_KEY, SearchPlan
 from streamdedup.identity import FORMAT
 from streamdedup.methods.base import COPY, Judgements, Method, Side
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.ragged import rows_as_bytes
+from streamdedup.ragged import Ragged
 from streamdedup.text.characters import fold_all
 from streamdedup.text.sentences import hash_longest_sentences
 
@@ -21,10 +21,10 @@ class Sentences(Method):
         rewards = np.full(settings.sentences, _REWARD, np.int64)
         self.plan = SearchPlan(1, rewards, max_cost=0, sure_cost=-int(rewards.sum()), shortlist=2, bucket_size=32)
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         hash_longest_sentences(*fold_all(texts), keys)
         sketches[:, 0] = np.bitwise_xor.reduce(keys, axis=1)
-        return rows_as_bytes(keys.astype("<u8"))
+        return Ragged.of_table(keys.astype("<u8"))
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         places = np.arange(8 * len(self.plan.key_rewards))

@@ -12,6 +12,7 @@ from streamdedup.methods.layouts import choose_layout
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.voting import sketch_documents, table_keys
 from streamdedup.model import Document
+from streamdedup.ragged import Ragged
 from streamdedup.text.characters import fold_all
 from streamdedup.text.segmenters import build_segmenter
 from streamdedup.text.weights import load_weights
@@ -51,13 +52,13 @@ class SimHash(Method):
         table_keys(sketches, self._masks, keys)
         return keys
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         folded, settings = fold_all(texts), self._settings
         words = cut_words(folded, self._segmenter)
         damps = settings.weights == "tfidf"
         sketch_documents(words, folded.starts, self._weights, damps, settings.top_words or 0, sketches)
         table_keys(sketches, self._masks, keys)
-        return [b""] * len(sketches)
+        return Ragged.empty(len(sketches))
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         distances = np.bitwise_count(later.sketches ^ earlier.sketches).sum(axis=1, dtype=np.int64)

@@ -18,6 +18,7 @@ from streamdedup import (
 from streamdedup.fingerprints import Fingerprints
 from streamdedup.methods.layouts import choose_layout
 from streamdedup.methods.voting import vote
+from streamdedup.ragged import Ragged
 from streamdedup.text.segmenters import build_segmenter
 from streamdedup.text.words import list_words
 from tests.engine.made_up import in_random_batches, prose
@@ -172,7 +173,7 @@ def test_the_index_finds_exactly_what_brute_force_finds(bits, distance, blocks):
     with Deduplicator(match=settings(bits=bits, distance=distance, blocks=blocks)) as dedup:
         for batch in in_random_batches(list(enumerate(values)), rng, 200):
             sketches = np.array([divmod(value, 2**64)[-bits // 64 :] for _, value in batch], np.uint64)
-            prints = Fingerprints(sketches, dedup.method.keys_of(sketches), [b""] * len(batch))
+            prints = Fingerprints(sketches, dedup.method.keys_of(sketches), Ragged.empty(len(batch)))
             verdicts, changes = dedup.decide([Document(str(number), "") for number, _ in batch], prints)
             dedup.apply(changes)
             found += [verdict.duplicate_of for verdict in verdicts]

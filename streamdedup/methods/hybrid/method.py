@@ -34,8 +34,8 @@ class Hybrid(Method):
         rewards[signature.WHOLE_KEY] = 1000
         self.plan = SearchPlan(1, rewards, max_cost=22, sure_cost=-500, shortlist=3, bucket_size=16)
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> list[bytes]:
-        return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys)).to_bytes()
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
+        return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys))
 
     def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
         relations, findings = _judge_pairs(later.evidence, earlier.evidence, same_id, self._level)
