@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.corpus import generate, write_lines
-from benchmarks.timing import peak_memory, scan_seconds
+from benchmarks.timing import peak_memory, scan_seconds, seconds_of
 from streamdedup import Deduplicator, Document, IndexSettings
 
 _PROBE, _BATCH = 130_000, 2000
@@ -26,13 +26,12 @@ def grow(state: Path, size: int, language: str) -> tuple[int, int, int]:
         batches = generate(_BATCH, language, seed=dedup.stats().documents + 1)
 
         def prepare():
-            documents = [Document(**record) for record in next(batches)]
-            return documents, dedup.method.fingerprint(documents)
+            return dedup.prepare([Document(**record) for record in next(batches)])
 
         coming = pool.submit(prepare)
         while dedup.stats().documents < size:
             ready, coming = coming.result(), pool.submit(prepare)
-            dedup.apply(dedup.decide(*ready)[1])
+            dedup.apply(dedup.decide(ready)[1])
         dedup.flush()
         return dedup.stats().documents, dedup.stats().disk_bytes, peak_memory()
 
@@ -45,7 +44,8 @@ def write_probe(folder: Path, language: str, seed: int) -> None:
 
 def probe(state: Path, folder: Path) -> tuple[float, int]:
     scan_seconds(folder / "warm-up.jsonl")
-    return _PROBE / scan_seconds(folder / "probe.jsonl", state=state), peak_memory()
+    # With opening and closing, since closing waits for any filing that is still going on.
+    return _PROBE / seconds_of(scan_seconds, folder / "probe.jsonl", "hybrid", state), peak_memory()
 
 
 def in_new_process(work, *arguments):

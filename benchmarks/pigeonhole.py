@@ -63,7 +63,7 @@ def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
 
 def _records(numbers: np.ndarray) -> tuple[list[bytes], list[bytes]]:
     ids = list(map(str, numbers.tolist()))
-    records = pack_records(np.zeros(len(ids)), ids, [""] * len(ids), Ragged.empty(len(ids)))
+    records = pack_records(ids, [""] * len(ids), Ragged.empty(len(ids)))
     return record_keys(numbers), records.to_bytes()
 
 
@@ -79,7 +79,7 @@ def stream(dedup: Deduplicator, batches: int) -> None:
     for batch in range(first, batches):
         for rows in np.split(np.arange(_LOAD_BATCH), _LOAD_BATCH // _QUERY_BATCH):
             documents = [Document(str(number), "") for number in numbers_of(batch)[rows].tolist()]
-            dedup.apply(dedup.decide(documents, _prints(dedup, stored_fingerprints(batch)[rows]))[1])
+            dedup.apply(dedup.decide(dedup.prepare(documents, _prints(dedup, stored_fingerprints(batch)[rows])))[1])
     if count := (batches - first) * _LOAD_BATCH:
         print(f"checked and added the last {count:,} at {count / (time.perf_counter() - started):,.0f} a second")
 
@@ -98,7 +98,7 @@ def query(dedup: Deduplicator, queries: int) -> None:
         sketches = random.integers(0, 2**64, (_QUERY_BATCH, 1), np.uint64)
         sketches[:half, 0] = stored_fingerprints(batch)[rows, 0] ^ np.array(flips, np.uint64)
         started = time.perf_counter()
-        verdicts, _ = dedup.decide([Document("query", "")] * _QUERY_BATCH, _prints(dedup, sketches))
+        verdicts, _ = dedup.decide(dedup.prepare([Document("query", "")] * _QUERY_BATCH, _prints(dedup, sketches)))
         seconds += time.perf_counter() - started
         expected = map(str, (rows + batch * _LOAD_BATCH + 1).tolist())
         planted, found = planted + half, found + sum(v.duplicate_of == id for v, id in zip(verdicts, expected))  # noqa: B905

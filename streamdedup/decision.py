@@ -1,18 +1,16 @@
 """Decides one batch: search the index, have the method judge the candidates, and name the verdicts and changes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamdedup.compiled import Array
-from streamdedup.fingerprints import Fingerprints
 from streamdedup.index import timeline
 from streamdedup.index.changes import Changes
 from streamdedup.index.index import Index
-from streamdedup.index.records import Records, are_equal, as_labels, pack_records
+from streamdedup.index.records import Records, are_equal, as_labels, stamp
 from streamdedup.index.search import DUPLICATE, VOID, Search, Unjudged
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE, Judgements, Method, Side
-from streamdedup.model import Document, Verdict
+from streamdedup.model import Verdict
+from streamdedup.preparation import Prepared
 from streamdedup.ragged import Ragged
 
 NOTHING_CLOSE = "nothing like it came before"
@@ -22,16 +20,15 @@ _LEAST_CLOSE = 0.3
 class Decision:
     """Reads the index and leaves it unchanged. `is_new` marks the keys of `changes` that had no bucket."""
 
-    def __init__(self, method: Method, index: Index, documents: Sequence[Document], prints: Fingerprints) -> None:
-        self._method, self._index, self._prints = method, index, prints
-        head, ids = index.head, [document.id for document in documents]
-        self._timeline = timeline.advance([d.time for d in documents], head.clock, head.last_number, index.window)
-        # The batch's own records, then each stored one that has been fetched.
-        self._records = pack_records(self._timeline.times, ids, [d.source for d in documents], prints.evidence)
+    def __init__(self, method: Method, index: Index, batch: Prepared) -> None:
+        self._method, self._index, self._batch, prints = method, index, batch, batch.prints
+        self._timeline = timeline.advance(batch.times, index.head.clock, index.head.last_number, index.window)
+        self._records = batch.records  # The batch's own, then each stored one that has been fetched.
+        stamp(*self._records, self._timeline.times)
         self._earlier: list[Array] = []  # These two have an entry for each pair judged, in order.
         self._judgements: list[Judgements] = []
 
-        buckets = index.look_up(prints.keys)
+        buckets = index.look_up(batch.filed, batch.slots)
         search = Search(buckets, prints.sketches, self._timeline, method.plan)
         while len((unjudged := search.unjudged()).rows):
             search.record(unjudged, self._score(unjudged))
@@ -39,7 +36,7 @@ class Decision:
         kept, numbers = np.flatnonzero(search.kept), self._timeline.numbers
         added = numbers[kept], prints.sketches[kept], prints.keys[kept], self._records.spans(kept).to_bytes()
         self.changes = Changes(int(self._timeline.clocks[-1]), int(numbers[-1]), *added)
-        self.verdicts = self._name_verdicts(ids, search.best)
+        self.verdicts = self._name_verdicts(search.best)
         self.is_new = buckets.are_empty(kept)
         self.postings_examined, self.full_buckets = search.effort.sum(axis=0).tolist()
 
@@ -50,7 +47,7 @@ class Decision:
         earlier = np.where(is_found, earlier, unjudged.rows)  # A void pair is a row and itself, which costs nothing.
         new, old = Records.of(self._records.spans(unjudged.rows)), Records.of(self._records.spans(earlier))
         judgements = relations, similarities, _ = self._method.judge(
-            Side(self._prints.sketches[unjudged.rows], new.evidence),
+            Side(self._batch.prints.sketches[unjudged.rows], new.evidence),
             Side(unjudged.postings[:, 1:], old.evidence),
             are_equal(new.ids, old.ids),
         )
@@ -70,7 +67,8 @@ class Decision:
             self._records = Ragged.joined([self._records, stored])
         return rows
 
-    def _name_verdicts(self, ids: list[str], best: Array) -> list[Verdict]:
+    def _name_verdicts(self, best: Array) -> list[Verdict]:
+        ids, shown = self._batch.ids, self._batch.shown
         outcomes, originals, updated, likeness, reasons, sources = np.empty((6, len(ids)), object)
         outcomes[:], reasons[:] = "unique", NOTHING_CLOSE
         if self._judgements:
@@ -85,4 +83,4 @@ class Decision:
                 earlier_ids[rows] = as_labels(earlier.ids)
                 sources[rows] = [source or None for source in as_labels(earlier.sources)]
         facts = (column.tolist() for column in (outcomes, originals, updated, likeness))
-        return list(map(Verdict, ids, *facts, self._prints.in_hex(), reasons.tolist(), sources.tolist()))
+        return list(map(Verdict, ids, *facts, shown, reasons.tolist(), sources.tolist()))

@@ -17,6 +17,7 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
+from streamdedup.preparation import Prepared
 
 _BATCH = 4096
 
@@ -82,19 +83,22 @@ class Deduplicator:
             verdicts += decided
         return verdicts
 
-    def decide(
-        self, documents: Sequence[Document], fingerprints: Fingerprints | None = None
-    ) -> tuple[list[Verdict], Changes]:
-        """Judges a batch, each document against the index and the batch's earlier members, and changes nothing.
+    def prepare(self, documents: Sequence[Document], fingerprints: Fingerprints | None = None) -> Prepared:
+        """Does the first half of `decide`. Unlike the other methods, it may run in other threads, batches ahead.
 
         With `fingerprints` from `method.fingerprint`, only each document's id, time and source are read.
         """
-        if not documents:
-            return [], self.forget(())
         prints = self.method.fingerprint(documents) if fingerprints is None else fingerprints
         if prints.keys.shape != (len(documents), len(self.method.plan.key_rewards)):
             raise InputError("these fingerprints were made of other documents, or with other settings")
-        self._decision = Decision(self.method, self._index, documents, prints)
+        return Prepared(self._index, documents, prints)
+
+    def decide(self, batch: Sequence[Document] | Prepared) -> tuple[list[Verdict], Changes]:
+        """Judges each document against the index and the batch's earlier members, and changes nothing."""
+        prepared = batch if isinstance(batch, Prepared) else self.prepare(batch)
+        if not prepared.ids:
+            return [], self.forget(())
+        self._decision = Decision(self.method, self._index, prepared)
         self._postings_examined += self._decision.postings_examined
         self._full_buckets += self._decision.full_buckets
         return self._decision.verdicts, self._decision.changes
@@ -127,7 +131,7 @@ class Deduplicator:
 
     def stats(self) -> IndexStats:
         index = self._index
-        sizes = index.store.disk_bytes(), index.store.memory_bytes() + index.recent_bytes
+        sizes = index.store.disk_bytes(), index.memory_bytes()
         return IndexStats(index.head.documents, *sizes, self._postings_examined, self._full_buckets)
 
     def flush(self) -> None:
@@ -140,7 +144,7 @@ class Deduplicator:
 
     def close(self) -> None:
         try:
-            self._index.store.close()
+            self._index.close()
         finally:
             if self._temporary:
                 self._temporary.cleanup()

@@ -9,14 +9,15 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "streamdedup"
 BASE = {"errors", "model", "settings", "identity", "compiled", "ragged", "fingerprints"}
-ENGINE = {"text", "methods", "index", "decision", "deduplicator"}
+ENGINE = {"text", "methods", "index", "preparation", "decision", "deduplicator"}
 MAY_IMPORT = {
     **dict.fromkeys(BASE, BASE),
     "text": BASE,
     "methods": BASE | {"text"},
     "index": BASE,
-    "decision": BASE | {"methods", "index"},
-    "deduplicator": BASE | {"methods", "index", "decision"},
+    "preparation": BASE | {"index"},
+    "decision": BASE | {"methods", "index", "preparation"},
+    "deduplicator": BASE | {"methods", "index", "preparation", "decision"},
     "feeds": BASE,
     "monitor": BASE | {"deduplicator", "feeds"},
     "kafka": BASE | ENGINE - {"text", "decision"} | {"feeds", "monitor"},

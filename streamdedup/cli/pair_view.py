@@ -23,7 +23,7 @@ def show_pair(console: Console, earlier: Document, later: Document, match: Match
     pair = [Document(document.id, document.text, document.title) for document in (earlier, later)]
     with Deduplicator(match=match) as dedup:
         method, prints = dedup.method, dedup.method.fingerprint(pair)
-        verdict = dedup.decide(pair, prints)[0][1]
+        verdict = dedup.decide(dedup.prepare(pair, prints))[0][1]
     sides = (Side(prints.sketches[row : row + 1], prints.evidence.spans(slice(row, row + 1))) for row in (1, 0))
     relations, similarities, findings = method.judge(next(sides), next(sides), np.array([earlier.id == later.id]))
 

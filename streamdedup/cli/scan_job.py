@@ -15,10 +15,10 @@ from streamdedup.deduplicator import Deduplicator
 from streamdedup.feeds.files import Batch, Files
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.fingerprints import Fingerprints
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Rejection, Verdict
+from streamdedup.preparation import Prepared
 
 _BATCHES_AHEAD = 2
 
@@ -33,11 +33,13 @@ class Destinations:
     progress: bool = False
 
 
-class _Prepared(NamedTuple):
+class _Ready(NamedTuple):
+    """`rejections` are by their place in the batch. The last two are empty unless an output needs the text."""
+
+    prepared: Prepared
+    rejections: dict[int, Rejection]
     batch: Batch
-    results: list[Document | Rejection]
     documents: list[Document]
-    fingerprints: Fingerprints | None
 
 
 def run_scan(
@@ -64,23 +66,26 @@ def run_scan(
             report = stack.enter_context(closing(Report(to.report, paths, match)))
         show_progress = stack.enter_context(_progress_bar(files, totals)) if to.progress else None
 
-        def prepare(batch: Batch) -> _Prepared:
+        def prepare(batch: Batch) -> _Ready:
             results = batch.read(reader)
             documents = [result for result in results if isinstance(result, Document)]
-            return _Prepared(batch, results, documents, dedup.method.fingerprint(documents) if documents else None)
+            others = enumerate(results) if len(documents) < len(results) else ()
+            rejections = {at: result for at, result in others if isinstance(result, Rejection)}
+            kept = batch if record_files else batch._replace(items=()), documents if report else []
+            return _Ready(dedup.prepare(documents), rejections, *kept)
 
         started = time.perf_counter()
-        for batch, results, documents, fingerprints in stack.enter_context(_ahead(prepare, files.batches())):
-            judged, changes = dedup.decide(documents, fingerprints)
-            verdicts = judged if len(judged) == len(results) else _with_dead_letters(judged, results)
+        for prepared, rejections, batch, documents in stack.enter_context(_ahead(prepare, files.batches())):
+            judged, changes = dedup.decide(prepared)
+            verdicts = _with_dead_letters(judged, rejections) if rejections else judged
             # Written first, so that a kept index never holds a story that was not handed on.
             for record_file in record_files:
                 record_file.write(batch, verdicts)
             print_verdicts(verdicts, to.verdicts)
-            if documents:
+            if judged:
                 dedup.apply(changes)
                 dedup.sweep()
-            totals.add(results, verdicts)
+            totals.add(verdicts, rejections.values())
             if report:
                 report.add(documents, judged)
             if show_progress:
@@ -92,18 +97,16 @@ def run_scan(
     return totals
 
 
-def _with_dead_letters(judged: list[Verdict], results: list[Document | Rejection]) -> list[Verdict]:
+def _with_dead_letters(judged: list[Verdict], rejections: Mapping[int, Rejection]) -> list[Verdict]:
+    dead = {at: Verdict(each.id, "dead-letter", reason=each.reason) for at, each in rejections.items()}
     remaining = iter(judged)
-    return [
-        next(remaining) if isinstance(result, Document) else Verdict(result.id, "dead-letter", reason=result.reason)
-        for result in results
-    ]
+    return [dead.get(at) or next(remaining) for at in range(len(judged) + len(dead))]
 
 
 @contextmanager
-def _ahead(prepare: Callable[[Batch], _Prepared], batches: Iterator[Batch]) -> Iterator[Iterator[_Prepared]]:
+def _ahead(prepare: Callable[[Batch], _Ready], batches: Iterator[Batch]) -> Iterator[Iterator[_Ready]]:
     """`map(prepare, batches)`, a few batches ahead of its consumer. An error arrives in its place in the order."""
-    pending: queue.Queue[Future[_Prepared] | None] = queue.Queue(_BATCHES_AHEAD)
+    pending: queue.Queue[Future[_Ready] | None] = queue.Queue(_BATCHES_AHEAD)
     executor = ThreadPoolExecutor(_BATCHES_AHEAD, "prepare")
 
     def submit_all() -> None:
@@ -112,7 +115,7 @@ def _ahead(prepare: Callable[[Batch], _Prepared], batches: Iterator[Batch]) -> I
                 pending.put(executor.submit(prepare, batch))
             pending.put(None)
         except BaseException as error:
-            failed: Future[_Prepared] = Future()
+            failed: Future[_Ready] = Future()
             failed.set_exception(error)
             pending.put(failed)
 

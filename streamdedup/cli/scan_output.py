@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from streamdedup.feeds.files import Batch
 from streamdedup.feeds.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
 from streamdedup.feeds.streams import STANDARD_INPUT
-from streamdedup.model import Document, RawRecord, Rejection, Verdict
+from streamdedup.model import RawRecord, Rejection, Verdict
 
 _encoder = msgspec.json.Encoder()
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -84,12 +84,11 @@ class Totals:
     def records(self) -> int:
         return self.outcomes.total()
 
-    def add(self, results: Sequence[Document | Rejection], verdicts: Sequence[Verdict]) -> None:
+    def add(self, verdicts: Sequence[Verdict], rejections: Iterable[Rejection]) -> None:
         outcomes = [verdict.verdict for verdict in verdicts]
-        counts = {outcome: outcomes.count(outcome) for outcome in set(outcomes)}
-        self.outcomes.update(counts)
+        self.outcomes.update({outcome: outcomes.count(outcome) for outcome in set(outcomes)})
         self.updates += len([verdict for verdict in verdicts if verdict.updates is not None])
-        for rejection in [each for each in results if isinstance(each, Rejection)] if "dead-letter" in counts else ():
+        for rejection in rejections:
             self.rejections[rejection.code] += 1
             self.first_rejections.setdefault(rejection.code, rejection)
 

@@ -3,7 +3,7 @@
 A bucket is what RocksDB holds under its key, followed by the recent postings that are not filed there yet.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from streamdedup.compiled import Array, kernel, tight, u64
 from streamdedup.errors import CorruptStateError
 from streamdedup.fingerprints import NO_KEY, SearchPlan
 from streamdedup.index.recent import BUCKET_BIT, Chains, Recent, place_of
-from streamdedup.index.store import Store
+from streamdedup.index.store import Run, Store
 from streamdedup.ragged import Ragged, rows_as_bytes
 
-_MOST_POSTINGS_FILED_AT_ONCE = 1 << 19
+_MOST_POSTINGS_FILED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
 _LEAST_KEYS_FILED_AT_ONCE = 512
 
 
@@ -36,39 +36,57 @@ class Buckets(NamedTuple):
         return is_empty
 
 
+class Filed(NamedTuple):
+    """What RocksDB held under some `keys`: `sizes` postings for each. It is complete up to the number `through`."""
+
+    keys: Array
+    postings: Array
+    sizes: Array
+    through: int
+
+
+def distinct_keys(keys: Array) -> tuple[Array, Array]:
+    """A batch's keys in order, and the `slots` of `Buckets`."""
+    marked = np.where(keys == NO_KEY, NO_KEY, keys | np.uint64(BUCKET_BIT)).ravel()
+    distinct, slots = _number_distinct(marked, np.argsort(marked))
+    return distinct, slots.reshape(keys.shape)
+
+
 class Shelves(NamedTuple):
-    """Where buckets are read from. RocksDB has the postings up to the number `filed`, and `recent` the rest."""
+    """Where filed postings are read from, and joined with recent ones."""
 
     store: Store
-    recent: Recent
-    filed: int
     plan: SearchPlan
 
-    def look_up(self, keys: Array) -> Buckets:
-        """One multi-get for the whole batch."""
-        marked = np.where(keys == NO_KEY, NO_KEY, keys | np.uint64(BUCKET_BIT)).ravel()
-        distinct, slots = _number_distinct(marked, np.argsort(marked))
-        return Buckets(slots.reshape(keys.shape), *self._read(distinct, 0))
-
-    def changed_buckets(self, first_live: int) -> Iterator[tuple[list[bytes], list[bytes]]]:
-        """The keys and values that filing the recent postings writes, in order, some at a time."""
-        keys = self.recent.sorted_keys()
-        step = max(_MOST_POSTINGS_FILED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FILED_AT_ONCE)
-        for start in range(0, len(keys), step):
-            values = self._read(keys[start : start + step], first_live).to_bytes()
-            yield list(compress(_stored_keys(keys[start : start + step]), values)), list(filter(None, values))
-
-    def _read(self, keys: Array, first_live: int) -> Ragged:
-        wanted = np.flatnonzero(_may_be_stored(self.recent.chains, keys)) if self.filed else np.empty(0, np.int64)
+    def read(self, keys: Array, through: int, may_be_stored: Array | None = None) -> Filed:
+        """In one multi-get."""
+        wanted = np.arange(len(keys) if through else 0)
+        wanted = wanted if may_be_stored is None else wanted[may_be_stored[wanted]]
         values = self.store.get(_stored_keys(keys[wanted]))
         found, width = list(filter(None, values)), 1 + self.plan.sketch_words
         sizes = np.zeros(len(keys), np.int64)
         sizes[wanted[np.frombuffer(bytes(map(bool, values)), np.bool_)]] = np.fromiter(map(len, found), np.int64)
         if (sizes % (8 * width)).any():
             raise CorruptStateError(f"state directory {self.store.path.parent} holds a damaged bucket; delete it")
-        stored = np.frombuffer(b"".join(found), "<u8").reshape(-1, width)
-        bounds = np.uint64(first_live), np.uint64(self.filed), self.plan.bucket_size
-        return Ragged(*_join(keys, stored, sizes // (8 * width), self.recent.chains, *bounds))
+        postings = np.frombuffer(bytearray().join(found), "<u8").reshape(-1, width)
+        return Filed(keys, postings, sizes // (8 * width), through)
+
+    def join(self, filed: Filed, tables: Sequence[Recent], first_live: int = 0) -> Ragged:
+        """Each key's whole bucket, given all the tables that follow on from `filed`, oldest first."""
+        keys, postings, sizes, through = filed
+        for recent in tables:
+            bounds = np.uint64(first_live), np.uint64(through), self.plan.bucket_size
+            buckets = Ragged(*_join(keys, postings, sizes, recent.chains, *bounds))
+            postings, sizes, through = buckets.values, buckets.sizes, recent.last_number
+        return buckets
+
+    def changed_buckets(self, through: int, recent: Recent, first_live: int) -> Iterator[Run]:
+        """The keys and values that filing `recent` writes, in order, some at a time."""
+        keys, are_new = recent.sorted_keys()
+        step = max(_MOST_POSTINGS_FILED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FILED_AT_ONCE)
+        for part in (slice(start, start + step) for start in range(0, len(keys), step)):
+            values = self.join(self.read(keys[part], through, ~are_new[part]), [recent], first_live).to_bytes()
+            yield list(compress(_stored_keys(keys[part]), values)), list(filter(None, values))
 
 
 def _stored_keys(keys: Array) -> list[bytes]:
@@ -86,14 +104,6 @@ def _number_distinct(keys: Array, order: Array) -> tuple[Array, Array]:
             count += 1
         slots[at] = count - 1
     return distinct[:count], slots
-
-
-@kernel
-def _may_be_stored(chains: Chains, keys: Array) -> Array:
-    may_be = np.empty(len(keys), np.bool_)
-    for at, key in enumerate(keys):
-        may_be[at] = not chains.is_new[place_of(chains.keys, key)]
-    return may_be
 
 
 @kernel
@@ -120,7 +130,7 @@ def _join(
             at = _put_before(joined, at, chains.postings, (link - 1) // columns)
             link = chains.older[link]
         for posting in range(stored_end - 1, stored_end - sizes[slot] - 1, -1):
-            # After a crash in the middle of filing, RocksDB can hold postings that are also still recent.
+            # During filing, or after a crash in it, RocksDB can hold postings that are also still recent.
             if at > floor and first_live <= stored[posting, 0] <= filed:
                 at = _put_before(joined, at, stored, posting)
         starts[slot], stored_end = at, stored_end - sizes[slot]

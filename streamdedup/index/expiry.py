@@ -15,7 +15,6 @@ from streamdedup.index.timeline import COUNT_BITS, first_live_number
 
 _LAPS_A_WINDOW = 2
 _STEPS_A_LAP = 256  # Sweeping more often than this would spend its time on opening iterators.
-_BUCKETS_A_RECORD = 8
 _PAST_ALL_BUCKETS = b"\xff" * 9
 
 
@@ -34,9 +33,9 @@ class Expired(NamedTuple):
 
 
 def find_expired(
-    store: Store, progress: Progress, clock: int, window: int, posting_bytes: int, budget: int
+    store: Store, progress: Progress, clock: int, window: int, posting_bytes: int, most_records: int, budget: int
 ) -> Expired | None:
-    """Reads about `budget` entries at most. None if no sweep is due."""
+    """Reads up to `most_records`, and up to `budget` buckets. None if no sweep is due."""
     first_live = first_live_number(clock, window)
     lap = max(window // _LAPS_A_WINDOW, 1)
     step = max(lap // _STEPS_A_LAP, 1)
@@ -45,8 +44,8 @@ def find_expired(
         return None
 
     start, end = record_keys([progress.number, max(first_live, progress.number)])
-    records = [key for key, _ in store.items_between(start, end, budget // _BUCKETS_A_RECORD)]
-    number = number_of(records[-1]) + 1 if len(records) == budget // _BUCKETS_A_RECORD else number_of(end)
+    records = [key for key, _ in store.items_between(start, end, most_records)]
+    number = number_of(records[-1]) + 1 if len(records) == most_records else number_of(end)
     if progress.clock is None:
         if not records:
             return Expired([], [], Progress(number))  # No record has ever expired, so no bucket has.

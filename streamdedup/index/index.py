@@ -4,8 +4,11 @@ The store holds a record under `d` + number for each document, `head`, `identity
 postings are still recent under `u` + number, and the buckets.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,17 +19,18 @@ from streamdedup.errors import CorruptStateError, StateError
 from streamdedup.fingerprints import SearchPlan
 from streamdedup.identity import require_same
 from streamdedup.index import expiry, timeline
-from streamdedup.index.buckets import Buckets, Shelves
+from streamdedup.index.buckets import Buckets, Filed, Shelves
 from streamdedup.index.changes import Changes
 from streamdedup.index.recent import Recent
 from streamdedup.index.records import record_keys
 from streamdedup.index.settings import IndexSettings
-from streamdedup.index.store import Store
+from streamdedup.index.store import Run, Store
 
 _IDENTITY_KEY, _HEAD_KEY, _UNFILED, _PAST_UNFILED = b"identity", b"head", b"u", b"v"
-_RECENT_SHARE_OF_MEMORY = 8
+_RECENT_SHARE_OF_MEMORY = 8  # For each of two tables: one that fills, and one that is being filed.
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
+_BUCKETS_A_RECORD = 8
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -40,14 +44,27 @@ class Head(msgspec.Struct, frozen=True):
     swept: expiry.Progress = msgspec.field(default_factory=expiry.Progress)
 
 
+class _Filing(NamedTuple):
+    """A full table, which serves look-ups until a thread has `written` it into RocksDB and the head says so."""
+
+    table: Recent
+    through: int
+    written: Future[None]
+
+
 class Index:
+    """For one thread at a time, except for `read_filed`."""
+
     def __init__(
         self, state: Path, settings: IndexSettings, identity: Mapping[str, str], plan: SearchPlan, journal: bool
     ) -> None:
         self.window = timeline.in_milliseconds(settings.window)
-        self.recent_bytes = settings.memory // _RECENT_SHARE_OF_MEMORY
-        self.store = Store(state / "index", settings.memory - self.recent_bytes, journal)
-        self._identity, self._plan = dict(identity), plan
+        self._table_bytes = settings.memory // _RECENT_SHARE_OF_MEMORY
+        self.store = Store(state / "index", settings.memory - 2 * self._table_bytes, journal)
+        self._identity, self._plan, self._shelves = dict(identity), plan, Shelves(self.store, plan)
+        self._filer = ThreadPoolExecutor(1, "filing")
+        self._filing: _Filing | None = None
+        self._recent: Recent
         self._unswept_writes = 0
         try:
             self._load()
@@ -59,8 +76,18 @@ class Index:
     def first_live_number(self) -> int:
         return timeline.first_live_number(self.head.clock, self.window)
 
-    def look_up(self, keys: Array) -> Buckets:
-        return self._shelves().look_up(keys)
+    def memory_bytes(self) -> int:
+        return self.store.memory_bytes() + self._table_bytes * (2 if self._filing else 1)
+
+    def read_filed(self, keys: Array) -> Filed:
+        """The slow half of a look-up, which any thread may do ahead of time."""
+        return self._shelves.read(keys, self.head.filed)
+
+    def look_up(self, filed: Filed, slots: Array) -> Buckets:
+        if filed.through != self.head.filed:  # Otherwise it can differ from RocksDB only in what has expired.
+            filed = self.read_filed(filed.keys)
+        tables = [self._filing.table, self._recent] if self._filing else [self._recent]
+        return Buckets(slots, *self._shelves.join(filed, tables))
 
     def records(self, numbers: Sequence[int] | Array) -> list[bytes | None]:
         """None for a document that was forgotten or swept."""
@@ -71,8 +98,9 @@ class Index:
         last_number = self.head.last_number
         if changes.last_number < last_number or (changes.records and changes.numbers[0] <= last_number):
             raise StateError("these changes are older than the index; apply each batch once, before deciding the next")
+        self._end_filing(waits=False)
         if self._recent.count + len(changes.records) > self._recent.capacity:
-            self.file_recent(room_for=len(changes.records))
+            self._turn_over(room_for=len(changes.records))
         forgotten = self._present(changes)
         head = replace(
             self.head,
@@ -87,35 +115,70 @@ class Index:
         rows, rows_key = changes.rows(), _UNFILED + changes.last_number.to_bytes(8)
         keys, values = [*record_keys(changes.numbers), rows_key], [*changes.records, rows.tobytes()]
         self._write(head, keys, values, record_keys(forgotten))
-        self._note_recent(rows_key, rows, is_new)
+        self._recent.add(rows, [rows_key], is_new)
         self._unswept_writes += changes.keys.size
 
-    def file_recent(self, room_for: int = 0) -> None:
-        """Moves the recent postings into RocksDB. Records go to disk first, so that no posting outlives its record."""
-        if self._recent.count:
-            self.store.flush()
-            self.store.ingest(self._shelves().changed_buckets(self.first_live_number))
-            self._write(replace(self.head, filed=self.head.last_number), [], [], self._unfiled_keys)
-        self._start_recent(room_for)
+    def file_recent(self) -> None:
+        """Moves all recent postings into RocksDB now."""
+        self._end_filing(waits=True)
+        self._start_filing()
+        self._end_filing(waits=True)
 
     def sweep(self) -> None:
         """Deletes some of what has expired. The work allowed follows the work written, so it keeps up at any rate."""
+        self._end_filing(waits=False)
         if self._recent.count and self._recent.chains.postings[0, 0] < self.first_live_number:
-            self.file_recent()
-        budget = max(_LEAST_SWEEP, _SWEPT_FOR_EACH_WRITTEN * self._unswept_writes)
-        head, posting_bytes = self.head, 8 * (1 + self._plan.sketch_words)
-        found = expiry.find_expired(self.store, head.swept, head.clock, self.window, posting_bytes, budget)
-        if found:
-            self._unswept_writes = 0
-            head = replace(head, documents=head.documents - len(found.records), swept=found.progress)
-            self._write(head, [], [], found.records + found.buckets)
+            self._turn_over()
+        else:
+            self._delete_expired()
 
     def clear(self) -> None:
+        with suppress(StateError):  # What it could not write is about to be deleted.
+            self._end_filing(waits=True)
+        self._filing = None
         self.store.clear()
         self._load()
 
-    def _shelves(self) -> Shelves:
-        return Shelves(self.store, self._recent, self.head.filed, self._plan)
+    def close(self) -> None:
+        with closing(self.store), self._filer:
+            try:
+                self._end_filing(waits=True)
+            finally:
+                self._filing = None
+
+    def _turn_over(self, room_for: int = 0) -> None:
+        """Sweeps between one filing and the next, however closely they follow each other."""
+        self._end_filing(waits=True)
+        self._delete_expired()
+        self._start_filing(room_for)
+
+    def _start_filing(self, room_for: int = 0) -> None:
+        if self._recent.count:
+            buckets = self._shelves.changed_buckets(self.head.filed, self._recent, self.first_live_number)
+            self._filing = _Filing(self._recent, self.head.last_number, self._filer.submit(self._file, buckets))
+        self._recent = self._new_table(room_for)
+
+    def _file(self, buckets: Iterator[Run]) -> None:
+        self.store.flush()  # Records go to disk first, so that no posting outlives its record.
+        self.store.ingest(buckets)
+
+    def _end_filing(self, waits: bool) -> None:
+        """One that has failed raises again each time."""
+        if (filing := self._filing) and (waits or filing.written.done()):
+            filing.written.result()
+            self._write(replace(self.head, filed=filing.through), [], [], filing.table.stored_under)
+            self._filing = None
+
+    def _delete_expired(self) -> None:
+        """Buckets wait until filing has ended, since it could renew one just as it is deleted."""
+        budget = max(_LEAST_SWEEP, _SWEPT_FOR_EACH_WRITTEN * self._unswept_writes)
+        head, posting_bytes = self.head, 8 * (1 + self._plan.sketch_words)
+        budgets = budget // _BUCKETS_A_RECORD, 0 if self._filing else budget
+        found = expiry.find_expired(self.store, head.swept, head.clock, self.window, posting_bytes, *budgets)
+        if found:
+            self._unswept_writes = self._unswept_writes if self._filing else 0
+            head = replace(head, documents=head.documents - len(found.records), swept=found.progress)
+            self._write(head, [], [], found.records + found.buckets)
 
     def _write(self, head: Head, keys: list[bytes], values: list[bytes], deleted: list[bytes]) -> None:
         self.store.write([*keys, _HEAD_KEY], [*values, msgspec.msgpack.encode(head)], deleted)
@@ -128,26 +191,19 @@ class Index:
         known = zip(numbers, self.records(numbers), is_added, strict=True)
         return [number for number, record, added in known if record or added]
 
-    def _start_recent(self, room_for: int) -> None:
+    def _new_table(self, room_for: int) -> Recent:
         key_count = len(self._plan.key_rewards)
-        capacity = max(Recent.capacity_in(self.recent_bytes, key_count), room_for, 1)
-        self._recent = Recent(capacity, key_count, self._plan.sketch_words)
-        self._unfiled_keys: list[bytes] = []
-
-    def _note_recent(self, rows_key: bytes, rows: Array, is_new: Array | None) -> None:
-        postings, keys = np.hsplit(rows, [1 + self._plan.sketch_words])
-        self._recent.add(postings, keys.copy(), np.zeros(keys.shape, np.bool_) if is_new is None else is_new)
-        self._unfiled_keys.append(rows_key)
+        capacity = max(Recent.capacity_in(self._table_bytes, key_count), room_for, 1)
+        return Recent(capacity, key_count, self._plan.sketch_words)
 
     def _load(self) -> None:
         self.head = self._claim()
         width = 1 + self._plan.sketch_words + len(self._plan.key_rewards)
-        unfiled = self.store.items_between(_UNFILED, _PAST_UNFILED, limit=1 << 62)
-        rows = np.frombuffer(b"".join([value for _, value in unfiled]), "<u8").reshape(-1, width)
-        self._start_recent(len(rows))
+        unfiled = dict(self.store.items_between(_UNFILED, _PAST_UNFILED, limit=1 << 62))
+        rows = np.frombuffer(b"".join(unfiled.values()), "<u8").reshape(-1, width)
+        self._recent = self._new_table(len(rows))
         if unfiled:
-            self._note_recent(unfiled[-1][0], rows, None)
-            self._unfiled_keys = [key for key, _ in unfiled]
+            self._recent.add(rows, list(unfiled), None)
 
     def _claim(self) -> Head:
         """Marks a new store as ours, or checks that an old one is."""

@@ -30,8 +30,11 @@ class Chains(NamedTuple):
 
 
 class Recent:
+    """`stored_under` lists the keys in RocksDB of the rows that it was made from."""
+
     def __init__(self, capacity: int, key_count: int, sketch_words: int) -> None:
         self.capacity, self.count = capacity, 0
+        self.stored_under: list[bytes] = []
         places = 1 << (capacity * key_count * 5 // 4).bit_length()
         table = np.zeros(places, np.uint64), np.zeros(places, np.int32), np.zeros(places, np.bool_)
         rows = np.empty(capacity * key_count + 1, np.int32), np.empty((capacity, 1 + sketch_words), np.uint64)
@@ -43,13 +46,30 @@ class Recent:
         places = 1 << (memory // _BYTES_A_KEY * 5 // 4).bit_length()
         return (places - 1) * 3 // 5 // key_count
 
-    def add(self, postings: Array, keys: Array, is_new: Array) -> None:
-        self.chains.postings[self.count : self.count + len(postings)] = postings
-        _link(self.chains, self.count, keys, is_new)
-        self.count += len(postings)
+    @property
+    def last_number(self) -> int:
+        return int(self.chains.postings[self.count - 1, 0]) if self.count else 0
 
-    def sorted_keys(self) -> Array:
-        return np.sort(self.chains.keys[self.chains.keys != NO_KEY])
+    def add(self, rows: Array, stored_under: list[bytes], is_new: Array | None) -> None:
+        """A row is a posting and then its keys."""
+        width = self.chains.postings.shape[1]
+        self.chains.postings[self.count : self.count + len(rows)], keys = rows[:, :width], rows[:, width:].copy()
+        _link(self.chains, self.count, keys, np.zeros(keys.shape, np.bool_) if is_new is None else is_new)
+        self.count += len(rows)
+        self.stored_under += stored_under
+
+    def sorted_keys(self) -> tuple[Array, Array]:
+        """With `is_new` for each."""
+        keys = np.sort(self.chains.keys[self.chains.keys != NO_KEY])
+        return keys, _are_new(self.chains, keys)
+
+
+@kernel
+def _are_new(chains: Chains, keys: Array) -> Array:
+    are_new = np.empty(len(keys), np.bool_)
+    for at, key in enumerate(keys):
+        are_new[at] = chains.is_new[place_of(chains.keys, key)]
+    return are_new
 
 
 @kernel

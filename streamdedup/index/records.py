@@ -34,9 +34,9 @@ class Records(NamedTuple):
         return cls(heads["time"], *parts)
 
 
-def pack_records(times: Array, ids: Sequence[str], sources: Sequence[str], evidence: Ragged) -> Ragged:
-    heads = np.empty(len(times), _HEAD)
-    heads["time"] = times
+def pack_records(ids: Sequence[str], sources: Sequence[str], evidence: Ragged) -> Ragged:
+    """Their times are left for `stamp`."""
+    heads = np.zeros(len(ids), _HEAD)
     labels = Ragged.of_utf8(ids), Ragged.of_utf8(sources)
     for name, column in zip(("id_size", "source_size"), labels, strict=True):
         if column.sizes.max(initial=0) > LONGEST_LABEL:
@@ -68,6 +68,14 @@ def are_equal(first: Spans, second: Spans) -> Array:
         for at in range(first.ends[row] - first.starts[row] if equal[row] else 0):
             equal[row] &= first.values[first.starts[row] + at] == second.values[second.starts[row] + at]
     return equal
+
+
+@kernel
+def stamp(values: Array, starts: Array, times: Array) -> None:
+    """Writes each packed record's time."""
+    for row in range(len(times)):
+        for byte in range(8):
+            values[starts[row] + byte] = times[row] >> 8 * byte
 
 
 @kernel

@@ -14,8 +14,10 @@ import rocksdict
 from streamdedup.errors import CorruptStateError, StateError
 
 _LARGEST_WRITE_BUFFER = 16 << 20
-_MEMORY_A_KEY = 4  # Its filter and index take about two bytes, in a cache that must hold data too.
+_MEMORY_A_KEY = 3.5  # Its filter and index take about two bytes, in a cache that must hold data too.
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
+
+Run = tuple[Sequence[bytes], Sequence[bytes]]  # Keys in order, and their values.
 
 
 class Store:
@@ -59,7 +61,7 @@ class Store:
         with self._failures():
             self._db.write(batch, self._write_options)
 
-    def ingest(self, runs: Iterable[tuple[Sequence[bytes], Sequence[bytes]]]) -> None:
+    def ingest(self, runs: Iterable[Run]) -> None:
         """Adds keys and values, given in order, as one new file: on disk at once, all or nothing."""
         path, is_empty = self.path / "incoming", True
         writer: Any = rocksdict.SstFileWriter(self._options)

@@ -35,13 +35,16 @@ def first_live_number(clock: int, window: int) -> int:
     return max(clock - window + 1, 0) << COUNT_BITS
 
 
-def advance(times: Sequence[int | None], clock: int, last_number: int, window: int) -> Timeline:
-    given = np.array([_NO_TIME if time is None else time for time in times], np.float64)
-    capped = np.clip(given, -LATEST_TIME, LATEST_TIME).astype(np.int64)
-    clocks = np.maximum(np.maximum.accumulate(capped), clock)
+def as_array(times: Sequence[int | None]) -> Array:
+    given = np.array([-np.inf if time is None else time for time in times], np.float64)
+    return np.where(given == -np.inf, _NO_TIME, np.clip(given, -LATEST_TIME, LATEST_TIME).astype(np.int64))
+
+
+def advance(times: Array, clock: int, last_number: int, window: int) -> Timeline:
+    clocks = np.maximum(np.maximum.accumulate(times), clock)
     # Each number is its clock's first, or one more than the number before if that is greater.
     steps = np.arange(len(times))
     numbers = np.maximum(np.maximum.accumulate((clocks << COUNT_BITS) - steps), last_number + 1) + steps
     first_live = np.maximum(clocks - window + 1, 0) << COUNT_BITS
-    times_or_clocks = np.where(given == _NO_TIME, clocks, capped)
+    times_or_clocks = np.where(times == _NO_TIME, clocks, times)
     return Timeline(times_or_clocks, clocks, numbers.astype(np.uint64), first_live.astype(np.uint64))

@@ -66,7 +66,7 @@ class Owner:
 
         # 1. Decide. This changes nothing, so a batch that fails to commit leaves no trace.
         with stage("decide"):
-            verdicts, changes = dedup.decide(batch.documents, batch.fingerprints)
+            verdicts, changes = dedup.decide(batch.prepared or [])
         routed = self.succession.audible(route(batch, verdicts), self.checkpoint)
         checkpoint = self.checkpoint.moved(batch.positions, self.layout.topic_ids)
         checkpoint = replace(checkpoint, clock=changes.clock, last_number=changes.last_number)

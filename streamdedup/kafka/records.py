@@ -5,6 +5,7 @@ from typing import Literal
 
 from streamdedup.fingerprints import Fingerprints
 from streamdedup.model import Document, RawRecord, Rejection, Verdict
+from streamdedup.preparation import Prepared
 
 Partition = tuple[str, int]
 Positions = dict[Partition, int]  # The next offset to read.
@@ -33,7 +34,8 @@ Routed = tuple[Record, Reading, Verdict]
 class Batch:
     """`readings` pairs up with `records`; `documents` are those that can be judged, and pair up with `fingerprints`.
 
-    `positions` holds the partitions that moved. `has_backlog` says that more input is waiting.
+    `positions` holds the partitions that moved. `has_backlog` says that more input is waiting. A shard's batch also
+    has its documents `prepared` for the index.
     """
 
     records: list[Record]
@@ -42,6 +44,7 @@ class Batch:
     fingerprints: Fingerprints | None
     positions: Positions
     has_backlog: bool = False
+    prepared: Prepared | None = None
 
     @classmethod
     def empty(cls, positions: Positions) -> "Batch":

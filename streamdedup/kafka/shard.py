@@ -1,5 +1,6 @@
 """One shard in one process: a standby until it is elected, then the owner until anything goes wrong."""
 
+import dataclasses
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -21,7 +22,7 @@ from streamdedup.kafka.intake import Intake
 from streamdedup.kafka.outputs import Outputs
 from streamdedup.kafka.owner import Owner
 from streamdedup.kafka.positions import GroupOffsets, Resumption, first_positions, partitions_of
-from streamdedup.kafka.records import Positions
+from streamdedup.kafka.records import Batch, Positions
 from streamdedup.kafka.replica import Replica
 from streamdedup.kafka.reporting import Reporter
 from streamdedup.kafka.runtime import Runtime
@@ -156,9 +157,16 @@ class Shard:
             prepare = Fingerprinter(self._reader, replica.dedup.method, outputs, runtime.monitor).prepare
         intake = Intake(consumer, runtime.settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
         intake.add(reading)
-        source = stack.enter_context(closing(Source(runtime, intake, prepare, self._number, self._pace)))
+        source = Source(runtime, intake, lambda taken: self._for_the_index(prepare(taken)), self._number, self._pace)
+        stack.callback(source.close)
         owner = Owner(layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter)
         return owner, start
+
+    def _for_the_index(self, batch: Batch) -> Batch:
+        if not batch.documents:
+            return batch
+        with self._reporter.stage("decide"):
+            return dataclasses.replace(batch, prepared=self._replica.dedup.prepare(batch.documents, batch.fingerprints))
 
     def _open_group(
         self, layout: Layout, name: str, topics: list[str], stack: ExitStack

@@ -64,7 +64,7 @@ def test_fingerprints_made_in_other_threads_and_sent_as_bytes_give_the_same_verd
         batches = pool.map(dedup.method.fingerprint, in_random_batches(documents, random.Random(8), 30))
         prints = Fingerprints.join([part for batch in batches for part in batch.split()])
         bare = [Document(document.id, "", source=document.source) for document in documents]
-        assert dedup.decide(bare, prints)[0] == dedup.decide(documents)[0]
+        assert dedup.decide(dedup.prepare(bare, prints))[0] == dedup.decide(documents)[0]
 
 
 def test_a_long_chain_of_edits_is_judged_alike_in_one_batch():
@@ -101,13 +101,32 @@ def test_how_often_postings_are_filed_changes_no_verdict(method):
         assert small._index.head.filed > large._index.head.filed == 0
 
 
+@pytest.mark.parametrize("window", [None, timedelta(hours=30)])
+def test_preparing_batches_far_ahead_in_other_threads_changes_no_verdict(window):
+    documents = busy_feed(13, 30_000)
+    batches, verdicts = list(in_random_batches(documents, random.Random(13), 900)), []
+    with Deduplicator(index=IndexSettings(window, memory=16 << 20)) as dedup, ThreadPoolExecutor(2) as pool:
+        ahead = [pool.submit(dedup.prepare, batch) for batch in batches[:5]]
+        for at in range(len(batches)):
+            decided, changes = dedup.decide(ahead[at].result())
+            ahead += [pool.submit(dedup.prepare, batch) for batch in batches[at + 5 : at + 6]]
+            dedup.apply(changes)
+            dedup.sweep()
+            verdicts += decided
+        assert dedup._index.head.filed
+    with Deduplicator(index=IndexSettings(window)) as reference:
+        assert verdicts == reference.check_many(documents)
+
+
 def test_a_crash_between_filing_postings_and_noting_it_changes_no_verdict(tmp_path):
     documents = busy_feed(12, 1500)
     with Deduplicator(tmp_path) as dedup:
         verdicts = dedup.check_many(documents[:500])
         dedup._index.file_recent()
         verdicts += dedup.check_many(documents[500:1000])
-        dedup._index.store.ingest(dedup._index._shelves().changed_buckets(0))
+        dedup._index._start_filing()
+        dedup._index._filing.written.result()
+        dedup._index._filing = None
     with Deduplicator(tmp_path) as dedup, Deduplicator() as undisturbed:
         assert verdicts + dedup.check_many(documents[1000:]) == undisturbed.check_many(documents)
         assert dedup.check_many(documents) == undisturbed.check_many(documents)

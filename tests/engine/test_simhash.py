@@ -174,7 +174,7 @@ def test_the_index_finds_exactly_what_brute_force_finds(bits, distance, blocks):
         for batch in in_random_batches(list(enumerate(values)), rng, 200):
             sketches = np.array([divmod(value, 2**64)[-bits // 64 :] for _, value in batch], np.uint64)
             prints = Fingerprints(sketches, dedup.method.keys_of(sketches), Ragged.empty(len(batch)))
-            verdicts, changes = dedup.decide([Document(str(number), "") for number, _ in batch], prints)
+            verdicts, changes = dedup.decide(dedup.prepare([Document(str(number), "") for number, _ in batch], prints))
             dedup.apply(changes)
             found += [verdict.duplicate_of for verdict in verdicts]
     assert found == expected
