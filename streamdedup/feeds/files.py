@@ -15,6 +15,7 @@ from streamdedup.feeds.streams import BLOCK_BYTES, STANDARD_INPUT, Stream, as_ut
 from streamdedup.model import Document, RawRecord, Rejection
 
 _BATCH_RECORDS = 2000
+_FIRST_BATCH_RECORDS = 125  # Batches grow from this, so that deciding starts while the next are still being read.
 _COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 _BY_SUFFIX: dict[str, Format] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
@@ -78,7 +79,7 @@ class Files:
         """A batch never waits for input that has not arrived. Files that are one message each share batches."""
         whole: list[Item] = []
         whole_format: Format = "text"
-        size = 0
+        size, limit = 0, _FIRST_BATCH_RECORDS
         try:
             for batch in chain.from_iterable(self._batches_of(*file) for file in self._files):
                 if whole and (not batch.are_whole_files or batch.format != whole_format or _is_full(whole, size)):
@@ -88,8 +89,10 @@ class Files:
                     whole, whole_format = [*whole, *batch.items], batch.format
                     size += sum(len(item.value) for item in batch.items if isinstance(item, RawRecord))
                 else:
-                    for start in range(0, len(batch.items), _BATCH_RECORDS):
-                        yield Batch(batch.items[start : start + _BATCH_RECORDS], batch.format)
+                    items = iter(batch.items)
+                    while some := list(islice(items, limit)):
+                        yield Batch(some, batch.format)
+                        limit = min(2 * limit, _BATCH_RECORDS)
         except InputError:
             if whole:
                 yield Batch(whole, whole_format, True)
