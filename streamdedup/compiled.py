@@ -11,7 +11,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite.ir import FunctionType, VoidType
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -89,6 +92,20 @@ def absorb(state: Any, value: Any) -> Any:
     """Adds `value` to a running hash, cheaply. `mix` the last state before using it."""
     state = (u64(state) ^ u64(value)) * GOLDEN
     return state ^ (state >> u64(29))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, values: Any, at: Any) -> Any:
+    """Asks the processor to fetch `values[at]` into its cache, and does not wait for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
+        kind = FunctionType(VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        options = map(cgutils.int32_t, (0, 3, 1))  # For reading, into every level, as data.
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *options])
+
+    return numba.void(values, numba.uint64), emit
 
 
 @tight

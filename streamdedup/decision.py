@@ -57,14 +57,13 @@ class Decision:
         return np.where(is_valid, np.where(relations == COPY, DUPLICATE, 2 * relations + similarities), VOID)
 
     def _fetch(self, numbers: Array) -> Array:
-        """Each candidate's row in `_records`. One that was forgotten or swept gets an empty row."""
+        """Each candidate's row in `_records`. One that was forgotten gets an empty row."""
         rows: Array = np.searchsorted(self._timeline.numbers, numbers)
         is_stored = numbers < self._timeline.numbers[0]
         if is_stored.any():
             distinct, places = np.unique(numbers[is_stored], return_inverse=True)
             rows[is_stored] = len(self._records.starts) - 1 + places
-            stored = Ragged.of_bytes([record or b"" for record in self._index.records(distinct)])
-            self._records = Ragged.joined([self._records, stored])
+            self._records = Ragged.joined([self._records, Ragged.of_bytes(self._index.records(distinct))])
         return rows
 
     def _name_verdicts(self, best: Array) -> list[Verdict]:

@@ -19,6 +19,7 @@ _MARKUP = re.compile(
     r"|!doctype html|html[\s>]|body>|br ?/>|img\s+[a-z-]+=)|(?:p|br|div)>|(?:p|div)\s+[a-z-]+=)"
 )
 _PAGE = re.compile(r"<(?:!doctype html|html[\s>]|head[\s>]|body[\s>]|title>)", re.I)
+_LONGEST_OPENING = 100  # Of a tag, as far as its first attribute. `find` is many times as quick as the pattern.
 _LONGEST_PREAMBLE = 4096
 _ENTITY = re.compile(r"&(?:[a-zA-Z][a-zA-Z0-9]{1,15}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 _TAG = re.compile(
@@ -41,7 +42,7 @@ _BLOCKS = {
 
 
 def has_markup(text: str) -> bool:
-    return _MARKUP.search(text) is not None
+    return _MARKUP.search(text, text.find("<"), text.rfind("<") + _LONGEST_OPENING) is not None
 
 
 def is_page(text: str) -> bool:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 # Handing records to another process pays only for pages, which are many times the size of an article's text.
 _PAGE_BYTES = 12 << 10
 _LEAST_SHARED_BYTES = 1 << 20
+_SAMPLED = 200
 _MOST_LAYOUTS_LOGGED = 8
 
 
@@ -60,8 +61,9 @@ class RecordReader:
         self.close()
 
     def _pool_for(self, raws: Sequence[RawRecord]) -> "WorkerPool | None":
-        size = sum([len(raw.value) for raw in raws])
-        if len(raws) < 2 or size < max(_LEAST_SHARED_BYTES, _PAGE_BYTES * len(raws)):
+        sample = raws[:: len(raws) // _SAMPLED + 1]
+        mean_size = sum([len(raw.value) for raw in sample]) / max(len(sample), 1)
+        if len(raws) < 2 or mean_size < max(_LEAST_SHARED_BYTES / len(raws), _PAGE_BYTES):
             return None
         from streamdedup.feeds.workers import WorkerPool, usable_cores
 

@@ -12,7 +12,7 @@ import numpy as np
 from streamdedup.compiled import Array, kernel, tight, u64
 from streamdedup.errors import CorruptStateError
 from streamdedup.fingerprints import NO_KEY, SearchPlan
-from streamdedup.index.recent import BUCKET_BIT, Chains, Recent, place_of
+from streamdedup.index.recent import BUCKET_BIT, Chains, Recent, expect, place_of
 from streamdedup.index.store import Run, Store
 from streamdedup.ragged import Ragged, rows_as_bytes
 
@@ -115,6 +115,7 @@ def _join(
     links = np.empty(len(keys), np.int32)
     most = len(stored)
     for slot, key in enumerate(keys):
+        expect(chains, keys[min(slot + 16, len(keys) - 1)])
         link = links[slot] = chains.newest[place_of(chains.keys, key)]
         for _ in range(bucket_size):
             if not link:

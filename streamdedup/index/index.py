@@ -4,7 +4,7 @@ The store holds a record under `d` + number for each document, `head`, `identity
 postings are still recent under `u` + number, and the buckets.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,6 +21,7 @@ from streamdedup.identity import require_same
 from streamdedup.index import expiry, timeline
 from streamdedup.index.buckets import Buckets, Filed, Shelves
 from streamdedup.index.changes import Changes
+from streamdedup.index.latest import LatestRecords
 from streamdedup.index.recent import Recent
 from streamdedup.index.records import record_keys
 from streamdedup.index.settings import IndexSettings
@@ -28,6 +29,7 @@ from streamdedup.index.store import Run, Store
 
 _IDENTITY_KEY, _HEAD_KEY, _UNFILED, _PAST_UNFILED = b"identity", b"head", b"u", b"v"
 _RECENT_SHARE_OF_MEMORY = 8  # For each of two tables: one that fills, and one that is being filed.
+_LATEST_SHARE_OF_MEMORY = 16
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
 _BUCKETS_A_RECORD = 8
@@ -60,7 +62,8 @@ class Index:
     ) -> None:
         self.window = timeline.in_milliseconds(settings.window)
         self._table_bytes = settings.memory // _RECENT_SHARE_OF_MEMORY
-        self.store = Store(state / "index", settings.memory - 2 * self._table_bytes, journal)
+        self._latest_bytes = settings.memory // _LATEST_SHARE_OF_MEMORY
+        self.store = Store(state / "index", settings.memory - 2 * self._table_bytes - self._latest_bytes, journal)
         self._identity, self._plan, self._shelves = dict(identity), plan, Shelves(self.store, plan)
         self._filer = ThreadPoolExecutor(1, "filing")
         self._filing: _Filing | None = None
@@ -77,7 +80,7 @@ class Index:
         return timeline.first_live_number(self.head.clock, self.window)
 
     def memory_bytes(self) -> int:
-        return self.store.memory_bytes() + self._table_bytes * (2 if self._filing else 1)
+        return self.store.memory_bytes() + self._latest_bytes + self._table_bytes * (2 if self._filing else 1)
 
     def read_filed(self, keys: Array) -> Filed:
         """The slow half of a look-up, which any thread may do ahead of time."""
@@ -89,9 +92,11 @@ class Index:
         tables = [self._filing.table, self._recent] if self._filing else [self._recent]
         return Buckets(slots, *self._shelves.join(filed, tables))
 
-    def records(self, numbers: Sequence[int] | Array) -> list[bytes | None]:
-        """None for a document that was forgotten or swept."""
-        return self.store.get(record_keys(numbers))
+    def records(self, numbers: Array) -> list[bytes]:
+        """Of documents that have not expired. Empty for one that was forgotten."""
+        at_hand = self._latest.get(numbers.tolist())
+        stored = iter(self.store.get(record_keys(numbers[[record is None for record in at_hand]])))
+        return [record or next(stored) or b"" for record in at_hand]
 
     def apply(self, changes: Changes, position: bytes, is_new: Array | None = None) -> None:
         """`is_new` tells which of the added keys were found to have no bucket, which spares looking again."""
@@ -109,14 +114,16 @@ class Index:
             documents=self.head.documents + len(changes.records) - len(forgotten),
             position=position,
         )
-        if not changes.records:
+        if changes.records:
+            rows, rows_key = changes.rows(), _UNFILED + changes.last_number.to_bytes(8)
+            keys, values = [*record_keys(changes.numbers), rows_key], [*changes.records, rows.tobytes()]
+            self._write(head, keys, values, record_keys(forgotten))
+            self._recent.add(rows, [rows_key], is_new)
+            self._latest.add(changes.numbers.tolist(), changes.records)
+            self._unswept_writes += changes.keys.size
+        else:
             self._write(head, [], [], record_keys(forgotten))
-            return
-        rows, rows_key = changes.rows(), _UNFILED + changes.last_number.to_bytes(8)
-        keys, values = [*record_keys(changes.numbers), rows_key], [*changes.records, rows.tobytes()]
-        self._write(head, keys, values, record_keys(forgotten))
-        self._recent.add(rows, [rows_key], is_new)
-        self._unswept_writes += changes.keys.size
+        self._latest.drop(forgotten)
 
     def file_recent(self) -> None:
         """Moves all recent postings into RocksDB now."""
@@ -188,7 +195,7 @@ class Index:
         """Those of the forgotten numbers that there is a record for."""
         numbers = sorted(set(changes.forgotten))
         is_added = np.isin(np.array(numbers, np.uint64), changes.numbers) if numbers else ()
-        known = zip(numbers, self.records(numbers), is_added, strict=True)
+        known = zip(numbers, self.store.get(record_keys(numbers)), is_added, strict=True)
         return [number for number, record, added in known if record or added]
 
     def _new_table(self, room_for: int) -> Recent:
@@ -197,7 +204,7 @@ class Index:
         return Recent(capacity, key_count, self._plan.sketch_words)
 
     def _load(self) -> None:
-        self.head = self._claim()
+        self.head, self._latest = self._claim(), LatestRecords(self._latest_bytes)
         width = 1 + self._plan.sketch_words + len(self._plan.key_rewards)
         unfiled = dict(self.store.items_between(_UNFILED, _PAST_UNFILED, limit=1 << 62))
         rows = np.frombuffer(b"".join(unfiled.values()), "<u8").reshape(-1, width)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, kernel, tight, u64
+from streamdedup.compiled import Array, kernel, prefetch, tight, u64
 from streamdedup.fingerprints import NO_KEY
 
 # Bucket keys are stored big-endian with the top bit set, which puts them after everything else in the store.
@@ -76,6 +76,7 @@ def _are_new(chains: Chains, keys: Array) -> Array:
 def _link(chains: Chains, first_row: int, keys: Array, is_new: Array) -> None:
     for row in range(len(keys)):
         for column in range(keys.shape[1]):
+            expect(chains, keys[min(row + 2, len(keys) - 1), column])
             if keys[row, column] != NO_KEY:
                 key, link = keys[row, column] | u64(BUCKET_BIT), (first_row + row) * keys.shape[1] + column + 1
                 place = place_of(chains.keys, key)
@@ -85,10 +86,21 @@ def _link(chains: Chains, first_row: int, keys: Array, is_new: Array) -> None:
 
 
 @tight
+def expect(chains: Chains, key: Any) -> None:
+    """The table is far larger than the processor's cache, so a key's place is fetched a little before it is needed."""
+    prefetch(chains.keys, _home_of(chains.keys, key))
+    prefetch(chains.newest, _home_of(chains.keys, key))
+
+
+@tight
+def _home_of(keys: Array, key: Any) -> Any:
+    return (key >> u64(31) & u64(0xFFFFFFFF)) * u64(len(keys)) >> u64(32)
+
+
+@tight
 def place_of(keys: Array, key: Any) -> Any:
     """Where `key` is, or the empty place where it belongs. Sorted keys have sorted places, which suits the cache."""
-    last = u64(len(keys) - 1)
-    place = (key >> u64(31) & u64(0xFFFFFFFF)) * u64(len(keys)) >> u64(32)
+    last, place = u64(len(keys) - 1), _home_of(keys, key)
     while keys[place] and keys[place] != key:
         place = place + u64(1) & last
     return place

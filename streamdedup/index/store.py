@@ -14,7 +14,7 @@ import rocksdict
 from streamdedup.errors import CorruptStateError, StateError
 
 _LARGEST_WRITE_BUFFER = 16 << 20
-_MEMORY_A_KEY = 3.5  # Its filter and index take about two bytes, in a cache that must hold data too.
+_MEMORY_A_KEY = 3  # Its filter and index take about two bytes, in a cache that must hold data too.
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
 Run = tuple[Sequence[bytes], Sequence[bytes]]  # Keys in order, and their values.

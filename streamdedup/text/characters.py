@@ -37,6 +37,15 @@ def as_text(characters: Array) -> str:
     return str((characters & np.uint32(CODE)).tobytes(), "utf-32-le")
 
 
+def kinds_by_code() -> Array:
+    """The kind that each code point has in folded text, or `EXPANDS` if it is never found there."""
+    folded = np.concatenate([table.ravel() for table in _tables()])
+    folded = folded[folded >> KIND_SHIFT != EXPANDS]
+    kinds = np.full(TABLE_SIZE, EXPANDS, np.uint8)
+    kinds[folded & CODE] = folded >> KIND_SHIFT
+    return kinds
+
+
 @functools.cache
 def _tables() -> tuple[Array, Array]:
     with np.load(TABLE_PATH) as stored:

@@ -4,7 +4,7 @@ import math
 
 from streamdedup.compiled import helper, tight
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE
-from streamdedup.methods.hybrid.bodies import BodyEdits, compare_bodies
+from streamdedup.methods.hybrid.bodies import BodyEdits, align_bodies, measure_edits
 from streamdedup.methods.hybrid.briefs import BriefEdits, compare_briefs
 from streamdedup.methods.hybrid.evidence import BRIEF, TRUNCATED, Evidence
 from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, at_a_glance
@@ -25,20 +25,17 @@ _MOST_NEW_WEIGHT_UNDER_SAME_ID = 15
 
 @helper
 def judge_articles(new: Evidence, old: Evidence, same_id: bool, level: int) -> tuple[int, Findings]:
-    body = compare_bodies(new.body, old.body)
-    known, reused = body.later.shared / max(body.later.length, 1), body.earlier.shared / max(body.earlier.length, 1)
-    swaps, swapped_figures = float(body.gaps.swaps), float(body.gaps.swapped_figures)
+    alignment = align_bodies(new.body, old.body)
+    later, earlier = alignment.later, alignment.earlier
+    known, reused = later.shared / max(later.length, 1), earlier.shared / max(earlier.length, 1)
     is_apart = known < _LEAST_KNOWN_OF_REWRITE and reused < _LEAST_KNOWN_OF_COPY and not same_id
-    if (
-        is_apart
-        or max(known, reused) < _LEAST_OVERLAP
-        or (body.later.length < _LEAST_EXCERPT_WEIGHT and old.form != BRIEF)
-    ):
+    if is_apart or max(known, reused) < _LEAST_OVERLAP or (later.length < _LEAST_EXCERPT_WEIGHT and old.form != BRIEF):
         return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, known, reused)
 
+    body = measure_edits(new.body, old.body, alignment)
     terms, old_terms = compare_titles(new, old)
     titles, briefs = compare_briefs(new.title, old.title), compare_briefs(new.brief, old.brief)
-    swapped_figures = max(swapped_figures, briefs.swapped_figures)
+    swaps, swapped_figures = float(body.gaps.swaps), float(max(body.gaps.swapped_figures, briefs.swapped_figures))
     signals = _signals(body, terms, old_terms)
     score = INTERCEPT
     for at in range(len(signals)):

@@ -46,11 +46,23 @@ class BodyEdits(NamedTuple):
     new_figures: int
 
 
+class Alignment(NamedTuple):
+    runs: Array
+    old_is_shared: Array
+    later: Coverage
+    earlier: Coverage
+
+
 @helper
-def compare_bodies(new: Array, old: Array) -> BodyEdits:
+def align_bodies(new: Array, old: Array) -> Alignment:
     runs = common_runs(new, old)
     new_is_shared, old_is_shared = _mask(len(new), runs, 0), _mask(len(old), runs, 1)
-    later, earlier = _coverage(new, new_is_shared), _coverage(old, old_is_shared)
+    return Alignment(runs, old_is_shared, _coverage(new, new_is_shared), _coverage(old, old_is_shared))
+
+
+@helper
+def measure_edits(new: Array, old: Array, alignment: Alignment) -> BodyEdits:
+    runs, old_is_shared, later, earlier = alignment
     gaps = _gaps(new, old, runs, old_is_shared, min(later.before, earlier.before))
     figures, new_figures = _figures(new, old, np.zeros(1 << _FIGURE_SET_BITS - 6, np.uint64))
     return BodyEdits(later, earlier, gaps, figures, new_figures)
@@ -71,6 +83,8 @@ def _coverage(codes: Array, is_shared: Array) -> Coverage:
     length = shared = before = after = 0
     for at in range(len(codes)):
         length, shared = length + _weight(codes[at]), shared + _weight(codes[at]) * is_shared[at]
+    if not shared:
+        return Coverage(length, 0, length, 0)
     first, last = 0, len(codes) - 1
     while first <= last and not is_shared[first]:
         before, first = before + _weight(codes[first]), first + 1
