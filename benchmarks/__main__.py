@@ -15,13 +15,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from benchmarks import peers
 from benchmarks.corpus import load, write_lines
 from benchmarks.timing import scan_seconds, seconds_of
 from streamdedup import Deduplicator, Document, MatchSettings
+from streamdedup.cli.garbage import collect_seldom
 
-_ROUNDS = 3
+_ROUNDS = 7
 _SLOW_PEER_RECORDS = 2000  # A sample is kind to them: their indexes stay small.
 _FLOOD_RECORDS = 20_000
 
@@ -39,10 +41,10 @@ def by_language(paths: list[Path]) -> dict[str, Records]:
     return corpora
 
 
-def best_rates(runs: dict[str, tuple[int, Callable[[], float]]]) -> dict[str, float]:
+def median_rates(runs: dict[str, tuple[int, Callable[[], float]]]) -> dict[str, float]:
     """Records a second. Rounds are interleaved, so that a slow spell of the machine falls on all alike."""
     rounds = [{name: count / run() for name, (count, run) in runs.items()} for _ in range(_ROUNDS)]
-    return {name: max(rates[name] for rates in rounds) for name in runs}
+    return {name: median(rates[name] for rates in rounds) for name in runs}
 
 
 def measure_speed(records: Records, is_chinese: bool, folder: Path) -> dict[str, float]:
@@ -52,7 +54,7 @@ def measure_speed(records: Records, is_chinese: bool, folder: Path) -> dict[str,
     def peer(work: peers.Peer, is_slow: bool = False) -> tuple[int, Callable[[], float]]:
         return len(few if is_slow else records), lambda: seconds_of(work, sample if is_slow else whole, is_chinese)
 
-    return best_rates(
+    return median_rates(
         {
             "streamdedup": (len(records), lambda: scan_seconds(whole)),
             "rensa": peer(peers.rensa_deduplicator),
@@ -77,7 +79,9 @@ def measure_floods(records: Records, folder: Path) -> dict[str, float]:
         "one message": [model | {"id": str(number)} for number in range(_FLOOD_RECORDS)],
     }
     paths = {name: write_lines(feed, folder / f"{name}.jsonl") for name, feed in feeds.items()}
-    return best_rates({name: (len(feeds[name]), lambda path=path: scan_seconds(path)) for name, path in paths.items()})
+    return median_rates(
+        {name: (len(feeds[name]), lambda path=path: scan_seconds(path)) for name, path in paths.items()}
+    )
 
 
 def bytes_on_disk(records: Records, method: str) -> float:
@@ -99,7 +103,7 @@ def seconds_to_first_verdict(path: Path) -> float:
 
 
 def report(language: str, records: Records, folder: Path) -> dict[str, float]:
-    print(f"\n{language}, {len(records):,} articles, records a second, best of {_ROUNDS}")
+    print(f"\n{language}, {len(records):,} articles, records a second, median of {_ROUNDS} rounds")
     rates = measure_speed(records, language == "Chinese", folder)
     for name, rate in rates.items():
         ours = rates["streamdedup, simhash" if "simhash" in name else "streamdedup"]
@@ -121,6 +125,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print(*(f"{name} {importlib.metadata.version(name)}" for name in ("rensa", "gaoya", "datasketch", "simhash")))
     corpora = by_language(arguments.corpus)
+    collect_seldom()  # As `scan` does, and here for the peers too.
     with tempfile.TemporaryDirectory() as name:
         rates = {language: report(language, records, Path(name)) for language, records in corpora.items()}
         few = write_lines(next(iter(corpora.values()))[:5] * 2, Path(name, "few.jsonl"))

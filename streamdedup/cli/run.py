@@ -1,9 +1,9 @@
 """`streamdedup run`."""
 
-import gc
 import signal
 import threading
 
+from streamdedup.cli.garbage import collect_seldom
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
@@ -41,9 +41,7 @@ def run(
     configure_logging(logs, secrets_in({**feed.registry_option, **read_properties(cluster)}, cluster))
     monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)
     runner = Service(cluster, topics, service, feed, match, index, monitor)
-    # A batch makes many short-lived objects and no cycles, and a full collection of Numba's modules shows in latency.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_seldom()
     with monitor:
         runner.run(stop)
 

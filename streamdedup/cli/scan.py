@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from streamdedup.cli.garbage import collect_seldom
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
@@ -40,6 +41,7 @@ def scan(
     """Judge the records of files, with no broker, and print one JSON verdict for each."""
     from streamdedup.cli.scan_job import Destinations, run_scan
 
+    collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)

@@ -44,10 +44,12 @@ class DocumentBuilder:
 
     def read(self, raws: Sequence[RawRecord], format: Format, now: int) -> Reading:
         reading = Reading()
-        if len(raws) > 1 and format not in ("text", "html") and (plain := self._plain_reader(raws[0], reading)):
-            reading.results = [plain.read(raw, now) or self._build(raw, format, now, reading) for raw in raws]
-        else:
-            reading.results = [self._build(raw, format, now, reading) for raw in raws]
+        plain = self._plain_reader(raws[0], reading) if len(raws) > 1 and format not in ("text", "html") else None
+
+        def in_full(raw: RawRecord) -> Document | Rejection:
+            return self._build(raw, format, now, reading)
+
+        reading.results = plain.read(raws, now, in_full) if plain else list(map(in_full, raws))
         return reading
 
     def close(self) -> None:

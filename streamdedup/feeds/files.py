@@ -14,7 +14,7 @@ from streamdedup.feeds.settings import FeedSettings, Format
 from streamdedup.feeds.streams import BLOCK_BYTES, STANDARD_INPUT, Stream, as_utf8, split_lines
 from streamdedup.model import Document, RawRecord, Rejection
 
-_BATCH_RECORDS = 2000
+_BATCH_RECORDS = 4000
 _FIRST_BATCH_RECORDS = 125  # Batches grow from this, so that deciding starts while the next are still being read.
 _COMPRESSED = (".gz", ".zst", ".zstd", ".bz2", ".xz")
 _BY_SUFFIX: dict[str, Format] = {

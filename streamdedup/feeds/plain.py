@@ -1,81 +1,89 @@
 """A shortcut for the commonest record: flat JSON whose fields need no mending. It gives what the full steps would."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import msgspec
 
-from streamdedup.feeds import fields, placeholders
+from streamdedup.feeds import fields
 from streamdedup.feeds.fields import LONGEST_ID, Layout
 from streamdedup.feeds.markup import has_entities, has_markup
+from streamdedup.feeds.placeholders import LONGEST_BARE_ERROR, LONGEST_NOTICE
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.model import Document, RawRecord
+from streamdedup.model import Document, RawRecord, Rejection
 
-_TYPES = {"id": str | int, "scope": str | int, "title": str, "text": str}
+_Name = (
+    Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_ID)] | Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+)
+_TYPES = {"id": _Name, "scope": _Name, "title": str, "text": str}
 
 
 class PlainReader:
     """For records with exactly the field `names`, of which `roles` says the ones to read."""
 
     def __init__(self, names: Sequence[str], roles: dict[str, str], layout: Layout, settings: FeedSettings) -> None:
-        others = {f"other_{at}": name for at, name in enumerate(names) if name not in roles.values()}
+        spelling = roles | {f"other_{at}": name for at, name in enumerate(names) if name not in roles.values()}
         shape = msgspec.defstruct(
             "Shape",
-            [(role, _TYPES.get(role, Any)) for role in roles | others],
-            rename=roles | others,
-            namespace=dict.fromkeys(_TYPES.keys() - roles.keys()),
+            [(role, _TYPES.get(role, Any)) for role in spelling],
+            rename=spelling,
+            namespace=dict.fromkeys(_TYPES.keys() - roles.keys(), ""),
             forbid_unknown_fields=True,
             gc=False,
         )
-        self._decode = msgspec.json.Decoder(shape).decode
-        self._largest, self._has_address = settings.max_record_size, bool(layout.url)
-        self._has_other_title = len(layout.title) > 1
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(shape).decode
+        self._largest, self._has_other_title = settings.max_record_size, len(layout.title) > 1
+        self._too_short = LONGEST_NOTICE if layout.url else LONGEST_BARE_ERROR
 
     @classmethod
     def for_layout(cls, names: Sequence[str], layout: Layout, settings: FeedSettings) -> "PlainReader | None":
         """None unless each value lies in a field of its own, whatever order the fields come in."""
         roles = {role: paths[0] for role in _TYPES if (paths := getattr(layout, role))}
-        is_flat = len(set(roles.values()) & set(names)) == len(roles) and "text" in roles
+        is_flat = "text" in roles and len(set(roles.values()) & set(names)) == len(roles)
         is_unambiguous = len(set(map(fields.plain, names))) == len(names) and all(map(_needs_no_escape, names))
         needs_more = layout.envelopes or layout.status or layout.may_be_base64 or settings.base64 or settings.time_field
-        lacks_scope = settings.scope_field and not layout.scope
-        return (
-            cls(names, roles, layout, settings)
-            if is_flat and is_unambiguous and not (needs_more or lacks_scope)
-            else None
-        )
+        if not (is_flat and is_unambiguous) or needs_more or (settings.scope_field and not layout.scope):
+            return None
+        return cls(names, roles, layout, settings)
 
-    def read(self, raw: RawRecord, now: int) -> Document | None:
-        """None if the record needs the full steps."""
-        value, time = raw.value, raw.timestamp
-        if len(value) > self._largest or (time is not None and time > now):
-            return None
-        try:
-            record: Any = self._decode(value)
-        except (ValueError, RecursionError):
-            return None
-        name, scope, title, text = record.id, record.scope, record.title or "", record.text
-        if name is None:
-            name, is_crawled = raw.source, self._has_address
-        elif 0 < len(name := str(name)) <= LONGEST_ID and not name.isspace():
-            is_crawled = self._has_address or name.startswith("http")
-        else:
-            return None
-        if scope is None:
-            scope = ""
-        elif not 0 < len(scope := str(scope)) <= LONGEST_ID or scope.isspace():
-            return None
-        if (
-            len(text) <= (placeholders.LONGEST_NOTICE if is_crawled else placeholders.LONGEST_BARE_ERROR)
-            or text.isspace()
-            or (title.isspace() if title else self._has_other_title)
-            or ("<" in title and has_markup(title))
-            or ("<" in text and has_markup(text))
-            or ("&" in title and has_entities(title))
-            or ("&" in text and (has_entities(text) or text[0].isspace() or text[-1].isspace()))
-        ):
-            return None
-        return Document(name, text, title, time, scope, raw.source)
+    def read(
+        self, raws: Sequence[RawRecord], now: int, in_full: Callable[[RawRecord], Document | Rejection]
+    ) -> list[Document | Rejection]:
+        """Leaves each record that is not plain to `in_full`."""
+        decode, largest, too_short, has_other_title = (
+            self._decode,
+            self._largest,
+            self._too_short,
+            self._has_other_title,
+        )
+        results = []
+        for raw in raws:
+            try:
+                record = decode(raw.value) if len(raw.value) <= largest else None
+            except (ValueError, RecursionError):
+                record = None
+            if record is None:
+                results.append(in_full(raw))
+                continue
+            name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
+            needs_mending = (
+                len(text) <= (LONGEST_NOTICE if "http" in name else too_short)
+                or name.isspace()
+                or scope.isspace()
+                or text.isspace()
+                or (title.isspace() if title else has_other_title)
+                or ("<" in title and has_markup(title))
+                or ("<" in text and has_markup(text))
+                or ("&" in title and has_entities(title))
+                or ("&" in text and (has_entities(text) or text[0].isspace() or text[-1].isspace()))
+                or (raw.timestamp or 0) > now
+            )
+            results.append(
+                in_full(raw)
+                if needs_mending
+                else Document(name or raw.source, text, title, raw.timestamp, scope, raw.source)
+            )
+        return results
 
 
 def _needs_no_escape(name: str) -> bool:

@@ -60,16 +60,9 @@ class Recent:
 
     def sorted_keys(self) -> tuple[Array, Array]:
         """With `is_new` for each."""
-        keys = np.sort(self.chains.keys[self.chains.keys != NO_KEY])
-        return keys, _are_new(self.chains, keys)
-
-
-@kernel
-def _are_new(chains: Chains, keys: Array) -> Array:
-    are_new = np.empty(len(keys), np.bool_)
-    for at, key in enumerate(keys):
-        are_new[at] = chains.is_new[place_of(chains.keys, key)]
-    return are_new
+        places = np.flatnonzero(self.chains.keys)
+        places = places[np.argsort(self.chains.keys[places])]
+        return self.chains.keys[places], self.chains.is_new[places]
 
 
 @kernel

@@ -39,7 +39,10 @@ _CONSUMER_NEEDS = {
     "auto.offset.reset": "error",
     "partition.assignment.strategy": "cooperative-sticky",
 }
-_PRODUCER_DEFAULTS = {"partitioner": "murmur2_random"}  # As Java's clients place keys.
+_PRODUCER_DEFAULTS = {
+    "partitioner": "murmur2_random",  # As Java's clients place keys.
+    "linger.ms": 100,  # It delays nothing, since a commit sends what is waiting.
+}
 _CLOSE_SECONDS = 3
 
 

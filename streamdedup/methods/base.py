@@ -11,13 +11,13 @@ import numpy as np
 from streamdedup.compiled import Array
 from streamdedup.fingerprints import NO_KEY, Fingerprints, SearchPlan
 from streamdedup.model import Document
-from streamdedup.ragged import Ragged, Spans
+from streamdedup.ragged import Ragged, Spans, starts_of
 
 # How a later document stands to an earlier one.
 DIFFERENT, UPDATE, COPY = range(3)
 
 # Small enough that a slice's arrays stay in the processor's cache from one kernel to the next.
-_SLICE_CHARACTERS = 1 << 17
+_SLICE_CHARACTERS = 1 << 19
 
 
 class Side(NamedTuple):
@@ -50,7 +50,7 @@ class Method(ABC):
         keys = np.empty((len(documents), len(self.plan.key_rewards)), np.uint64)
         evidence = [Ragged.empty(0)]
         texts = [text for document in documents for text in (document.title, document.text)]
-        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))[1::2]
+        ends = starts_of(texts)[2::2]
         cuts = (np.flatnonzero(np.diff(ends // _SLICE_CHARACTERS)) + 1).tolist()
         for start, end in zip([0, *cuts], [*cuts, len(documents)], strict=True) if documents else ():
             evidence.append(self._fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))

@@ -174,7 +174,7 @@ def _cut_plain_words(
             code = u64(text[end] & CODE)
             state = trail[end & u64(3)] = absorb(state, code)
             end, ending = end + u64(1), ending << u64(21) | code
-        length = np.int64(end) - at
+        length = int(np.int64(end)) - at
         if not length or end == u64(len(text)) or known.traits[text[end] & CODE] != _IDLE:
             return at, size
         hashed = mix(trail[end - u64(1 + _suffix_length(ending, length)) & u64(3)])
