@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,13 @@ def test_help_loads_no_heavy_library(command):
     loaded = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "numba", "rocksdict", "confluent_kafka", "resiliparse", "prometheus_client"}
+
+
+def test_a_wheel_would_hold_every_file_of_the_package():
+    """The tests run on an editable install, which would hide one that is left out."""
+    settings = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["tool"]["setuptools"]
+    patterns = ["*.py", *settings["package-data"]["*"]]
+    files = [path for path in PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    assert [
+        path for path in files if not (any(map(path.match, patterns)) and path.with_name("__init__.py").exists())
+    ] == []

@@ -14,7 +14,8 @@ from rich.text import Text
 from streamdedup.cli.operator import connected, plain_console, require_inputs, table_of
 from streamdedup.errors import BrokerError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings, require_topology
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, RawRecord
 from streamdedup.monitor.logs import printable
@@ -28,16 +29,22 @@ _EXCERPT = 70
 
 
 def doctor(
-    cluster: ClusterSettings, topics: TopicSettings, service: ServiceSettings, feed: FeedSettings, match: MatchSettings
+    cluster: ClusterSettings,
+    topics: TopicSettings,
+    service: ServiceSettings,
+    feed: FeedSettings,
+    match: MatchSettings,
+    index: IndexSettings,
 ) -> None:
     """Check the topics, groups, transactional ids and ACLs that `run` would need, and try reading some input.
 
-    Give it the settings that `run` has. It changes nothing, and is safe beside a running service.
+    Give it `run`'s --config file, or the same settings. It changes nothing, and is safe beside a running service.
     """
     from streamdedup.kafka.doctor import Doctor
     from streamdedup.methods.catalogue import build_method
 
     require_inputs(topics)
+    require_topology(cluster, service)
     console, identity = plain_console(), build_method(match).identity
     with connected(cluster) as (connection, browser):
         console.print(f"Connected to {', '.join(cluster.bootstrap_servers)}.")
@@ -49,7 +56,11 @@ def doctor(
             "Topics": checks.check_topics(),
             "Groups": checks.check_groups(),
             "Transactional ids": checks.check_transactions(),
-            "App": [*checks.check_app(identity), *checks.check_predecessor(), *_check_state(service.state)],
+            "App": [
+                *checks.check_app(identity, index.window),
+                *checks.check_predecessor(),
+                *_check_state(service.state),
+            ],
             "The latest input records, as they would be read": _check_reading(checks.sample(_SAMPLES), feed),
         }
         problems = sum(_show(console, title, findings) for title, findings in sections.items())

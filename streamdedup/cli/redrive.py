@@ -25,7 +25,7 @@ def redrive(
     since: Since = None,
     send: Annotated[bool, typer.Option("--send", help="Send them. Without it, they are only listed.")] = False,
 ) -> None:
-    """List dead letters or, with --send, put them back in their input topic. None is ever sent twice.
+    """List dead letters or, with --send, put them back in their input topic. An app id sends none twice.
 
     Every other reader of the input will see them again too.
     """

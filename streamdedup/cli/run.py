@@ -1,5 +1,6 @@
 """`streamdedup run`."""
 
+import faulthandler
 import signal
 import threading
 
@@ -47,6 +48,6 @@ def run(
 
 
 def _end_in_time(stop: threading.Event) -> None:
-    """A Kafka client can hang while it is destroyed. The alarm then ends the process as a crash would: safely."""
+    """A Kafka client can hang while it is destroyed. The process then ends as in a crash: safely."""
     stop.wait()
-    signal.alarm(_LONGEST_STOP_SECONDS)
+    faulthandler.dump_traceback_later(_LONGEST_STOP_SECONDS, exit=True)  # Process 1 would ignore an alarm signal.

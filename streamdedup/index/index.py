@@ -29,6 +29,7 @@ from streamdedup.index.store import Run, Store
 
 _IDENTITY_KEY, _HEAD_KEY, _UNFILED, _PAST_UNFILED = b"identity", b"head", b"u", b"v"
 _RECENT_SHARE_OF_MEMORY = 8  # For each of two tables: one that fills, and one that is being filed.
+_LARGEST_TABLE = 128 << 20  # A batch may have to wait for one to be filed.
 _LATEST_SHARE_OF_MEMORY = 16
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
@@ -61,7 +62,7 @@ class Index:
         self, state: Path, settings: IndexSettings, identity: Mapping[str, str], plan: SearchPlan, journal: bool
     ) -> None:
         self.window = timeline.in_milliseconds(settings.window)
-        self._table_bytes = settings.memory // _RECENT_SHARE_OF_MEMORY
+        self._table_bytes = min(settings.memory // _RECENT_SHARE_OF_MEMORY, _LARGEST_TABLE)
         self._latest_bytes = settings.memory // _LATEST_SHARE_OF_MEMORY
         self.store = Store(state / "index", settings.memory - 2 * self._table_bytes - self._latest_bytes, journal)
         self._identity, self._plan, self._shelves = dict(identity), plan, Shelves(self.store, plan)
@@ -162,7 +163,13 @@ class Index:
     def _start_filing(self, room_for: int = 0) -> None:
         if self._recent.count:
             buckets = self._shelves.changed_buckets(self.head.filed, self._recent, self.first_live_number)
-            self._filing = _Filing(self._recent, self.head.last_number, self._filer.submit(self._file, buckets))
+            try:
+                written = self._filer.submit(self._file, buckets)
+            except RuntimeError:  # Executors take no more work once the program's main thread has ended.
+                written = Future()
+                self._file(buckets)
+                written.set_result(None)
+            self._filing = _Filing(self._recent, self.head.last_number, written)
         self._recent = self._new_table(room_for)
 
     def _file(self, buckets: Iterator[Run]) -> None:

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from streamdedup.kafka.checkpoint import Checkpoint
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.failures import failure
+from streamdedup.kafka.failures import SetbackError, failure
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.kafka.watchdog import Watchdog
@@ -20,6 +20,7 @@ FORGET = b"forget"
 CHECKPOINT = b"checkpoint"
 
 _TRIM_STEPS = 64
+_MOST_IDLE_PAGES = 900  # 90 s, which outlasts any open transaction of ours.
 _BULK_READ = {"max.partition.fetch.bytes": 8 << 20, "queued.max.messages.kbytes": 16 << 10}
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
@@ -83,8 +84,12 @@ class Changelog:
     def read(self, start: int, end: int, in_bulk: bool = True) -> Iterator[Entry]:
         """Committed records from `start` up to `end`, which must be stable."""
         with closing(self.tail(start, in_bulk)) as pages:
+            idle_pages = 0
             while start < end:
                 page = next(pages)
+                idle_pages = 0 if page.position > start else idle_pages + 1
+                if idle_pages > _MOST_IDLE_PAGES:
+                    raise SetbackError(f"cannot read {self._names.changelog}: nothing arrives from offset {start}")
                 yield from (entry for entry in page.entries if entry.offset < end)
                 start = page.position
 

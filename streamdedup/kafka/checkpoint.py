@@ -103,3 +103,8 @@ def furthest(checkpoints: list[Checkpoint], topic_ids: Mapping[str, str]) -> dic
         elif seen:
             merged[name] = seen[0]
     return merged
+
+
+def stored_window(window: timedelta | None) -> int:
+    """As a checkpoint holds it."""
+    return window // timedelta(milliseconds=1) if window else UNLIMITED

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import timedelta
 from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.cimpl import NewTopic
 
-from streamdedup.errors import BrokerError, StateError
+from streamdedup.errors import BrokerError, SettingsError, StateError
 from streamdedup.kafka.browse import Browser, raw_record
 from streamdedup.kafka.changelog import Changelog
-from streamdedup.kafka.checkpoint import Checkpoint
+from streamdedup.kafka.checkpoint import Checkpoint, stored_window
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamdedup.kafka.doctor_needs import OPERATIONS, Purpose, needs_of
 from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.positions import GroupOffsets, Resumption, partitions_of
 from streamdedup.kafka.settings import ServiceSettings, TopicSettings
-from streamdedup.kafka.topics import INTERNAL_CONFIG, config_problems
+from streamdedup.kafka.succession import checkpoints_of, require_new
+from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, INTERNAL_CONFIG, config_problems, find_targets, handoff_room
 from streamdedup.model import RawRecord
 
 Level = Literal["ok", "warning", "problem"]
@@ -71,8 +73,7 @@ class Doctor:
                 yield Finding("ok", name, "has members" if name in self._active_groups else "has no members")
 
     def check_transactions(self) -> Iterator[Finding]:
-        """Taking a shard's own id would fence its owner, so one with the same prefix is tried instead."""
-        probe = f"{self._names.app_id}-doctor"
+        probe = self._names.doctor_transaction
         subject = ", ".join(self.needs.transactional_ids)
         try:
             self._cluster.clients.producer(None, **{"transactional.id": probe}).init_transactions(REQUEST_SECONDS)
@@ -82,14 +83,15 @@ class Doctor:
         else:
             yield Finding("ok", subject, f"transactions work, tried as {probe}")
 
-    def check_app(self, identity: Mapping[str, str]) -> Iterator[Finding]:
+    def check_app(self, identity: Mapping[str, str], window: timedelta | None) -> Iterator[Finding]:
         """`identity` is that of the method which the settings describe."""
         app_id = self._names.app_id
         current = Checkpoint(dict(identity), self.needs.shards, self._service.role != "all")
         try:
-            checkpoint = Changelog(self._cluster, self._names, 0).last_checkpoint() if self._shards else None
-            if checkpoint:
+            if checkpoint := self._last_checkpoint():
                 checkpoint.require_fits(app_id, current)
+                if self._service.role != "fingerprint":
+                    checkpoint.require_window(stored_window(window), self._service.recover)
             is_stopped = not any(self._group_failures.values()) and self._active_groups.isdisjoint(self.needs.groups)
             if is_stopped and not current.sharded:
                 self._require_resumable(checkpoint or current)
@@ -100,13 +102,10 @@ class Doctor:
 
     def check_predecessor(self) -> Iterator[Finding]:
         if old := self._service.replaces:
-            found = self._describe_topic(Names(old).changelog)
-            if not isinstance(found, KafkaError):
-                yield Finding("ok", old, "can be replaced")
-            elif found.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                yield Finding("problem", old, "has never run on this cluster; correct --replaces")
-            else:
-                yield _refusal(Names(old).changelog, found, "Read, Write")
+            try:
+                yield self._check_succession(Names(old))
+            except (BrokerError, SettingsError, StateError) as error:
+                yield Finding("problem", old, str(error))
 
     def sample(self, count: int) -> list[RawRecord]:
         """The latest few records of each input that can be read."""
@@ -120,6 +119,28 @@ class Doctor:
                 continue  # `check_topics` says why.
             samples += sorted(map(raw_record, messages), key=lambda raw: raw.timestamp or 0)[-count:]
         return samples
+
+    def _last_checkpoint(self) -> Checkpoint | None:
+        return Changelog(self._cluster, self._names, 0).last_checkpoint() if self._shards else None
+
+    def _check_succession(self, old: Names) -> Finding:
+        ours = self._last_checkpoint()
+        if ours is None or ours.replaces != old.app_id:
+            require_new(ours, old.app_id, self._names.app_id)
+        elif ours.silent_until is not None:
+            return Finding("ok", old.app_id, "has been replaced")
+        found = self._describe_topic(old.changelog)
+        if isinstance(found, KafkaError) and found.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return _refusal(old.changelog, found, "Read, Write")
+        checkpoints_of(self._cluster, old)
+        return Finding("ok", old.app_id, "can be replaced")
+
+    def _largest_output(self) -> int:
+        """Kafka's default stands in for outputs that do not exist yet, or may not be looked at."""
+        with suppress(BrokerError):
+            if outputs := find_targets(self._cluster, self._topics.outputs):
+                return max(target.max_bytes for target in outputs.values())
+        return DEFAULT_MESSAGE_BYTES
 
     def _require_resumable(self, checkpoint: Checkpoint) -> None:
         """Only for a stopped app: a running one moves its checkpoint and its group's offsets between the two reads."""
@@ -147,6 +168,8 @@ class Doctor:
         if purpose == "input":
             return Finding("problem", name, "input; it does not exist: create it, or correct --input")
         config, partitions = (INTERNAL_CONFIG, self.needs.shards) if purpose == "internal" else ({}, 1)
+        if name == self._names.handoff:
+            config = {**config, **handoff_room(self._largest_output())}
         shape = f" with {partitions} partition(s) and {_listed(config)}" if config else ""
         trial = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], validate_only=True)
         if refusal := _outcome(trial[name]):

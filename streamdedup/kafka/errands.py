@@ -4,6 +4,7 @@ Once a broker has left the cluster, even for a restart, librdkafka can lose trac
 timeout: in `send_offsets_to_transaction`, in a commit, or while a client closes.
 """
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -22,5 +23,8 @@ def errand(call: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, name="errand", daemon=True).start()
+    if sys.is_finalizing():  # A thread would never start, and `start` would wait for it.
+        outcome.set_exception(RuntimeError("the process is ending"))
+    else:
+        threading.Thread(target=run, name="errand", daemon=True).start()
     return outcome

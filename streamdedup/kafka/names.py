@@ -32,6 +32,21 @@ class Names:
         """The group that elects each shard's owner."""
         return f"{self.app_id}-owners"
 
+    @property
+    def receipts(self) -> str:
+        """The topic that says which dead letters have been sent back."""
+        return f"{self.app_id}-redriven"
+
+    @property
+    def redrive_transaction(self) -> str:
+        """Fixed, so that of two commands at once the earlier is fenced."""
+        return f"{self.app_id}-redrive"
+
+    @property
+    def doctor_transaction(self) -> str:
+        """Stands in for a shard's, which would fence its owner."""
+        return f"{self.app_id}-doctor"
+
     def shard_transaction(self, shard: int) -> str:
         """Fixed, so that whoever takes it fences the shard's earlier owner."""
         return f"{self.app_id}-shard-{shard}"

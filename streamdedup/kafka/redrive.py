@@ -2,14 +2,14 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.browse import Browser, Output, as_output, locate, raw_record
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.names import Names
 from streamdedup.kafka.settings import TopicSettings
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import Transactions
@@ -18,15 +18,6 @@ from streamdedup.model import RawRecord
 # A receipt's key names a dead letter that has been sent. Compaction keeps every key for good.
 RECEIPTS_CONFIG = {"cleanup.policy": "compact"}
 _LETTERS_A_TRANSACTION = 200
-
-
-def receipts_topic(names: Names) -> str:
-    return f"{names.app_id}-redriven"
-
-
-def redrive_transaction(names: Names) -> str:
-    """Fixed, so that of two commands at once the earlier is fenced."""
-    return f"{names.app_id}-redrive"
 
 
 @dataclass(frozen=True)
@@ -47,12 +38,12 @@ class Redriver:
 
     def __init__(self, cluster: Cluster, browser: Browser, topics: TopicSettings) -> None:
         self._cluster, self._browser, self._topics = cluster, browser, topics
-        self._receipts = receipts_topic(cluster.settings.names)
+        self._receipts = cluster.settings.names.receipts
         self._found = cluster.describe([*topics.inputs, topics.dead_letter_topic])
         for name in {*topics.inputs, topics.dead_letter_topic} - self._found.keys():
             raise BrokerError(f"topic {name} does not exist; correct --input or --dead-letter-topic")
 
-    def waiting(self, choice: Choice) -> Iterator[Output]:
+    def waiting(self, choice: Choice) -> Generator[Output, None, None]:
         """The chosen dead letters that have not been sent back, as of the first one taken."""
         browser = self._browser
         sent = {message.key() for message in browser.scan(browser.spans([self._receipts]))}
@@ -71,11 +62,15 @@ class Redriver:
         if not cluster.describe([self._receipts]):
             cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
         targets = find_targets(cluster, [self._receipts, *self._topics.inputs])
+        (config,) = cluster.configs([self._topics.dead_letter_topic]).values()
+        keeps_times = config.get("message.timestamp.type") != "LogAppendTime"
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
-        with Transactions(cluster, redrive_transaction(cluster.settings.names), targets.values()) as transactions:
-            letters = self.waiting(choice)
+        with (
+            Transactions(cluster, cluster.settings.names.redrive_transaction, targets.values()) as transactions,
+            closing(self.waiting(choice)) as letters,
+        ):
             while chosen := list(itertools.islice(letters, _LETTERS_A_TRANSACTION)):
-                records = [self._record(letter) for letter in chosen]
+                records = [self._record(letter, keeps_times) for letter in chosen]
                 transactions.begin()
                 for letter, record in zip(chosen, records, strict=True):
                     if record:
@@ -93,11 +88,16 @@ class Redriver:
         transactions.send(topic, record.value, record.key, partition, timestamp, list(record.headers))
         transactions.send(self._receipts, b"", self._receipt(letter), 0)
 
-    def _record(self, letter: Output) -> RawRecord | None:
+    def _record(self, letter: Output, keeps_times: bool) -> RawRecord | None:
         if letter.has_payload:
             return letter.record
         message = self._browser.fetch(letter.facts["source"], self._topics.inputs)
-        return None if message is None or message.value() is None else raw_record(message)
+        if message is None or message.value() is None:
+            return None
+        # In an input that was created anew, another record lies at that offset.
+        record, stamped = raw_record(message), int(letter.facts.get("timestamp") or letter.record.timestamp or 0)
+        is_same = record.timestamp in (None, stamped) if keeps_times else (record.timestamp or 0) <= stamped
+        return record if is_same else None
 
     def _receipt(self, letter: Output) -> bytes:
         return f"{self._found[self._topics.dead_letter_topic].id}:{letter.record.source}".encode()

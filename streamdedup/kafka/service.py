@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 
 from streamdedup.deduplicator import Deduplicator
@@ -15,13 +14,13 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.changelog import Changelog
-from streamdedup.kafka.checkpoint import UNLIMITED, Checkpoint
+from streamdedup.kafka.checkpoint import Checkpoint, stored_window
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.election import Election
 from streamdedup.kafka.failures import StoppedError
 from streamdedup.kafka.replica import share_of
 from streamdedup.kafka.runtime import Runtime
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings, require_topology
 from streamdedup.kafka.shard import Shard
 from streamdedup.kafka.worker import Worker
 from streamdedup.methods.catalogue import build_method
@@ -53,8 +52,7 @@ class Service:
     def __post_init__(self) -> None:
         if not self.topics.inputs:
             raise SettingsError("name a topic to read with --input TOPIC")
-        if self.settings.role == "all" and (self.cluster.shards or 1) > 1:
-            raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")
+        require_topology(self.cluster, self.settings)
 
     def run(self, stop: threading.Event) -> None:
         """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
@@ -68,7 +66,7 @@ class Service:
 
     def _set_up(self, runtime: Runtime, reader: RecordReader) -> dict[str, Task]:
         method = build_method(self.match)
-        window = self.index.window // timedelta(milliseconds=1) if self.index.window else UNLIMITED
+        window = stored_window(self.index.window)
         runtime.persist(partial(_refuse_misfit, runtime, dict(method.identity), window))
         layout = runtime.persist(runtime.refresh)
         blank = Checkpoint(dict(method.identity), layout.shards, runtime.is_sharded, window)
@@ -139,6 +137,7 @@ def _keep_up(runtime: Runtime, shards: Sequence[Shard]) -> None:
         runtime.refresh()
         for shard in () if cluster.settings.embedded else shards:
             shard.trim()
+            runtime.monitor.beat()
 
     while True:
         due = time.monotonic() + runtime.settings.upkeep_interval.total_seconds()

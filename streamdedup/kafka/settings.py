@@ -150,3 +150,8 @@ class ServiceSettings:
             raise SettingsError("recover cannot be both keep-checkpoint and adopt-group")
         if self.replaces is not None:
             _require_name("replaces", self.replaces, longest=200)
+
+
+def require_topology(cluster: ClusterSettings, service: ServiceSettings) -> None:
+    if service.role == "all" and (cluster.shards or 1) > 1:
+        raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")

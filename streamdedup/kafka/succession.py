@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.changelog import CHANGES, Changelog
 from streamdedup.kafka.checkpoint import Checkpoint, TopicPositions, flattened, furthest
+from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.names import Names
 from streamdedup.kafka.records import Batch, Positions, Routed
@@ -40,9 +41,8 @@ class Succession:
         """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
         old, app_id = self._runtime.settings.replaces, self._runtime.names.app_id
         if old is not None and old != checkpoint.replaces:
-            if checkpoint.topics or old == app_id:
-                raise SettingsError(f"app {app_id} cannot replace {old}: --replaces needs an --app-id that never ran")
-            self._checkpoints(Names(old))
+            require_new(checkpoint, old, app_id)
+            checkpoints_of(self._cluster, Names(old))
             checkpoint = replace(checkpoint, replaces=old)
         if checkpoint.replaces and checkpoint.silent_until is None:
             old_names = Names(checkpoint.replaces)
@@ -55,7 +55,7 @@ class Succession:
         """Whatever `--start-from` says, no record may fall between the two apps."""
         if checkpoint.replaces is None or checkpoint.silent_until is not None or not fresh:
             return fresh
-        reached = flattened(self._positions(self._checkpoints(Names(checkpoint.replaces))))
+        reached = flattened(self._positions(checkpoints_of(self._cluster, Names(checkpoint.replaces))))
         is_read = {name for name, _ in reached}
         return {each: min(at, reached.get(each, 0)) if each[0] in is_read else at for each, at in fresh.items()}
 
@@ -72,7 +72,7 @@ class Succession:
         while True:
             self._is_level = self._is_level or self._has_reached_predecessor(batch, checkpoint)
             if not self._covers(needed) or (not self._is_level and time.monotonic() > self._reached_until):
-                self._reached = flattened(self._positions(self._checkpoints(old)))
+                self._reached = flattened(self._positions(checkpoints_of(self._cluster, old)))
                 self._reached_until = time.monotonic() + _FRESH_SECONDS
             self._is_level = self._is_level or not self._covers(needed)
             if self._is_level and (final := self._take_over(old)) is not None:
@@ -113,11 +113,11 @@ class Succession:
         is_running = bool({old.owners_group, old.input_group} & self._cluster.active_groups())
         if is_running and not self._has_said_so:
             log.info("level with app %s; stop it, and this app takes over", old.app_id)
-        self._has_said_so = True
+            self._has_said_so = True
         self._quiet_looks = 0 if is_running else self._quiet_looks + 1
         if self._quiet_looks < _QUIET_LOOKS:
             return None
-        checkpoints = self._checkpoints(old)
+        checkpoints = checkpoints_of(self._cluster, old)
         if not all(checkpoint.successor for checkpoint in checkpoints):
             self._require_drained(old, checkpoints)
             checkpoints = self._retire(old, len(checkpoints))
@@ -132,7 +132,7 @@ class Succession:
                 stack.enter_context(Transactions(self._cluster, old.shard_transaction(shard), [target]))
                 for shard in range(shards)
             ]
-            checkpoints = self._checkpoints(old, fenced=True)
+            checkpoints = checkpoints_of(self._cluster, old, fenced=True)
             self._require_drained(old, checkpoints)
             for shard, (transactions, checkpoint) in enumerate(zip(fenced, checkpoints, strict=True)):
                 transactions.begin()
@@ -148,18 +148,6 @@ class Succession:
             if checkpoints[shard].positions.get((old.handoff, shard), 0) < end:
                 raise SetbackError(f"app {old.app_id} has undecided records; run its --role decide until it has no lag")
 
-    def _checkpoints(self, old: Names, fenced: bool = False) -> list[Checkpoint]:
-        topic = self._cluster.describe([old.changelog]).get(old.changelog)
-        changelogs = [Changelog(self._cluster, old, shard) for shard in range(topic.partitions if topic else 0)]
-        checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
-        if not checkpoints or len(checkpoints) < len(changelogs):
-            raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
-        for successor in {each.successor for each in checkpoints} - {None, self._runtime.names.app_id}:
-            raise BrokerError(f"app {old.app_id} was already replaced by {successor}; replace that one instead")
-        if (earlier := checkpoints[0].replaces) and all(each.silent_until is None for each in checkpoints):
-            raise BrokerError(f"app {old.app_id} is itself still warming up behind {earlier}; replace that one instead")
-        return checkpoints
-
     def _positions(self, checkpoints: list[Checkpoint]) -> dict[str, TopicPositions]:
         """How far output is written: by that app, or by one that it replaced and has not yet passed."""
         inherited = [replace(each, topics=each.silent_until) for each in checkpoints if each.silent_until]
@@ -168,3 +156,23 @@ class Succession:
     def _still_there(self, topics: dict[str, TopicPositions]) -> dict[str, TopicPositions]:
         """Offsets in a topic that has since been created anew mean nothing."""
         return {name: topic for name, topic in topics.items() if topic.id == self._topic_ids.get(name)}
+
+
+def require_new(checkpoint: Checkpoint | None, old: str, app_id: str) -> None:
+    """`checkpoint` is that of the app which is to replace `old`."""
+    if (checkpoint and checkpoint.topics) or old == app_id:
+        raise SettingsError(f"app {app_id} cannot replace {old}: --replaces needs an --app-id that never ran")
+
+
+def checkpoints_of(cluster: Cluster, old: Names, fenced: bool = False) -> list[Checkpoint]:
+    """The last of each shard of an app, provided that this one may replace it."""
+    topic = cluster.describe([old.changelog]).get(old.changelog)
+    changelogs = [Changelog(cluster, old, shard) for shard in range(topic.partitions if topic else 0)]
+    checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
+    if not checkpoints or len(checkpoints) < len(changelogs):
+        raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
+    for successor in {each.successor for each in checkpoints} - {None, cluster.settings.names.app_id}:
+        raise BrokerError(f"app {old.app_id} was already replaced by {successor}; replace that one instead")
+    if (earlier := checkpoints[0].replaces) and all(each.silent_until is None for each in checkpoints):
+        raise BrokerError(f"app {old.app_id} is itself still warming up behind {earlier}; replace that one instead")
+    return checkpoints

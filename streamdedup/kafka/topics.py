@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 INTERNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # What one document's changes, or its fingerprint, may take, with room for framing.
 LARGEST_DOCUMENT = 520 << 10
-_DEFAULT_MESSAGE_BYTES = 1_048_588
+DEFAULT_MESSAGE_BYTES = 1_048_588
 _CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
 _TIMESTAMP_MARGIN_MS = 120_000  # For the time in flight, and a broker whose clock differs from ours.
 _FOREVER = 1 << 62
@@ -38,7 +38,7 @@ class Target:
     @property
     def value_bytes(self) -> int:
         """A size of value that is sure to fit."""
-        return min(self.max_bytes, _DEFAULT_MESSAGE_BYTES) // 2
+        return min(self.max_bytes, DEFAULT_MESSAGE_BYTES) // 2
 
     def accepted_times(self, now: int) -> tuple[int, int]:
         """The earliest and latest timestamps that are safe to send. Never 0, which librdkafka takes to mean now."""
@@ -137,9 +137,13 @@ def ensure_changelog(cluster: Cluster, sharded: bool) -> Target:
     return changelog
 
 
+def handoff_room(largest_output: int) -> dict[str, str]:
+    """The setting with which the handoff topic takes any record that an output would, and its fingerprint."""
+    return {"max.message.bytes": str(largest_output + LARGEST_DOCUMENT)}
+
+
 def _ensure_handoff(cluster: Cluster, shards: int, largest_output: int) -> Target:
-    room = {"max.message.bytes": str(largest_output + LARGEST_DOCUMENT)}
-    handoff = _ensure_internal(cluster, cluster.settings.names.handoff, shards, room)
+    handoff = _ensure_internal(cluster, cluster.settings.names.handoff, shards, handoff_room(largest_output))
     if handoff.partitions != shards:
         raise BrokerError(f"topic {handoff.name} must have {shards} partitions, one a shard, not {handoff.partitions}")
     return handoff
@@ -169,5 +173,5 @@ def _target(topic: Topic, config: Mapping[str, str], ceiling: int) -> Target:
         keys = f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms"
         return min(_FOREVER, *(int(config.get(key, _FOREVER)) for key in keys))
 
-    max_bytes = min(int(config.get("max.message.bytes", _DEFAULT_MESSAGE_BYTES)), ceiling)
+    max_bytes = min(int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES)), ceiling)
     return Target(*topic, max_bytes, "compact" in config.get("cleanup.policy", ""), leeway("before"), leeway("after"))

@@ -1,6 +1,7 @@
-"""A transactional producer. After any failure it is dropped, and its successor's `fence` settles the outcome."""
+"""A transactional producer. After any failure it is dropped, and entering its successor settles the outcome."""
 
 import time
+import warnings
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
@@ -22,6 +23,9 @@ _ABORT_SECONDS = 2
 _SECONDS_AFTER_A_FAILURE = 4  # Once a connection has failed, a new producer is quicker than waiting for this one.
 _LOOK_SECONDS = 1
 _LARGEST_REQUEST = 1_000_000
+
+# Closing tries to abort once more, and may fail where we did. The next producer settles that.
+warnings.filterwarnings("ignore", "Producer .* during close", RuntimeWarning)
 
 
 class Transactions:

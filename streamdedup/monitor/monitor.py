@@ -101,17 +101,6 @@ class Monitor:
         if state in ("restoring", "standby"):
             self.set_lag(0, shard)  # The owner reports it; a stale figure here would be counted twice.
 
-    def drop_shard(self, shard: int | None) -> None:
-        """This process no longer holds or follows the shard."""
-        metrics = self._metrics
-        gauges = metrics.lag, metrics.restore_remaining, metrics.documents, metrics.disk_bytes, metrics.memory_bytes
-        with self._lock:
-            self._shards.pop(shard, None)
-            for gauge in gauges:
-                gauge.remove(_label(shard))
-            for state in get_args(State):
-                metrics.state.remove(_label(shard), state)
-
     def set_lag(self, messages: int, shard: int | None = 0) -> None:
         with self._shard(shard) as figures:
             figures.lag = max(messages, 0)

@@ -111,3 +111,22 @@ def test_a_closed_deduplicator_and_wrong_input_say_so():
 def test_a_damaged_changelog_record_is_reported(value):
     with pytest.raises(CorruptStateError):
         Changes.decode([value])
+
+
+def test_a_thread_that_outlives_the_main_one_can_go_on_using_the_index():
+    script = """
+import threading
+from datetime import timedelta
+from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
+
+def work():
+    threading.main_thread().join()
+    with dedup:
+        for hour in range(3):
+            print(dedup.check_many([Document("a", "one story", time=hour * 3_600_000)] * 2)[1].verdict)
+
+dedup = Deduplicator(match=MatchSettings(method="exact"), index=IndexSettings(window=timedelta(minutes=1)))
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert done.stdout.split() == ["duplicate"] * 3, done.stderr

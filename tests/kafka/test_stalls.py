@@ -1,15 +1,21 @@
 """Kafka clients that stop answering without an error, as librdkafka's can after a broker has been away."""
 
+import subprocess
+import sys
 import threading
 from functools import partial
 
 import pytest
 
-from streamdedup.kafka import clients, service, transaction, watchdog
+from streamdedup.kafka import changelog, clients, service, transaction, watchdog
 from streamdedup.kafka.clients import Clients
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import SetbackError
 from streamdedup.kafka.intake import Intake
+from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.monitor import monitor
 from tests.kafka.app import copies, stories
+from tests.support.waiting import free_port
 
 
 class Hang:
@@ -106,6 +112,38 @@ def test_an_owner_stuck_anywhere_else_stops_with_one_line_and_frees_its_shard(ap
     app.start("second")
 
     assert app.check_invariants() == {"unique": 5, "duplicate": 5}
+
+
+def test_a_process_that_hangs_on_its_way_out_still_ends(launch):
+    script = "import atexit, time; from streamdedup.cli import app, run; run._LONGEST_STOP_SECONDS = 3; "
+    script += "atexit.register(time.sleep, 600); app.main()"
+    process = launch(
+        "run", "-b", f"127.0.0.1:{free_port()}", "--input", "news", "--method", "exact", entry=("-c", script)
+    )
+    process.wait_log("status page")
+
+    assert process.stop() == 1
+
+
+def test_a_client_that_is_closed_only_as_the_interpreter_ends_does_not_hang_it():
+    script = """
+from streamdedup.kafka.errands import errand
+class Reader:
+    def __del__(self, errand=errand):
+        errand(print)
+reader = Reader()
+reader.cycle = reader
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+def test_reading_the_changelog_gives_up_when_nothing_arrives(app, monkeypatch):
+    app.start().wait_state("owner").stop()
+    monkeypatch.setattr(changelog, "_MOST_IDLE_PAGES", 10)
+    with Cluster(ClusterSettings(bootstrap_servers=(app.cluster.address,), app_id=app.id)) as cluster:
+        log = changelog.Changelog(cluster, cluster.settings.names, 0)
+        with pytest.raises(SetbackError, match="nothing arrives"):
+            list(log.read(0, log.end() + 1))
 
 
 class Stallable:

@@ -18,6 +18,8 @@ def test_before_the_first_run_it_lists_every_need_shows_the_input_and_creates_no
     for need in ("changelog", "fingerprints", "owners", "decide", "shard-0", "shard-1", "worker-*"):
         assert f"{app.id}-{need}" in shown
     assert "`run` will create it with 2 partition(s) and cleanup.policy=delete, retention.ms=-1" in shown
+    assert "max.message.bytes=" in shown
+    assert "--role all is one shard" in app.command("doctor", "--shards", "2", status=2)
     assert f"title: {STORIES['zh-1']['title']}" in shown
     assert r"title: \x1b[2J[/bold] :smile:" in shown
     assert "would be a dead letter (no-text)" in shown
@@ -54,6 +56,8 @@ def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(clus
     shown = app.command("doctor")
     assert f"{app.id}-owners has members" in shown and "these settings fit" in shown
     assert "made with method = hybrid, not exact" in app.command("doctor", "--method", "exact", status=1)
+    shown = app.command("doctor", "--window", "1d", "--replaces", "another", status=1)
+    assert "--recover shorten-window" in shown and "an --app-id that never ran" in shown
 
     app.send(STORIES["en-2"])
     app.read(2)

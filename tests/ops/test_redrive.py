@@ -52,6 +52,16 @@ def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, launc
     assert f"1 could not be sent, such as {app.input}:0:1" in app.command("redrive", "--send", status=1)
 
 
+def test_a_stub_is_not_sent_when_another_record_now_lies_at_its_offset(cluster):
+    app = App(cluster)
+    cluster.create_topic(app.dead)
+    ours = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": f"{app.input}:0:0"}
+    cluster.produce(app.dead, [b""], headers=ours)
+    app.send(b"the first record of an input that was created anew")
+    assert "1 could not be sent" in app.command("redrive", "--send", status=1)
+    assert len(cluster.read(app.input)) == 1
+
+
 def test_a_timestamp_that_the_input_now_refuses_is_replaced(cluster):
     app = App(cluster, config={"message.timestamp.before.max.ms": "3600000"})
     cluster.create_topic(app.dead)
