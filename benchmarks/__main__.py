@@ -21,7 +21,7 @@ from benchmarks import peers
 from benchmarks.corpus import load, write_lines
 from benchmarks.timing import scan_seconds, seconds_of
 from streamdedup import Deduplicator, Document, MatchSettings
-from streamdedup.cli.garbage import collect_seldom
+from streamdedup.cli.memory import collect_seldom
 
 _ROUNDS = 7
 _SLOW_PEER_RECORDS = 2000  # A sample is kind to them: their indexes stay small.

@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.corpus import load
 from benchmarks.kafka_rig import QUICK_FETCH, Rig, SteadyFeed, corpus_parser, logged_at, messages, open_rig
+from benchmarks.timing import peak_memory
 from tests.support.process import Process
 
 PARTITIONS = 4
@@ -47,13 +48,14 @@ def bare_loop(rig: Rig, topic: str, count: int) -> float:
 
 
 def drain(process: Process, began: str, counter: str, count: int) -> dict[str, float]:
-    """The rate from the log line `began` to the last commit, and µs a message of CPU and of each stage."""
+    """The rate from the log line `began` to the last commit, peak memory, and µs a message of CPU and by stage."""
     started, idle_cpu = logged_at(process, began), process.metric("process_cpu_seconds_total")
     idle_count = process.metric(counter)
     process.wait_until(lambda: time.sleep(0.25) or process.metric(counter) >= count, "the last commit", timeout=3600)
     figures = {stage: process.metric("streamdedup_stage_seconds_total", stage=stage) / count * 1e6 for stage in STAGES}
     figures["CPU"] = (process.metric("process_cpu_seconds_total") - idle_cpu) / (count - idle_count) * 1e6
     figures["rate"] = count / (process.metric("streamdedup_last_commit_timestamp_seconds") - started)
+    figures["memory"] = peak_memory(process.popen.pid) / 2**20
     process.stop()
     return figures
 
@@ -96,7 +98,8 @@ def latencies(rig: Rig, articles: list[dict], seconds: int, options: list[str]) 
 
 def show_costs(title: str, figures: dict[str, float]) -> None:
     stages = ", ".join(f"{stage} {figures[stage]:.0f}" for stage in STAGES if figures[stage])
-    print(f"{title:<20}{figures['rate']:>9,.0f} /s   µs a message: CPU {figures['CPU']:.0f}; wall: {stages}")
+    costs = f"peak {figures['memory']:.0f} MB; µs a message: CPU {figures['CPU']:.0f}; wall: {stages}"
+    print(f"{title:<20}{figures['rate']:>9,.0f} /s   {costs}")
 
 
 def main() -> None:

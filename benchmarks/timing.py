@@ -24,7 +24,7 @@ def seconds_of(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def peak_memory() -> int:
-    """This process's greatest resident size so far, in bytes. `getrusage` would count its parent's too."""
-    status = Path("/proc/self/status").read_text()
+def peak_memory(process: int | str = "self") -> int:
+    """A process's greatest resident size so far, in bytes. `getrusage` would count its parent's too."""
+    status = Path(f"/proc/{process}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) << 10

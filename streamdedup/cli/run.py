@@ -4,7 +4,7 @@ import faulthandler
 import signal
 import threading
 
-from streamdedup.cli.garbage import collect_seldom
+from streamdedup.cli.memory import collect_seldom, share_one_heap
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
@@ -28,6 +28,7 @@ def run(
 
     Start the same command again, with a --state and --metrics-port of its own, for a warm standby.
     """
+    share_one_heap()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         # In a thread of its own: the handler may interrupt this one while it holds the event's lock.

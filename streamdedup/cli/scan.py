@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from streamdedup.cli.garbage import collect_seldom
+from streamdedup.cli.memory import collect_seldom
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings

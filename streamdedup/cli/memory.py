@@ -1,0 +1,24 @@
+"""Settings of the garbage collector and the allocator, for the commands that work through many records."""
+
+import ctypes
+import gc
+import os
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
+
+
+def collect_seldom() -> None:
+    """A batch makes many short-lived objects and no cycles, and a full collection of Numba's modules is slow."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts. glibc gives each thread a heap, and each heap would grow to hold a batch."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)
+        # What one batch frees is kept for the next, which then takes no page faults.
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 128 << 20)
