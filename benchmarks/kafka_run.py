@@ -71,11 +71,12 @@ def one_round(rig: Rig, topic: str, count: int, options: list[str]) -> dict[str,
     return {**figures, "bare": bare, "restore": restore}
 
 
-def each_role(rig: Rig, topic: str, count: int, options: list[str]) -> dict[str, dict[str, float]]:
-    """One worker and then one shard, each with the machine and the broker to itself."""
-    app, decide = rig.name(), [*options, "--role", "decide", "--shards", "1"]
+def each_role(rig: Rig, topic: str, count: int, shards: int, options: list[str]) -> dict[str, dict[str, float]]:
+    """One worker and then one process of shards, each with the machine and the broker to itself."""
+    app, decide = rig.name(), [*options, "--role", "decide", "--shards", shards]
     first = rig.start(app, topic, *decide)
-    first.wait_log("is the owner")
+    for shard in range(shards):
+        first.wait_log(f"shard {shard}: this process is the owner")
     first.stop()
     worker = rig.start(app, topic, *options, "--role", "fingerprint")
     figures = {"fingerprint": drain(worker, "more partition", "streamdedup_fingerprinted_total", count)}
@@ -106,6 +107,7 @@ def main() -> None:
     parser = corpus_parser(__doc__)
     parser.add_argument("--messages", type=int, default=100_000, help="in each round")
     parser.add_argument("--rounds", type=int, default=3, help="0 skips throughput")
+    parser.add_argument("--shards", type=int, default=1, help="in the one `decide` process")
     parser.add_argument("--seconds", type=int, default=30, help="of the latency run; 0 skips it")
     parser.add_argument("--option", action="append", default=[], help="for `run`, as in --option=--method=simhash")
     arguments = parser.parse_args()
@@ -123,7 +125,7 @@ def main() -> None:
             print(f"{'bare copy loop':<20}{figures['bare']:>9,.0f} /s")
             show_costs("--role all", figures)
             print(f"{'restore':<20}{figures['restore']:>9,.0f} /s")
-            for role, costs in each_role(rig, topic, count, options).items():
+            for role, costs in each_role(rig, topic, count, arguments.shards, options).items():
                 show_costs(f"--role {role}", costs)
             print(f"run / bare loop: {figures['rate'] / figures['bare']:.2f}")
             print(f"restore / first processing: {figures['restore'] / figures['rate']:.1f}", flush=True)

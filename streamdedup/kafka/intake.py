@@ -14,7 +14,6 @@ from streamdedup.kafka.failures import SetbackError, failure
 from streamdedup.kafka.records import Partition, Positions, Record
 from streamdedup.kafka.watchdog import Watchdog
 
-BATCH_BYTES = 16 << 20
 HELD_BYTES = 48 << 20
 _SLACK_MS = 1000  # Partitions this close are level, so a live feed is never held back.
 _PATIENCE_SECONDS = 20  # For a partition that has more and delivers nothing, such as one without a leader.
@@ -75,19 +74,22 @@ class Intake:
             if lane and lane.is_paused:
                 self._consumer.resume([TopicPartition(*partition)])
 
-    def take(self, limit: int) -> Taken:
-        """Up to `limit` records, with the positions that have moved. Returns within a moment even if there are none."""
+    def take(self, limit: int, most_bytes: int) -> Taken:
+        """Up to `limit` records, with the positions that have moved. Returns within a moment even if there are none.
+
+        A record larger than `most_bytes` comes alone.
+        """
         ready = self._ready(limit)
-        if len(ready) < limit and sum(map(_size, ready)) < BATCH_BYTES:
+        if len(ready) < limit and sum(map(_size, ready)) < most_bytes:
             self._fetch(limit, is_idle=not ready)
             ready = self._ready(limit)
-        count = bisect_right(list(accumulate(map(_size, ready[:limit]))), BATCH_BYTES) or 1
+        count = bisect_right(list(accumulate(map(_size, ready[:limit]))), most_bytes) or 1
         records, lag = ready[:count], self._lag()
         positions = self._hand_out({(record.topic, record.partition): record.offset for record in records})
         self._bound_holdings()
         self._limit_patience(is_blocked=not records and any(lane.held for lane in self._lanes.values()))
         is_full = len(records) == limit or len(ready) > len(records)
-        return Taken(records, positions, is_full or sum(map(_size, records)) > BATCH_BYTES // 8, lag)
+        return Taken(records, positions, is_full or sum(map(_size, records)) > most_bytes // 8, lag)
 
     def _lag(self) -> int:
         lag = 0

@@ -28,6 +28,7 @@ class Runtime:
         self.cluster, self.topics, self.settings, self.monitor = cluster, topics, settings, monitor
         self.names = cluster.settings.names
         self.is_sharded = settings.role != "all"
+        self.owned_shards: set[int] = set()
         self._layout: Layout | None = None
         self._lock = threading.Lock()
         self._survey_lock = threading.Lock()

@@ -114,6 +114,8 @@ class Shard:
 
         with ExitStack() as stack:
             stack.callback(setattr, self, "_trimmable", None)
+            runtime.owned_shards.add(self._number)
+            stack.callback(runtime.owned_shards.remove, self._number)
             carry_on()
             # Fence first: only then can nothing be added to the changelog behind the restore.
             transactions = Transactions(runtime.cluster, runtime.names.shard_transaction(self._number), layout.targets)

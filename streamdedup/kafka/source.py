@@ -18,6 +18,7 @@ from streamdedup.model import Document, Rejection
 from streamdedup.monitor.monitor import Monitor
 
 _FIRST_BATCH = 256
+_BATCH_BYTES = 16 << 20
 _SLOW_SECONDS = 2
 
 
@@ -112,8 +113,11 @@ class Source:
 
     def _make(self) -> Batch:
         if self._unprepared is None:
+            # A process's shards split one batch's allowance, so that its memory does not multiply with them.
+            shares = len(self._runtime.owned_shards) or 1
+            limit = min(self._pace.limit, self._runtime.settings.batch_size // shares or 1)
             with self._runtime.monitor.stage("consume"):
-                self._unprepared = self._intake.take(self._pace.limit)
+                self._unprepared = self._intake.take(limit, _BATCH_BYTES // shares)
             self._lag = self._unprepared.lag
         batch, self._unprepared = self._prepare(self._unprepared), None
         return batch

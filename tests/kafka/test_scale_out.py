@@ -73,6 +73,15 @@ def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
     assert app.verdicts(16) == expected
 
 
+def test_the_shards_of_one_process_split_the_batch_size(app):
+    app.send(stories(range(120)))
+    decider = app.start(role="decide", shards=3, batch_size=12).wait_state("owner", shards=3)
+    app.start(role="fingerprint", shards=3)
+
+    decider.wait_until(lambda: decider.metric("messages_total") == 120, "the last commit")
+    assert decider.metric("transactions_total", outcome="committed") >= 120 / 4
+
+
 def test_a_worker_whose_rebalance_fails_starts_afresh(app, monkeypatch):
     app.start(role="decide", shards=1).wait_state("owner")
     read, calls = GroupOffsets.read, itertools.count()
