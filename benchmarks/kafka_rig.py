@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.support.broker import Broker
 from tests.support.cluster import Cluster, unique_name
@@ -61,17 +61,10 @@ class Rig:
         self._processes.append(Process(arguments, self._directory / f"{self.name()}.log", port))
         return self._processes[-1]
 
-    def delete(self, prefix: str) -> None:
-        if topics := [name for name in self.cluster.admin.list_topics(timeout=60).topics if name.startswith(prefix)]:
-            for request in self.cluster.admin.delete_topics(topics).values():
-                error = request.exception(60)
-                if error and error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # Listings lag behind deletions.
-                    raise error
-
     def close(self) -> None:
         for process in self._processes:
             process.kill()
-        self.delete(self._prefix)
+        self.cluster.delete_topics(self._prefix)
 
 
 def logged_at(process: Process, text: str) -> float:

@@ -43,7 +43,7 @@ def bare_loop(rig: Rig, topic: str, count: int) -> float:
             producer.commit_transaction()
             left -= len(batch)
         seconds = time.perf_counter() - started
-    rig.delete(name)
+    rig.cluster.delete_topics(name)
     return count / seconds
 
 
@@ -67,7 +67,7 @@ def one_round(rig: Rig, topic: str, count: int, options: list[str]) -> dict[str,
     cold.wait_log("standing by")
     restore = count / cold.metric("streamdedup_stage_seconds_total", stage="restore")
     cold.stop()
-    rig.delete(app)
+    rig.cluster.delete_topics(app)
     return {**figures, "bare": bare, "restore": restore}
 
 
@@ -81,7 +81,7 @@ def each_role(rig: Rig, topic: str, count: int, shards: int, options: list[str])
     worker = rig.start(app, topic, *options, "--role", "fingerprint")
     figures = {"fingerprint": drain(worker, "more partition", "streamdedup_fingerprinted_total", count)}
     figures["decide"] = drain(rig.start(app, topic, *decide), "is the owner", "streamdedup_messages_total", count)
-    rig.delete(app)
+    rig.cluster.delete_topics(app)
     return figures
 
 

@@ -210,6 +210,4 @@ class App:
         """Deletes its topics too, which keeps the shared broker quick."""
         for running in self._running:
             running.close()
-        if topics := [name for name in self.cluster.admin.list_topics(timeout=60).topics if name.startswith(self.id)]:
-            for request in self.cluster.admin.delete_topics(topics).values():
-                request.result(60)
+        self.cluster.delete_topics(self.id)

@@ -41,6 +41,13 @@ class Cluster:
         wait_for(lambda: len(self.partitions(name)) == partitions, f"topic {name}")
         return name
 
+    def delete_topics(self, prefix: str) -> None:
+        if topics := [name for name in self.admin.list_topics(timeout=60).topics if name.startswith(prefix)]:
+            for request in self.admin.delete_topics(topics).values():
+                error = request.exception(60)
+                if error and error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # Listings lag behind deletions.
+                    raise error
+
     def partitions(self, topic: str) -> list[int]:
         """Those that have a leader; none if the topic does not exist."""
         found = self.admin.list_topics(timeout=60).topics.get(topic)
