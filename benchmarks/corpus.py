@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdedup.compiled import kernel
-from streamdedup.ragged import Ragged
+from streamdedup.arrays.kernels import kernel
+from streamdedup.arrays.ragged import Ragged
 
 _DRAWS = 1 << 22
 _REPOST_SHARE = 0.05

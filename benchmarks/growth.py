@@ -15,25 +15,26 @@ from pathlib import Path
 
 from benchmarks.corpus import generate, write_lines
 from benchmarks.timing import peak_memory, scan_seconds, seconds_of
-from streamdedup import Deduplicator, Document, IndexSettings
+from streamdedup import Document, IndexSettings
+from streamdedup.engine.engine import Engine
 
 _PROBE, _BATCH = 130_000, 2000
 
 
 def grow(state: Path, size: int, language: str) -> tuple[int, int, int]:
     """Returns the documents kept, their bytes on disk, and this process's peak memory."""
-    with Deduplicator(state, index=IndexSettings(window=None)) as dedup, ThreadPoolExecutor(1) as pool:
-        batches = generate(_BATCH, language, seed=dedup.stats().documents + 1)
+    with Engine(state, index=IndexSettings(window=None)) as engine, ThreadPoolExecutor(1) as pool:
+        batches = generate(_BATCH, language, seed=engine.stats().documents + 1)
 
         def prepare():
-            return dedup.prepare([Document(**record) for record in next(batches)])
+            return engine.prepare([Document(**record) for record in next(batches)])
 
         coming = pool.submit(prepare)
-        while dedup.stats().documents < size:
+        while engine.stats().documents < size:
             ready, coming = coming.result(), pool.submit(prepare)
-            dedup.apply(dedup.decide(ready)[1])
-        dedup.flush()
-        return dedup.stats().documents, dedup.stats().disk_bytes, peak_memory()
+            engine.apply(engine.decide(ready).changes)
+        engine.flush()
+        return engine.stats().documents, engine.stats().disk_bytes, peak_memory()
 
 
 def write_probe(folder: Path, language: str, seed: int) -> None:

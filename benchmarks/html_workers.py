@@ -12,11 +12,11 @@ import os
 import statistics
 from pathlib import Path
 
-from streamdedup.cli.scan_job import Destinations, run_scan
-from streamdedup.feeds.files import Files
+from streamdedup.feeds.files.files import Files
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.scan.job import Destinations, run_scan
 
 
 def pages_a_second(paths: list[Path], workers: int) -> float:

@@ -16,8 +16,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from streamdedup.deduplicator import Deduplicator
-from streamdedup.feeds.files import read_batches
+from streamdedup.engine.deduplicator import Deduplicator
+from streamdedup.feeds.files.files import read_batches
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings

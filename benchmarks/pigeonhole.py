@@ -15,12 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import peak_memory
-from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
-from streamdedup.fingerprints import Fingerprints
+from streamdedup import Document, IndexSettings, MatchSettings
+from streamdedup.arrays.fingerprints import Fingerprints
+from streamdedup.arrays.ragged import Ragged, rows_as_bytes
+from streamdedup.engine.engine import Engine
 from streamdedup.index.index import Head
 from streamdedup.index.recent import BUCKET_BIT
 from streamdedup.index.records import pack_records, record_keys
-from streamdedup.ragged import Ragged, rows_as_bytes
 
 _LOAD_BATCH, _QUERY_BATCH = 25_000, 500
 _SLICES, _FILES = 16, 256
@@ -34,14 +35,14 @@ def numbers_of(batch: int) -> np.ndarray:
     return np.arange(_LOAD_BATCH, dtype=np.uint64) + batch * _LOAD_BATCH + 1
 
 
-def open_index(state: Path, match: MatchSettings) -> Deduplicator:
-    return Deduplicator(state, match, IndexSettings(window=None), {"command": "benchmark"})
+def open_index(state: Path, match: MatchSettings) -> Engine:
+    return Engine(state, match, IndexSettings(window=None), owner={"command": "benchmark"})
 
 
 def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
     """Writes the records, then the buckets of one slice of the key space at a time, so that nothing is rewritten."""
-    with open_index(state, match) as dedup:
-        index, count = dedup._index, batches * _LOAD_BATCH
+    with open_index(state, match) as engine:
+        index, count = engine._index, batches * _LOAD_BATCH
         if index.head.documents or not count:
             return
         index.store.ingest(_records(numbers_of(batch)) for batch in range(batches))
@@ -49,7 +50,7 @@ def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
             filed = []
             for batch in range(batches):
                 sketches = stored_fingerprints(batch)
-                keys = dedup.method.keys_of(sketches) | np.uint64(BUCKET_BIT)
+                keys = engine.analyzer.method.keys_of(sketches) | np.uint64(BUCKET_BIT)
                 rows, tables = np.divmod(
                     np.flatnonzero(keys // (BUCKET_BIT // _SLICES) == _SLICES + part), keys.shape[1]
                 )
@@ -74,22 +75,24 @@ def _buckets(filed: np.ndarray) -> tuple[list[bytes], list[bytes]]:
     return rows_as_bytes(filed[starts[:-1], 0].astype(">u8")), Ragged(filed[:, 1:].copy(), starts).to_bytes()
 
 
-def stream(dedup: Deduplicator, batches: int) -> None:
-    started, first = time.perf_counter(), dedup._index.head.last_number // _LOAD_BATCH
+def stream(engine: Engine, batches: int) -> None:
+    started, first = time.perf_counter(), engine._index.head.last_number // _LOAD_BATCH
     for batch in range(first, batches):
         for rows in np.split(np.arange(_LOAD_BATCH), _LOAD_BATCH // _QUERY_BATCH):
             documents = [Document(str(number), "") for number in numbers_of(batch)[rows].tolist()]
-            dedup.apply(dedup.decide(dedup.prepare(documents, _prints(dedup, stored_fingerprints(batch)[rows])))[1])
+            engine.apply(
+                engine.decide(engine.prepare(documents, _prints(engine, stored_fingerprints(batch)[rows]))).changes
+            )
     if count := (batches - first) * _LOAD_BATCH:
         print(f"checked and added the last {count:,} at {count / (time.perf_counter() - started):,.0f} a second")
 
 
-def _prints(dedup: Deduplicator, sketches: np.ndarray) -> Fingerprints:
-    return Fingerprints(sketches, dedup.method.keys_of(sketches), Ragged.empty(len(sketches)))
+def _prints(engine: Engine, sketches: np.ndarray) -> Fingerprints:
+    return Fingerprints(sketches, engine.analyzer.method.keys_of(sketches), Ragged.empty(len(sketches)))
 
 
-def query(dedup: Deduplicator, queries: int) -> None:
-    random, stats = np.random.default_rng(2**40), dedup.stats()
+def query(engine: Engine, queries: int) -> None:
+    random, stats = np.random.default_rng(2**40), engine.stats()
     seconds = planted = found = 0
     for _ in range(queries // _QUERY_BATCH):
         batch, half = int(random.integers(stats.documents // _LOAD_BATCH)), _QUERY_BATCH // 2
@@ -98,13 +101,16 @@ def query(dedup: Deduplicator, queries: int) -> None:
         sketches = random.integers(0, 2**64, (_QUERY_BATCH, 1), np.uint64)
         sketches[:half, 0] = stored_fingerprints(batch)[rows, 0] ^ np.array(flips, np.uint64)
         started = time.perf_counter()
-        verdicts, _ = dedup.decide(dedup.prepare([Document("query", "")] * _QUERY_BATCH, _prints(dedup, sketches)))
+        verdicts = engine.decide(
+            engine.prepare([Document("query", "")] * _QUERY_BATCH, _prints(engine, sketches))
+        ).verdicts
         seconds += time.perf_counter() - started
         expected = map(str, (rows + batch * _LOAD_BATCH + 1).tolist())
         planted, found = planted + half, found + sum(v.duplicate_of == id for v, id in zip(verdicts, expected))  # noqa: B905
     print(
-        f"{dedup.method.layout.tables} tables of {stats.documents:,}: found {found:,} of {planted:,} planted; "
-        f"{(dedup.stats().candidates - stats.candidates) / queries:,.1f} candidates a query; "
+        f"{engine.analyzer.method.layout.tables} tables of {stats.documents:,}: "
+        f"found {found:,} of {planted:,} planted; "
+        f"{(engine.stats().candidates - stats.candidates) / queries:,.1f} candidates a query; "
         f"{queries / seconds:,.0f} queries a second; "
         f"{stats.disk_bytes / stats.documents:.0f} B each on disk; peak memory {peak_memory() >> 20} MB"
     )
@@ -127,10 +133,10 @@ def main() -> None:
         loader.submit(
             bulk_load, arguments.state, match, max(arguments.count - arguments.streamed, 0) // _LOAD_BATCH
         ).result()
-    with open_index(arguments.state, match) as dedup:
-        stream(dedup, arguments.count // _LOAD_BATCH)
-        dedup.flush()
-        query(dedup, arguments.queries)
+    with open_index(arguments.state, match) as engine:
+        stream(engine, arguments.count // _LOAD_BATCH)
+        engine.flush()
+        query(engine, arguments.queries)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from streamdedup import IndexSettings, MatchSettings
-from streamdedup.cli.scan_job import Destinations, run_scan
 from streamdedup.feeds.settings import FeedSettings
+from streamdedup.scan.job import Destinations, run_scan
 
 
 def scan_seconds(path: Path, method: str = "hybrid", state: Path | None = None) -> float:

@@ -9,8 +9,8 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 
 if TYPE_CHECKING:
-    from streamdedup.deduplicator import Deduplicator
-    from streamdedup.methods.simhash import hamming_distance, simhash, similarity
+    from streamdedup.engine.deduplicator import Deduplicator
+    from streamdedup.methods.simhash.method import hamming_distance, simhash, similarity
 
 __all__ = [
     "Deduplicator",
@@ -32,5 +32,5 @@ def __getattr__(name: str) -> Any:
     """The engine loads on first use, so that `--help` need not wait for Numba."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "deduplicator" if name == "Deduplicator" else "methods.simhash"
+    module = "engine.deduplicator" if name == "Deduplicator" else "methods.simhash.method"
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -1,9 +1,10 @@
 """The values that pass between the parts. Times are milliseconds since the Unix epoch."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 Outcome = Literal["unique", "duplicate", "dead-letter"]
 
@@ -21,7 +22,8 @@ class RawRecord(Struct, frozen=True, gc=False):
 class Document(Struct, frozen=True, gc=False):
     """A message, ready to be judged. It is compared only with earlier ones of the same `scope`.
 
-    A document with no `time` takes that of the latest one before it.
+    A document with no `time` takes that of the latest one before it. `outlet` names its publisher and
+    `url` is its address; both may be empty.
     """
 
     id: str
@@ -30,6 +32,8 @@ class Document(Struct, frozen=True, gc=False):
     time: int | None = None
     scope: str = ""
     source: str = ""
+    outlet: str = ""
+    url: str = ""
 
 
 class Rejection(Struct, frozen=True, gc=False):
@@ -44,8 +48,13 @@ class Verdict(Struct, frozen=True, gc=False):
     """What became of one message, and why.
 
     `duplicate_of` is the id of a duplicate's original; `updates` is that of the message which a unique one extends
-    or corrects. `original_source` locates whichever is set. `similarity`, from 0 to 1, is to the closest earlier
-    message, and None when nothing came close. `reason` never quotes message text.
+    or corrects. `original_source` locates whichever is set. `reason` never quotes message text.
+
+    `nearest` is the id of the closest earlier message. `similarity` is how much text the two share, and `score` is
+    how likely this is a copy of it. Both run from 0 to 1, and all three are None when nothing came close.
+
+    `story` is shared by a message, its copies and its updates. `version` counts the story's unique messages from 1,
+    and a duplicate has its original's. A dead letter has neither.
     """
 
     id: str
@@ -56,7 +65,15 @@ class Verdict(Struct, frozen=True, gc=False):
     fingerprint: str | None = None
     reason: str = ""
     original_source: str | None = None
+    story: str | None = None
+    version: int | None = None
+    nearest: str | None = None
+    score: float | None = None
 
     @property
     def is_duplicate(self) -> bool:
         return self.verdict == "duplicate"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the fields by name, as in a line of `scan`."""
+        return asdict(self)

@@ -13,7 +13,7 @@ _BYTES_IN = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 @dataclass(frozen=True)
-class Offer:
+class OptionSpec:
     """How one field of a settings class is offered to users."""
 
     help: str
@@ -24,9 +24,9 @@ class Offer:
     shown_default: str | None = None
 
 
-def setting(default: Any, help: str, **offer: Any) -> Any:
-    """A dataclass field that is also a flag, a variable and a TOML key. `offer` takes the fields of `Offer`."""
-    metadata = {"offer": Offer(help, **offer)}
+def setting(default: Any, help: str, **option: Any) -> Any:
+    """A dataclass field that is also a flag, a variable and a TOML key. `option` takes the fields of `OptionSpec`."""
+    metadata = {"option": OptionSpec(help, **option)}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata, repr=False)  # May hold secrets.
     return field(default=default, metadata=metadata)

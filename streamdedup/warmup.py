@@ -2,7 +2,7 @@
 
 import typing
 
-from streamdedup.deduplicator import Deduplicator
+from streamdedup.engine.deduplicator import Deduplicator
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
 

@@ -1,6 +1,7 @@
 """The package's parts depend on each other in one direction."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -9,43 +10,47 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "streamdedup"
-BASE = {"errors", "model", "settings", "identity", "compiled", "ragged", "fingerprints"}
-ENGINE = {"text", "methods", "index", "preparation", "decision", "deduplicator"}
-MAY_IMPORT = {
-    **dict.fromkeys(BASE, BASE),
-    "text": BASE,
-    "methods": BASE | {"text"},
-    "index": BASE,
-    "preparation": BASE | {"index"},
-    "decision": BASE | {"methods", "index", "preparation"},
-    "deduplicator": BASE | {"methods", "index", "preparation", "decision"},
-    "feeds": BASE,
-    "monitor": BASE | {"deduplicator", "feeds"},
-    "kafka": BASE | ENGINE - {"text", "decision"} | {"feeds", "monitor"},
-    "demo": BASE | ENGINE | {"feeds", "monitor", "kafka"},
+# Each part may import from those before it.
+PARTS = [
+    *["errors", "model", "settings", "formats", "arrays", "text", "methods", "index", "stories", "engine", "feeds"],
+    *["scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
+]
+KNOWS_NOTHING_OF = {
+    "index": {"text", "methods"},
+    "feeds": {"index", "stories", "engine"},
+    "kafka": {"text", "methods", "index", "stories", "engine", "feeds", "scan"},
 }
 LIBRARY_STAYS_IN = {"rocksdict": {"index"}, "prometheus_client": {"monitor"}, "typer": {"cli"}}
+MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 
 
 def imports_of(path):
+    """Dotted names, which may go on past the module to a name in it."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_each_part_imports_only_from_those_beneath_it():
+def test_each_part_imports_only_from_those_before_it():
     wrong = []
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for top, *rest in imports_of(path):
-            is_free = part in ("cli", "warmup", "__init__", "__main__")
-            if top == "streamdedup" and not is_free and rest[0] not in MAY_IMPORT[part] | {part}:
-                wrong.append((str(path), rest[0]))
-            if part not in LIBRARY_STAYS_IN.get(top, {part}):
-                wrong.append((str(path), top))
+    for module, path in MODULES.items():
+        part = module.split(".")[1]
+        allowed = set(PARTS[: PARTS.index(part) + 1]) - KNOWS_NOTHING_OF.get(part, set())
+        for name in imports_of(path):
+            library, *rest = name.split(".")
+            if library == "streamdedup" and rest and rest[0] not in allowed:
+                wrong.append((module, name))
+            if part not in LIBRARY_STAYS_IN.get(library, {part}):
+                wrong.append((module, name))
     assert wrong == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {module: set(imports_of(path)) & MODULES.keys() for module, path in MODULES.items()}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(MODULES)
 
 
 @pytest.mark.parametrize("command", ["", "run", "scan"])

@@ -21,7 +21,7 @@ from streamdedup.model import Document, RawRecord
 from streamdedup.monitor.logs import printable
 
 if TYPE_CHECKING:
-    from streamdedup.kafka.doctor import Finding
+    from streamdedup.ops.doctor import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _SAMPLES = 3
@@ -40,8 +40,8 @@ def doctor(
 
     Give it `run`'s --config file, or the same settings. It changes nothing, and is safe beside a running service.
     """
-    from streamdedup.kafka.doctor import Doctor
     from streamdedup.methods.catalogue import build_method
+    from streamdedup.ops.doctor import Doctor
 
     require_inputs(topics)
     require_topology(cluster, service)
@@ -83,7 +83,7 @@ def _show(console: Console, title: str, findings: Iterable["Finding"]) -> int:
 
 def _check_state(state: Path | None) -> Iterator["Finding"]:
     """The index itself stays closed: a running owner holds its lock."""
-    from streamdedup.kafka.doctor import Finding
+    from streamdedup.ops.doctor import Finding
 
     if state is None:
         yield Finding("warning", "--state", "not set, so every start restores the whole index from the changelog")
@@ -98,7 +98,7 @@ def _check_state(state: Path | None) -> Iterator["Finding"]:
 def _check_reading(raws: list[RawRecord], feed: FeedSettings) -> Iterator["Finding"]:
     from streamdedup.feeds.reader import RecordReader
     from streamdedup.feeds.rejections import DELETED
-    from streamdedup.kafka.doctor import Finding
+    from streamdedup.ops.doctor import Finding
 
     if not raws:
         yield Finding("warning", "input", "no records to try")

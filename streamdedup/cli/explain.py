@@ -14,8 +14,8 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
 
 if TYPE_CHECKING:
-    from streamdedup.kafka.browse import Output
-    from streamdedup.kafka.explain import Tracer
+    from streamdedup.ops.browse import Output
+    from streamdedup.ops.explain import Tracer
 
 _LABELS = {
     "verdict": "verdict",
@@ -45,7 +45,7 @@ def explain(
     Give it the settings that `run` has.
     """
     from streamdedup.feeds.reader import RecordReader
-    from streamdedup.kafka.explain import Tracer
+    from streamdedup.ops.explain import Tracer
 
     console, start = plain_console(), parse_since(since)
     with connected(cluster) as (_, browser), RecordReader(feed) as reader:

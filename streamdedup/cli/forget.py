@@ -16,9 +16,9 @@ def forget(
 
     A running owner pauses for a second or two while it picks the change up.
     """
-    from streamdedup.kafka import amend
     from streamdedup.kafka.cluster import Cluster
     from streamdedup.monitor.logs import printable
+    from streamdedup.ops import amend
 
     with Cluster(cluster) as connection:
         forgotten = amend.forget(connection, ids)

@@ -20,7 +20,7 @@ def idf(
     least_count: Annotated[int, typer.Option(metavar="N", min=1, help="Leave out words in fewer documents.")] = 2,
 ) -> None:
     """Print an IDF table of the words in these files, cut as --segmenter and --user-dictionary say."""
-    from streamdedup.feeds.files import read_batches
+    from streamdedup.feeds.files.files import read_batches
     from streamdedup.text.segmenters import build_segmenter
     from streamdedup.text.weights import idf_lines
     from streamdedup.text.words import list_words

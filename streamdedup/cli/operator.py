@@ -17,8 +17,8 @@ from streamdedup.monitor.logs import configure_logging, printable
 from streamdedup.monitor.settings import LogSettings
 
 if TYPE_CHECKING:
-    from streamdedup.kafka.browse import Browser
     from streamdedup.kafka.cluster import Cluster
+    from streamdedup.ops.browse import Browser
 
 Since = Annotated[
     str | None,
@@ -54,8 +54,8 @@ def table_of(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Tabl
 @contextmanager
 def connected(settings: ClusterSettings) -> Iterator[tuple["Cluster", "Browser"]]:
     """On a terminal, a scan shows its progress."""
-    from streamdedup.kafka.browse import Browser
     from streamdedup.kafka.cluster import Cluster
+    from streamdedup.ops.browse import Browser
 
     errors = Console(stderr=True)
     progress = Progress(console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal)

@@ -57,8 +57,8 @@ def _option(setting: Setting, panel: str) -> Any:
     flag = f"--{setting.name}/--no-{setting.name}" if is_switch and setting.default else f"--{setting.name}"
     option = typer.Option(
         flag,
-        *filter(None, [setting.offer.short]),
-        help=setting.offer.help + (f" One of: {', '.join(map(str, setting.choices))}." if setting.choices else ""),
+        *filter(None, [setting.option.short]),
+        help=setting.option.help + (f" One of: {', '.join(map(str, setting.choices))}." if setting.choices else ""),
         metavar=None if is_switch else _metavar(setting),
         show_default=_shown_default(setting) or False,
         rich_help_panel=panel,
@@ -72,12 +72,12 @@ def _option(setting: Setting, panel: str) -> Any:
 
 def _metavar(setting: Setting) -> str:
     by_kind = "NAME=VALUE" if setting.is_table else {int: "N", float: "N", Path: "PATH"}.get(setting.kind, "TEXT")
-    return setting.offer.metavar or ("CHOICE" if setting.choices else by_kind)
+    return setting.option.metavar or ("CHOICE" if setting.choices else by_kind)
 
 
 def _shown_default(setting: Setting) -> str:
-    if setting.offer.shown_default:
-        return setting.offer.shown_default
+    if setting.option.shown_default:
+        return setting.option.shown_default
     if setting.is_table or setting.kind is bool or setting.default is None:
         return ""
     return ", ".join(setting.default) if setting.is_list else str(setting.default)

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from streamdedup.deduplicator import Deduplicator
-from streamdedup.methods.base import COPY, UPDATE, Side
+from streamdedup.engine.engine import Engine
+from streamdedup.methods.base import COPY, UPDATE, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.text.diff import diff
@@ -21,11 +21,12 @@ _LONGEST_CHANGE = 2000
 
 def show_pair(console: Console, earlier: Document, later: Document, match: MatchSettings) -> None:
     pair = [Document(document.id, document.text, document.title) for document in (earlier, later)]
-    with Deduplicator(match=match) as dedup:
-        method, prints = dedup.method, dedup.method.fingerprint(pair)
-        verdict = dedup.decide(dedup.prepare(pair, prints))[0][1]
+    with Engine(match=match) as engine:
+        method, prints = engine.analyzer.method, engine.analyzer.method.fingerprint(pair)
+        verdict = engine.decide(engine.prepare(pair)).verdicts[1]
     sides = (Side(prints.sketches[row : row + 1], prints.evidence.spans(slice(row, row + 1))) for row in (1, 0))
-    relations, similarities, findings = method.judge(next(sides), next(sides), np.array([earlier.id == later.id]))
+    pairs = Pairs(next(sides), next(sides), np.array([earlier.id == later.id]), np.array([np.nan]))
+    relations, similarities, _, findings = method.judge(pairs)
 
     reason = method.reasons(findings)[0]
     if (relations[0] == COPY and not verdict.is_duplicate) or (relations[0] == UPDATE and verdict.updates is None):

@@ -12,7 +12,7 @@ from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.settings import ClusterSettings, TopicSettings
 
 if TYPE_CHECKING:
-    from streamdedup.kafka.browse import Output
+    from streamdedup.ops.browse import Output
 
 
 def redrive(
@@ -29,8 +29,8 @@ def redrive(
 
     Every other reader of the input will see them again too.
     """
-    from streamdedup.kafka.redrive import Choice, Redriver
     from streamdedup.monitor.metrics import DEAD_LETTER_CODES
+    from streamdedup.ops.redrive import Choice, Redriver
 
     require_inputs(topics)
     for code in set(codes or ()) - set(DEAD_LETTER_CODES):

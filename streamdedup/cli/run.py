@@ -36,9 +36,9 @@ def run(
     threading.Thread(target=_end_in_time, args=(stop,), daemon=True).start()
 
     from streamdedup.kafka.properties import read_properties, secrets_in
-    from streamdedup.kafka.service import Service
     from streamdedup.monitor.logs import configure_logging
     from streamdedup.monitor.monitor import Monitor
+    from streamdedup.service.service import Service
 
     configure_logging(logs, secrets_in({**feed.registry_option, **read_properties(cluster)}, cluster))
     monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)

@@ -31,10 +31,10 @@ def seed(
     """
     from msgspec.structs import replace
 
-    from streamdedup.feeds.files import read_batches
-    from streamdedup.kafka import amend
+    from streamdedup.feeds.files.files import read_batches
     from streamdedup.kafka.cluster import Cluster
     from streamdedup.monitor.logs import printable
+    from streamdedup.ops import amend
 
     counts: Counter[str] = Counter()
 

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import msgspec
 
 from streamdedup.errors import SettingsError
-from streamdedup.settings import Offer
+from streamdedup.settings import OptionSpec
 
 PREFIX = "STREAMDEDUP_"
 # Kubernetes sets these for every Service whose name starts with ours.
@@ -29,11 +29,11 @@ class Setting:
     field: str
     kind: Any
     default: Any
-    offer: Offer
+    option: OptionSpec
 
     @property
     def name(self) -> str:
-        return self.offer.name or self.field.replace("_", "-")
+        return self.option.name or self.field.replace("_", "-")
 
     @property
     def is_list(self) -> bool:
@@ -49,9 +49,9 @@ class Setting:
 
     def convert(self, value: Any, origin: str) -> Any:
         """The typed value of what a user wrote at `origin`."""
-        if self.offer.parse:
+        if self.option.parse:
             try:
-                return self.offer.parse(str(value))
+                return self.option.parse(str(value))
             except SettingsError as error:
                 raise SettingsError(f"{origin}: {error}") from None
         if self.is_list:
@@ -70,9 +70,9 @@ class Setting:
 def settings_of(group: type) -> list[Setting]:
     hints = typing.get_type_hints(group)
     return [
-        Setting(field.name, _without_none(hints[field.name]), field.default, field.metadata["offer"])
+        Setting(field.name, _without_none(hints[field.name]), field.default, field.metadata["option"])
         for field in dataclasses.fields(group)
-        if "offer" in field.metadata
+        if "option" in field.metadata
     ]
 
 

@@ -13,12 +13,12 @@ from streamdedup.demo.samples import Message
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.browse import as_output
 from streamdedup.kafka.clients import Clients
-from streamdedup.kafka.service import Service
 from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
+from streamdedup.ops.browse import as_output
+from streamdedup.service.service import Service
 
 APP_ID = "demo"
 TOPICS = TopicSettings(inputs=("news",))

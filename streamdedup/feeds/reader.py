@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-from streamdedup.feeds.documents import DocumentBuilder, Reading
+from streamdedup.feeds.records.documents import DocumentBuilder, Reading
 from streamdedup.feeds.settings import FeedSettings, Format
 from streamdedup.model import Document, RawRecord, Rejection
 
 if TYPE_CHECKING:
-    from streamdedup.feeds.workers import WorkerPool
+    from streamdedup.feeds.html.workers import WorkerPool
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class RecordReader:
         mean_size = sum([len(raw.value) for raw in sample]) / max(len(sample), 1)
         if len(raws) < 2 or mean_size < max(_LEAST_SHARED_BYTES / len(raws), _PAGE_BYTES):
             return None
-        from streamdedup.feeds.workers import WorkerPool, usable_cores
+        from streamdedup.feeds.html.workers import WorkerPool, usable_cores
 
         workers = self._settings.workers or min(usable_cores(), 8)
         with self._lock:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, kernel, tight, u64
+from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
+from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.ragged import Ragged, rows_as_bytes
 from streamdedup.errors import CorruptStateError
-from streamdedup.fingerprints import NO_KEY, SearchPlan
 from streamdedup.index.recent import BUCKET_BIT, Chains, Recent, expect, place_of
 from streamdedup.index.store import Run, Store
-from streamdedup.ragged import Ragged, rows_as_bytes
 
 _MOST_POSTINGS_FILED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
 _LEAST_KEYS_FILED_AT_ONCE = 512

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from streamdedup.compiled import Array
+from streamdedup.arrays.kernels import Array
+from streamdedup.arrays.ragged import Ragged, starts_of
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.records import Records, as_labels
-from streamdedup.ragged import Ragged, starts_of
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
@@ -40,6 +40,8 @@ class Changes:
     keys: Array
     records: list[bytes]
     forgotten: Sequence[int] = ()
+    is_new: Array | None = None
+    effort: tuple[int, int] = (0, 0)
 
     @classmethod
     def without_documents(cls, clock: int, last_number: int, forgotten: Sequence[int] = ()) -> "Changes":

@@ -14,10 +14,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.compiled import Array
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array
 from streamdedup.errors import CorruptStateError, StateError
-from streamdedup.fingerprints import SearchPlan
-from streamdedup.identity import require_same
+from streamdedup.formats import require_same
 from streamdedup.index import expiry, timeline
 from streamdedup.index.buckets import Buckets, Filed, Shelves
 from streamdedup.index.changes import Changes

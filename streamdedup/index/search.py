@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, count_bits, kernel, mix, table_size, tight, u64
-from streamdedup.fingerprints import SearchPlan
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array, count_bits, kernel, mix, table_size, tight, u64
 from streamdedup.index.buckets import Buckets
 from streamdedup.index.timeline import Timeline
 

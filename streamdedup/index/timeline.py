@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array
+from streamdedup.arrays.kernels import Array
 
 COUNT_BITS = 20
 LATEST_TIME = (1 << 43) - (1 << 32)  # The year 2248, with room for the count to carry into.

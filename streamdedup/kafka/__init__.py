@@ -1,1 +1,1 @@
-"""The service: the loop, the transaction, changelog and restore, ownership, topics. Start reading at owner.py."""
+"""Kafka's clients, cluster, topics and transactions. Nothing here knows about deduplication."""

@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.errands import errand
+from streamdedup.kafka.background import in_background
 from streamdedup.kafka.properties import read_properties, secrets_in
 from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.monitor.logs import masked
@@ -49,7 +49,7 @@ _CLOSE_SECONDS = 3
 class _Consumer(Consumer):
     def close(self) -> None:
         """Goes on in the background if it takes long, as it does while a broker is away."""
-        wait([errand(super().close)], _CLOSE_SECONDS)
+        wait([in_background(super().close)], _CLOSE_SECONDS)
 
 
 class Clients:

@@ -21,7 +21,7 @@ from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, Resource
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.clients import Clients
-from streamdedup.kafka.failures import SetbackError, StoppedError, explained, failure
+from streamdedup.kafka.failures import RetriableError, StoppedError, explained, failure
 from streamdedup.kafka.records import Partition
 from streamdedup.kafka.settings import ClusterSettings
 
@@ -52,7 +52,7 @@ def _patiently(question: Callable[P, T]) -> Callable[P, T]:
         while True:
             try:
                 return question(*arguments, **keywords)
-            except SetbackError:
+            except RetriableError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
@@ -96,7 +96,7 @@ class Cluster:
             cluster_id = str(request.result().cluster_id)
         except KafkaException as error:
             cause = self.clients.mask((self.clients.last_error or error.args[0]).str())
-            raise SetbackError(f"cannot reach Kafka at {servers}: {cause}") from None
+            raise RetriableError(f"cannot reach Kafka at {servers}: {cause}") from None
         self._has_connected, self.clients.last_error = True, None
         return cluster_id
 
@@ -137,7 +137,7 @@ class Cluster:
         deadline = time.monotonic() + REQUEST_SECONDS
         while len(found := self.describe(names)) < len(names):
             if time.monotonic() > deadline:
-                raise SetbackError(f"{', '.join(names)}: created, but not yet known to the brokers")
+                raise RetriableError(f"{', '.join(names)}: created, but not yet known to the brokers")
             time.sleep(0.05)
         return found
 
@@ -166,7 +166,7 @@ class Cluster:
                 message = consumer.poll(0.05)
                 if error := None if message is None else message.error():
                     raise failure(error, f"use group {group}")
-        raise SetbackError(f"no coordinator answers for group {group}")
+        raise RetriableError(f"no coordinator answers for group {group}")
 
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())
@@ -200,7 +200,7 @@ class Cluster:
         answers = self._answers(named, "list the offsets of")
         for name, answer in answers.items():
             if answer.offset < least:  # While a leader changes, librdkafka can give no offset and no error either.
-                raise SetbackError(f"cannot list the offsets of {name}: its leader did not answer")
+                raise RetriableError(f"cannot list the offsets of {name}: its leader did not answer")
         return {(topic, number): answers[f"{topic}:{number}"].offset for topic, number in partitions}
 
     def _answers(self, requests: Mapping[Any, Future[Any]], doing: str, unless: int | None = None) -> dict[Any, Any]:
@@ -208,7 +208,7 @@ class Cluster:
         answers = {}
         for subject, request in requests.items():
             if not any(self._is_done(request) for _ in range(_MOST_LOOKS)):
-                raise SetbackError(f"cannot {doing} {subject}: no answer")
+                raise RetriableError(f"cannot {doing} {subject}: no answer")
             try:
                 answers[subject] = request.result()
             except KafkaException as error:

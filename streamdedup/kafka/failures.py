@@ -22,7 +22,7 @@ _WAYS_FORWARD = {
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
-class SetbackError(BrokerError):
+class RetriableError(BrokerError):
     """Something that passes, or that starting afresh mends. The service waits it out; other commands report it."""
 
 
@@ -31,14 +31,14 @@ class StoppedError(Exception):
 
 
 def failure(error: KafkaError, doing: str = "") -> BrokerError:
-    """`error` as one line: a `SetbackError` unless no retry can help. `doing` completes "cannot"."""
+    """`error` as one line: a `RetriableError` unless no retry can help. `doing` completes "cannot"."""
     text = error.str() + error.name() * error.str().endswith(": ")  # Some have only a heading.
     cause = (f"cannot {doing}: " if doing else "Kafka: ") + text
     if error.code() in _WAYS_FORWARD:
         return BrokerError(f"{cause}; {_WAYS_FORWARD[error.code()]}")
     if error.code() in _FENCED:
-        return SetbackError("fenced: another process took this one's transactional id, or its transaction timed out")
-    return SetbackError(cause)
+        return RetriableError("fenced: another process took this one's transactional id, or its transaction timed out")
+    return RetriableError(cause)
 
 
 def explained(error: KafkaException | BrokerError, doing: str = "") -> BrokerError:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.cluster import Cluster, Topic
-from streamdedup.kafka.failures import SetbackError
+from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.settings import DEFAULT_SHARDS, TopicSettings
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     """An app's topics at one moment. `handoff` is None unless the app is sharded."""
 
     cluster_id: str
@@ -80,7 +80,7 @@ def config_problems(name: str, config: Mapping[str, str]) -> list[str]:
     return problems
 
 
-def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layout | None = None) -> Layout:
+def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: TopicLayout | None = None) -> TopicLayout:
     """Creates what is missing, but for the inputs. The internal topics must be those of the `earlier` layout."""
     names = cluster.settings.names
     for name in {names.changelog, names.handoff} & {*topics.inputs, *topics.outputs}:
@@ -89,12 +89,12 @@ def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layo
     found = cluster.describe([*topics.inputs, *topics.outputs, names.changelog, names.handoff])
     for known in filter(None, (earlier.changelog, earlier.handoff) if earlier else ()):
         if known.name not in found:  # A broker that has just started may say so of any topic.
-            raise SetbackError(f"topic {known.name} is gone; if it was deleted, restart to see the ways forward")
+            raise RetriableError(f"topic {known.name} is gone; if it was deleted, restart to see the ways forward")
         if found[known.name].id != known.id:
             raise BrokerError(f"topic {known.name} was deleted and created anew; restart to see the ways forward")
     for name in topics.inputs:
         if name not in found:
-            raise SetbackError(f"input topic {name} does not exist; create it, or correct --input")
+            raise RetriableError(f"input topic {name} does not exist; create it, or correct --input")
 
     inputs = {name: found[name] for name in topics.inputs}
     width = max(topic.partitions for topic in inputs.values())
@@ -112,7 +112,7 @@ def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: Layo
             "create it with one partition, or run --role fingerprint and --role decide"
         )
     handoff = _ensure_handoff(cluster, shards, max(each.max_bytes for each in outputs.values())) if sharded else None
-    return Layout(cluster_id, shards, inputs, outputs, changelog, handoff)
+    return TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff)
 
 
 def find_targets(cluster: Cluster, names: Collection[str]) -> dict[str, Target]:
@@ -164,7 +164,7 @@ def _ensure(cluster: Cluster, names: tuple[str, ...], partitions: int, config: M
         log.info("created %s with %d partition(s)", ", ".join(missing), partitions)
         found |= find_targets(cluster, missing)
     if len(found) < len(names):
-        raise SetbackError(f"not every broker knows of {', '.join(missing)} yet")
+        raise RetriableError(f"not every broker knows of {', '.join(missing)} yet")
     return found
 
 

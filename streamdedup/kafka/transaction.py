@@ -12,9 +12,9 @@ from typing import Any, Self
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamdedup.errors import SettingsError
+from streamdedup.kafka.background import in_background
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.errands import errand
-from streamdedup.kafka.failures import SetbackError, explained
+from streamdedup.kafka.failures import RetriableError, explained
 from streamdedup.kafka.topics import Target
 
 _FENCE_ATTEMPTS = 30
@@ -62,7 +62,7 @@ class Transactions:
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait([errand(self._discard)], _ABORT_SECONDS if self._call is None or self._call.done() else 0)
+        wait([in_background(self._discard)], _ABORT_SECONDS if self._call is None or self._call.done() else 0)
 
     def _discard(self) -> None:
         if self._call:  # Purging records under a commit that is still running could commit the others without them.
@@ -86,7 +86,7 @@ class Transactions:
             except KafkaException as error:
                 if not error.args[0].retriable():
                     raise explained(error, f"use transactional id {self._id}") from None
-        raise SetbackError(f"no transaction coordinator answers for {self._id}")
+        raise RetriableError(f"no transaction coordinator answers for {self._id}")
 
     def begin(self) -> None:
         self._producer.begin_transaction()
@@ -109,7 +109,7 @@ class Transactions:
             except BufferError:
                 self._cluster.check_stop()
                 if time.monotonic() > self._deadline:
-                    raise SetbackError(f"the queue for {topic} stayed full until the transaction timed out") from None
+                    raise RetriableError(f"the queue for {topic} stayed full until the transaction timed out") from None
                 self._producer.poll(0.005)
 
     def send_last(self, topic: str, value: bytes, key: bytes, partition: int) -> None:
@@ -120,7 +120,7 @@ class Transactions:
     @property
     def last_offset(self) -> int:
         if self._last_offset is None or self._last_offset < 0:  # A broker may not say so for a record sent twice.
-            raise SetbackError("the broker did not tell where the checkpoint was written")
+            raise RetriableError("the broker did not tell where the checkpoint was written")
         return self._last_offset
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
@@ -140,12 +140,12 @@ class Transactions:
 
     def _within(self, seconds: float, call: Callable[[float], None], subject: str) -> None:
         """Holds `call` to its timeout. Turns are counted, so that time spent frozen is not held against it."""
-        self._call, waited = errand(partial(call, seconds)), 0
+        self._call, waited = in_background(partial(call, seconds)), 0
         while not wait([self._call], _LOOK_SECONDS).done:
             waited += _LOOK_SECONDS
             has_failed = self._cluster.clients.failures > self._failures_at_last_commit
             if waited > seconds or (has_failed and waited >= _SECONDS_AFTER_A_FAILURE):
-                raise SetbackError(f"Kafka has not answered {subject} in {waited} s")
+                raise RetriableError(f"Kafka has not answered {subject} in {waited} s")
         self._call.result()
 
     def _note_offset(self, error: KafkaError | None, message: Message) -> None:

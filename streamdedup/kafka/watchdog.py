@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.failures import SetbackError, StoppedError
+from streamdedup.kafka.failures import RetriableError, StoppedError
 from streamdedup.kafka.records import Partition, Positions
 
 _LOOK_SECONDS = 4
@@ -14,7 +14,7 @@ _LEAST_CHANCES = 20
 
 
 class Watchdog:
-    """Raises a `SetbackError`, so that the consumer is made anew, when a partition has more and delivers none.
+    """Raises a `RetriableError`, so that the consumer is made anew, when a partition has more and delivers none.
 
     Skipping a long aborted transaction looks the same, so each alarm at one offset doubles the wait for the next.
     """
@@ -39,7 +39,7 @@ class Watchdog:
             place = f"{partition[0]}:{partition[1]} has records from offset {positions[partition]}"
             if strikes >= 2 ** self._cluster.stalls[place]:
                 self._cluster.stalls[place] += 1
-                raise SetbackError(f"{place}, and none arrive")
+                raise RetriableError(f"{place}, and none arrive")
         self._positions, self._due, self._chances = positions, time.monotonic() + _LOOK_SECONDS, 0
         if unmoved and not (self._question and self._question.is_alive()):
             self._question = threading.Thread(target=self._ask, args=(unmoved,), daemon=True)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array
-from streamdedup.fingerprints import NO_KEY, Fingerprints, SearchPlan
+from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints, SearchPlan
+from streamdedup.arrays.kernels import Array
+from streamdedup.arrays.ragged import Ragged, Spans, starts_of
 from streamdedup.model import Document
-from streamdedup.ragged import Ragged, Spans, starts_of
 
 # How a later document stands to an earlier one.
 DIFFERENT, UPDATE, COPY = range(3)
@@ -27,11 +27,24 @@ class Side(NamedTuple):
     evidence: Spans
 
 
+class Pairs(NamedTuple):
+    """Pairs of documents to judge. `seconds_apart` is never negative, and is NaN where either time is unknown."""
+
+    later: Side
+    earlier: Side
+    same_id: Array
+    seconds_apart: Array
+
+
 class Judgements(NamedTuple):
-    """For each pair: its relation, its similarity from 0 to 1, and a row of findings for `Method.reasons`."""
+    """For each pair: its relation, its similarity, its score, and a row of findings for `Method.reasons`.
+
+    Both figures run from 0 to 1. Similarity is how much text is shared; the score is how likely the later is a copy.
+    """
 
     relations: Array
     similarities: Array
+    scores: Array
     findings: Array
 
 
@@ -68,7 +81,7 @@ class Method(ABC):
         """
 
     @abstractmethod
-    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements: ...
+    def judge(self, pairs: Pairs) -> Judgements: ...
 
     @abstractmethod
     def reasons(self, findings: Array) -> list[str]:

@@ -7,9 +7,10 @@ from streamdedup.methods.settings import MatchSettings
 
 _CLASSES = {
     "hybrid": ("hybrid.method", "Hybrid"),
-    "simhash": ("simhash", "SimHash"),
+    "simhash": ("simhash.method", "SimHash"),
     "sentences": ("sentences", "Sentences"),
     "exact": ("exact", "Exact"),
+    "url": ("url", "Url"),
 }
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamdedup.compiled import Array, absorb, kernel, mix, u64
-from streamdedup.fingerprints import SearchPlan
-from streamdedup.identity import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Side
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array, absorb, kernel, mix, u64
+from streamdedup.arrays.ragged import Ragged
+from streamdedup.formats import FORMAT
+from streamdedup.methods.base import COPY, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.ragged import Ragged
 from streamdedup.text.characters import fold_all, hash_visible
 
 
@@ -20,10 +20,10 @@ class Exact(Method):
         _hash_documents(*fold_all(texts), sketches, keys)
         return Ragged.empty(len(sketches))
 
-    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
+    def judge(self, pairs: Pairs) -> Judgements:
         """The plan admits only equal hashes, but `compare` brings any pair."""
-        same = later.sketches[:, 0] == earlier.sketches[:, 0]
-        return Judgements(same * COPY, same.astype(np.float64), same)
+        same = pairs.later.sketches[:, 0] == pairs.earlier.sketches[:, 0]
+        return Judgements(same * COPY, same.astype(np.float64), same.astype(np.float64), same)
 
     def reasons(self, findings: Array) -> list[str]:
         return ["the same text" if same else "not the same text" for same in findings.tolist()]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamdedup.compiled import Array
-from streamdedup.fingerprints import NO_KEY, SearchPlan
-from streamdedup.identity import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Side
+from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
+from streamdedup.arrays.kernels import Array
+from streamdedup.arrays.ragged import Ragged
+from streamdedup.formats import FORMAT
+from streamdedup.methods.base import COPY, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.ragged import Ragged
 from streamdedup.text.characters import fold_all
 from streamdedup.text.sentences import hash_longest_sentences
 
@@ -26,13 +26,15 @@ class Sentences(Method):
         sketches[:, 0] = np.bitwise_xor.reduce(keys, axis=1)
         return Ragged.of_table(keys.astype("<u8"))
 
-    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
+    def judge(self, pairs: Pairs) -> Judgements:
         places = np.arange(8 * len(self.plan.key_rewards))
-        new, old = (values[starts[:, None] + places].view("<u8") for _, (values, starts, _) in (later, earlier))
+        new, old = (
+            values[starts[:, None] + places].view("<u8") for _, (values, starts, _) in (pairs.later, pairs.earlier)
+        )
         present = new != NO_KEY
         shared = ((new[:, :, None] == old[:, None, :]).any(axis=2) & present).sum(axis=1)
         total = present.sum(axis=1)
-        return Judgements((2 * shared > total) * COPY, shared / total, np.column_stack([shared, total]))
+        return Judgements((2 * shared > total) * COPY, shared / total, shared / total, np.column_stack([shared, total]))
 
     def reasons(self, findings: Array) -> list[str]:
         return [f"{shared} of its {total} longest sentences came before" for shared, total in findings.tolist()]

@@ -9,7 +9,7 @@ import msgspec
 from streamdedup.errors import SettingsError
 from streamdedup.settings import setting
 
-MethodName = Literal["hybrid", "simhash", "sentences", "exact"]
+MethodName = Literal["hybrid", "simhash", "sentences", "exact", "url"]
 Strictness = Literal["strict", "balanced", "loose"]
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from streamdedup.model import Document, Outcome, Verdict
 from streamdedup.monitor.activity import Activity
+from streamdedup.monitor.heartbeats import Heartbeats
 from streamdedup.monitor.metrics import Irregularity, Metrics, Stage, State
-from streamdedup.monitor.pulses import Pulses
 from streamdedup.monitor.server import Server, is_loopback
 from streamdedup.monitor.settings import MonitorSettings
 
@@ -68,7 +68,7 @@ class Monitor:
         self._activity = Activity(self._keeps_titles)
         self._lock = threading.Lock()
         self._shards: dict[int | None, _Shard] = {}
-        self._started, self._pulses = clock(), Pulses(clock)
+        self._started, self._heartbeats = clock(), Heartbeats(clock)
         self._last_commit: float | None = None
         self._problem: str | None = None
 
@@ -83,11 +83,11 @@ class Monitor:
 
     def watch(self) -> None:
         """The calling thread runs a loop, and the process is unhealthy if that thread stops beating."""
-        self._pulses.watch()
+        self._heartbeats.watch()
 
     def beat(self) -> None:
         """The calling loop is alive, even if it is only waiting or retrying."""
-        self._pulses.beat()
+        self._heartbeats.beat()
 
     def set_problem(self, problem: str | None) -> None:
         """What the service is waiting out, such as an outage, or None once it is over. It makes /readyz fail."""
@@ -179,7 +179,7 @@ class Monitor:
 
     def why_unhealthy(self) -> str | None:
         """Only what a restart could mend. An outage or a long restore is healthy."""
-        silence, loop = self._pulses.longest_silence()
+        silence, loop = self._heartbeats.longest_silence()
         return f"{loop} has been stuck for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
 
     def why_unready(self) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, absorb, helper, kernel, mix, tight, u64
-from streamdedup.ragged import Ragged
+from streamdedup.arrays.kernels import Array, absorb, helper, kernel, mix, tight, u64
+from streamdedup.arrays.ragged import Ragged
 
 CODE = (1 << 21) - 1
 KIND_SHIFT = 24

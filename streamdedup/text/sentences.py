@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, absorb, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
 from streamdedup.text.characters import SPACE, STOP, SYMBOL, code_at, hash_visible, kind_at
 
 

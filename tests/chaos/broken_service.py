@@ -3,7 +3,7 @@
 import time
 
 from streamdedup.cli.app import main
-from streamdedup.kafka.changelog import Changelog
+from streamdedup.service.state.changelog import Changelog
 
 append_to_same_transaction = Changelog.append
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 
 from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
-from streamdedup.fingerprints import Fingerprints
+from streamdedup.arrays.fingerprints import Fingerprints
 from streamdedup.index.changes import Changes
-from tests.engine.made_up import busy_feed, in_random_batches, prose
+from tests.support.made_up import busy_feed, in_random_batches, prose
 
 WINDOW = IndexSettings(window=timedelta(minutes=150))
 each_method = pytest.mark.parametrize("method", ["hybrid", "simhash", "sentences", "exact"])

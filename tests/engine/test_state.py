@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streamdedup import Deduplicator, Document, InputError, MatchSettings, StateError, deduplicator
+from streamdedup import Deduplicator, Document, InputError, MatchSettings, StateError
+from streamdedup.engine import deduplicator
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.changes import Changes
-from tests.engine.made_up import busy_feed
+from tests.support.made_up import busy_feed
 
 STORY = "Marlow Bay port reopens after the storm"
 
@@ -117,7 +118,10 @@ def test_a_thread_that_outlives_the_main_one_can_go_on_using_the_index():
     script = """
 import threading
 from datetime import timedelta
-from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
+from streamdedup import Deduplicator
+from streamdedup import Document
+from streamdedup import IndexSettings
+from streamdedup import MatchSettings
 
 def work():
     threading.main_thread().join()

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
-from tests.engine.made_up import in_random_batches, prose
+from tests.support.made_up import in_random_batches, prose
 from tests.support.waiting import wait_for
 
 HOUR = 3_600_000

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from streamdedup.feeds.files import read_batches
+from streamdedup.feeds.files.files import read_batches
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import RawRecord

@@ -3,14 +3,14 @@
 import os
 import random
 
-from streamdedup.deduplicator import Deduplicator
+from streamdedup.engine.deduplicator import Deduplicator
 from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import CODES
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord
+from tests.feeds.files.test_files import SAME_FEED, WARC
 from tests.feeds.samples import METRO, PORT, page, read_file
-from tests.feeds.test_files import SAME_FEED, WARC
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))

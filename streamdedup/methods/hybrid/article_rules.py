@@ -2,7 +2,7 @@
 
 import math
 
-from streamdedup.compiled import helper, tight
+from streamdedup.arrays.kernels import helper, tight
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE
 from streamdedup.methods.hybrid.bodies import BodyEdits, align_bodies, measure_edits
 from streamdedup.methods.hybrid.briefs import BriefEdits, compare_briefs

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import GOLDEN, Array, helper, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, helper, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
 from streamdedup.methods.hybrid.runs import NEARBY, common_runs
 

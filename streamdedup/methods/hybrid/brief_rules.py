@@ -1,6 +1,6 @@
 """Judges two headlines or posts. A copy may add, drop and respell; it never swaps, negates or turns around."""
 
-from streamdedup.compiled import Array, helper, tight
+from streamdedup.arrays.kernels import Array, helper, tight
 from streamdedup.methods.base import COPY, DIFFERENT, UPDATE
 from streamdedup.methods.hybrid.briefs import BriefEdits, compare_briefs, term_overlap
 from streamdedup.methods.hybrid.findings import NO_SIGNALS, Cause, Findings, at_a_glance

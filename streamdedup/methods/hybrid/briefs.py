@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, tight
+from streamdedup.arrays.kernels import Array, helper, tight
 from streamdedup.text.lexicon import CORRECTION, LIGHT, NEGATION, QUALIFIER
 from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of, weight_of
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, tight, u64
+from streamdedup.arrays.kernels import Array, helper, tight, u64
 from streamdedup.text.lexicon import LIGHT, NEGATION
 from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import Array, tight
+from streamdedup.arrays.kernels import Array, tight
 
 
 class Cause(IntEnum):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, kernel
-from streamdedup.fingerprints import SearchPlan
-from streamdedup.identity import FORMAT
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Side
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array, helper, kernel
+from streamdedup.arrays.ragged import Ragged, Spans
+from streamdedup.formats import FORMAT
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
 from streamdedup.methods.hybrid import evidence, signature
 from streamdedup.methods.hybrid.article_rules import judge_articles
 from streamdedup.methods.hybrid.brief_rules import judge_briefs
@@ -16,7 +17,6 @@ from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, at_a_g
 from streamdedup.methods.hybrid.levels import LEVELS
 from streamdedup.methods.hybrid.probes import overlap_if_slight
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.ragged import Ragged, Spans
 from streamdedup.text.characters import fold_all
 from streamdedup.text.units import cut_units
 
@@ -37,9 +37,9 @@ class Hybrid(Method):
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys))
 
-    def judge(self, later: Side, earlier: Side, same_id: Array) -> Judgements:
-        relations, findings = _judge_pairs(later.evidence, earlier.evidence, same_id, self._level)
-        return Judgements(relations, findings[:, Findings._fields.index("known")], findings)
+    def judge(self, pairs: Pairs) -> Judgements:
+        relations, findings = _judge_pairs(pairs.later.evidence, pairs.earlier.evidence, pairs.same_id, self._level)
+        return Judgements(relations, findings[:, Findings._fields.index("known")], relations / COPY, findings)
 
     def reasons(self, findings: Array) -> list[str]:
         columns = dict(zip(Findings._fields, findings.T, strict=False))

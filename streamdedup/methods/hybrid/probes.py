@@ -1,6 +1,6 @@
 """Tells cheaply that two articles have little in common, which is true of most candidates in a large index."""
 
-from streamdedup.compiled import Array, tight, u64
+from streamdedup.arrays.kernels import Array, tight, u64
 
 _PROBES = 20
 _PROBE_BYTES = 5  # Five characters, or about three words.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdedup.compiled import Array, helper, table_size, tight, u64
+from streamdedup.arrays.kernels import Array, helper, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 
 NEARBY = 16  # Units. Within this distance a text picks up where it left off; beyond it, it has moved on.

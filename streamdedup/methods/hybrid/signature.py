@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compiled import GOLDEN, Array, absorb, helper, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, absorb, helper, kernel, mix, tight, u64
 from streamdedup.methods.hybrid import evidence
 from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.units import (

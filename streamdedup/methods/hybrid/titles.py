@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.compiled import GOLDEN, Array, helper, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, helper, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD, Evidence, narrowed
 from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.units import ASIDE, role_of

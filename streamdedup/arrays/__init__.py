@@ -1,0 +1,1 @@
+"""Numba kernels, and the arrays that carry a batch through them."""

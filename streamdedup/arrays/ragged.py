@@ -1,0 +1,85 @@
+"""Many sequences in one array, which is how a batch enters and leaves a kernel."""
+
+from collections.abc import Sequence, Sized
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdedup.arrays.kernels import Array
+
+
+class Spans(NamedTuple):
+    """Row `i` is `values[starts[i] : ends[i]]`."""
+
+    values: Array
+    starts: Array
+    ends: Array
+
+    def to_bytes(self) -> list[bytes]:
+        whole, width = self.values[: self.ends.max(initial=0)].tobytes(), self.values.strides[0]
+        starts, ends = (self.starts * width).tolist(), (self.ends * width).tolist()
+        return [whole[start:end] for start, end in zip(starts, ends, strict=True)]
+
+
+class Ragged(NamedTuple):
+    """Row `i` is `values[starts[i] : starts[i + 1]]`."""
+
+    values: Array
+    starts: Array
+
+    @classmethod
+    def of_bytes(cls, rows: Sequence[bytes]) -> "Ragged":
+        return cls(np.frombuffer(bytearray().join(rows), np.uint8), starts_of(rows))
+
+    @classmethod
+    def of_texts(cls, texts: Sequence[str]) -> "Ragged":
+        """Code points, lone surrogates included."""
+        return cls(np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32), starts_of(texts))
+
+    @classmethod
+    def of_utf8(cls, texts: Sequence[str]) -> "Ragged":
+        if (whole := "".join(texts)).isascii():
+            return cls(np.frombuffer(bytearray(whole, "ascii"), np.uint8), starts_of(texts))
+        return cls.of_bytes([text.encode("utf-8", "surrogatepass") for text in texts])
+
+    @classmethod
+    def of_table(cls, table: Array) -> "Ragged":
+        """The bytes of each row of a table, which may have no columns."""
+        width = table.shape[1] * table.itemsize
+        return cls(table.ravel().view(np.uint8), np.arange(len(table) + 1) * width)
+
+    @classmethod
+    def empty(cls, rows: int) -> "Ragged":
+        """So many rows of no bytes."""
+        return cls(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """The rows of one part after those of another."""
+        starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
+        return cls(np.concatenate([part.values[: part.starts[-1]] for part in parts]), starts)
+
+    @property
+    def sizes(self) -> Array:
+        sizes: Array = self.starts[1:] - self.starts[:-1]
+        return sizes
+
+    def spans(self, rows: Array | slice = slice(None)) -> Spans:
+        return Spans(self.values, self.starts[:-1][rows], self.starts[1:][rows])
+
+    def to_bytes(self) -> list[bytes]:
+        return self.spans().to_bytes()
+
+
+def starts_of(rows: Sequence[Sized]) -> Array:
+    starts = np.zeros(len(rows) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=starts[1:])
+    return starts
+
+
+def rows_as_bytes(table: Array) -> list[bytes]:
+    """The bytes of each row, or of each element if there is one dimension."""
+    if not table.size:
+        return [b""] * len(table)
+    rows: list[bytes] = np.ascontiguousarray(table).view(f"V{table.nbytes // len(table)}").ravel().tolist()
+    return rows

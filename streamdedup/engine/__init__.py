@@ -1,0 +1,1 @@
+"""Puts a method and an index together: the internal `Engine`, and the public `Deduplicator` over it."""

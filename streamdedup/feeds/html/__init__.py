@@ -1,0 +1,1 @@
+"""Finds the title and the article in a web page."""

@@ -1,0 +1,1 @@
+"""Turns the bytes of one record into a document."""

@@ -1,0 +1,1 @@
+"""Classic SimHash, searched with pigeonhole tables."""

@@ -1,0 +1,88 @@
+"""`simhash`: weighted words vote on a 64 or 128-bit fingerprint, and texts within a Hamming distance are duplicates."""
+
+import functools
+
+import numpy as np
+
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array
+from streamdedup.arrays.ragged import Ragged
+from streamdedup.formats import FORMAT
+from streamdedup.methods.base import COPY, Judgements, Method, Pairs
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.methods.simhash.layouts import choose_layout
+from streamdedup.methods.simhash.voting import sketch_documents, table_keys
+from streamdedup.model import Document
+from streamdedup.text.characters import fold_all
+from streamdedup.text.segmenters import build_segmenter
+from streamdedup.text.weights import load_weights
+from streamdedup.text.word_lists import digest
+from streamdedup.text.words import cut_words
+
+# Far above what a layout puts in a bucket at its expected size: the search stays exact until a flood crowds one.
+_BUCKET_SIZE = 8192
+
+
+class SimHash(Method):
+    def __init__(self, settings: MatchSettings) -> None:
+        self._settings = settings
+        self.layout = choose_layout(settings.bits, settings.distance, settings.expected_documents, settings.blocks)
+        self._masks = self.layout.masks()
+        self._segmenter = build_segmenter(settings.segmenter, settings.user_dictionary)
+        self._weights = load_weights(settings.weights == "tfidf", settings.idf_table, settings.stop_words)
+        self.identity = {
+            "format": FORMAT,
+            "method": "simhash",
+            "bits": str(settings.bits),
+            "distance": str(settings.distance),
+            "blocks": str(self.layout.blocks),
+            "segmenter": settings.segmenter,
+            "weights": settings.weights,
+            "top-words": str(settings.top_words or "all"),
+            "user-dictionary": digest(settings.user_dictionary),
+            "stop-words": digest(settings.stop_words),
+            "idf-table": digest(settings.idf_table),
+        }
+        no_rewards = np.zeros(self.layout.tables, np.int64)
+        self.plan = SearchPlan(settings.bits // 64, no_rewards, settings.distance, settings.distance, 1, _BUCKET_SIZE)
+
+    def keys_of(self, sketches: Array) -> Array:
+        """The index keys of fingerprints that were made elsewhere."""
+        keys = np.empty((len(sketches), len(self._masks)), np.uint64)
+        table_keys(sketches, self._masks, keys)
+        return keys
+
+    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
+        folded, settings = fold_all(texts), self._settings
+        words = cut_words(folded, self._segmenter)
+        damps = settings.weights == "tfidf"
+        sketch_documents(words, folded.starts, self._weights, damps, settings.top_words or 0, sketches)
+        table_keys(sketches, self._masks, keys)
+        return Ragged.empty(len(sketches))
+
+    def judge(self, pairs: Pairs) -> Judgements:
+        distances = np.bitwise_count(pairs.later.sketches ^ pairs.earlier.sketches).sum(axis=1, dtype=np.int64)
+        relations = (distances <= self._settings.distance) * COPY
+        return Judgements(relations, 1 - distances / self._settings.bits, relations / COPY, distances)
+
+    def reasons(self, findings: Array) -> list[str]:
+        rule = f"of {self._settings.bits} bits; a copy differs in at most {self._settings.distance}"
+        return [f"the fingerprints differ in {distance} {rule}" for distance in findings.tolist()]
+
+
+def simhash(text: str, settings: MatchSettings | None = None) -> int:
+    """The fingerprint of `text`, as `--method simhash` makes it."""
+    return int(_method_for(settings or MatchSettings()).fingerprint([Document("", text)]).in_hex()[0], 16)
+
+
+def hamming_distance(first: int, second: int) -> int:
+    """In how many bits two fingerprints differ: `hamming_distance(0b100111, 0b101010) == 3`."""
+    return (first ^ second).bit_count()
+
+
+def similarity(first: int, second: int, bits: int = 64) -> float:
+    """The share of bits in which two fingerprints agree."""
+    return 1 - hamming_distance(first, second) / bits
+
+
+_method_for = functools.lru_cache(maxsize=4)(SimHash)

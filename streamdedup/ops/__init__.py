@@ -1,0 +1,1 @@
+"""The operator's tools, a module each."""

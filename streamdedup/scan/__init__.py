@@ -1,0 +1,1 @@
+"""The job with no broker: its pipeline, its outputs and its report."""

@@ -1,0 +1,1 @@
+"""From the input topics to batches that are ready to decide."""

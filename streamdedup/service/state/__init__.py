@@ -1,0 +1,1 @@
+"""A shard's state in Kafka, and its replica on disk."""

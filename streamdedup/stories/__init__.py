@@ -1,0 +1,1 @@
+"""Which story a message belongs to, and what is known of each story."""

@@ -1,0 +1,154 @@
+"""Against a stand-in on loopback that serves the registry's REST routes for reading schemas."""
+
+import base64
+import io
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import fastavro
+import pytest
+from google.protobuf import text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+from streamdedup.errors import SettingsError
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.records.registry import RegistryUnavailableError
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.model import RawRecord
+from tests.feeds.samples import METRO, read_one
+
+GUID = uuid.UUID(int=7)
+AVRO = {
+    "type": "record",
+    "name": "Story",
+    "fields": [
+        {"name": "id", "type": "long"},
+        {"name": "body", "type": ["null", "bytes"]},
+        {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+    ],
+}
+SITE_PROTO = 'syntax: "proto3" message_type { name: "Site" field { name: "name" number: 1 type: TYPE_STRING } }'
+STORY_PROTO = """
+    syntax: "proto3" dependency: "site.proto" dependency: "google/protobuf/timestamp.proto"
+    message_type { name: "Unused" }
+    message_type {
+        name: "Story"
+        field { name: "full_text" number: 1 type: TYPE_STRING }
+        field { name: "site" number: 2 type: TYPE_MESSAGE type_name: ".Site" }
+        field { name: "at" number: 3 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
+    }
+"""
+
+
+def protobuf(source, **rest):
+    descriptor = text_format.Parse(source, FileDescriptorProto()).SerializeToString()
+    return {"schemaType": "PROTOBUF", "schema": base64.b64encode(descriptor).decode(), **rest}
+
+
+STORY = protobuf(STORY_PROTO, references=[{"name": "site.proto", "subject": "site", "version": 1}])
+ROUTES = {
+    "/schemas/ids/1": {"schema": json.dumps(AVRO)},
+    f"/schemas/guids/{GUID}": {"schema": json.dumps(AVRO)},
+    "/schemas/ids/2": STORY,
+    "/subjects/site/versions/1": protobuf(SITE_PROTO, id=9, subject="site", version=1),
+    "/schemas/ids/3": {"schemaType": "JSON", "schema": '{"type": "object"}'},
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path, _, query = self.path.partition("?")
+        status, answer = (200, ROUTES[path]) if path in ROUTES else (404, {"error_code": 40403, "message": "none"})
+        if answer.get("schemaType") == "PROTOBUF" and "format=serialized" not in query:
+            answer = {**answer, "schema": 'syntax = "proto3";'}
+        if self.server.failure and path.startswith(self.server.failing):
+            status, answer = self.server.failure, {"error_code": self.server.failure, "message": "no"}
+        self.server.requests.append(self.headers.get("Authorization"))
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def registry():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        server.failure, server.failing = None, "/"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def framed(schema_id, payload):
+    return b"\0" + schema_id.to_bytes(4) + payload
+
+
+def avro_story():
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, AVRO, {"id": 4, "body": METRO.encode("gbk"), "at": 5000})
+    return buffer.getvalue()
+
+
+def protobuf_story():
+    second_message = b"\x02\x02"
+    return second_message + b"\x0a\x04port" + b"\x12\x06\x0a\x04wire" + b"\x1a\x02\x08\x05"
+
+
+def test_avro_is_read_with_its_id_in_the_value_or_in_a_header(registry):
+    for value, headers in (framed(1, avro_story()), []), (avro_story(), [("__value_schema_id", b"\1" + GUID.bytes)]):
+        document = read_one(value, headers=headers, schema_registry=registry.url, time_field=("at",))
+        assert (document.id, document.text, document.time) == ("4", METRO, 5000)
+
+
+def test_protobuf_is_read_with_no_generated_class(registry):
+    settings = {"schema_registry": registry.url, "time_field": ("at",), "scope_field": ("site.name",)}
+    document = read_one(framed(2, protobuf_story()), **settings)
+    assert (document.text, document.scope, document.time) == ("port", "wire", 5000)
+
+
+def test_framed_json_is_read_with_or_without_the_registry(registry):
+    value = framed(3, b'{"text": "port"}')
+    assert read_one(value, schema_registry=registry.url).text == read_one(value).text == "port"
+
+
+def test_keys_are_decoded_too_and_unframed_values_still_work(registry):
+    assert read_one(b"port", key=framed(1, avro_story()), schema_registry=registry.url, id_field=("@key.id",)).id == "4"
+
+
+def test_faults_of_the_record_are_dead_letters(registry):
+    assert read_one(framed(99, b"x"), schema_registry=registry.url).code == "unknown-schema"
+    assert read_one(framed(1, avro_story()[:9]), schema_registry=registry.url).code == "malformed"
+    assert "--schema-registry" in read_one(framed(1, avro_story())).reason
+
+
+@pytest.mark.parametrize(("status", "failing"), [(503, "/"), (401, "/"), (404, "/"), (429, "/"), (500, "/subjects")])
+def test_an_outage_is_never_a_dead_letter_and_a_known_schema_outlives_it(registry, status, failing):
+    raws = [RawRecord(framed(2, protobuf_story()), "news:0:0")]
+    with RecordReader(FeedSettings(schema_registry=registry.url)) as reader:
+        registry.failure, registry.failing = status, failing
+        with pytest.raises(RegistryUnavailableError, match=str(status)):
+            reader.read(raws)
+        registry.failure = None
+        assert reader.read(raws)[0].text == "port"
+        registry.failure = status
+        assert reader.read(raws)[0].text == "port"
+
+
+def test_credentials_are_sent_and_never_shown(registry):
+    options = {"basic.auth.user.info": "ann:hunter2"}
+    read_one(framed(1, avro_story()), schema_registry=registry.url, registry_option=options)
+    assert registry.requests == ["Basic " + base64.b64encode(b"ann:hunter2").decode()]
+    with pytest.raises(SettingsError) as refusal:
+        RecordReader(FeedSettings(schema_registry="ann:hunter2@registry"))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_registry_that_hangs_up_is_an_outage(registry):
+    registry.RequestHandlerClass = lambda *_: None
+    with pytest.raises(RegistryUnavailableError, match="no answer"):
+        read_one(framed(1, avro_story()), schema_registry=registry.url)

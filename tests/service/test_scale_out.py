@@ -1,0 +1,119 @@
+"""`--role fingerprint` workers and `--role decide` shards."""
+
+import itertools
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+
+from streamdedup.service.input.positions import GroupOffsets
+from tests.service.app import stories, story
+
+SCOPED = {"scope_field": ("tenant",), "shards": 3}
+TENANTS = "abcdefgh"
+
+
+def for_each_tenant(numbers, prefix="story"):
+    return [story(number, f"{prefix}-{tenant}-{number}", tenant=tenant) for number in numbers for tenant in TENANTS]
+
+
+def test_workers_and_shards_join_and_leave_while_the_feed_flows(bare_app):
+    app = bare_app.create_input(partitions=4)
+
+    def feed(round_number):
+        for partition in range(4):
+            numbers = range(round_number * 20 + partition * 5, round_number * 20 + partition * 5 + 10)
+            app.send(for_each_tenant(numbers), partition=partition)
+
+    first_worker = app.start(role="fingerprint", **SCOPED).wait_problem("waiting for a --role decide")
+    first_decider = app.start("first", role="decide", **SCOPED).wait_state("owner", shards=3)
+    feed(0)
+    second_worker = app.start(role="fingerprint", **SCOPED)
+    upkeep = timedelta(milliseconds=300)
+    second_decider = app.start("second", role="decide", standby=False, upkeep_interval=upkeep, **SCOPED)
+    feed(1)
+    second_decider.wait_until(lambda: second_decider.metric("state", state="owner"), "a shard to move")
+    second_worker.wait_state("fingerprinting")
+    feed(2)
+    first_worker.stop()
+    first_decider.stop()
+    feed(3)
+    app.send([None, b"{broken"])
+
+    assert app.check_invariants() == {"unique": 85 * 8 + 1, "duplicate": 75 * 8, "dead-letter": 1}
+    for shard in range(3):
+        second_decider.wait_until(lambda shard=shard: len(set(app.log_range(app.handoff, shard))) == 1, "a trim")
+        assert app.log_range(app.handoff, shard)[1] > 0
+    assert "runs as --role fingerprint and --role decide" in app.start("third").failure()
+    assert "cannot have 2 shards" in app.start("third", role="decide", shards=2).failure()
+    assert "method = exact" in app.start(role="fingerprint", method="sentences").failure()
+
+
+@pytest.mark.parametrize("mishap", ["expired", "reset"])
+def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
+    app.send(for_each_tenant([0]))
+    app.start(role="decide", start_from="latest", **SCOPED).wait_state("owner", shards=3)
+    worker = app.start(role="fingerprint", **SCOPED)
+    app.send(for_each_tenant([1]))
+    app.read(8)
+    worker.stop()
+
+    if mishap == "reset":
+        app.reset_group(10)
+        assert "--recover adopt-group" in app.start(role="fingerprint", **SCOPED).failure()
+    else:
+        app.expire_group()
+    app.send(for_each_tenant([1], "copy"))
+    app.start(role="fingerprint", recover=("adopt-group",) if mishap == "reset" else (), **SCOPED)
+
+    expected = {f"story-{each}-1": "unique" for each in TENANTS} | {
+        f"copy-{each}-1": f"story-{each}-1" for each in TENANTS
+    }
+    assert app.verdicts(16) == expected
+
+
+def test_the_shards_of_one_process_split_the_batch_size(app):
+    app.send(stories(range(120)))
+    decider = app.start(role="decide", shards=3, batch_size=12).wait_state("owner", shards=3)
+    app.start(role="fingerprint", shards=3)
+
+    decider.wait_until(lambda: decider.metric("messages_total") == 120, "the last commit")
+    assert decider.metric("transactions_total", outcome="committed") >= 120 / 4
+
+
+def test_a_worker_whose_rebalance_fails_starts_afresh(app, monkeypatch):
+    app.start(role="decide", shards=1).wait_state("owner")
+    read, calls = GroupOffsets.read, itertools.count()
+
+    def timing_out_once(group, partitions):
+        if next(calls) == 0:
+            with closing(Consumer({"group.id": "none", "log_level": 0})) as without_brokers:
+                without_brokers.committed([TopicPartition(app.input, 0)], timeout=0.01)
+        return read(group, partitions)
+
+    monkeypatch.setattr(GroupOffsets, "read", timing_out_once)
+    app.send([story(1), story(1, "copy")])
+    worker = app.start(role="fingerprint")
+
+    assert app.check_invariants() == {"unique": 1, "duplicate": 1}
+    assert worker.metric("broker_errors_total") >= 1
+
+
+def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
+    decider, worker = app.start(role="decide", shards=1), app.start(role="fingerprint", shards=1)
+    app.send(stories(range(5)))
+    app.read(5)
+    decider.stop()
+    app.send(stories(range(5, 10)))
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 10, "the handoff").stop()
+    app.delete_topic(app.handoff)
+    app.send(stories(range(10, 15)))
+
+    app.start(role="fingerprint").wait_problem("was created anew").stop()
+    assert "move the workers' group back" in app.start(role="decide").failure()
+
+    app.reset_group(0)
+    app.start(role="decide", recover=("skip-lost",))
+    app.start(role="fingerprint", recover=("adopt-group",))
+    assert app.check_invariants() == {"unique": 15}

@@ -1,0 +1,109 @@
+"""The window, the order of reading that it depends on, and the trimming that follows it."""
+
+import json
+import time
+from datetime import timedelta
+
+from confluent_kafka import Producer
+
+from streamdedup.service.input import intake
+from tests.service.app import HOUR, story
+from tests.support.cluster import headers_of
+
+DAY = 24 * HOUR
+WINDOW = timedelta(hours=10)
+
+
+def send_at(app, timed) -> None:
+    """`timed` holds (hours from a month ago, record), and then perhaps a partition."""
+    producer, start = Producer({**app.cluster.config, "enable.idempotence": True}), int(time.time() * 1000) - 30 * DAY
+    for hours, record, *partition in timed:
+        producer.produce(app.input, json.dumps(record), timestamp=start + int(hours * HOUR), partition=sum(partition))
+    assert producer.flush(120) == 0
+
+
+def keep_outputs(app) -> None:
+    """Or the broker would delete these month-old records."""
+    for topic in (app.unique, app.duplicate):
+        app.cluster.create_topic(topic, config={"retention.ms": "-1"})
+
+
+def test_a_story_suppresses_copies_for_one_window_and_odd_times_are_counted(bare_app):
+    app = bare_app.create_input(**{"message.timestamp.after.max.ms": str(100 * DAY)})
+    keep_outputs(app)
+    hours = {"first": 0, "inside": 9, "outside": 11, "out-of-order": 8, "late": -5}
+    send_at(app, [*((hour, story(1, name)) for name, hour in hours.items()), (60 * 24, story(2, "future"))])
+    app.send([story(2, "now")])
+    running = app.start(window=WINDOW)
+
+    assert app.verdicts(7) == {
+        "first": "unique",
+        "inside": "first",
+        "outside": "unique",
+        "out-of-order": "outside",
+        "late": "unique",
+        "future": "unique",
+        "now": "future",
+    }
+    running.stop()
+    assert running.metric("irregular_times_total", kind="late") == 1
+    assert running.metric("irregular_times_total", kind="future") == 1
+    assert running.metric("irregular_times_total", kind="out-of-order") >= 1
+
+
+def test_a_sparse_partition_does_not_race_ahead_when_catching_up(bare_app, monkeypatch):
+    monkeypatch.setattr(intake, "HELD_BYTES", 100_000)  # So that partitions are paused and resumed too.
+    app = bare_app.create_input(partitions=3)
+    keep_outputs(app)
+    originals = [(at / 5, story(at, padding="x" * 2000), at // 7 % 2) for at in range(2000)]
+    send_at(app, [*originals, *((at / 5 + 1, story(at, f"copy-{at}"), 2) for at in range(0, 2000, 10))])
+    app.start(window=WINDOW, batch_size=100, properties={"max.partition.fetch.bytes": "50000"})
+
+    assert app.check_invariants() == {"unique": 2000, "duplicate": 200}
+    assert all(headers_of(each)["dedup-id"].startswith("copy") for each in app.cluster.read(app.duplicate))
+
+
+def test_the_changelog_stays_one_window_long_and_a_replica_left_behind_restores_afresh(app, caplog):
+    keep_outputs(app)
+    settings = {"window": WINDOW, "batch_size": 25, "upkeep_interval": timedelta(milliseconds=200)}
+    send_at(app, [(0, story(0))])
+    behind = app.start("behind", **settings)
+    app.read(1)
+    behind.stop()
+
+    send_at(app, [(at / 10, story(at)) for at in range(1, 1001)])
+    owner = app.start("owner", **settings)
+    app.read(1001)
+
+    def is_trimmed() -> bool:
+        start, end = app.log_range(app.changelog)
+        return end - start < end / 5
+
+    owner.wait_until(is_trimmed, "the changelog to shrink").stop()
+    send_at(app, [(100, story(at, f"copy-{at}")) for at in (0, 890, *range(905, 1001))])
+    app.start("behind", **settings)
+
+    verdicts = app.verdicts(1099)
+    assert verdicts["copy-0"] == verdicts["copy-890"] == "unique"
+    assert all(verdicts[f"copy-{at}"] == f"story-{at}" for at in range(905, 1001))
+    assert "restoring afresh" in caplog.text
+
+
+def test_full_buckets_give_the_same_verdicts_after_a_restore(bare_app, tmp_path):
+    app, template = bare_app.create_input(), story(0)["text"]
+    notices = [
+        {"id": str(at), "text": f"{template} {at % 700} {at % 700 * 7919} {at % 700 * 104_729}"} for at in range(1000)
+    ]
+    app.send(notices[:700])
+    first = app.start(method="hybrid")
+    app.read(700)
+    first.wait_until(lambda: first.metric("full_buckets_total") > 0, "a bucket to overflow").stop()
+    app.send(notices[700:])
+    app.start("restored", method="hybrid")
+    restored = app.verdicts(1000)
+
+    app.outputs = [f"{app.id}-straight"]
+    topics = dict.fromkeys(("unique_topic", "duplicate_topic", "dead_letter_topic"), app.outputs[0])
+    app.start("straight", method="hybrid", app_id=f"{app.id}-2", **topics)
+
+    assert app.verdicts(1000) == restored
