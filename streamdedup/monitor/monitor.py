@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -17,8 +17,8 @@ from streamdedup.model import Document, Outcome, Verdict
 from streamdedup.monitor.activity import Activity
 from streamdedup.monitor.heartbeats import Heartbeats
 from streamdedup.monitor.metrics import Irregularity, Metrics, Stage, State
-from streamdedup.monitor.server import Server, is_loopback
-from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.monitor.server import Server
+from streamdedup.monitor.settings import MonitorSettings, is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Monitor:
         self._shards: dict[int | None, _Shard] = {}
         self._started, self._heartbeats = clock(), Heartbeats(clock)
         self._last_commit: float | None = None
-        self._problem: str | None = None
+        self._problems: dict[Hashable, str] = {}
 
     def __enter__(self) -> Self:
         self._server = Server(self._settings, self, self._metrics.registry)
@@ -89,9 +89,19 @@ class Monitor:
         """The calling loop is alive, even if it is only waiting or retrying."""
         self._heartbeats.beat()
 
-    def set_problem(self, problem: str | None) -> None:
+    def set_problem(self, problem: str | None, source: Hashable = None) -> None:
         """What the service is waiting out, such as an outage, or None once it is over. It makes /readyz fail."""
-        self._problem = problem
+        with self._lock:
+            if problem is None:
+                self._problems.pop(source, None)
+            else:
+                self._problems[source] = problem
+
+    def check_loops(self) -> str | None:
+        return self.why_unhealthy()
+
+    def load_stories(self, records: Iterable[bytes]) -> None:
+        """Reads the stories' records."""
 
     def set_state(self, state: State, shard: int | None = 0) -> None:
         with self._shard(shard) as figures:
@@ -141,6 +151,8 @@ class Monitor:
         timestamps: Sequence[int] = (),
         dead_letter_codes: Iterable[str] = (),
         fingerprinted: int = 0,
+        topics: Iterable[str] = (),
+        story_records: Iterable[tuple[str, bytes | None]] = (),
     ) -> None:
         """One transaction has committed, with a verdict for each message that it wrote to an output.
 
@@ -186,7 +198,8 @@ class Monitor:
         """None when the process is doing its job, or could take over at once."""
         with self._lock:
             states = {figures.state for figures in self._shards.values()} or {"starting"}
-        return self.why_unhealthy() or self._problem or min(states & {"starting", "restoring"}, default=None)
+            problem = "; ".join(dict.fromkeys(self._problems.values()))
+        return self.why_unhealthy() or problem or min(states & {"starting", "restoring"}, default=None)
 
     def status(self, asked_on_loopback: bool) -> dict[str, Any]:
         """What the status page shows."""

@@ -1,6 +1,5 @@
 """The HTTP server on the metrics port. It only reads."""
 
-import ipaddress
 import json
 import socket
 import socketserver
@@ -16,7 +15,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
 from streamdedup.errors import SettingsError
-from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.monitor.settings import MonitorSettings, is_loopback
 
 _PAGE_FILES = {
     "/": ("status.html", "text/html"),
@@ -36,13 +35,6 @@ class Watched(Protocol):
     def why_unready(self) -> str | None: ...
 
     def status(self, asked_on_loopback: bool) -> Mapping[str, Any]: ...
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class Server(socketserver.ThreadingTCPServer):
