@@ -1,0 +1,46 @@
+"""A story's record, as the story topic, `scan --stories-out` and the API give it."""
+
+import msgspec
+
+
+class Mention(msgspec.Struct, frozen=True, gc=False):
+    """One message of a story. `time` is in milliseconds since the Unix epoch. `outlet` is empty if unknown."""
+
+    id: str
+    outlet: str
+    time: int | None
+    source: str
+
+
+class StoryRecord(msgspec.Struct, frozen=True, gc=False):
+    """What is known of one story.
+
+    `messages` counts all of its messages, and `copies` the duplicates among them. `outlets` counts distinct outlets,
+    and `outlet_names` names the first few. `first` and `latest` go by the messages' times. `version` is that of the
+    newest unique message.
+    """
+
+    story: str
+    scope: str
+    title: str
+    messages: int
+    copies: int
+    outlets: int
+    outlet_names: list[str]
+    first: Mention
+    latest: Mention
+    longest: Mention
+    version: int
+
+
+_DECODER = msgspec.json.Decoder(StoryRecord)
+
+
+def decode_record(value: bytes) -> StoryRecord:
+    """Raises `msgspec.DecodeError` if `value` is not a story's record."""
+    return _DECODER.decode(value)
+
+
+def story_name(story: int) -> str:
+    """Returns a story's id as users see it."""
+    return f"{story:016x}"

@@ -1,0 +1,109 @@
+"""A table in the store whose entries expire with the window.
+
+Each entry is stamped with the number of the document that last changed it, and is always written whole. So the
+changelog, which is trimmed by document number, holds every live entry however old its story is.
+
+A queue lists the entries in the order of their stamps, and a cursor holds the first stamp that expiry has yet to look
+at. Both travel in the changelog with the entries, so that each entry expires exactly once, whatever is restored.
+"""
+
+import struct
+from collections.abc import Collection, Iterator, Mapping
+
+from streamdedup.index.store import Store
+from streamdedup.stories.writes import Writes
+
+_WORD = struct.Struct(">Q")
+_QUEUED = struct.Struct(">QQ")  # A stamp, and the id of the entry that was given it.
+_QUEUED_A_PAGE = 1024
+_READ_AT_ONCE = 16
+_LEAST_EXPIRY_BUDGET = 2000
+_PAST_ALL = b"\xff" * 9
+
+# An entry's stamp, and its value.
+Entry = tuple[int, bytes]
+
+
+class ExpiringTable:
+    """Maps 64-bit ids to entries. It only reads the store: changes come back as `Writes`. Any thread may call it."""
+
+    def __init__(self, store: Store, name: bytes) -> None:
+        self._store = store
+        self._entries = b"s" + name + b"e"
+        self._queue = b"s" + name + b"q"
+        self._cursor_key = b"s" + name + b"c"
+
+    def get(self, ids: Collection[int]) -> dict[int, Entry]:
+        """Returns the entries that exist. Some may have expired, so compare their stamps."""
+        values = self._store.get([self._entries + _WORD.pack(id) for id in ids])
+        return {id: _as_entry(value) for id, value in zip(ids, values, strict=True) if value is not None}
+
+    def items(self, first_id: int = 0, read_at_once: int = _READ_AT_ONCE) -> Iterator[tuple[int, Entry]]:
+        """Yields the entries in the order of their ids, including those that have expired and are still stored."""
+        for id, value in self._scan(self._entries, first_id, read_at_once):
+            yield id, _as_entry(value)
+
+    def oldest_stamp(self) -> int | None:
+        """Returns a stamp that no stored entry's is below, or None if the table is empty."""
+        [cursor] = self._store.get([self._cursor_key])
+        return None if cursor is None else int.from_bytes(cursor)
+
+    def replace(self, id: int, entry: Entry, writes: Writes) -> None:
+        """Adds to `writes` a new value for an entry that keeps its stamp."""
+        writes[self._entries + _WORD.pack(id)] = _WORD.pack(entry[0]) + entry[1]
+
+    def update(self, entries: Mapping[int, Entry], first_live: int, writes: Writes) -> list[int]:
+        """Adds to `writes` a batch's entries, and the removal of some that have expired. Returns the ids of those.
+
+        The stamps must be distinct, and greater than all before. Expiry looks at twice as many entries as are
+        written, so it keeps up at any rate, and one batch's work is bounded however far the clock has jumped.
+        """
+        old_cursor = cursor = self.oldest_stamp()
+        expired: list[int] = []
+        if cursor is not None and cursor < first_live:
+            due, cursor = self._dequeue(cursor, first_live, max(_LEAST_EXPIRY_BUDGET, 2 * len(entries)), writes)
+            stored = self.get({id for _, id in due if id not in entries})
+            # An entry that was written again since has a later stamp, and a later place in the queue.
+            expired = [id for stamp, id in due if id in stored and stored[id][0] == stamp]
+            writes.update({self._entries + _WORD.pack(id): None for id in expired})
+
+        queued = sorted((stamp, id) for id, (stamp, _) in entries.items())
+        for id, entry in entries.items():
+            self.replace(id, entry, writes)
+        for start in range(0, len(queued), _QUEUED_A_PAGE):
+            page = queued[start : start + _QUEUED_A_PAGE]
+            writes[self._queue + _WORD.pack(page[-1][0])] = b"".join([_QUEUED.pack(*each) for each in page])
+
+        if cursor is None and queued:
+            cursor = queued[0][0]
+        if queued or cursor != old_cursor:
+            writes[self._cursor_key] = None if cursor is None else _WORD.pack(cursor)
+        return expired
+
+    def _dequeue(
+        self, cursor: int, first_live: int, budget: int, writes: Writes
+    ) -> tuple[list[tuple[int, int]], int | None]:
+        """Returns up to `budget` stamps and ids that are due, and the next stamp if the queue has one."""
+        due: list[tuple[int, int]] = []
+        for last_stamp, page in self._scan(self._queue, cursor, _READ_AT_ONCE):
+            for stamp, id in _QUEUED.iter_unpack(page):
+                if stamp >= first_live or len(due) == budget:
+                    return due, stamp
+                if stamp >= cursor:
+                    due.append((stamp, id))
+            writes[self._queue + _WORD.pack(last_stamp)] = None
+        return due, None
+
+    def _scan(self, prefix: bytes, first: int, read_at_once: int) -> Iterator[tuple[int, bytes]]:
+        start = prefix + _WORD.pack(first)
+        while True:
+            found = self._store.items_between(start, prefix + _PAST_ALL, read_at_once)
+            for key, value in found:
+                yield int.from_bytes(key[len(prefix) :]), value
+            if len(found) < read_at_once:
+                return
+            start = found[-1][0] + b"\x00"
+
+
+def _as_entry(value: bytes) -> Entry:
+    return int.from_bytes(value[: _WORD.size]), value[_WORD.size :]

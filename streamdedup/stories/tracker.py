@@ -1,0 +1,85 @@
+"""The engine's one way into this part: it gives each message a story, and keeps the stories' records."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamdedup.index.store import Store
+from streamdedup.model import Document
+from streamdedup.stories.ledger import Ledger
+from streamdedup.stories.links import Assignment, Links, RecordUpdate
+from streamdedup.stories.settings import StorySettings
+from streamdedup.stories.table import ExpiringTable
+from streamdedup.stories.versions import follow_links, number_versions
+from streamdedup.stories.writes import Writes, decode_writes, encode_writes
+
+__all__ = ["Assignment", "Links", "StoryTracker"]
+
+
+class StoryTracker:
+    """Reads the store and never writes to it: the engine writes what `apply` returns, with the rest of the batch.
+
+    Any thread may call it. Every method blocks on RocksDB and may raise `StateError`.
+    """
+
+    def __init__(self, settings: StorySettings, store: Store) -> None:
+        self._settings = settings
+        self._versions = ExpiringTable(store, b"v")
+        self._ledger = Ledger(store, settings.keeps_titles)
+
+    def assign(
+        self, links: Links, documents: Sequence[Document], features: Sequence[bytes], alone: bool = False
+    ) -> Assignment:
+        """Gives each message of a batch its story and version. The batch may be empty, and still yield tombstones.
+
+        With `alone`, each message is treated as if the others were not there, and there are no changes or records.
+        """
+        stories, linked_versions = follow_links(links)
+        versions, highest = number_versions(self._versions, links, stories, linked_versions, alone)
+        if alone:
+            return Assignment(stories, versions, [], [])
+
+        writes: Writes = {}
+        records: list[RecordUpdate] = []
+        self._versions.update(highest, links.first_live_after, writes)
+        if self._settings.keeps_records:
+            records = self._ledger.count(links, documents, features, stories, versions, writes)
+        else:  # What was kept under earlier settings still has to expire.
+            self._ledger.table.update({}, links.first_live_after, writes)
+        return Assignment(stories, versions, encode_writes(writes), records)
+
+    def forget(self, forgotten: Sequence[tuple[int, str, str]], last_number: int, first_live: int) -> Assignment:
+        """Takes the title out of the story of each forgotten message, given as its story, id and source.
+
+        Copies and updates tend to share a title, so it goes whichever of them it came from. The counts stay.
+        """
+        writes: Writes = {}
+        records = self._ledger.remove_titles({story for story, _, _ in forgotten}, writes)
+        if not self._settings.keeps_records:
+            records = []
+        return Assignment(np.empty(0, np.uint64), np.empty(0, np.int64), encode_writes(writes), records)
+
+    def apply(self, changes: Sequence[bytes], first_live: int) -> tuple[dict[bytes, bytes], list[bytes]]:
+        """Returns the puts and deletes that the changes of one or more batches, in order, come to."""
+        writes = decode_writes(changes)
+        puts = {key: value for key, value in writes.items() if value is not None}
+        return puts, [key for key, value in writes.items() if value is None]
+
+    def first_needed_number(self, first_live: int) -> int:
+        """Returns the document number from which the changelog must be kept.
+
+        It is below `first_live` while something has expired and is yet to be removed, as a story is by its tombstone.
+        """
+        stamps = [table.oldest_stamp() for table in (self._versions, self._ledger.table)]
+        return min([first_live, *(stamp for stamp in stamps if stamp is not None)])
+
+    def record(self, story: int, first_live: int) -> bytes | None:
+        """Returns a story's record as JSON, or None if it has none in the window."""
+        return self._ledger.record(story, first_live)
+
+    def records(self, first_live: int) -> Iterator[bytes]:
+        """Yields the record of every story in the window, in the order of their ids."""
+        return self._ledger.records(first_live)
+
+    def warm_up(self) -> None:
+        """Compiles the kernels that these settings need."""

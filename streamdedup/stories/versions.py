@@ -1,0 +1,50 @@
+"""Follows each message's link to its story, and numbers the versions within each story."""
+
+import numpy as np
+
+from streamdedup.arrays.kernels import Array
+from streamdedup.stories.links import Links
+from streamdedup.stories.table import Entry, ExpiringTable
+
+_VERSION_BYTES = 8
+
+
+def follow_links(links: Links) -> tuple[Array, Array]:
+    """Returns each row's story, and the version of the stored message that it is linked to, or 0."""
+    is_stored_link = (links.linked_rows < 0) & (links.linked_versions > 0)
+    stories = np.where(is_stored_link, links.linked_stories.astype(np.uint64), links.new_stories.astype(np.uint64))
+    linked_versions = np.where(is_stored_link, links.linked_versions, 0).astype(np.int64)
+
+    # Each pass doubles how far up its chain of links a row points, until all point at a chain's start.
+    roots = np.where(links.linked_rows < 0, np.arange(len(stories)), links.linked_rows)
+    while not np.array_equal(further := roots[roots], roots):
+        roots = further
+    return stories[roots], linked_versions
+
+
+def number_versions(
+    table: ExpiringTable, links: Links, stories: Array, linked_versions: Array, alone: bool
+) -> tuple[Array, dict[int, Entry]]:
+    """Returns each row's version, and the entries of `table` that change.
+
+    The table holds a story's highest version, and only once that is above 1. So a message that opens a story or
+    copies another needs no look-up and no loop.
+    """
+    versions = np.maximum(linked_versions, 1)
+    is_linked_in_batch = links.linked_rows >= 0
+    rows = np.flatnonzero(links.is_unique & (is_linked_in_batch | (linked_versions > 0)))
+    changed: dict[int, Entry] = {}
+    if len(rows):
+        highest = table.get(set(stories[rows].tolist()))
+        columns = rows, stories[rows], links.linked_rows[rows], links.numbers[rows], links.first_live[rows]
+        for row, story, linked_row, number, first_live in zip(*(column.tolist() for column in columns), strict=True):
+            version = int(versions[row if linked_row < 0 else linked_row])
+            if story in highest and highest[story][0] >= first_live:
+                version = max(version, int.from_bytes(highest[story][1]))
+            versions[row] = version + 1
+            if not alone:
+                highest[story] = changed[story] = number, (version + 1).to_bytes(_VERSION_BYTES)
+
+    copies = np.flatnonzero(~links.is_unique & is_linked_in_batch)
+    versions[copies] = versions[links.linked_rows[copies]]
+    return versions, changed
