@@ -1,0 +1,126 @@
+"""Which topics the service reads and writes, and how it runs."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+from streamdedup.errors import SettingsError
+from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.kafka.settings import _require_name as require_name
+from streamdedup.settings import parse_duration, setting
+
+Role = Literal["all", "fingerprint", "decide"]
+Start = datetime | Literal["earliest", "latest"]
+
+RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window", "partial-index")
+LARGEST_BATCH = 50_000
+
+
+def parse_start(text: str) -> Start:
+    """`earliest`, `latest`, an ISO 8601 time (UTC unless it has a zone), or a duration back from now."""
+    word = text.strip().lower()
+    if word == "earliest":
+        return "earliest"
+    if word == "latest":
+        return "latest"
+    try:
+        moment = datetime.now(UTC) - parse_duration(word) if word[-1:] in "smhdw" else datetime.fromisoformat(text)
+    except ValueError:
+        raise SettingsError(
+            f"{text!r} is not earliest, latest, a time such as 2024-05-01T08:00+08:00, or a time ago such as 7d"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class TopicSettings:
+    """Topics"""
+
+    inputs: tuple[str, ...] = setting((), "A topic to read. Repeatable.", name="input", short="-i", metavar="TOPIC")
+    unique_topic: str = setting("unique", "Where first copies go.", metavar="TOPIC")
+    duplicate_topic: str = setting("duplicate", "Where later copies go. May be the unique topic.", metavar="TOPIC")
+    dead_letter_topic: str = setting("dead-letter", "Where records go that cannot be judged.", metavar="TOPIC")
+    payloads: bool = setting(True, "Forward each record's value. A trial can do with the verdict headers alone.")
+    story_topic: str | None = setting(
+        None, "Keep each story's current record, with its title, in this compacted topic.", metavar="TOPIC"
+    )
+
+    def __post_init__(self) -> None:
+        for topic in (*self.inputs, *self.outputs):
+            require_name("topic", topic)
+        if looping := set(self.inputs) & set(self.outputs):
+            raise SettingsError(f"topic {min(looping)!r} is both an input and an output, so its records would loop")
+        if self.story_topic is not None:
+            require_name("story-topic", self.story_topic)
+        if self.story_topic in (*self.inputs, *self.outputs):
+            raise SettingsError(f"story-topic {self.story_topic!r} is also an input or an output; give it its own")
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The distinct topics that input records are routed to."""
+        return tuple(dict.fromkeys((self.unique_topic, self.duplicate_topic, self.dead_letter_topic)))
+
+
+@dataclass(frozen=True)
+class ServiceSettings:
+    """Service"""
+
+    role: Role = setting("all", "The whole job, or one half of it when scaling out.")
+    state: Path | None = setting(
+        None, "Keep the index here. Without it, each start restores a temporary one.", metavar="DIR"
+    )
+    start_from: Start = setting(
+        "earliest",
+        "Where to begin a topic that this app has never read: earliest, latest, a time, or a time ago such as 7d.",
+        parse=parse_start,
+        metavar="WHEN",
+    )
+    replaces: str | None = setting(
+        None, "Warm up silently behind this app, and take over at its positions once it stops.", metavar="APP_ID"
+    )
+    recover: tuple[str, ...] = setting(
+        (), f"How to go on after a stop that asks. Repeatable. One of: {', '.join(RECOVERIES)}.", metavar="CHOICE"
+    )
+    standby: bool = setting(True, "Keep a warm copy of shards that another process owns.")
+    batch_size: int = setting(4000, "Most records in one transaction.")
+    batch_wait: timedelta = setting(
+        timedelta(milliseconds=5),
+        "How long a batch that is not full waits for more records.",
+        parse=parse_duration,
+        metavar="DURATION",
+        shown_default="5ms",
+    )
+    failover_timeout: timedelta = setting(
+        timedelta(seconds=8),
+        "How long a process may be silent before another takes over its work.",
+        parse=parse_duration,
+        metavar="DURATION",
+        shown_default="8s",
+    )
+    upkeep_interval: timedelta = setting(
+        timedelta(seconds=15),
+        "How often to look for new partitions and trim the internal topics.",
+        parse=parse_duration,
+        metavar="DURATION",
+        shown_default="15s",
+    )
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.batch_size <= LARGEST_BATCH:
+            raise SettingsError(f"batch-size must be from 1 to {LARGEST_BATCH}")
+        if self.batch_wait > timedelta(seconds=2):
+            raise SettingsError("batch-wait must be at most 2s")
+        if not timedelta(seconds=1) <= self.failover_timeout <= timedelta(minutes=5):
+            raise SettingsError("failover-timeout must be from 1s to 5m")
+        if unknown := set(self.recover) - set(RECOVERIES):
+            raise SettingsError(f"recover: {min(unknown)!r} is not one of {', '.join(RECOVERIES)}")
+        if {"keep-checkpoint", "adopt-group"} <= set(self.recover):
+            raise SettingsError("recover cannot be both keep-checkpoint and adopt-group")
+        if self.replaces is not None:
+            require_name("replaces", self.replaces, longest=200)
+
+
+def require_topology(app: ClusterSettings, service: ServiceSettings) -> None:
+    if service.role == "all" and (app.shards or 1) > 1:
+        raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")
