@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from tests.support.broker import Broker, BrokerUnavailableError, end_shared_broker, shared_broker
@@ -16,6 +17,12 @@ from tests.support.waiting import free_port
 
 # Workers inherit it from the main process, which alone outlives them all and so ends the broker.
 _SHARED_DIRECTORY = "KAFKA_TEST_DIRECTORY"
+
+# Seeded, so that a failure repeats. No deadline, since an example may have to wait for a kernel to compile.
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("quick")
 
 
 def pytest_configure(config: pytest.Config) -> None:

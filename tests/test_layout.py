@@ -12,12 +12,12 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "streamdedup"
 # Each part may import from those before it.
 PARTS = [
-    *["errors", "model", "settings", "formats", "arrays", "text", "methods", "index", "stories", "engine", "feeds"],
+    *["errors", "model", "settings", "formats", "arrays", "text", "methods", "index", "stories", "feeds", "engine"],
     *["scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
 ]
 KNOWS_NOTHING_OF = {
     "index": {"text", "methods"},
-    "feeds": {"index", "stories", "engine"},
+    "feeds": {"index", "stories"},
     "kafka": {"text", "methods", "index", "stories", "engine", "feeds", "scan"},
 }
 LIBRARY_STAYS_IN = {"rocksdict": {"index"}, "prometheus_client": {"monitor"}, "typer": {"cli"}}
