@@ -1,0 +1,43 @@
+"""A program written against the first release keeps working. Additions are fine."""
+
+import streamdedup
+from streamdedup import Deduplicator
+from tests.release import interface
+
+
+def test_the_library_exports_every_name(released):
+    assert set(released["names"]) <= set(streamdedup.__all__)
+    assert all(getattr(streamdedup, name) for name in released["names"])
+    for name in ("InputError", "SettingsError", "StateError"):
+        assert issubclass(getattr(streamdedup, name), streamdedup.StreamdedupError)
+
+
+def test_arguments_and_fields_keep_their_names_order_and_defaults(released):
+    today = interface.signatures()
+    for name, every_parameter in released["signatures"].items():
+        # `owner` was the service's own way in. The manual, which says what is public, never listed it.
+        parameters = [each for each in every_parameter if (name, each[0]) != ("Deduplicator.__init__", "owner")]
+        positional = [each for each in parameters if each[1] != "KEYWORD_ONLY"]
+        assert today[name][: len(positional)] == positional, name
+        assert [each for each in parameters if each not in today[name]] == [], name
+        assert [added for added, _, default in today[name][len(parameters) :] if default is None] == [], name
+
+
+def test_stats_keep_their_fields(released):
+    with Deduplicator() as dedup:
+        assert list(dedup.stats()._fields[: len(released["stats"])]) == released["stats"]
+
+
+def test_simhash_gives_the_same_numbers(released, feed):
+    assert [f"{streamdedup.simhash(message['text']):x}" for message in feed] == released["simhash"]
+
+
+def test_every_command_keeps_its_flags(released):
+    today = interface.flags()
+    for command, flags in released["flags"].items():
+        assert {flag: today[command].get(flag) for flag in flags} == flags, command
+
+
+def test_the_lexicon_and_the_fold_table_are_frozen(released):
+    """New words and foldings belong beside these: stored fingerprints were made with them."""
+    assert interface.digests() == released["digests"]
