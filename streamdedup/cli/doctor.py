@@ -15,10 +15,11 @@ from streamdedup.cli.operator import connected, plain_console, require_inputs, t
 from streamdedup.errors import BrokerError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings, require_topology
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, RawRecord
 from streamdedup.monitor.logs import printable
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import ServiceSettings, TopicSettings, require_topology
 
 if TYPE_CHECKING:
     from streamdedup.ops.doctor import Finding
@@ -29,7 +30,7 @@ _EXCERPT = 70
 
 
 def doctor(
-    cluster: ClusterSettings,
+    cluster: AppSettings,
     topics: TopicSettings,
     service: ServiceSettings,
     feed: FeedSettings,

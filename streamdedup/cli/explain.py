@@ -9,9 +9,10 @@ from rich.console import Console
 from streamdedup.cli.operator import Since, connected, parse_since, plain_console
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.kafka.settings import ClusterSettings, TopicSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import TopicSettings
 
 if TYPE_CHECKING:
     from streamdedup.ops.browse import Output
@@ -34,7 +35,7 @@ def explain(
     name: Annotated[
         str, typer.Argument(metavar="ID", help="A message's id, or its TOPIC:PARTITION:OFFSET in the input.")
     ],
-    cluster: ClusterSettings,
+    cluster: AppSettings,
     topics: TopicSettings,
     feed: FeedSettings,
     match: MatchSettings,

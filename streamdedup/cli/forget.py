@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from streamdedup.errors import InputError
-from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.service.names import AppSettings
 
 
 def forget(
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As in a duplicate's dedup-duplicate-of header.")],
-    cluster: ClusterSettings,
+    cluster: AppSettings,
 ) -> None:
     """Take documents out of every replica's index, so that they stop suppressing copies.
 

@@ -12,9 +12,10 @@ from rich.progress import Progress
 from rich.table import Column, Table
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.settings import ClusterSettings, TopicSettings, parse_start
 from streamdedup.monitor.logs import configure_logging, printable
 from streamdedup.monitor.settings import LogSettings
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import TopicSettings, parse_start
 
 if TYPE_CHECKING:
     from streamdedup.kafka.cluster import Cluster
@@ -52,7 +53,7 @@ def table_of(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Tabl
 
 
 @contextmanager
-def connected(settings: ClusterSettings) -> Iterator[tuple["Cluster", "Browser"]]:
+def connected(settings: AppSettings) -> Iterator[tuple["Cluster", "Browser"]]:
     """On a terminal, a scan shows its progress."""
     from streamdedup.kafka.cluster import Cluster
     from streamdedup.ops.browse import Browser

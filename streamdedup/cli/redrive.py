@@ -9,14 +9,15 @@ from rich.console import Console
 
 from streamdedup.cli.operator import Since, connected, parse_since, plain_console, require_inputs, table_of
 from streamdedup.errors import BrokerError, SettingsError
-from streamdedup.kafka.settings import ClusterSettings, TopicSettings
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import TopicSettings
 
 if TYPE_CHECKING:
     from streamdedup.ops.browse import Output
 
 
 def redrive(
-    cluster: ClusterSettings,
+    cluster: AppSettings,
     topics: TopicSettings,
     codes: Annotated[
         list[str] | None, typer.Option("--code", metavar="CODE", help="Only this kind, such as no-text. Repeatable.")

@@ -7,15 +7,16 @@ import threading
 from streamdedup.cli.memory import collect_seldom, share_one_heap
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import ServiceSettings, TopicSettings
 
 _LONGEST_STOP_SECONDS = 25
 
 
 def run(
-    cluster: ClusterSettings,
+    cluster: AppSettings,
     topics: TopicSettings,
     service: ServiceSettings,
     feed: FeedSettings,

@@ -11,16 +11,16 @@ import typer
 
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
+from streamdedup.service.names import AppSettings
 
 _PROGRESS_SECONDS = 10
 
 
 def seed(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="History, oldest first; - is standard input.")],
-    cluster: ClusterSettings,
+    cluster: AppSettings,
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,

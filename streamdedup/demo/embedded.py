@@ -14,11 +14,13 @@ from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.clients import Clients
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.kafka.embedded import EmbeddedCluster
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.ops.browse import as_output
+from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
+from streamdedup.service.settings import ServiceSettings, TopicSettings
 
 APP_ID = "demo"
 TOPICS = TopicSettings(inputs=("news",))
@@ -29,7 +31,7 @@ class EmbeddedService:
     def __init__(self, match: MatchSettings, monitor: Monitor) -> None:
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
         broker = next(iter(self._producer.list_topics(timeout=30).brokers.values()))
-        self._cluster = ClusterSettings((f"{broker.host}:{broker.port}",), APP_ID, embedded=True)
+        self._cluster = AppSettings((f"{broker.host}:{broker.port}",), APP_ID)
         self._partitions = [
             TopicPartition(topic, partition, OFFSET_BEGINNING)
             for topic in TOPICS.outputs
@@ -43,7 +45,7 @@ class EmbeddedService:
     def running(self) -> Iterator[None]:
         stop = threading.Event()
         with ThreadPoolExecutor(1) as thread:
-            self._run = thread.submit(self._service.run, stop)
+            self._run = thread.submit(self._service.run, stop, EmbeddedCluster)
             try:
                 yield
             finally:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def in_background(call: Callable[[], T]) -> Future[T]:
-    """Starts `call`. Unlike an executor's thread, its own does not hold up the process's exit."""
+    """Starts `call` on a daemon thread, which unlike an executor's does not hold up the process's exit."""
     outcome: Future[T] = Future()
 
     def run() -> None:

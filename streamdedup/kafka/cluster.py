@@ -1,13 +1,14 @@
-"""Questions and requests to the cluster, each of which succeeds or raises one line."""
+"""Questions and requests to the cluster. Each succeeds, or raises a `BrokerError` of one line."""
 
-import functools
+import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future, wait
 from contextlib import closing, suppress
-from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from confluent_kafka import (
     ConsumerGroupState,
@@ -20,74 +21,72 @@ from confluent_kafka import (
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from streamdedup.errors import BrokerError
+from streamdedup.kafka.admin import Admin
 from streamdedup.kafka.clients import Clients
-from streamdedup.kafka.failures import RetriableError, StoppedError, explained, failure
-from streamdedup.kafka.records import Partition
+from streamdedup.kafka.failures import RefusedError, RetriableError, StoppedError, as_broker_error, broker_error
+from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.kafka.timeouts import Timeouts
 
-P = ParamSpec("P")
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 REQUEST_SECONDS = 30
-_CONNECT_SECONDS = 5
-_SLOW_SECONDS = 0.5
-_MOST_LOOKS = int(REQUEST_SECONDS / _SLOW_SECONDS) + 10  # By then a request should have timed out by itself.
-_WITHOUT_MEMBERS = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
+# The id of every topic on a cluster that keeps none: an inter-broker protocol before 2.8, or an older Redpanda.
+UNKNOWN_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 
-class Topic(NamedTuple):
-    """`id` tells a topic from an earlier one of the same name."""
+@dataclass(frozen=True)
+class Topic:
+    """`id` tells a topic from an earlier one of the same name; compare ids with `same_topic`.
+
+    `replicas` is that of the partition with fewest. It changes during a reassignment, so equality leaves it out.
+    """
 
     name: str
     id: str
     partitions: int
+    replicas: int = field(compare=False)
 
 
-def _patiently(question: Callable[P, T]) -> Callable[P, T]:
-    """Asks again for a moment: a topic or coordinator that has just been created is not known everywhere at once."""
-
-    @functools.wraps(question)
-    def ask(*arguments: P.args, **keywords: P.kwargs) -> T:
-        deadline = time.monotonic() + _CONNECT_SECONDS
-        while True:
-            try:
-                return question(*arguments, **keywords)
-            except RetriableError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
-
-    return ask
+def same_topic(one_id: str, other_id: str) -> bool:
+    """Says whether two ids may be one topic's. A cluster that gains ids in an upgrade has not deleted anything."""
+    return one_id == other_id or UNKNOWN_ID in (one_id, other_id)
 
 
 class Cluster:
-    """Thread-safe. Once `stop` is set, a call that is waiting raises `StoppedError`.
+    """A connection to a Kafka cluster. Thread-safe. Calls block, and raise `StoppedError` once `stop` is set.
 
     As a context manager, it turns whatever a Kafka client raises into a `BrokerError` with secrets masked.
     """
 
-    def __init__(self, settings: ClusterSettings, stop: threading.Event | None = None) -> None:
+    stores_offsets = True  # Those that a transaction commits for a consumer group.
+
+    def __init__(
+        self, settings: ClusterSettings, stop: threading.Event | None = None, timeouts: Timeouts | None = None
+    ) -> None:
         self.settings = settings
-        self.clients = Clients(settings)
         self.stop = stop or threading.Event()
-        self.stalls: Counter[str] = Counter()  # By place. Kept here for watchdogs, which go with their consumers.
-        self._admin = self.clients.admin()
+        self.timeouts = timeouts or Timeouts()
+        self.clients = Clients(settings, self.timeouts)
+        self.admin = Admin(self.clients, self.stop, self.timeouts.request)
+        self.stall_counts: Counter[tuple[Partition, int]] = Counter()  # By offset. They outlive a stalled consumer.
         self._has_connected = False
+        self._untrimmable: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         if isinstance(error, KafkaException | BrokerError):
-            raise BrokerError(self.clients.mask(str(explained(error)))) from None
+            raise BrokerError(self.clients.mask(str(as_broker_error(error)))) from None
 
     def connect(self) -> str:
-        """The cluster's id. Credentials that have never worked are an error; anything else is a setback."""
-        if self.settings.embedded:  # It has no controller to describe it.
-            return "embedded"
+        """Returns the cluster's id. Any failure is retriable, but for credentials that have never worked."""
         servers = ",".join(self.settings.bootstrap_servers)
-        request = self._admin.describe_cluster(request_timeout=_CONNECT_SECONDS)
-        while not self._is_done(request):
+        request = self.admin.client.describe_cluster(request_timeout=self.timeouts.connect)
+        while not self.admin.wait_briefly(request):
             error = self.clients.last_error
             if error and not self._has_connected and _is_refusal(error):
                 cause = self.clients.mask(error.str())
@@ -97,133 +96,164 @@ class Cluster:
         except KafkaException as error:
             cause = self.clients.mask((self.clients.last_error or error.args[0]).str())
             raise RetriableError(f"cannot reach Kafka at {servers}: {cause}") from None
-        self._has_connected, self.clients.last_error = True, None
+        self._has_connected = True
+        self.clients.last_error = None
         return cluster_id
 
     def poll(self) -> None:
-        """Lets connection failures reach `clients.last_error`."""
-        self._admin.poll(0)
+        """Lets connection failures reach `clients.last_error`. Does not block."""
+        self.admin.client.poll(0)
 
     def check_stop(self) -> None:
         if self.stop.is_set():
             raise StoppedError
 
     def describe(self, names: Collection[str]) -> dict[str, Topic]:
-        """Those of the topics that exist. The embedded broker creates the others."""
-        if self.settings.embedded:
-            found = {name: self._admin.list_topics(name, REQUEST_SECONDS).topics[name] for name in names}
-            return {name: Topic(name, "embedded", len(topic.partitions)) for name, topic in found.items()}
-        requests = self._admin.describe_topics(TopicCollection(list(set(names))), request_timeout=REQUEST_SECONDS)
-        answers = self._answers(requests, "describe topic", unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
-        return {name: Topic(name, str(topic.topic_id), len(topic.partitions)) for name, topic in answers.items()}
-
-    @_patiently
-    def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
-        if self.settings.embedded:
-            return {name: {} for name in names}
-        resources = [ConfigResource(ResourceType.TOPIC, name) for name in set(names)]
-        requests = self._admin.describe_configs(resources, request_timeout=REQUEST_SECONDS)
-        answers = self._answers({each.name: request for each, request in requests.items()}, "read the settings of")
-        return {
-            name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
-            for name, entries in answers.items()
-        }
-
-    def create(self, names: Collection[str], partitions: int, config: Mapping[str, str]) -> dict[str, Topic]:
-        """Creates topics with the broker's default replication, unless someone else just has."""
-        wanted = [NewTopic(name, partitions, config=dict(config)) for name in names]
-        requests = self._admin.create_topics(wanted, request_timeout=REQUEST_SECONDS)
-        self._answers(requests, "create topic", unless=KafkaError.TOPIC_ALREADY_EXISTS)
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while len(found := self.describe(names)) < len(names):
-            if time.monotonic() > deadline:
-                raise RetriableError(f"{', '.join(names)}: created, but not yet known to the brokers")
-            time.sleep(0.05)
+        """Returns those of the topics that exist."""
+        if not names:
+            return {}
+        wanted = TopicCollection(list(set(names)))
+        requests = self.admin.client.describe_topics(wanted, request_timeout=self.timeouts.request)
+        found = {}
+        for name, topic in self.admin.results(requests, "describe topic", KafkaError.UNKNOWN_TOPIC_OR_PART).items():
+            replicas = min((len(partition.replicas) for partition in topic.partitions), default=0)
+            found[name] = Topic(name, str(topic.topic_id), len(topic.partitions), replicas)
+            self.admin.known_topic = name
         return found
 
-    @_patiently
-    def active_groups(self) -> set[str]:
-        """Those with members, among the groups that we may describe.
+    def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        """Returns each topic's settings, the broker's defaults included. Needs the DescribeConfigs ACL."""
 
-        Listed, because librdkafka can abort the process when a request to describe a group fails.
+        def ask() -> dict[str, Any]:
+            resources = [ConfigResource(ResourceType.TOPIC, name) for name in set(names)]
+            requests = self.admin.client.describe_configs(resources, request_timeout=self.timeouts.request)
+            by_name = {resource.name: request for resource, request in requests.items()}
+            return self.admin.results(by_name, "read the settings of")
+
+        if not names:
+            return {}
+        return {
+            name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
+            for name, entries in self._retrying(ask).items()
+        }
+
+    def create(
+        self, name: str, partitions: int, replicas: int | None, config: Mapping[str, str], dry_run: bool = False
+    ) -> None:
+        """Creates a topic, unless someone else just has, and waits until it is known.
+
+        `replicas` of None takes the broker's default. A `dry_run` only asks whether the cluster would agree.
         """
-        request = self._admin.list_consumer_groups(request_timeout=REQUEST_SECONDS)
-        (listing,) = self._answers({"groups": request}, "list").values()
-        for error in listing.errors:
-            raise failure(error, "list groups")
-        return {group.group_id for group in listing.valid if group.state not in _WITHOUT_MEMBERS}
+        topic = NewTopic(name, partitions, replicas or -1, config=dict(config))
+        timeout = self.timeouts.request
+        requests = self.admin.client.create_topics([topic], request_timeout=timeout, validate_only=dry_run)
+        self.admin.results(requests, "create topic", KafkaError.TOPIC_ALREADY_EXISTS)
+        deadline = time.monotonic() + timeout
+        while not dry_run and not self.describe([name]):
+            if time.monotonic() > deadline:
+                raise RetriableError(f"topic {name} was created, but is not yet known to the brokers")
+            time.sleep(0.05)
+
+    def active_groups(self, names: Collection[str] | None = None) -> set[str]:
+        """Returns those of the groups that have members. A group that we may not describe looks empty."""
+
+        def ask() -> dict[str, Any]:
+            request = self.admin.client.list_consumer_groups(request_timeout=self.timeouts.request)
+            listing = self.admin.results({"groups": request}, "list")["groups"]
+            if listing.errors:
+                raise broker_error(listing.errors[0], "list groups")
+            return {group.group_id: group.state for group in listing.valid if names is None or group.group_id in names}
+
+        # Groups are listed where that will do: librdkafka can abort the process when describing one fails.
+        states = self._retrying(ask)
+        unknown = [name for name, state in states.items() if state == ConsumerGroupState.UNKNOWN]
+        idle = {name for name, state in states.items() if state in (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)}
+        if unknown:  # Some brokers list no states.
+            requests = self.admin.client.describe_consumer_groups(unknown, request_timeout=self.timeouts.request)
+            idle |= {
+                name for name, group in self.admin.results(requests, "describe group").items() if not group.members
+            }
+        return states.keys() - idle
 
     def require_group(self, group: str) -> None:
-        """Names a missing ACL, for lack of which a request for the group's offsets would only time out."""
-        if self.settings.embedded:
-            return
+        """Raises if an ACL for the group is missing. Without this check, reading its offsets would only time out."""
+        any_partition = TopicPartition(f"{self.settings.app_id}-any", 0)  # It need not exist.
         with closing(self.clients.consumer(group, None, **{"isolation.level": "read_uncommitted"})) as consumer:
-            for _ in range(REQUEST_SECONDS):
+            for _ in range(max(int(self.timeouts.request), 1)):
                 self.check_stop()
                 with suppress(KafkaException):
-                    consumer.committed([TopicPartition(self.settings.names.changelog, 0)], timeout=1)
+                    consumer.committed([any_partition], timeout=1)
                     return
                 message = consumer.poll(0.05)
-                if error := None if message is None else message.error():
-                    raise failure(error, f"use group {group}")
+                error = None if message is None else message.error()
+                if error:
+                    raise broker_error(error, f"use group {group}")
         raise RetriableError(f"no coordinator answers for group {group}")
 
-    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.earliest())
+    def starts(self, partitions: Collection[Partition]) -> Positions:
+        return self._retrying(partial(self._offsets, partitions, OffsetSpec.earliest()))
 
-    def ends(self, partitions: Collection[Partition], stable: bool = False) -> dict[Partition, int]:
-        """Past everything written or, if `stable`, at the first record of a transaction that is still open."""
-        return self._offsets(partitions, OffsetSpec.latest(), stable)
+    def ends(self, partitions: Collection[Partition], stable: bool = False) -> Positions:
+        """Returns the offsets past everything written or, if `stable`, of the first transaction that is still open."""
+        return self._retrying(partial(self._offsets, partitions, OffsetSpec.latest(), stable))
 
-    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> dict[Partition, int]:
-        """The first offset at or after a time, or the end if there is none."""
+    def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Positions:
+        """Returns the first offset at or after a time, or the end if there is none."""
         ends = self.ends(partitions, stable=True)
-        found = self._offsets(partitions, OffsetSpec.for_timestamp(max(time_ms, 0)), stable=True, least=-1)
+        spec = OffsetSpec.for_timestamp(max(time_ms, 0))
+        found = self._retrying(partial(self._offsets, partitions, spec, stable=True, least=-1))
         return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
-    def trim(self, partition: Partition, before: int) -> None:
-        requests = self._admin.delete_records([TopicPartition(*partition, before)], request_timeout=REQUEST_SECONDS)
-        self._answers({each.topic: request for each, request in requests.items()}, "trim")
+    def delete_records(self, partition: Partition, before: int) -> None:
+        """Deletes the records before an offset. Raises `RefusedError` if the cluster cannot, or will not."""
+        cut = TopicPartition(*partition, before)
+        (request,) = self.admin.client.delete_records([cut], request_timeout=self.timeouts.request).values()
+        self.admin.results({cut.topic: request}, "trim")
 
-    @_patiently
-    def _offsets(
-        self, partitions: Collection[Partition], spec: Any, stable: bool = False, least: int = 0
-    ) -> dict[Partition, int]:
+    def trim(self, partition: Partition, before: int) -> bool:
+        """Deletes the records before an offset if the cluster allows it, and warns once a topic if it does not."""
+        topic, _ = partition
+        try:
+            self.delete_records(partition, before)
+        except RefusedError as refusal:
+            if topic not in self._untrimmable:
+                self._untrimmable.add(topic)
+                log.warning("%s", self.clients.mask(untrimmable(topic, refusal)))
+            return False
+        return True
+
+    def _offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False, least: int = 0) -> Positions:
         if not partitions:
             return {}
-        requests = self._admin.list_offsets(
+        requests = self.admin.client.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
             isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=REQUEST_SECONDS,
+            request_timeout=self.timeouts.request,
         )
-        named = {f"{each.topic}:{each.partition}": request for each, request in requests.items()}
-        answers = self._answers(named, "list the offsets of")
-        for name, answer in answers.items():
-            if answer.offset < least:  # While a leader changes, librdkafka can give no offset and no error either.
+        by_name = {f"{each.topic}:{each.partition}": request for each, request in requests.items()}
+        results = self.admin.results(by_name, "list the offsets of")
+        for name, result in results.items():
+            if result.offset < least:  # While a leader changes, librdkafka can give no offset and no error either.
                 raise RetriableError(f"cannot list the offsets of {name}: its leader did not answer")
-        return {(topic, number): answers[f"{topic}:{number}"].offset for topic, number in partitions}
+        return {(topic, number): results[f"{topic}:{number}"].offset for topic, number in partitions}
 
-    def _answers(self, requests: Mapping[Any, Future[Any]], doing: str, unless: int | None = None) -> dict[Any, Any]:
-        """Leaves out those that fail with the code `unless`."""
-        answers = {}
-        for subject, request in requests.items():
-            if not any(self._is_done(request) for _ in range(_MOST_LOOKS)):
-                raise RetriableError(f"cannot {doing} {subject}: no answer")
+    def _retrying(self, ask: Callable[[], T]) -> T:
+        """Retries for a moment: a topic or coordinator that has just been created is not known everywhere at once."""
+        deadline = time.monotonic() + self.timeouts.connect
+        while True:
             try:
-                answers[subject] = request.result()
-            except KafkaException as error:
-                if error.args[0].code() != unless:
-                    raise failure(error.args[0], f"{doing} {subject}") from None
-        return answers
+                return ask()
+            except RetriableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
-    def _is_done(self, request: Future[Any]) -> bool:
-        self.check_stop()
-        is_done = bool(wait([request], timeout=_SLOW_SECONDS).done)
-        if not is_done:  # It may be meant for a broker that has gone, and librdkafka would not look for another.
-            with suppress(KafkaException):
-                self._admin.list_topics(self.settings.names.changelog, timeout=_SLOW_SECONDS)
-        self.poll()
-        return is_done
+
+def untrimmable(topic: str, refusal: RefusedError) -> str:
+    """Says what follows from a cluster's refusal to delete records, and what to do."""
+    is_denied = refusal.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+    cause = str(refusal) if is_denied else f"cannot trim {topic}: {refusal.error.str()}"
+    return f"{cause}. Untrimmed, the topic is bounded only by its retention.ms; twice the window or more is safe"
 
 
 def _is_refusal(error: KafkaError) -> bool:

@@ -1,4 +1,4 @@
-"""Which Kafka failures are worth another try."""
+"""Which Kafka failures are worth another try, and what to do about the others."""
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -6,7 +6,7 @@ from streamdedup.errors import BrokerError
 
 _GRANT = "grant the ACLs that `streamdedup doctor` lists"
 _CREATE = "create the topics that `streamdedup doctor` lists"
-_WAYS_FORWARD = {
+_REMEDIES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: _GRANT,
     KafkaError.GROUP_AUTHORIZATION_FAILED: _GRANT,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: _GRANT,
@@ -23,23 +23,44 @@ _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PR
 
 
 class RetriableError(BrokerError):
-    """Something that passes, or that starting afresh mends. The service waits it out; other commands report it."""
+    """A failure that passes, or that new clients mend. The service waits it out; other commands report it."""
+
+
+class FencedError(RetriableError):
+    """Another producer has taken this one's transactional id, or its transaction has timed out."""
+
+
+class RefusedError(BrokerError):
+    """The cluster refused a request, and would refuse it again. `error` is what it answered."""
+
+    def __init__(self, message: str, error: KafkaError) -> None:
+        super().__init__(message)
+        self.error = error
 
 
 class StoppedError(Exception):
-    """The process is stopping, or the work in hand has passed to another."""
+    """The process is stopping, or the work in hand has passed to another process."""
 
 
-def failure(error: KafkaError, doing: str = "") -> BrokerError:
-    """`error` as one line: a `RetriableError` unless no retry can help. `doing` completes "cannot"."""
-    text = error.str() + error.name() * error.str().endswith(": ")  # Some have only a heading.
-    cause = (f"cannot {doing}: " if doing else "Kafka: ") + text
-    if error.code() in _WAYS_FORWARD:
-        return BrokerError(f"{cause}; {_WAYS_FORWARD[error.code()]}")
+def broker_error(error: KafkaError, doing: str = "") -> BrokerError:
+    """Returns `error` as one line: a `RefusedError` if no retry can help, and otherwise a `RetriableError`.
+
+    `doing` completes the sentence "cannot ...".
+    """
+    text = error.str()
+    if text.endswith(": "):  # Some errors have only a heading.
+        text += error.name()
+    cause = f"cannot {doing}: {text}" if doing else f"Kafka: {text}"
+    if error.code() in _REMEDIES:
+        return RefusedError(f"{cause}; {_REMEDIES[error.code()]}", error)
     if error.code() in _FENCED:
-        return RetriableError("fenced: another process took this one's transactional id, or its transaction timed out")
+        return FencedError("fenced: another process took this one's transactional id, or its transaction timed out")
     return RetriableError(cause)
 
 
-def explained(error: KafkaException | BrokerError, doing: str = "") -> BrokerError:
-    return failure(error.args[0], doing) if isinstance(error, KafkaException) else error
+def as_broker_error(error: KafkaException | BrokerError, doing: str = "") -> BrokerError:
+    """Converts what a Kafka client raised. One of our own errors is returned as it is."""
+    return broker_error(error.args[0], doing) if isinstance(error, KafkaException) else error
+
+
+failure, explained = broker_error, as_broker_error

@@ -1,35 +1,45 @@
-"""A consumer that is a member of its group."""
+"""Membership of a consumer group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from confluent_kafka import Consumer, TopicPartition
 
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.records import Partition
 
-Change = Callable[[list[Partition]], None]
+RebalanceListener = Callable[[list[Partition]], None]
 
 
-class Member:
-    """Keeps exceptions inside rebalance callbacks: the client passes some on in a form that no `except` matches.
+class GroupMember:
+    """A consumer whose rebalance listeners may raise. For one thread, in whose `poll` the listeners run.
 
-    Call `check` after each poll. Once a callback has failed, or the member is closing, no other runs.
+    The client passes some exceptions on in a form that no `except` matches, so they are kept here, and `check`
+    raises them: call it after each poll. Once a listener has failed, or the member is closing, no other runs.
     """
 
-    def __init__(self, clients: Clients, group: str, failover_timeout: timedelta) -> None:
-        session = failover_timeout // timedelta(milliseconds=1)
-        timing = {"session.timeout.ms": session, "heartbeat.interval.ms": min(session // 8, 500)}
-        self.consumer = clients.consumer(group, timing)
+    def __init__(
+        self,
+        clients: Clients,
+        group: str,
+        failover_timeout: timedelta,
+        defaults: Mapping[str, Any] | None = None,
+        **required: Any,
+    ) -> None:
+        session_ms = failover_timeout // timedelta(milliseconds=1)
+        timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": min(session_ms // 8, 500)}
+        self.consumer = clients.consumer(group, {**timing, **(defaults or {})}, **required)
         self._failure: Exception | None = None
         self._is_closing = False
 
-    def join(self, topics: list[str], assigned: Change, revoked: Change) -> None:
-        """`revoked` also hears of partitions that were lost."""
-        self.consumer.subscribe(topics, partial(self._call, assigned), partial(self._call, revoked))
+    def join(self, topics: list[str], assigned: RebalanceListener, revoked: RebalanceListener) -> None:
+        """Subscribes to the topics. `revoked` also hears of partitions that were lost."""
+        self.consumer.subscribe(topics, partial(self._notify, assigned), partial(self._notify, revoked))
 
     def check(self) -> None:
+        """Raises what a listener raised, if one did."""
         if self._failure:
             raise self._failure
 
@@ -37,9 +47,13 @@ class Member:
         self._is_closing = True
         self.consumer.close()
 
-    def _call(self, change: Change, _: Consumer, partitions: list[TopicPartition]) -> None:
-        if not (self._failure or self._is_closing):
-            try:
-                change([(each.topic, each.partition) for each in partitions])
-            except Exception as error:
-                self._failure = error
+    def _notify(self, listener: RebalanceListener, _: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._failure or self._is_closing:
+            return
+        try:
+            listener([(each.topic, each.partition) for each in partitions])
+        except Exception as error:
+            self._failure = error
+
+
+Member = GroupMember

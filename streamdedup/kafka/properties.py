@@ -21,7 +21,8 @@ _FIXED = {
     "partition.assignment.strategy": ("cooperative-sticky",),
     "group.protocol": ("classic",),
 }
-_OURS = {
+# These are the service's to set. Each says what to use instead, or why.
+_RESERVED = {
     "bootstrap.servers": "use --bootstrap-servers",
     "metadata.broker.list": "use --bootstrap-servers",
     "group.id": "groups are named after --app-id",
@@ -35,28 +36,37 @@ _SECRET = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.con
 
 
 def read_properties(settings: ClusterSettings) -> dict[str, str]:
-    """Raises a `SettingsError` for a property that is refused or a file that cannot be read."""
+    """Returns the properties to pass on. Raises `SettingsError` for one that is refused, or an unreadable file."""
     properties = {**settings.properties, **{name: _read(name, path) for name, path in settings.secret_files.items()}}
     for name, value in properties.items():
         plain = name.removeprefix("topic.")  # librdkafka takes this prefix on topic properties.
-        if plain in _OURS:
-            raise SettingsError(f"the Kafka property {name} cannot be set: {_OURS[plain]}")
+        if plain in _RESERVED:
+            raise SettingsError(f"the Kafka property {name} cannot be set: {_RESERVED[plain]}")
         if plain == "partitioner" and value.lower() in ("random", "consistent_random"):
             raise SettingsError(
                 f"the Kafka property {name} = {value} loses the order of a key's records; use consistent"
             )
         if plain in _FIXED and value.lower() not in _FIXED[plain]:
             raise SettingsError(f"the Kafka property {name} must be {_FIXED[plain][0]}: exactly-once depends on it")
+    if settings.token_callback:
+        _require_oauthbearer(properties)
     return {name: value for name, value in properties.items() if name.removeprefix("topic.") not in _FIXED}
 
 
 def secrets_in(properties: Mapping[str, str], settings: ClusterSettings) -> list[str]:
-    """The values that must never be shown."""
+    """Returns the values that must never be shown."""
     return [value for name, value in properties.items() if name in settings.secret_files or _SECRET.search(name)]
 
 
+def _require_oauthbearer(properties: Mapping[str, str]) -> None:
+    """With any other mechanism the callback would be ignored in silence."""
+    mechanism = properties.get("sasl.mechanism") or properties.get("sasl.mechanisms")
+    if mechanism != "OAUTHBEARER" or not properties.get("security.protocol", "").upper().startswith("SASL_"):
+        raise SettingsError("token-callback needs -X security.protocol=SASL_SSL and -X sasl.mechanism=OAUTHBEARER")
+
+
 def _read(name: str, path: str) -> str:
-    """The error leaves the path out, in case the secret itself was given by mistake."""
+    """Reads a secret. The error leaves the path out, in case the secret itself was given by mistake."""
     try:
         return Path(path).expanduser().read_text(encoding="utf-8-sig").rstrip("\r\n")
     except (OSError, ValueError) as error:

@@ -1,177 +1,104 @@
-"""The topics that an app needs: found or created, and checked."""
+"""The topics that we write to, and what each of them accepts."""
 
-import logging
+import sys
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
-from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.cluster import Cluster, Topic
-from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.settings import DEFAULT_SHARDS, TopicSettings
 
-log = logging.getLogger(__name__)
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
-# The broker's clock is not the window's, so the broker deletes nothing: the owners trim.
-INTERNAL_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-# What one document's changes, or its fingerprint, may take, with room for framing.
-LARGEST_DOCUMENT = 520 << 10
-DEFAULT_MESSAGE_BYTES = 1_048_588
+DEFAULT_MESSAGE_BYTES = 1_048_588  # Kafka's own default for max.message.bytes.
 _CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
 _TIMESTAMP_MARGIN_MS = 120_000  # For the time in flight, and a broker whose clock differs from ours.
 _FOREVER = 1 << 62
-_SEGMENT_BYTES = 128 << 20  # A broker frees whole segments, so smaller ones let a trim take effect sooner.
+_MEASURABLE_CODECS = ("gzip", "zstd")
 
 
 @dataclass(frozen=True)
 class Target:
-    """A topic that we write to, and what it accepts. Timestamps may be so many milliseconds `behind` or `ahead`."""
+    """A topic that we write to.
+
+    `max_bytes` limits a record once it is compressed, and `max_uncompressed_bytes` before that. `compression` is our
+    producer's codec, or "none" if sizes cannot count on one. A timestamp may be `max_behind_ms` before the broker's
+    clock, or `max_ahead_ms` after it. A compacted topic `needs_keys`. It `expires` if the broker deletes old records.
+    """
 
     name: str
     id: str
     partitions: int
     max_bytes: int
+    max_uncompressed_bytes: int
+    compression: str
+    compression_level: int
     needs_keys: bool
-    behind: int
-    ahead: int
+    expires: bool
+    max_behind_ms: int
+    max_ahead_ms: int
 
     @property
     def value_bytes(self) -> int:
         """A size of value that is sure to fit."""
         return min(self.max_bytes, DEFAULT_MESSAGE_BYTES) // 2
 
+    def stored_size(self, value: bytes) -> int:
+        """Returns the most that `value` takes of `max_bytes`. It compresses the value, so keep it for large ones."""
+        if self.compression == "none" or len(value) > self.max_uncompressed_bytes - self.max_bytes:
+            return len(value)
+        if self.compression == "gzip":
+            size = len(zlib.compress(value, min(self.compression_level, zlib.Z_BEST_COMPRESSION)))
+        else:
+            size = len(zstd.compress(value, max(self.compression_level, 0)))  # Level 0 is the default.
+        return size + size // 20 + 1024  # librdkafka has its own copies of these libraries, which may differ a little.
+
     def accepted_times(self, now: int) -> tuple[int, int]:
-        """The earliest and latest timestamps that are safe to send. Never 0, which librdkafka takes to mean now."""
-        earliest = now - self.behind + min(self.behind // 2, _TIMESTAMP_MARGIN_MS)
-        return max(earliest, 1), now + self.ahead - min(self.ahead // 2, _TIMESTAMP_MARGIN_MS)
-
-
-@dataclass(frozen=True)
-class TopicLayout:
-    """An app's topics at one moment. `handoff` is None unless the app is sharded."""
-
-    cluster_id: str
-    shards: int
-    inputs: Mapping[str, Topic]
-    outputs: Mapping[str, Target]
-    changelog: Target
-    handoff: Target | None
-
-    @cached_property
-    def topic_ids(self) -> dict[str, str]:
-        """Of the topics that the app reads."""
-        handoff = {self.handoff.name: self.handoff.id} if self.handoff else {}
-        return {name: topic.id for name, topic in self.inputs.items()} | handoff
-
-    @property
-    def targets(self) -> list[Target]:
-        return [*self.outputs.values(), self.changelog, *filter(None, [self.handoff])]
-
-
-def config_problems(name: str, config: Mapping[str, str]) -> list[str]:
-    """Why the settings of an internal topic are not safe."""
-    problems = [
-        f"topic {name} has {key}={config[key]}, so the broker would delete what is still needed; set {key}={wanted}"
-        for key, wanted in INTERNAL_CONFIG.items()
-        if config.get(key, wanted) != wanted
-    ]
-    if int(config.get("max.message.bytes", LARGEST_DOCUMENT)) < LARGEST_DOCUMENT:
-        problems.append(f"topic {name} has too small a max.message.bytes; set it to at least {LARGEST_DOCUMENT}")
-    return problems
-
-
-def survey(cluster: Cluster, topics: TopicSettings, sharded: bool, earlier: TopicLayout | None = None) -> TopicLayout:
-    """Creates what is missing, but for the inputs. The internal topics must be those of the `earlier` layout."""
-    names = cluster.settings.names
-    for name in {names.changelog, names.handoff} & {*topics.inputs, *topics.outputs}:
-        raise SettingsError(f"topic {name} is this app's own, and cannot be an input or an output")
-    cluster_id = cluster.connect()
-    found = cluster.describe([*topics.inputs, *topics.outputs, names.changelog, names.handoff])
-    for known in filter(None, (earlier.changelog, earlier.handoff) if earlier else ()):
-        if known.name not in found:  # A broker that has just started may say so of any topic.
-            raise RetriableError(f"topic {known.name} is gone; if it was deleted, restart to see the ways forward")
-        if found[known.name].id != known.id:
-            raise BrokerError(f"topic {known.name} was deleted and created anew; restart to see the ways forward")
-    for name in topics.inputs:
-        if name not in found:
-            raise RetriableError(f"input topic {name} does not exist; create it, or correct --input")
-
-    inputs = {name: found[name] for name in topics.inputs}
-    width = max(topic.partitions for topic in inputs.values())
-    changelog = ensure_changelog(cluster, sharded)
-    outputs = _ensure(cluster, topics.outputs, width, {})
-    if outputs[topics.dead_letter_topic].needs_keys:
-        raise BrokerError(
-            f"topic {topics.dead_letter_topic} is compacted, so it would refuse a dead letter that has no key; "
-            "set its cleanup.policy to delete"
-        )
-    shards = 1 if cluster.settings.embedded else changelog.partitions
-    if shards > 1 and not sharded:
-        raise BrokerError(
-            f"topic {changelog.name} has {shards} partitions, one a shard, and --role all is one shard; "
-            "create it with one partition, or run --role fingerprint and --role decide"
-        )
-    handoff = _ensure_handoff(cluster, shards, max(each.max_bytes for each in outputs.values())) if sharded else None
-    return TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff)
+        """Returns the earliest and latest timestamps that are safe to send. Never 0, which librdkafka takes for now."""
+        earliest = now - self.max_behind_ms + min(self.max_behind_ms // 2, _TIMESTAMP_MARGIN_MS)
+        latest = now + self.max_ahead_ms - min(self.max_ahead_ms // 2, _TIMESTAMP_MARGIN_MS)
+        return max(earliest, 1), latest
 
 
 def find_targets(cluster: Cluster, names: Collection[str]) -> dict[str, Target]:
-    """Those of the topics that exist."""
+    """Returns those of the topics that exist."""
     found = cluster.describe(names)
-    configs = cluster.configs(found) if found else {}
-    ceiling = int(cluster.clients.properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
-    return {name: _target(topic, configs[name], ceiling) for name, topic in found.items()}
+    configs = cluster.configs(found)
+    return {name: _target(topic, configs[name], cluster.clients.properties) for name, topic in found.items()}
 
 
-def ensure_changelog(cluster: Cluster, sharded: bool) -> Target:
-    """The changelog, whose partitions are the app's shards."""
-    settings = cluster.settings
-    changelog = _ensure_internal(
-        cluster, settings.names.changelog, settings.shards or (DEFAULT_SHARDS if sharded else 1)
+def is_compacted(config: Mapping[str, str]) -> bool:
+    return "compact" in config.get("cleanup.policy", "")
+
+
+def _target(topic: Topic, config: Mapping[str, str], properties: Mapping[str, str]) -> Target:
+    client_limit = int(properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
+    max_bytes = min(int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES)), client_limit)
+    compression = _compression(config, properties)
+    return Target(
+        name=topic.name,
+        id=topic.id,
+        partitions=topic.partitions,
+        max_bytes=max_bytes,
+        max_uncompressed_bytes=max_bytes if compression == "none" else client_limit,
+        compression=compression,
+        compression_level=int(properties.get("compression.level", -1)),
+        needs_keys=is_compacted(config),
+        expires=any(int(config.get(key, -1)) >= 0 for key in ("retention.ms", "retention.bytes")),
+        max_behind_ms=_timestamp_limit(config, "before"),
+        max_ahead_ms=_timestamp_limit(config, "after"),
     )
-    if settings.shards not in (None, changelog.partitions):
-        raise BrokerError(
-            f"topic {changelog.name} has {changelog.partitions} partition(s), one a shard, so the app cannot have "
-            f"{settings.shards} shards; leave --shards out, or start a new app with --replaces {settings.app_id}"
-        )
-    return changelog
 
 
-def handoff_room(largest_output: int) -> dict[str, str]:
-    """The setting with which the handoff topic takes any record that an output would, and its fingerprint."""
-    return {"max.message.bytes": str(largest_output + LARGEST_DOCUMENT)}
+def _compression(config: Mapping[str, str], properties: Mapping[str, str]) -> str:
+    """A topic with a codec of its own compresses each batch anew, and checks that size too."""
+    codec = properties.get("compression.type", properties.get("compression.codec", "none")).lower()
+    is_kept = config.get("compression.type", "producer") in ("producer", codec)
+    return codec if codec in _MEASURABLE_CODECS and is_kept else "none"
 
 
-def _ensure_handoff(cluster: Cluster, shards: int, largest_output: int) -> Target:
-    handoff = _ensure_internal(cluster, cluster.settings.names.handoff, shards, handoff_room(largest_output))
-    if handoff.partitions != shards:
-        raise BrokerError(f"topic {handoff.name} must have {shards} partitions, one a shard, not {handoff.partitions}")
-    return handoff
-
-
-def _ensure_internal(cluster: Cluster, name: str, partitions: int, extra: Mapping[str, str] | None = None) -> Target:
-    config = {**INTERNAL_CONFIG, "segment.bytes": str(_SEGMENT_BYTES), **(extra or {})}
-    target = _ensure(cluster, (name,), partitions, config)[name]
-    for problem in config_problems(name, cluster.configs([name])[name]):
-        raise BrokerError(problem)
-    return target
-
-
-def _ensure(cluster: Cluster, names: tuple[str, ...], partitions: int, config: Mapping[str, str]) -> dict[str, Target]:
-    found = find_targets(cluster, names)
-    if missing := [name for name in names if name not in found]:
-        cluster.create(missing, partitions, config)
-        log.info("created %s with %d partition(s)", ", ".join(missing), partitions)
-        found |= find_targets(cluster, missing)
-    if len(found) < len(names):
-        raise RetriableError(f"not every broker knows of {', '.join(missing)} yet")
-    return found
-
-
-def _target(topic: Topic, config: Mapping[str, str], ceiling: int) -> Target:
-    def leeway(side: str) -> int:
-        keys = f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms"
-        return min(_FOREVER, *(int(config.get(key, _FOREVER)) for key in keys))
-
-    max_bytes = min(int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES)), ceiling)
-    return Target(*topic, max_bytes, "compact" in config.get("cleanup.policy", ""), leeway("before"), leeway("after"))
+def _timestamp_limit(config: Mapping[str, str], side: str) -> int:
+    keys = f"message.timestamp.{side}.max.ms", "message.timestamp.difference.max.ms"  # Kafka 3.6 split the second.
+    return min(_FOREVER, *(int(config.get(key, _FOREVER)) for key in keys))

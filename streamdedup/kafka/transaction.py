@@ -1,4 +1,4 @@
-"""A transactional producer. After any failure it is dropped, and entering its successor settles the outcome."""
+"""A transactional producer. After any failure it is dropped, and entering the next one settles the outcome."""
 
 import time
 import warnings
@@ -14,45 +14,48 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from streamdedup.errors import SettingsError
 from streamdedup.kafka.background import in_background
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.failures import RetriableError, explained
+from streamdedup.kafka.failures import RetriableError, as_broker_error
 from streamdedup.kafka.topics import Target
 
-_FENCE_ATTEMPTS = 30
-_OFFSETS_SECONDS = 10
-_ABORT_SECONDS = 2
-_SECONDS_AFTER_A_FAILURE = 4  # Once a connection has failed, a new producer is quicker than waiting for this one.
-_LOOK_SECONDS = 1
-_LARGEST_REQUEST = 1_000_000
+_DEFAULT_BATCH_BYTES = 1_000_000
 
 # Closing tries to abort once more, and may fail where we did. The next producer settles that.
 warnings.filterwarnings("ignore", "Producer .* during close", RuntimeWarning)
 
 
-class Transactions:
-    """Entering fences every earlier producer with the same id and ends its open transaction. Leaving aborts ours."""
+class TransactionalProducer:
+    """Writes to `targets` in transactions, from one thread. Methods raise `KafkaException` or `BrokerError`.
+
+    Entering it fences every earlier producer with the same id, and ends that one's open transaction. Leaving it
+    aborts ours. The broker aborts a transaction that is still open after `timeout`.
+    """
 
     def __init__(
-        self,
-        cluster: Cluster,
-        transactional_id: str,
-        targets: Collection[Target],
-        timeout: timedelta = timedelta(minutes=1),
+        self, cluster: Cluster, transactional_id: str, targets: Collection[Target], timeout: timedelta | None = None
     ) -> None:
-        self._cluster, self._id, self._targets = cluster, transactional_id, targets
-        limits = [target.max_bytes for target in targets]
-        # A topic's limit applies to a whole batch of records, so batches must fit the smallest.
-        batch_bytes = min(*limits, int(cluster.clients.properties.get("batch.size", _LARGEST_REQUEST)))
-        self._producer = cluster.clients.producer(
-            {"transaction.timeout.ms": timeout // timedelta(milliseconds=1)},
-            **{"transactional.id": transactional_id, "message.max.bytes": max(limits), "batch.size": batch_bytes},
-        )
-        self._commit_seconds = timeout.total_seconds()
-        self.is_open, self._deadline = False, 0.0
-        if int(cluster.clients.properties.get("queue.buffering.max.kbytes", max(limits))) << 10 < max(limits):
-            raise SettingsError(f"queue.buffering.max.kbytes must hold the largest record, {max(limits):,} bytes")
+        self._cluster, self._timeouts = cluster, cluster.timeouts
+        self._id, self._targets = transactional_id, targets
+        self._transaction_seconds = timeout.total_seconds() if timeout else self._timeouts.transaction
+        self.is_open = False
+        self._deadline = 0.0
         self._last_offset: int | None = None
-        self._call: Future[None] | None = None
-        self._failures_at_last_commit = cluster.clients.failures
+        self._running_call: Future[None] | None = None
+        self._has_disconnected = False  # Since the last commit.
+
+        properties = cluster.clients.properties
+        largest = max(target.max_bytes for target in targets)
+        if "queue.buffering.max.kbytes" in properties and int(properties["queue.buffering.max.kbytes"]) << 10 < largest:
+            raise SettingsError(f"queue.buffering.max.kbytes must hold the largest record, {largest:,} bytes")
+        # A topic's limit applies to a whole batch of records, so batches must fit the smallest.
+        smallest = min(target.max_bytes for target in targets)
+        required = {
+            "transactional.id": transactional_id,
+            "message.max.bytes": max(target.max_uncompressed_bytes for target in targets),
+            "batch.size": min(smallest, int(properties.get("batch.size", _DEFAULT_BATCH_BYTES))),
+            "error_cb": self._note_error,
+        }
+        defaults = {"transaction.timeout.ms": int(self._transaction_seconds * 1000)}
+        self._producer = cluster.clients.producer(defaults, **required)
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
@@ -62,35 +65,13 @@ class Transactions:
         return self
 
     def __exit__(self, *_: object) -> None:
-        wait([in_background(self._discard)], _ABORT_SECONDS if self._call is None or self._call.done() else 0)
-
-    def _discard(self) -> None:
-        if self._call:  # Purging records under a commit that is still running could commit the others without them.
-            wait([self._call])
-        if self.is_open:
-            with suppress(KafkaException):
-                self._producer.abort_transaction(_ABORT_SECONDS)
-        self._producer.purge(blocking=False)
-        with suppress(KafkaException):
-            self._producer.close()
-
-    def _fence(self) -> None:
-        for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
-            self._cluster.check_stop()
-            self._producer.list_topics(target.name, timeout=5)
-        for _ in range(_FENCE_ATTEMPTS):
-            self._cluster.check_stop()
-            try:
-                self._producer.init_transactions(1)
-                return
-            except KafkaException as error:
-                if not error.args[0].retriable():
-                    raise explained(error, f"use transactional id {self._id}") from None
-        raise RetriableError(f"no transaction coordinator answers for {self._id}")
+        is_stuck = self._running_call is not None and not self._running_call.done()
+        wait([in_background(self._discard)], 0 if is_stuck else self._timeouts.abort)
 
     def begin(self) -> None:
         self._producer.begin_transaction()
-        self.is_open, self._deadline = True, time.monotonic() + self._commit_seconds
+        self.is_open = True
+        self._deadline = time.monotonic() + self._transaction_seconds
 
     def send(
         self,
@@ -102,7 +83,10 @@ class Transactions:
         headers: Any = None,
         on_delivery: Callable[[KafkaError | None, Message], None] | None = None,
     ) -> None:
-        """Waits while the queue is full: a record that `produce` refuses would be missing from the commit."""
+        """Adds a record to the transaction. A `partition` of -1 is chosen by the key, and a `timestamp` of 0 is now.
+
+        Blocks while the queue is full: a record that `produce` refuses would be missing from the commit.
+        """
         while True:
             try:
                 return self._producer.produce(topic, value, key, partition, on_delivery, None, timestamp, headers)
@@ -120,33 +104,74 @@ class Transactions:
     @property
     def last_offset(self) -> int:
         if self._last_offset is None or self._last_offset < 0:  # A broker may not say so for a record sent twice.
-            raise RetriableError("the broker did not tell where the checkpoint was written")
+            raise RetriableError("the broker did not tell where a transaction's last record was written")
         return self._last_offset
 
     def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
+        """Adds a consumer group's offsets to the transaction. Blocks until the group's coordinator has them."""
         if offsets:
-            sending = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
-            self._within(_OFFSETS_SECONDS, sending, "a group's offsets")
+            call = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
+            self._call_within(self._timeouts.send_offsets, call, "a group's offsets")
 
     def commit(self) -> None:
-        """Raises if any record of the transaction was refused."""
-        self._within(self._commit_seconds, self._producer.commit_transaction, "a commit")
-        self.is_open, self._failures_at_last_commit = False, self._cluster.clients.failures
+        """Blocks until the transaction is committed. Raises if any of its records was refused."""
+        self._call_within(self._transaction_seconds, self._producer.commit_transaction, "a commit")
+        self.is_open = False
+        self._has_disconnected = False
 
     def abort(self) -> None:
         if self.is_open:
-            self._within(_ABORT_SECONDS, self._producer.abort_transaction, "an abort")
+            self._call_within(self._timeouts.abort, self._producer.abort_transaction, "an abort")
             self.is_open = False
 
-    def _within(self, seconds: float, call: Callable[[float], None], subject: str) -> None:
-        """Holds `call` to its timeout. Turns are counted, so that time spent frozen is not held against it."""
-        self._call, waited = in_background(partial(call, seconds)), 0
-        while not wait([self._call], _LOOK_SECONDS).done:
-            waited += _LOOK_SECONDS
-            has_failed = self._cluster.clients.failures > self._failures_at_last_commit
-            if waited > seconds or (has_failed and waited >= _SECONDS_AFTER_A_FAILURE):
+    def flush(self) -> None:
+        """Blocks until the broker has every record sent so far. `commit` does this by itself."""
+        self._producer.flush(self._transaction_seconds)
+
+    def _fence(self) -> None:
+        for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
+            self._cluster.check_stop()
+            self._producer.list_topics(target.name, timeout=self._timeouts.connect)
+        for _ in range(max(int(self._timeouts.request), 1)):  # A second at a time, so that a stop is noticed.
+            self._cluster.check_stop()
+            try:
+                self._producer.init_transactions(1)
+                return
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise as_broker_error(error, f"use transactional id {self._id}") from None
+        raise RetriableError(f"no transaction coordinator answers for {self._id}")
+
+    def _discard(self) -> None:
+        if self._running_call:  # Purging records under a running commit could commit the others without them.
+            wait([self._running_call])
+        if self.is_open:
+            with suppress(KafkaException):
+                self._producer.abort_transaction(self._timeouts.abort)
+        self._producer.purge(blocking=False)
+        with suppress(KafkaException):
+            self._producer.close()
+
+    def _call_within(self, seconds: float, call: Callable[[float], None], subject: str) -> None:
+        """Gives `call` its timeout, and leaves it behind if it outlasts that.
+
+        Seconds are counted rather than read from the clock, so that time spent frozen is not held against the call.
+        """
+        self._running_call = in_background(partial(call, seconds))
+        waited = 0
+        while not wait([self._running_call], 1).done:
+            waited += 1
+            self._producer.poll(0)  # Serves `_note_error`.
+            if waited > seconds or (self._has_disconnected and waited >= self._timeouts.after_disconnect):
                 raise RetriableError(f"Kafka has not answered {subject} in {waited} s")
-        self._call.result()
+        self._running_call.result()
+
+    def _note_error(self, error: KafkaError) -> None:
+        self._has_disconnected = True
+        self._cluster.clients.note_error(error)
 
     def _note_offset(self, error: KafkaError | None, message: Message) -> None:
         self._last_offset = None if error else message.offset()
+
+
+Transactions = TransactionalProducer

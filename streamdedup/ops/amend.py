@@ -14,7 +14,7 @@ from streamdedup.index.changes import Changes
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, explained
-from streamdedup.kafka.topics import Target, ensure_changelog, find_targets
+from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
@@ -22,6 +22,7 @@ from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.state.changelog import CHANGES, FORGET, Changelog, decode_numbers, encode_numbers
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica, share_of
+from streamdedup.service.topics import TopicFinder
 
 _ATTEMPTS = 5
 
@@ -35,7 +36,7 @@ def seed(
     cluster.require_group(names.owners_group)
     if names.owners_group in cluster.active_groups():
         raise BrokerError(f"app {names.app_id} is running; stop it, seed, and start it again")
-    target = ensure_changelog(cluster, sharded=False)
+    target = TopicFinder(cluster, (), [names.changelog]).changelog(cluster.settings, False, index.window)
     with ExitStack() as stack:
         seeders = [
             _Seeder(cluster, target, shard, match, share_of(index, target.partitions), stack)

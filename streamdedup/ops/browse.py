@@ -15,6 +15,7 @@ from streamdedup.kafka.records import Partition
 from streamdedup.model import RawRecord
 from streamdedup.service.input.intake import as_record
 from streamdedup.service.input.positions import partitions_of
+from streamdedup.service.names import Names
 
 Spans = Mapping[Partition, range]
 
@@ -80,7 +81,7 @@ class Browser:
         # Retention may delete the start of a span before it is read.
         options = {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
         with closing(
-            self._cluster.clients.consumer(self._cluster.settings.names.owners_group, None, **options)
+            self._cluster.clients.consumer(Names(self._cluster.settings.app_id).owners_group, None, **options)
         ) as consumer:
             consumer.assign([TopicPartition(*partition, span.start) for partition, span in unread.items()])
             deadline = time.monotonic() + REQUEST_SECONDS

@@ -12,16 +12,17 @@ from confluent_kafka.cimpl import NewTopic
 from streamdedup.errors import BrokerError, SettingsError, StateError
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.names import Names
-from streamdedup.kafka.settings import ServiceSettings, TopicSettings
-from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, INTERNAL_CONFIG, config_problems, find_targets, handoff_room
+from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, find_targets
 from streamdedup.model import RawRecord
 from streamdedup.ops.browse import Browser, raw_record
 from streamdedup.ops.doctor_needs import OPERATIONS, Purpose, needs_of
 from streamdedup.service.input.positions import GroupOffsets, Resumption, partitions_of
+from streamdedup.service.names import Names
+from streamdedup.service.settings import ServiceSettings, TopicSettings
 from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, stored_window
 from streamdedup.service.succession import checkpoints_of, require_new
+from streamdedup.service.topic_rules import internal_problems
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -167,9 +168,13 @@ class Doctor:
             return _refusal(name, error, ", ".join(OPERATIONS[purpose]))
         if purpose == "input":
             return Finding("problem", name, "input; it does not exist: create it, or correct --input")
-        config, partitions = (INTERNAL_CONFIG, self.needs.shards) if purpose == "internal" else ({}, 1)
+        config, partitions = (
+            ({"cleanup.policy": "delete", "retention.ms": "-1"}, self.needs.shards)
+            if purpose == "internal"
+            else ({}, 1)
+        )
         if name == self._names.handoff:
-            config = {**config, **handoff_room(self._largest_output())}
+            config = {**config, "max.message.bytes": str(self._largest_output())}
         shape = f" with {partitions} partition(s) and {_listed(config)}" if config else ""
         trial = self._admin.create_topics([NewTopic(name, partitions, config=dict(config))], validate_only=True)
         if refusal := _outcome(trial[name]):
@@ -178,7 +183,7 @@ class Doctor:
 
     def _check_written(self, name: str, purpose: Purpose, partitions: int, replicas: int) -> Iterator[Finding]:
         config = self._cluster.configs([name])[name]
-        problems = config_problems(name, config) if purpose == "internal" else []
+        problems = internal_problems(name, config, None) if purpose == "internal" else []
         if purpose == "internal" and partitions != self.needs.shards:
             problems.append(f"it needs {self.needs.shards} partition(s), one a shard")
         if "compact" in config.get("cleanup.policy", "") and purpose == "output":

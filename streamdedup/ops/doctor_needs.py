@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streamdedup.kafka.names import Names
-from streamdedup.kafka.settings import DEFAULT_SHARDS, ClusterSettings, ServiceSettings, TopicSettings
+from streamdedup.service.names import DEFAULT_SHARDS, AppSettings, Names
+from streamdedup.service.settings import ServiceSettings, TopicSettings
 
 Kind = Literal["topic", "group", "transactional id"]
 Purpose = Literal["input", "output", "internal"]
@@ -37,7 +37,7 @@ class Needs:
     shards: int
 
 
-def needs_of(cluster: ClusterSettings, topics: TopicSettings, service: ServiceSettings, shards: int | None) -> Needs:
+def needs_of(cluster: AppSettings, topics: TopicSettings, service: ServiceSettings, shards: int | None) -> Needs:
     """`shards` is how many the app has, if it exists."""
     names, sharded = cluster.names, service.role != "all"
     shards = cluster.shards or (shards or DEFAULT_SHARDS if sharded else 1)

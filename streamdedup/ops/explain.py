@@ -9,9 +9,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.kafka.settings import TopicSettings
 from streamdedup.model import Document, RawRecord
 from streamdedup.ops.browse import Browser, Output, as_output, locate, raw_record
+from streamdedup.service.settings import TopicSettings
 
 MOST_SHOWN = 5
 

@@ -9,11 +9,12 @@ from datetime import datetime
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.settings import TopicSettings
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.model import RawRecord
 from streamdedup.ops.browse import Browser, Output, as_output, locate, raw_record
+from streamdedup.service.names import Names
+from streamdedup.service.settings import TopicSettings
 
 # A receipt's key names a dead letter that has been sent. Compaction keeps every key for good.
 RECEIPTS_CONFIG = {"cleanup.policy": "compact"}
@@ -38,7 +39,7 @@ class Redriver:
 
     def __init__(self, cluster: Cluster, browser: Browser, topics: TopicSettings) -> None:
         self._cluster, self._browser, self._topics = cluster, browser, topics
-        self._receipts = cluster.settings.names.receipts
+        self._receipts = Names(cluster.settings.app_id).redrive_receipts
         self._found = cluster.describe([*topics.inputs, topics.dead_letter_topic])
         for name in {*topics.inputs, topics.dead_letter_topic} - self._found.keys():
             raise BrokerError(f"topic {name} does not exist; correct --input or --dead-letter-topic")
@@ -60,13 +61,13 @@ class Redriver:
         """
         cluster = self._cluster
         if not cluster.describe([self._receipts]):
-            cluster.create([self._receipts], 1, RECEIPTS_CONFIG)
+            cluster.create(self._receipts, 1, None, RECEIPTS_CONFIG)
         targets = find_targets(cluster, [self._receipts, *self._topics.inputs])
         (config,) = cluster.configs([self._topics.dead_letter_topic]).values()
         keeps_times = config.get("message.timestamp.type") != "LogAppendTime"
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
         with (
-            Transactions(cluster, cluster.settings.names.redrive_transaction, targets.values()) as transactions,
+            Transactions(cluster, Names(cluster.settings.app_id).redrive_transaction, targets.values()) as transactions,
             closing(self.waiting(choice)) as letters,
         ):
             while chosen := list(itertools.islice(letters, _LETTERS_A_TRANSACTION)):

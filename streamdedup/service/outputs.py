@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from streamdedup.feeds.rejections import DELETED
 from streamdedup.kafka.records import Record
-from streamdedup.kafka.settings import TopicSettings
-from streamdedup.kafka.topics import TopicLayout
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.model import Document, Rejection, Verdict
 from streamdedup.service.batch import Batch, Reading, Routed
+from streamdedup.service.settings import TopicSettings
+from streamdedup.service.topics import TopicLayout
 
 Header = tuple[str, bytes | str | None]
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from streamdedup.kafka.records import Positions
-from streamdedup.kafka.topics import TopicLayout
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.service.batch import Batch
 from streamdedup.service.input.positions import GroupOffsets
@@ -18,6 +17,7 @@ from streamdedup.service.state.changelog import CHANGES
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.succession import Succession
+from streamdedup.service.topics import TopicLayout
 
 # An idle owner commits this often, which keeps the group's offsets alive and shows it if it has been fenced.
 _IDLE_COMMIT_SECONDS = 60

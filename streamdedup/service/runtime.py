@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from typing import TypeVar
 
 from confluent_kafka import KafkaException
@@ -11,9 +12,10 @@ from confluent_kafka import KafkaException
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, explained
-from streamdedup.kafka.settings import ServiceSettings, TopicSettings
-from streamdedup.kafka.topics import TopicLayout, survey
 from streamdedup.monitor.monitor import Monitor
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.topics import TopicLayout, survey
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +26,17 @@ _REMIND_SECONDS = 10
 
 
 class Runtime:
-    def __init__(self, cluster: Cluster, topics: TopicSettings, settings: ServiceSettings, monitor: Monitor) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        app: AppSettings,
+        topics: TopicSettings,
+        settings: ServiceSettings,
+        monitor: Monitor,
+        window: timedelta | None,
+    ) -> None:
         self.cluster, self.topics, self.settings, self.monitor = cluster, topics, settings, monitor
-        self.names = cluster.settings.names
+        self.app, self.names, self._window = app, app.names, window
         self.is_sharded = settings.role != "all"
         self.owned_shards: set[int] = set()
         self._layout: TopicLayout | None = None
@@ -42,7 +52,7 @@ class Runtime:
     def refresh(self) -> TopicLayout:
         """Looks at the topics again. The layout stays the same object for as long as they are the same."""
         with self._survey_lock:
-            found = survey(self.cluster, self.topics, self.is_sharded, self._layout)
+            found = survey(self.cluster, self.app, self.topics, self.is_sharded, self._window, self._layout)
             if self._layout is None or found != self._layout:
                 self._layout = found
             return self._layout

@@ -16,12 +16,13 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import StoppedError
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings, require_topology
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.service.election import Election
+from streamdedup.service.names import AppSettings
 from streamdedup.service.runtime import Runtime
+from streamdedup.service.settings import ServiceSettings, TopicSettings, require_topology
 from streamdedup.service.shard import Shard
 from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, stored_window
@@ -41,7 +42,7 @@ Task = Callable[[], None]
 
 @dataclass(frozen=True)
 class Service:
-    cluster: ClusterSettings
+    cluster: AppSettings
     topics: TopicSettings
     settings: ServiceSettings
     feed: FeedSettings
@@ -54,10 +55,10 @@ class Service:
             raise SettingsError("name a topic to read with --input TOPIC")
         require_topology(self.cluster, self.settings)
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, connect: type[Cluster] = Cluster) -> None:
         """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
-        with Cluster(self.cluster, stop) as cluster, closing(RecordReader(self.feed)) as reader:
-            runtime = Runtime(cluster, self.topics, self.settings, self.monitor)
+        with connect(self.cluster, stop) as cluster, closing(RecordReader(self.feed)) as reader:
+            runtime = Runtime(cluster, self.cluster, self.topics, self.settings, self.monitor, self.index.window)
             try:
                 tasks = self._set_up(runtime, reader)
             except StoppedError:
@@ -75,7 +76,7 @@ class Service:
             analyzer.analyze(_WARM_UP)
             worker = Worker(runtime, reader, analyzer, blank)
             return {"the worker": worker.run, "the upkeep": partial(_keep_up, runtime, [])}
-        if self.settings.state is None and not self.cluster.embedded:
+        if self.settings.state is None:
             log.info("with no --state, the index is temporary, and each start restores it from the changelog")
         with ExitStack() as stack:
             indexes = [stack.enter_context(self._open(runtime, shard)) for shard in range(layout.shards)]
@@ -136,7 +137,7 @@ def _keep_up(runtime: Runtime, shards: Sequence[Shard]) -> None:
 
     def look() -> None:
         runtime.refresh()
-        for shard in () if cluster.settings.embedded else shards:
+        for shard in shards:
             shard.trim()
             runtime.monitor.beat()
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.settings import ClusterSettings
-from streamdedup.kafka.settings import _require_name as require_name
+from streamdedup.kafka.settings import require_name
+from streamdedup.service.names import AppSettings
 from streamdedup.settings import parse_duration, setting
 
 Role = Literal["all", "fingerprint", "decide"]
@@ -121,6 +121,6 @@ class ServiceSettings:
             require_name("replaces", self.replaces, longest=200)
 
 
-def require_topology(app: ClusterSettings, service: ServiceSettings) -> None:
+def require_topology(app: AppSettings, service: ServiceSettings) -> None:
     if service.role == "all" and (app.shards or 1) > 1:
         raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")

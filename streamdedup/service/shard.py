@@ -15,7 +15,6 @@ from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.failures import RetriableError, StoppedError
 from streamdedup.kafka.records import Positions
-from streamdedup.kafka.topics import TopicLayout
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.kafka.watchdog import Watchdog
 from streamdedup.service.batch import Batch
@@ -32,6 +31,7 @@ from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.succession import Succession
+from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,15 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.names import Names
 from streamdedup.kafka.records import Positions
-from streamdedup.kafka.topics import TopicLayout, find_targets
+from streamdedup.kafka.topics import find_targets
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.service.batch import Batch, Routed
+from streamdedup.service.names import Names
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.changelog import CHANGES, Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions, flattened, furthest
+from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +175,7 @@ def checkpoints_of(cluster: Cluster, old: Names, fenced: bool = False) -> list[C
     checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
     if not checkpoints or len(checkpoints) < len(changelogs):
         raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
-    for successor in {each.successor for each in checkpoints} - {None, cluster.settings.names.app_id}:
+    for successor in {each.successor for each in checkpoints} - {None, cluster.settings.app_id}:
         raise BrokerError(f"app {old.app_id} was already replaced by {successor}; replace that one instead")
     if (earlier := checkpoints[0].replaces) and all(each.silent_until is None for each in checkpoints):
         raise BrokerError(f"app {old.app_id} is itself still warming up behind {earlier}; replace that one instead")

@@ -13,7 +13,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.member import Member
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.topics import Target, TopicLayout
+from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.kafka.watchdog import Watchdog
 from streamdedup.service.batch import Batch
@@ -25,6 +25,7 @@ from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, furthest
+from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ import pytest
 
 from streamdedup.errors import SettingsError
 from streamdedup.kafka.clients import Clients
-from streamdedup.kafka.settings import ClusterSettings, TopicSettings, parse_start
+from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.service.settings import TopicSettings, parse_start
 from tests.support.process import run_command
 from tests.support.waiting import free_port
 

@@ -14,17 +14,18 @@ from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Message, Top
 from streamdedup.errors import StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.settings import ClusterSettings, ServiceSettings, TopicSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
+from streamdedup.service.settings import ServiceSettings, TopicSettings
 from tests.support.cluster import Cluster, headers_of, source_of, unique_name
 from tests.support.process import metric
 from tests.support.waiting import wait_for
 
 HOUR = 3_600_000
-_GROUPS = ClusterSettings, TopicSettings, ServiceSettings, FeedSettings, MatchSettings, IndexSettings
+_GROUPS = AppSettings, TopicSettings, ServiceSettings, FeedSettings, MatchSettings, IndexSettings
 
 
 def story(number: int, name: str | None = None, **more) -> dict:

@@ -130,6 +130,7 @@ def test_records_above_the_clients_default_size_pass_where_the_topics_allow(bare
     app = bare_app.create_input(**roomy)
     app.cluster.create_topic(app.unique, config=roomy)
     app.cluster.create_topic(app.duplicate, config=roomy)
+    app.cluster.create_topic(app.dead)
     app.send([story(1, padding="x" * 2_000_000), b"{" + b"x" * 2_000_000])
     app.start()
 

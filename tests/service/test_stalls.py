@@ -11,10 +11,10 @@ from streamdedup.kafka import clients, transaction, watchdog
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.monitor import monitor
 from streamdedup.service import service
 from streamdedup.service.input.intake import Intake
+from streamdedup.service.names import AppSettings, Names
 from streamdedup.service.state import changelog
 from tests.service.app import copies, stories
 from tests.support.waiting import free_port
@@ -142,8 +142,8 @@ reader.cycle = reader
 def test_reading_the_changelog_gives_up_when_nothing_arrives(app, monkeypatch):
     app.start().wait_state("owner").stop()
     monkeypatch.setattr(changelog, "_MOST_IDLE_PAGES", 10)
-    with Cluster(ClusterSettings(bootstrap_servers=(app.cluster.address,), app_id=app.id)) as cluster:
-        log = changelog.Changelog(cluster, cluster.settings.names, 0)
+    with Cluster(AppSettings(bootstrap_servers=(app.cluster.address,), app_id=app.id)) as cluster:
+        log = changelog.Changelog(cluster, Names(app.id), 0)
         with pytest.raises(RetriableError, match="nothing arrives"):
             list(log.read(0, log.end() + 1))
 

@@ -10,7 +10,8 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
 from streamdedup.kafka.failures import failure
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.settings import Start
+from streamdedup.service.names import Names
+from streamdedup.service.settings import Start
 from streamdedup.service.state.checkpoint import TopicPositions
 
 log = logging.getLogger(__name__)
@@ -113,7 +114,7 @@ class Resumption:
         return "adopt-group" in self._recover
 
     def _remedy_for_recreated(self, name: str) -> str:
-        if name != self._cluster.settings.names.handoff:
+        if name != Names(self._cluster.settings.app_id).handoff:
             return "to read the new one from its start"
         return (
             "to give up the records that were undecided in it; to keep them, first stop every worker, "

@@ -9,9 +9,9 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, failure
-from streamdedup.kafka.names import Names
 from streamdedup.kafka.transaction import Transactions
 from streamdedup.kafka.watchdog import Watchdog
+from streamdedup.service.names import Names
 from streamdedup.service.state.checkpoint import Checkpoint
 
 # A record's key says what its value is.

@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass
 
+from streamdedup.errors import SettingsError
+from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.settings import setting
+
+DEFAULT_SHARDS = 4
+MOST_SHARDS = 1024
+
 
 @dataclass(frozen=True)
 class Names:
@@ -33,24 +40,47 @@ class Names:
         return f"{self.app_id}-owners"
 
     @property
-    def receipts(self) -> str:
+    def redrive_receipts(self) -> str:
         """The topic that says which dead letters have been sent back."""
         return f"{self.app_id}-redriven"
 
     @property
+    def release_receipts(self) -> str:
+        """The topic that says which withheld messages have been released."""
+        return f"{self.app_id}-released"
+
+    @property
     def redrive_transaction(self) -> str:
-        """Fixed, so that of two commands at once the earlier is fenced."""
+        """The transactional id of `redrive`. It is fixed, so that of two commands at once the earlier is fenced."""
         return f"{self.app_id}-redrive"
 
     @property
     def doctor_transaction(self) -> str:
-        """Stands in for a shard's, which would fence its owner."""
+        """The transactional id that `doctor` tries. Trying a shard's would fence its owner."""
         return f"{self.app_id}-doctor"
 
     def shard_transaction(self, shard: int) -> str:
-        """Fixed, so that whoever takes it fences the shard's earlier owner."""
+        """A shard's transactional id. It is fixed, so that whoever takes it fences the shard's earlier owner."""
         return f"{self.app_id}-shard-{shard}"
 
     def worker_transaction(self, token: str) -> str:
-        """One for each worker process: the group's generation fences those."""
+        """A worker's transactional id. Each process has its own, since the group's generation fences workers."""
         return f"{self.app_id}-worker-{token}"
+
+
+@dataclass(frozen=True)
+class AppSettings(ClusterSettings):
+    """Kafka"""
+
+    shards: int | None = setting(
+        None, "Shards of a new app that runs as `fingerprint` and `decide` roles.", shown_default=str(DEFAULT_SHARDS)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shards is not None and not 1 <= self.shards <= MOST_SHARDS:
+            raise SettingsError(f"shards must be from 1 to {MOST_SHARDS}")
+
+    @property
+    def names(self) -> Names:
+        return Names(self.app_id)
