@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from streamdedup.cli.help import PlainCommand, PlainGroup, examples_of
 from streamdedup.cli.options import groups_of, with_options
 from streamdedup.cli.sources import settings_of
 from streamdedup.errors import SettingsError, StreamdedupError
@@ -32,13 +33,13 @@ def _root(
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback()(_root)
+    app = typer.Typer(cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(epilog=examples_of("streamdedup"))(_root)
     commands = [getattr(importlib.import_module(f"streamdedup.cli.{name}"), name) for name in COMMANDS]
     groups = {group for command in commands for group in groups_of(command).values()}
     known = [setting for group in groups for setting in settings_of(group)]
     for command in commands:
-        app.command()(with_options(command, known))
+        app.command(cls=PlainCommand, epilog=examples_of(command.__name__))(with_options(command, known))
     return app
 
 

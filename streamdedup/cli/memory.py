@@ -9,13 +9,19 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc
 
 
 def collect_seldom() -> None:
-    """A batch makes many short-lived objects and no cycles, and a full collection of Numba's modules is slow."""
+    """Makes the garbage collector run rarely, and skip all that is loaded by now.
+
+    A batch makes many short-lived objects and no cycles, and a full collection of Numba's modules is slow.
+    """
     gc.freeze()
     gc.set_threshold(100_000)
 
 
 def share_one_heap() -> None:
-    """Call it before any thread starts. glibc gives each thread a heap, and each heap would grow to hold a batch."""
+    """Makes all threads allocate from one heap. Call it before any thread starts.
+
+    By default glibc gives each thread a heap of its own, and each would grow to hold a batch.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)

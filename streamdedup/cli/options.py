@@ -18,27 +18,32 @@ _CONFIG = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="
 
 
 def groups_of(command: Command) -> dict[str, type]:
-    """The parameters of `command` that are settings classes."""
+    """Returns the parameters of `command` that are settings classes."""
     hints = typing.get_type_hints(command)
     return {name: hint for name, hint in hints.items() if isinstance(hint, type) and dataclasses.is_dataclass(hint)}
 
 
 def with_options(command: Command, known: Collection[Setting]) -> Command:
-    """`command` with one option for each field of its settings classes. A class's docstring titles its help panel."""
+    """Wraps `command` so that Typer sees one option for each field of its settings classes.
+
+    The first line of a class's docstring titles its help panel. `known` holds every command's settings, so that one
+    configuration file can serve them all.
+    """
     groups = groups_of(command)
     signature = inspect.signature(command, eval_str=True)
     parameters = [parameter for name, parameter in signature.parameters.items() if name not in groups]
-    offered = {}
+    setting_names = {}
     for group in groups.values():
+        panel = (group.__doc__ or "").splitlines()[0]
         for setting in settings_of(group):
             identifier = "setting_" + setting.name.replace("-", "_")
-            offered[identifier] = setting.name
-            parameters.append(_keyword(identifier, _option(setting, panel=(group.__doc__ or "").splitlines()[0])))
+            setting_names[identifier] = setting.name
+            parameters.append(_keyword(identifier, _option(setting, panel)))
     parameters.append(_keyword("config", _CONFIG))
 
     @functools.wraps(command)
     def invoke(config: Path | None, **arguments: Any) -> None:
-        flags = {name: arguments.pop(identifier) for identifier, name in offered.items()}
+        flags = {name: arguments.pop(identifier) for identifier, name in setting_names.items()}
         sources = Sources(config, known)
         command(**arguments, **{name: sources.build(group, flags) for name, group in groups.items()})
 
@@ -55,10 +60,13 @@ def _option(setting: Setting, panel: str) -> Any:
     """Flags arrive as text, or None when absent, so that every source is converted and reported in one way."""
     is_switch = setting.kind is bool
     flag = f"--{setting.name}/--no-{setting.name}" if is_switch and setting.default else f"--{setting.name}"
+    spellings = [flag, setting.option.short] if setting.option.short else [flag]
+    help_text = setting.option.help
+    if setting.choices:
+        help_text += f" One of: {', '.join(map(str, setting.choices))}."
     option = typer.Option(
-        flag,
-        *filter(None, [setting.option.short]),
-        help=setting.option.help + (f" One of: {', '.join(map(str, setting.choices))}." if setting.choices else ""),
+        *spellings,
+        help=help_text,
         metavar=None if is_switch else _metavar(setting),
         show_default=_shown_default(setting) or False,
         rich_help_panel=panel,
@@ -71,8 +79,13 @@ def _option(setting: Setting, panel: str) -> Any:
 
 
 def _metavar(setting: Setting) -> str:
-    by_kind = "NAME=VALUE" if setting.is_table else {int: "N", float: "N", Path: "PATH"}.get(setting.kind, "TEXT")
-    return setting.option.metavar or ("CHOICE" if setting.choices else by_kind)
+    if setting.option.metavar:
+        return setting.option.metavar
+    if setting.choices:
+        return "CHOICE"
+    if setting.is_table:
+        return "NAME=VALUE"
+    return {int: "N", float: "N", Path: "PATH"}.get(setting.kind, "TEXT")
 
 
 def _shown_default(setting: Setting) -> str:

@@ -48,19 +48,29 @@ class Setting:
         return typing.get_args(self.kind) if typing.get_origin(self.kind) is Literal else ()
 
     def convert(self, value: Any, origin: str) -> Any:
-        """The typed value of what a user wrote at `origin`."""
+        """Returns the typed value of what a user wrote at `origin`. Raises SettingsError.
+
+        A list is also cut at commas, unless it has a `parse` function, which is given each item whole.
+        """
+        if not self.is_list:
+            return self._convert_one(value, origin)
+        items = value if isinstance(value, list | tuple) else [value]
+        if self.option.parse:
+            return tuple(self._convert_one(item, origin) for item in items)
+        return tuple(part.strip() for item in items for part in str(item).split(",") if part.strip())
+
+    def _convert_one(self, value: Any, origin: str) -> Any:
         if self.option.parse:
             try:
                 return self.option.parse(str(value))
             except SettingsError as error:
                 raise SettingsError(f"{origin}: {error}") from None
-        if self.is_list:
-            items = value if isinstance(value, list | tuple) else [value]
-            return tuple(part.strip() for item in items for part in str(item).split(",") if part.strip())
         if self.kind is Path:
             return Path(str(value)).expanduser()
+        if self.kind is str:
+            return str(value)
         try:
-            return str(value) if self.kind is str else msgspec.convert(value, self.kind, strict=False)
+            return msgspec.convert(value, self.kind, strict=False)
         except msgspec.ValidationError:
             kinds = {int: "a whole number", float: "a number", bool: "true or false"}
             wanted = kinds.get(self.kind) or "one of " + ", ".join(map(str, self.choices))
@@ -68,6 +78,7 @@ class Setting:
 
 
 def settings_of(group: type) -> list[Setting]:
+    """Returns the fields of a settings class that are offered to users, inherited ones included."""
     hints = typing.get_type_hints(group)
     return [
         Setting(field.name, _without_none(hints[field.name]), field.default, field.metadata["option"])
@@ -87,12 +98,15 @@ class Sources:
         names = {setting.name for setting in known}
         tables = tuple(f"{setting.name}-" for setting in known if setting.is_table)
         self._table_variables = {name for name in self._variables.keys() - names if name.startswith(tables)}
-        for name in sorted(self._variables.keys() - names - self._table_variables):
+        if unknown := self._variables.keys() - names - self._table_variables:
+            name = min(unknown)
             raise SettingsError(f"unknown variable {_variable(name)}{_suggest(name, names, _variable)}")
-        for name in sorted(self._file.keys() - names):
+        if unknown := self._file.keys() - names:
+            name = min(unknown)
             raise SettingsError(f"{self._config}: unknown setting {name!r}{_suggest(name, names, repr)}")
 
     def build(self, group: type, flags: Mapping[str, Any]) -> Any:
+        """Returns an instance of the settings class `group`. A flag that was not given is None in `flags`."""
         values = {}
         for setting in settings_of(group):
             name, flag = setting.name, flags.get(setting.name)
@@ -107,7 +121,7 @@ class Sources:
         return group(**values)
 
     def _merge_table(self, name: str, pairs: Collection[str]) -> dict[str, str]:
-        """Entries may be secrets, so no error here quotes one."""
+        """Merges a table's entries from all three sources. They may be secrets, so no error here quotes one."""
         written = self._file.get(name, {})
         if not isinstance(written, dict):
             raise SettingsError(f"{self._config}: {name} must be a table, [{name}]")
@@ -156,7 +170,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """TOML reads an unquoted `sasl.username` as nested tables."""
+    """Yields dotted names and their values as text. TOML reads an unquoted `sasl.username` as nested tables."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
