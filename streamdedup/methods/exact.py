@@ -6,7 +6,7 @@ from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array, absorb, kernel, mix, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.formats import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Pairs
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all, hash_visible
 
@@ -21,9 +21,10 @@ class Exact(Method):
         return Ragged.empty(len(sketches))
 
     def judge(self, pairs: Pairs) -> Judgements:
-        """The plan admits only equal hashes, but `compare` brings any pair."""
-        same = pairs.later.sketches[:, 0] == pairs.earlier.sketches[:, 0]
-        return Judgements(same * COPY, same.astype(np.float64), same.astype(np.float64), same)
+        """Similarity and score are both 1 or 0. The index finds only equal hashes, but `compare` brings any pair."""
+        is_same = pairs.later.sketches[:, 0] == pairs.earlier.sketches[:, 0]
+        scores = is_same.astype(np.float64)
+        return Judgements(np.where(is_same, COPY, DIFFERENT), scores, scores, is_same)
 
     def reasons(self, findings: Array) -> list[str]:
         return ["the same text" if same else "not the same text" for same in findings.tolist()]
@@ -31,7 +32,9 @@ class Exact(Method):
 
 @kernel
 def _hash_documents(characters: Array, starts: Array, sketches: Array, keys: Array) -> None:
+    """Hashes each title and body. A key's low bit is set, because 0 stands for no key."""
     for row in range(len(sketches)):
         title, body, end = starts[2 * row : 2 * row + 3]
-        sketches[row, 0] = mix(absorb(hash_visible(characters[title:body]), mix(hash_visible(characters[body:end]))))
+        title_hash, body_hash = hash_visible(characters[title:body]), hash_visible(characters[body:end])
+        sketches[row, 0] = mix(absorb(title_hash, mix(body_hash)))
         keys[row, 0] = sketches[row, 0] | u64(1)

@@ -6,12 +6,13 @@ from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.formats import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Pairs
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all
 from streamdedup.text.sentences import hash_longest_sentences
 
-# A shared sentence outranks any distance between sketches, which here only tell whether all are shared.
+# The search ranks candidates by the bits in which their sketches differ, less a reward for each shared key. A reward
+# above 64 makes it rank them by shared sentences.
 _REWARD = 65
 
 
@@ -27,14 +28,21 @@ class Sentences(Method):
         return Ragged.of_table(keys.astype("<u8"))
 
     def judge(self, pairs: Pairs) -> Judgements:
-        places = np.arange(8 * len(self.plan.key_rewards))
-        new, old = (
-            values[starts[:, None] + places].view("<u8") for _, (values, starts, _) in (pairs.later, pairs.earlier)
-        )
-        present = new != NO_KEY
-        shared = ((new[:, :, None] == old[:, None, :]).any(axis=2) & present).sum(axis=1)
-        total = present.sum(axis=1)
-        return Judgements((2 * shared > total) * COPY, shared / total, shared / total, np.column_stack([shared, total]))
+        """Similarity and score are both the share of the later message's sentences that came before."""
+        later, earlier = self._sentence_hashes(pairs.later), self._sentence_hashes(pairs.earlier)
+        is_sentence = later != NO_KEY  # A short message has fewer sentences than columns.
+        came_before = (later[:, :, None] == earlier[:, None, :]).any(axis=2)
+        shared = (came_before & is_sentence).sum(axis=1)
+        total = is_sentence.sum(axis=1)
+        share = shared / total
+        return Judgements(np.where(share > 0.5, COPY, DIFFERENT), share, share, np.column_stack([shared, total]))
+
+    def _sentence_hashes(self, side: Side) -> Array:
+        """Returns a row of hashes for each document, read from its evidence."""
+        evidence, starts, _ = side.evidence
+        byte_offsets = np.arange(8 * len(self.plan.key_rewards))
+        hashes: Array = evidence[starts[:, None] + byte_offsets].view("<u8")
+        return hashes
 
     def reasons(self, findings: Array) -> list[str]:
         return [f"{shared} of its {total} longest sentences came before" for shared, total in findings.tolist()]

@@ -14,13 +14,13 @@ _PIECE = re.compile(r"[\w+#&.%-]{1,500}|[^\w+#&.%-]+")
 
 
 def build_segmenter(name: str, user_dictionary: Path | None) -> Segmenter:
-    """A function that cuts text into pieces which, joined, are that text."""
-    words = [_entry(line) for line in read_lines(user_dictionary)]
+    """Returns a function that cuts text into words. Joined again, they give the same text."""
+    words = [_parse_entry(line) for line in read_lines(user_dictionary)]
     return _jieba(words) if name == "jieba" else _rjieba(words)
 
 
-def _entry(line: str) -> tuple[str, int | None]:
-    """jieba's format: a word, then perhaps its frequency, then perhaps its tag."""
+def _parse_entry(line: str) -> tuple[str, int | None]:
+    """Reads a line in jieba's format: a word, then perhaps its frequency, then perhaps its tag."""
     word, *rest = line.split()
     return fold(word), int(rest[0][:9]) if rest and rest[0].isdecimal() else None
 
@@ -49,7 +49,7 @@ def _jieba(words: list[tuple[str, int | None]]) -> Segmenter:
         cutter.add_word(word, frequency)
 
     def cut(text: str) -> list[str]:
-        """In pieces, since jieba's hidden Markov model is quadratic in a run without punctuation."""
+        """Feeds jieba short pieces, since its hidden Markov model is quadratic in a run without punctuation."""
         return [word for piece in _PIECE.findall(text) for word in cutter.cut(piece)]
 
     return cut

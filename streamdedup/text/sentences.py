@@ -7,10 +7,12 @@ import numpy as np
 from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
 from streamdedup.text.characters import SPACE, STOP, SYMBOL, code_at, hash_visible, kind_at
 
+_LAST_ALPHABETIC = 0x2000  # Chinese, Japanese, Korean and their marks lie above this code point.
+
 
 @kernel
 def hash_longest_sentences(characters: Array, starts: Array, out: Array) -> None:
-    """A row of `out` for each two texts, a title and a body: distinct hashes, longest first, padded with 0.
+    """Fills a row of `out` for each two texts, a title and a body: distinct hashes, longest first, padded with 0.
 
     Only letters, digits and symbols count, so that marks and spacing do not matter.
     """
@@ -24,24 +26,24 @@ def hash_longest_sentences(characters: Array, starts: Array, out: Array) -> None
                 if kind_at(text, at) >= SYMBOL:
                     state, length = absorb(state, code_at(text, at)), length + 1
                 elif length and _ends_sentence(text, at):
-                    _rank(out[row], lengths, mix(state) | u64(1), length)
+                    _keep_if_longer(out[row], lengths, mix(state) | u64(1), length)
                     state, length = u64(1), 0
-        if not lengths[0]:
+        if not lengths[0]:  # Nothing but marks: the whole text stands for a sentence.
             out[row, 0] = hash_visible(characters[starts[2 * row] : starts[2 * row + 2]]) | u64(1)
 
 
 @tight
 def _ends_sentence(text: Array, at: int) -> bool:
-    """A single line break counts only in Chinese and its neighbours, since wire copy is wrapped mid-sentence."""
+    """A single line break ends a sentence only in East Asian scripts, since wire copy is wrapped mid-sentence."""
     if code_at(text, at) == ord("\n"):
-        return bool(code_at(text, at - 1) > 0x2000 or code_at(text, at + 1) == ord("\n"))
+        return bool(code_at(text, at - 1) > _LAST_ALPHABETIC or code_at(text, at + 1) == ord("\n"))
     is_full_stop = code_at(text, at) == ord(".") and kind_at(text, at + 1) in (SPACE, STOP)
     return bool(at == len(text) or is_full_stop or kind_at(text, at) == STOP)
 
 
 @tight
-def _rank(hashes: Array, lengths: Array, sentence: Any, length: int) -> None:
-    """Ties go by hash, so that the order of the sentences does not matter."""
+def _keep_if_longer(hashes: Array, lengths: Array, sentence: Any, length: int) -> None:
+    """Inserts a new sentence into a list sorted by length. Ties go by hash, so that their order does not matter."""
     for held in hashes:
         if held == sentence:
             return

@@ -19,7 +19,7 @@ from streamdedup.text.word_lists import read_lines, read_text
 
 ONE = 256
 _JIEBA_MEDIAN = 12 * ONE
-_BY_LENGTH = -1
+_BY_LENGTH = -1  # As `WeightTable.unlisted`: weigh an unlisted word by its length.
 _LARGEST_IDF = 1000
 _UNLISTED = "*"  # In a user's table, the weight of every other word. It is never a word itself.
 
@@ -41,6 +41,7 @@ class WeightTable(NamedTuple):
 
 
 def load_weights(use_idf: bool, idf_table: Path | None, stop_words: Path | None) -> WeightTable:
+    """Builds the table, in which a stop word weighs 0. Raises SettingsError for a file that cannot be used."""
     words: list[str] = []
     weights: list[float] = []
     unlisted = ONE
@@ -57,7 +58,7 @@ def load_weights(use_idf: bool, idf_table: Path | None, stop_words: Path | None)
 
 
 def idf_lines(documents_with: Counter[str], documents: int, least_count: int) -> Iterator[str]:
-    """A table in jieba's format, from how many of `documents` hold each word."""
+    """Yields a table in jieba's format, from how many of `documents` hold each word."""
     yield f"{_UNLISTED} {math.log(documents + 1):.4f}\n"
     for word, count in sorted(documents_with.items(), key=lambda entry: (-entry[1], entry[0])):
         if count >= least_count:
@@ -65,7 +66,7 @@ def idf_lines(documents_with: Counter[str], documents: int, least_count: int) ->
 
 
 def _read_jieba_table() -> tuple[list[str], list[float]]:
-    """Read as a file, since importing `jieba.analyse` takes seconds."""
+    """Reads the table as a file, since importing `jieba.analyse` takes seconds."""
     package: Any = importlib.util.find_spec("jieba")
     fields = read_text(Path(package.origin).parent / "analyse" / "idf.txt").split()
     english = _ENGLISH_FUNCTION_WORDS.split()
@@ -76,7 +77,7 @@ def _read_table(path: Path) -> tuple[list[str], list[float]]:
     words, weights = [], []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if fields := line.split():
-            weight = _as_number(fields[1:])
+            weight = _sole_number(fields[1:])
             if not 0 <= weight <= _LARGEST_IDF:
                 raise SettingsError(f"{path}, line {number}: expected a word and a weight from 0 to {_LARGEST_IDF}")
             words.append(fields[0])
@@ -86,7 +87,8 @@ def _read_table(path: Path) -> tuple[list[str], list[float]]:
     return words, weights
 
 
-def _as_number(fields: Sequence[str]) -> float:
+def _sole_number(fields: Sequence[str]) -> float:
+    """Returns NaN unless there is exactly one field, and it is a number."""
     try:
         (field,) = fields
         return float(field)
@@ -109,7 +111,7 @@ def _build_table(characters: Array, starts: Array, listed: Array) -> tuple[Array
 
 @tight
 def place_of(hashes: Array, word: Any) -> Any:
-    """Where `word` is in an open-addressed table, or the empty place where it belongs."""
+    """Returns where `word` is in an open-addressed table, or the empty place where it belongs."""
     mask = u64(len(hashes) - 1)
     place = word & mask
     while hashes[place] and hashes[place] != word:
@@ -119,6 +121,7 @@ def place_of(hashes: Array, word: Any) -> Any:
 
 @tight
 def weight_of(table: WeightTable, word: Any, characters: Array, start: int, end: int) -> Any:
+    """Returns the weight of the word with this hash, which is spelled `characters[start:end]`."""
     place = place_of(table.hashes, word)
     if table.hashes[place]:
         return np.int64(table.weights[place])

@@ -16,9 +16,15 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path | None) -> list[str]:
-    return [line.strip() for line in read_text(path).splitlines() if line.strip()] if path else []
+    """Returns the lines that are not blank, or none if there is no file."""
+    if not path:
+        return []
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def digest(path: Path | None) -> str:
     """Names a list by its content, so that moving the file changes nothing and editing it is noticed."""
-    return "sha256:" + hashlib.sha256("\n".join(read_lines(path)).encode()).hexdigest()[:16] if path else "none"
+    if not path:
+        return "none"
+    content = "\n".join(read_lines(path)).encode()
+    return "sha256:" + hashlib.sha256(content).hexdigest()[:16]

@@ -20,13 +20,16 @@ class Words(NamedTuple):
 
 
 def cut_words(folded: Ragged, segmenter: Segmenter) -> Words:
+    """Finds the words of each folded text. Only texts with a Han character go through the segmenter."""
     rows = _rows_with_han(*folded)
     # Folding removes NUL, so it can mark the cuts.
-    cut = ["\0".join(segmenter(as_text(folded.values[folded.starts[row] : folded.starts[row + 1]]))) for row in rows]
+    texts = (as_text(folded.values[folded.starts[row] : folded.starts[row + 1]]) for row in rows)
+    cut = ["\0".join(segmenter(text)) for text in texts]
     return Words(folded.values, *_find_words(*folded, rows, *Ragged.of_texts(cut)))
 
 
 def list_words(texts: Sequence[str], segmenter: Segmenter) -> list[list[str]]:
+    """Returns the folded words of each text as strings."""
     words = cut_words(fold_all(texts), segmenter)
     whole, starts = as_text(words.characters), words.starts.tolist()
     spelt = [whole[start:end] for start, end in words.spans.tolist()]
@@ -48,13 +51,15 @@ def _rows_with_han(characters: Array, starts: Array) -> Array:
 
 @kernel
 def _find_words(characters: Array, starts: Array, rows: Array, cut: Array, cut_starts: Array) -> tuple[Array, Array]:
+    """Returns the `spans` and `starts` of `Words`. `cut` holds the texts at `rows`, with a NUL at each cut."""
     is_cut = np.ones(len(characters) + 1, np.bool_)
     for place, row in enumerate(rows):
-        at, after_mark = starts[row], True
+        at, follows_cut = starts[row], True
         for code in cut[cut_starts[place] : cut_starts[place + 1]]:
-            is_cut[at] = after_mark
-            at = min(at + (code != 0), len(characters))
-            after_mark = code == 0
+            is_cut[at] = follows_cut
+            follows_cut = code == 0
+            if not follows_cut:
+                at = min(at + 1, len(characters))
 
     spans = np.empty((len(characters), 2), np.int64)
     word_starts = np.zeros(len(starts), np.int64)
@@ -75,7 +80,10 @@ def _find_words(characters: Array, starts: Array, rows: Array, cut: Array, cut_s
 
 @tight
 def _continues(before: int, kind: int, is_cut: bool) -> bool:
-    """The segmenter is heeded only beside a Han character: it would cut other scripts letter by letter."""
+    """Whether a character of `kind` continues the word that ended in one of the kind `before`.
+
+    The segmenter's cut counts only beside a Han character, because it would cut other scripts letter by letter.
+    """
     if before <= SYMBOL or kind == SYMBOL:
         return False
     if before == HAN or kind == HAN:

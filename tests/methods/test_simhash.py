@@ -4,8 +4,8 @@ import sys
 
 import numpy as np
 import pytest
-from streamdedup.analyzer.methods.simhash.layouts import choose_layout
-from streamdedup.analyzer.methods.simhash.voting import vote
+from streamdedup.methods.simhash.layouts import choose_layout
+from streamdedup.methods.simhash.voting import vote
 
 from streamdedup import (
     Deduplicator,

@@ -17,10 +17,13 @@ MOST_TABLES = 256
 MOST_CANDIDATES = 20_000
 # One more table costs a RocksDB read and write, about as much as reading and rewriting this many postings.
 _CANDIDATES_WORTH_A_TABLE = 60
+_WORD_MASK = (1 << 64) - 1
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
+    """The tables that find every fingerprint of `bits` within `distance`, when it is cut into `blocks`."""
+
     bits: int
     distance: int
     blocks: int
@@ -30,12 +33,12 @@ class Layout:
         return math.comb(self.blocks, self.distance)
 
     def masks(self) -> Array:
-        """For each table, the bits that key it, as 64-bit words, most significant first."""
+        """Returns the bits that key each table, as 64-bit words, most significant first."""
         shifts = range(self.bits - 64, -1, -64)
-        return np.array([[mask >> shift & (1 << 64) - 1 for shift in shifts] for mask in self._masks()], np.uint64)
+        return np.array([[(mask >> shift) & _WORD_MASK for shift in shifts] for mask in self._masks()], np.uint64)
 
     def candidates(self, documents: int) -> float:
-        """How many postings a query meets, if fingerprints are evenly spread."""
+        """Returns how many postings a query meets, if fingerprints are evenly spread."""
         return sum(documents / (1 << mask.bit_count()) for mask in self._masks())
 
     def _masks(self) -> list[int]:
@@ -44,12 +47,13 @@ class Layout:
         return [sum(chosen) for chosen in itertools.combinations(blocks, self.blocks - self.distance)]
 
 
-def choose_layout(bits: int, distance: int, documents: int, blocks: int | None = None) -> Layout:
-    """The cheapest layout for `documents`, or the one with `blocks`. Refuses one that would crawl."""
+def choose_layout(bits: int, distance: int, documents: int, blocks: int | None = None) -> TableLayout:
+    """Returns the cheapest layout for `documents`, or the one with `blocks`. Raises SettingsError if it is too slow."""
     if blocks is not None and not distance < blocks <= bits:
         raise SettingsError(f"blocks must be more than the distance ({distance}) and at most {bits}")
     wanted = range(distance + 1, bits + 1) if blocks is None else [blocks]
-    layouts = [layout for count in wanted if (layout := Layout(bits, distance, count)).tables <= MOST_TABLES]
+    layouts = [TableLayout(bits, distance, count) for count in wanted]
+    layouts = [layout for layout in layouts if layout.tables <= MOST_TABLES]
     if not layouts:
         raise SettingsError(f"{blocks} blocks at distance {distance} need over {MOST_TABLES} tables; use fewer blocks")
     usable = [layout for layout in layouts if layout.candidates(documents) <= MOST_CANDIDATES]

@@ -8,7 +8,7 @@ from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.formats import FORMAT
-from streamdedup.methods.base import COPY, Judgements, Method, Pairs
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.simhash.layouts import choose_layout
 from streamdedup.methods.simhash.voting import sketch_documents, table_keys
@@ -44,10 +44,17 @@ class SimHash(Method):
             "idf-table": digest(settings.idf_table),
         }
         no_rewards = np.zeros(self.layout.tables, np.int64)
-        self.plan = SearchPlan(settings.bits // 64, no_rewards, settings.distance, settings.distance, 1, _BUCKET_SIZE)
+        self.plan = SearchPlan(
+            settings.bits // 64,
+            no_rewards,
+            max_cost=settings.distance,
+            sure_cost=settings.distance,
+            shortlist=1,
+            bucket_size=_BUCKET_SIZE,
+        )
 
     def keys_of(self, sketches: Array) -> Array:
-        """The index keys of fingerprints that were made elsewhere."""
+        """Returns the index keys of fingerprints that were made elsewhere."""
         keys = np.empty((len(sketches), len(self._masks)), np.uint64)
         table_keys(sketches, self._masks, keys)
         return keys
@@ -55,15 +62,19 @@ class SimHash(Method):
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
         folded, settings = fold_all(texts), self._settings
         words = cut_words(folded, self._segmenter)
-        damps = settings.weights == "tfidf"
-        sketch_documents(words, folded.starts, self._weights, damps, settings.top_words or 0, sketches)
+        damps_repeats = settings.weights == "tfidf"
+        sketch_documents(words, folded.starts, self._weights, damps_repeats, settings.top_words or 0, sketches)
         table_keys(sketches, self._masks, keys)
         return Ragged.empty(len(sketches))
 
     def judge(self, pairs: Pairs) -> Judgements:
+        """The score falls evenly with the distance, and passes 0.5 where duplicates end."""
+        limit = self._settings.distance
         distances = np.bitwise_count(pairs.later.sketches ^ pairs.earlier.sketches).sum(axis=1, dtype=np.int64)
-        relations = (distances <= self._settings.distance) * COPY
-        return Judgements(relations, 1 - distances / self._settings.bits, relations / COPY, distances)
+        relations = np.where(distances <= limit, COPY, DIFFERENT)
+        similarities = 1 - distances / self._settings.bits
+        scores = np.maximum(1 - distances / (2 * limit + 1), 0)
+        return Judgements(relations, similarities, scores, distances)
 
     def reasons(self, findings: Array) -> list[str]:
         rule = f"of {self._settings.bits} bits; a copy differs in at most {self._settings.distance}"
@@ -71,17 +82,19 @@ class SimHash(Method):
 
 
 def simhash(text: str, settings: MatchSettings | None = None) -> int:
-    """The fingerprint of `text`, as `--method simhash` makes it."""
-    return int(_method_for(settings or MatchSettings()).fingerprint([Document("", text)]).in_hex()[0], 16)
+    """Returns the fingerprint of `text`, as `--method simhash` makes it."""
+    method = _method_for(settings or MatchSettings())
+    [fingerprint] = method.fingerprint([Document("", text)]).in_hex()
+    return int(fingerprint, 16)
 
 
 def hamming_distance(first: int, second: int) -> int:
-    """In how many bits two fingerprints differ: `hamming_distance(0b100111, 0b101010) == 3`."""
+    """Counts the bits in which two fingerprints differ: `hamming_distance(0b100111, 0b101010) == 3`."""
     return (first ^ second).bit_count()
 
 
 def similarity(first: int, second: int, bits: int = 64) -> float:
-    """The share of bits in which two fingerprints agree."""
+    """Returns the share of bits in which two fingerprints agree."""
     return 1 - hamming_distance(first, second) / bits
 
 
