@@ -2,11 +2,14 @@
 
 import functools
 import hashlib
+import itertools
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints, SearchPlan
 from streamdedup.arrays.kernels import Array
@@ -18,6 +21,8 @@ DIFFERENT, UPDATE, COPY = range(3)
 
 # Small enough that a slice's arrays stay in the processor's cache from one kernel to the next.
 _SLICE_CHARACTERS = 1 << 19
+
+Fill = Callable[[list[str], Array, Array], Ragged]
 
 
 class Side(NamedTuple):
@@ -49,24 +54,40 @@ class Judgements(NamedTuple):
 
 
 class Method(ABC):
-    """Holds no state, so any thread may call it.
+    """A way to fingerprint documents and to judge pairs of them. It holds no state, so any thread may call it.
 
-    `identity` names the stored format and every setting that shapes fingerprints.
+    `identity` names every setting that stored fingerprints depend on. `ignored` is not among them: a new pattern
+    takes effect on the documents that follow, and needs no rebuild.
     """
 
     identity: dict[str, str]
     plan: SearchPlan
+    ignored: Sequence[re.Pattern[str]] = ()
 
     def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
-        """A document's keys include its scope, so it meets no document of another."""
+        """Returns a row for each document. Its keys include its scope, so it meets no document of another scope."""
+        return self._in_slices([self._without_ignored(each) for each in documents] if self.ignored else documents)
+
+    def fingerprint_as_format_1(self, documents: Sequence[Document]) -> Fingerprints:
+        """Returns what the first release would, for shards that still run it."""
+        return self._in_slices(documents)
+
+    def _without_ignored(self, document: Document) -> Document:
+        """A document that the patterns would empty is kept whole, or all such would be copies of each other."""
+        title, text = document.title, document.text
+        for pattern in self.ignored:
+            title, text = pattern.sub(" ", title), pattern.sub(" ", text)
+        return replace(document, title=title, text=text) if title.strip() or text.strip() else document
+
+    def _in_slices(self, documents: Sequence[Document], fill: Fill | None = None) -> Fingerprints:
+        """Fingerprints the documents with `fill`, by default `_fill`, and salts their keys with their scopes."""
+        fill = fill or self._fill
         sketches = np.empty((len(documents), self.plan.sketch_words), np.uint64)
         keys = np.empty((len(documents), len(self.plan.key_rewards)), np.uint64)
-        evidence = [Ragged.empty(0)]
         texts = [text for document in documents for text in (document.title, document.text)]
-        ends = starts_of(texts)[2::2]
-        cuts = (np.flatnonzero(np.diff(ends // _SLICE_CHARACTERS)) + 1).tolist()
-        for start, end in zip([0, *cuts], [*cuts, len(documents)], strict=True) if documents else ():
-            evidence.append(self._fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))
+        evidence = [Ragged.empty(0)]
+        for start, end in slices_of(starts_of(texts)[2::2], _SLICE_CHARACTERS):
+            evidence.append(fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))
         scopes = [document.scope for document in documents]
         if any(scopes):
             salts = np.fromiter(map(_salt, scopes), np.uint64, len(scopes))
@@ -81,15 +102,22 @@ class Method(ABC):
         """
 
     @abstractmethod
-    def judge(self, pairs: Pairs) -> Judgements: ...
+    def judge(self, pairs: Pairs) -> Judgements:
+        """Judges each pair on its own, so that the result does not depend on how pairs are batched."""
 
     @abstractmethod
     def reasons(self, findings: Array) -> list[str]:
-        """Why each pair was judged as it was, for an editor. It quotes no text."""
+        """Returns why each pair was judged as it was, in an editor's words. It quotes no text."""
 
     def details(self, findings: Array) -> dict[str, str]:
-        """One pair's evidence in full, as labels and values."""
+        """Returns one pair's evidence in full, as labels and values."""
         return {}
+
+
+def slices_of(running_sizes: Array, size: int) -> list[tuple[int, int]]:
+    """Returns the start and end of each slice of about `size`, given the running total of the rows' sizes."""
+    cuts = (np.flatnonzero(np.diff(running_sizes // size)) + 1).tolist()
+    return list(itertools.pairwise([0, *cuts, len(running_sizes)])) if len(running_sizes) else []
 
 
 @functools.lru_cache(maxsize=1 << 14)

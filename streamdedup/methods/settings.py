@@ -1,5 +1,6 @@
 """Which method to match with, and how."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,13 +13,15 @@ from streamdedup.settings import setting
 MethodName = Literal["hybrid", "simhash", "sentences", "exact", "url"]
 Strictness = Literal["strict", "balanced", "loose"]
 
+THRESHOLDS: dict[Strictness, float] = {"strict": 0.9, "balanced": 0.5, "loose": 0.15}
+
 
 @dataclass(frozen=True)
 class MatchSettings:
     """Matching"""
 
     method: MethodName = setting("hybrid", "How messages are compared.")
-    strictness: Strictness = setting("balanced", "hybrid: how sure to be. Changes without a rebuild.")
+    strictness: Strictness = setting("balanced", "hybrid: names a threshold. Changes without a rebuild.")
     bits: Literal[64, 128] = setting(64, "simhash: fingerprint width.")
     distance: int = setting(3, "simhash: greatest Hamming distance of a duplicate.", short="-k")
     expected_documents: int = setting(1_000_000, "simhash: documents in one window; chooses the table layout.")
@@ -30,8 +33,27 @@ class MatchSettings:
     stop_words: Path | None = setting(None, "simhash: words to leave out, one a line.")
     idf_table: Path | None = setting(None, "simhash: a table made by `streamdedup idf`.")
     sentences: int = setting(3, "sentences: how many of the longest to compare.")
+    threshold: float | None = setting(
+        None,
+        "hybrid: the least score of a duplicate, above 0 and up to 1. Overrides --strictness.",
+        metavar="SCORE",
+        shown_default=", ".join(f"{score} if {name}" for name, score in THRESHOLDS.items()),
+    )
+    ignore_pattern: tuple[str, ...] = setting(
+        (), "Leave out what this regular expression matches. Repeatable; changes without a rebuild.", metavar="REGEX"
+    )
+
+    @property
+    def least_score(self) -> float:
+        """The score from which the hybrid method takes a message for a copy."""
+        return THRESHOLDS[self.strictness] if self.threshold is None else self.threshold
 
     def __post_init__(self) -> None:
+        self._check_choices()
+        self._check_numbers()
+        self._check_patterns()
+
+    def _check_choices(self) -> None:
         for name, choices in (
             ("method", MethodName),
             ("strictness", Strictness),
@@ -43,6 +65,10 @@ class MatchSettings:
                 msgspec.convert(getattr(self, name), choices)
             except msgspec.ValidationError:
                 raise SettingsError(f"{name} cannot be {getattr(self, name)!r}") from None
+
+    def _check_numbers(self) -> None:
+        if self.threshold is not None and not (isinstance(self.threshold, int | float) and 0 < self.threshold <= 1):
+            raise SettingsError("threshold must be a number above 0 and up to 1, such as 0.7")
         for name, least, most in (
             ("distance", 0, self.bits // 2),
             ("expected_documents", 1, 10**12),
@@ -54,3 +80,14 @@ class MatchSettings:
             is_unset = value is None and name in ("blocks", "top_words")
             if not is_unset and not (isinstance(value, int) and least <= value <= most):
                 raise SettingsError(f"{name.replace('_', '-')} must be a whole number from {least} to {most:,}")
+
+    def _check_patterns(self) -> None:
+        if not isinstance(self.ignore_pattern, tuple | list) or not all(type(p) is str for p in self.ignore_pattern):
+            raise SettingsError("ignore-pattern must be a list of strings")
+        for pattern in self.ignore_pattern:
+            try:
+                matches_nothing = re.match(pattern, "") is not None
+            except (re.error, OverflowError) as error:
+                raise SettingsError(f"ignore-pattern {pattern!r} is not a regular expression: {error}") from None
+            if matches_nothing:
+                raise SettingsError(f"ignore-pattern {pattern!r} matches empty text; make it need a character")
