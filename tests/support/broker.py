@@ -1,32 +1,30 @@
-"""A one-node Apache Kafka on loopback. `python -m tests.support.broker [PORT]` runs one until interrupted."""
+"""Apache Kafka on loopback: one node, or three. `python -m tests.support.broker [PORT]` runs one until interrupted.
+
+KAFKA_TEST_VERSION=2.8.2 makes every one-node broker the oldest that is supported.
+"""
 
 import base64
-import fcntl
-import hashlib
+import math
 import os
-import re
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Producer
 
+from tests.support.java import NEWEST, OLDEST, BrokerUnavailableError, JavaServer, locked, resolve_jars, run
 from tests.support.waiting import free_port, is_free, wait_for
 
-POM = Path(__file__).with_name("pom.xml")
-CACHE = Path(__file__).parents[2] / ".cache"
-
 _PROPERTIES = {
-    "process.roles": "broker,controller",
-    "node.id": "1",
-    "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
     "offsets.topic.replication.factor": "1",
@@ -40,53 +38,32 @@ _PROPERTIES = {
     "log.cleaner.dedupe.buffer.size": str(8 << 20),
     "broker.heartbeat.interval.ms": "500",
 }
+_ZOOKEEPER_SESSION_SECONDS = 10
+# Kafka's own topics. Other topics keep the default of one replica unless they ask for more.
+_REPLICATED = {
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.replication.factor": "3",
+    "transaction.state.log.min.isr": "2",
+}
 
 
-class BrokerUnavailableError(Exception):
-    """This machine cannot run the broker."""
+class Quorum(NamedTuple):
+    """A cluster's id, and the controller port of each of its nodes, which are numbered from 1."""
+
+    cluster_id: str
+    ports: Sequence[int]
+
+    @classmethod
+    def of(cls, nodes: int) -> "Quorum":
+        random_id = base64.urlsafe_b64encode(b"\x10" + uuid.uuid4().bytes[1:])  # Never "-...", which looks like a flag.
+        return cls(random_id.decode().rstrip("="), [free_port() for _ in range(nodes)])
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Lets one process at a time through."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def resolve_jars() -> Path:
-    """The folder of Kafka's jars, fetched with Maven the first time."""
-    jars = CACHE / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if _java_version() < 17 or not (jars.exists() or shutil.which("mvn")):
-        raise BrokerUnavailableError(
-            "Apache Kafka needs Java 17+ and Maven; install them, or set KAFKA_TEST_BROKER=HOST:PORT"
-        )
-    with locked(CACHE / "kafka.lock"):
-        if not jars.exists():
-            partial = jars.with_suffix(".partial")
-            _run("mvn", "-B", "-q", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={partial}")
-            partial.rename(jars)
-    return jars
-
-
-def _java_version() -> int:
-    """0 if there is none that works."""
-    said = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr if shutil.which("java") else ""
-    found = re.search(r'version "(\d+)', said)
-    return int(found[1]) if found else 0
-
-
-def _run(*command: object) -> None:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-3000:]}")
-
-
-class Broker:
-    """A broker whose data lives in `directory` and survives `stop` and `start`.
+class Broker(JavaServer):
+    """A broker whose data lives in `directory` and survives `stop` and `start`. So do changes to `properties`.
 
     `listeners` adds ports by security protocol. `quick_start` trades peak speed for less compiling in the JVM.
+    `plugins` is a folder of Java classes. The `OLDEST` version brings a ZooKeeper, which runs until `close`.
     """
 
     def __init__(
@@ -97,85 +74,161 @@ class Broker:
         port: int | None = None,
         listeners: Mapping[str, int] | None = None,
         quick_start: bool = True,
+        version: str | None = None,
+        plugins: Path | None = None,
+        node: int = 1,
+        quorum: Quorum | None = None,
     ) -> None:
-        self.port = port or free_port()
+        version = version or os.environ.get("KAFKA_TEST_VERSION") or NEWEST
+        self.node, self.port = node, port or free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.log = directory / "broker.log"
-        self.process: subprocess.Popen | None = None
+        self.zookeeper: JavaServer | None = None
+        self._killed_at = -math.inf
         self._file = directory / "server.properties"
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", f"{resolve_jars()}/*"]
-        self._java += ["-XX:TieredStopAtLevel=1"] * quick_start
-        ports = {"PLAINTEXT": self.port, "CONTROLLER": free_port(), **(listeners or {})}
+        directory.mkdir(parents=True, exist_ok=True)
+
+        class_path = f"{resolve_jars(version)}/*" + (f":{plugins}" if plugins else "")
+        java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", class_path]
+        java += ["-Dlog4j2.level=WARN", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        if quick_start:
+            java.append("-XX:TieredStopAtLevel=1")
+        super().__init__([*java, "kafka.Kafka", self._file], directory / "broker.log", self._answers_clients)
+
+        ports = {"PLAINTEXT": self.port, **(listeners or {})}
         urls = ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items())
-        written = {
+        self.properties = {
             **_PROPERTIES,
             "listeners": urls,
             "advertised.listeners": urls,
-            "controller.quorum.bootstrap.servers": f"127.0.0.1:{ports['CONTROLLER']}",
             "log.dirs": directory / "data",
-            **(properties or {}),
         }
-        directory.mkdir(parents=True, exist_ok=True)
-        self._file.write_text("".join(f"{name}={value}\n" for name, value in written.items()))
-        cluster_id = base64.urlsafe_b64encode(b"\x10" + uuid.uuid4().bytes[1:]).decode().rstrip("=")  # Never "-...".
-        _run(*self._java, "kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._file, "--standalone")
+        self.properties |= properties or {}
+        if version == OLDEST:
+            self._use_zookeeper(java, directory)
+        else:
+            self._use_kraft(java, quorum or Quorum.of(1))
 
-    def start(self) -> "Broker":
-        """Returns once clients are served."""
-        with self.log.open("ab") as log:
-            command = [*self._java, "-Dlog4j2.level=WARN", "kafka.Kafka", str(self._file)]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        try:
-            wait_for(self._is_serving, "the broker to start", timeout=180)
-        except BaseException:
-            self.kill()
-            raise
-        return self
-
-    def stop(self) -> None:
-        """A clean shutdown."""
-        self._end(signal.SIGTERM)
+    def launch(self) -> None:
+        if self.zookeeper:
+            self.zookeeper.start()
+            # A broker exits if ZooKeeper still holds the session of the one that was killed.
+            time.sleep(max(self._killed_at + _ZOOKEEPER_SESSION_SECONDS + 1 - time.monotonic(), 0))
+        self._write_properties()
+        super().launch()
 
     def kill(self) -> None:
-        self._end(signal.SIGKILL)
+        super().kill()
+        self._killed_at = time.monotonic()
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
+    def close(self) -> None:
+        self.kill()
+        if self.zookeeper:
+            self.zookeeper.kill()
 
     def __enter__(self) -> "Broker":
-        return self.start()
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self.start()
+            undo.pop_all()
+        return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        self.close()
 
-    def _end(self, number: int) -> None:
-        if self.process:
-            self.process.send_signal(number)
-            self.process.wait(120)
+    def _use_kraft(self, java: list[str], quorum: Quorum) -> None:
+        voters = [f"{node}@127.0.0.1:{port}" for node, port in enumerate(quorum.ports, 1)]
+        self.properties |= {
+            "process.roles": "broker,controller",
+            "node.id": self.node,
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": ",".join(voters),
+            "listeners": f"{self.properties['listeners']},CONTROLLER://127.0.0.1:{quorum.ports[self.node - 1]}",
+        }
+        self._write_properties()
+        run(*java, "kafka.tools.StorageTool", "format", "-t", quorum.cluster_id, "-c", self._file)
 
-    def _is_serving(self) -> bool:
-        if self.process.poll() is not None:
-            raise RuntimeError(f"the broker exited:\n{self.log.read_text()[-3000:]}")
-        with suppress(OSError, KafkaException):
-            socket.create_connection(("127.0.0.1", self.port), timeout=1).close()
-            return bool(Producer({"bootstrap.servers": self.address, "log_level": 0}).list_topics(timeout=2).brokers)
-        return False
+    def _use_zookeeper(self, java: list[str], directory: Path) -> None:
+        port, settings = free_port(), directory / "zookeeper.properties"
+        lines = [f"dataDir={directory / 'zookeeper'}", f"clientPort={port}", "clientPortAddress=127.0.0.1"]
+        settings.write_text("\n".join([*lines, "tickTime=200", "maxSessionTimeout=60000", "admin.enableServer=false"]))
+        command = [*java, "org.apache.zookeeper.server.ZooKeeperServerMain", settings]
+        self.zookeeper = JavaServer(command, directory / "zookeeper.log", partial(_accepts, port))
+        self.properties |= {"broker.id": self.node, "zookeeper.connect": f"127.0.0.1:{port}"}
+        self.properties["zookeeper.session.timeout.ms"] = _ZOOKEEPER_SESSION_SECONDS * 1000
+
+    def _write_properties(self) -> None:
+        self._file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
+
+    def _answers_clients(self) -> bool:
+        return self.node in _listed_nodes(self.address) if _accepts(self.port) else False
+
+
+class ThreeBrokers:
+    """A cluster of three `brokers`, each also a controller. Any one can be lost; with two, the quorum is lost too.
+
+    `properties` are every broker's: pass default.replication.factor=3 for topics that do not name their own. To
+    bring two brokers back, call `start`: one that starts alone waits for the other.
+    """
+
+    def __init__(self, directory: Path, properties: Mapping[str, str] | None = None, quick_start: bool = True) -> None:
+        shared = {"quick_start": quick_start, "version": NEWEST, "quorum": Quorum.of(3)}
+        properties = {**_REPLICATED, **(properties or {})}
+        self.brokers = [Broker(directory / f"node-{node}", properties, node=node, **shared) for node in (1, 2, 3)]
+        self.address = ",".join(broker.address for broker in self.brokers)
+
+    def start(self) -> "ThreeBrokers":
+        """Starts those that are not running, and returns once all three know each other."""
+        for broker in self.brokers:
+            broker.launch()
+        for broker in self.brokers:
+            broker.start()
+        wait_for(lambda: all(len(_listed_nodes(each.address)) == 3 for each in self.brokers), "three brokers")
+        return self
+
+    def close(self) -> None:
+        for broker in self.brokers:
+            broker.close()
+
+    def __enter__(self) -> "ThreeBrokers":
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self.start()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _accepts(port: int) -> bool:
+    with suppress(OSError):
+        socket.create_connection(("127.0.0.1", port), timeout=1).close()
+        return True
+    return False
+
+
+def _listed_nodes(address: str) -> list[int]:
+    with suppress(KafkaException):
+        return list(Producer({"bootstrap.servers": address, "log_level": 0}).list_topics(timeout=2).brokers)
+    return []
 
 
 def shared_broker(directory: Path) -> str:
     """The address of the one broker kept in `directory`. The first process to ask starts it; it outlives that one."""
     with locked(directory / "lock"):
         if not (directory / "address").exists():
-            broker = Broker(directory / "broker").start()
-            (directory / "pid").write_text(str(broker.process.pid))
+            broker = Broker(directory / "broker").__enter__()
+            servers = filter(None, [broker, broker.zookeeper])
+            (directory / "pids").write_text(" ".join(str(server.process.pid) for server in servers))
             (directory / "address").write_text(broker.address)
     return (directory / "address").read_text()
 
 
 def end_shared_broker(directory: Path) -> None:
-    with suppress(FileNotFoundError, ProcessLookupError):
-        os.kill(int((directory / "pid").read_text()), signal.SIGKILL)
+    with suppress(FileNotFoundError):
+        for pid in (directory / "pids").read_text().split():
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
     shutil.rmtree(directory, ignore_errors=True)
 
 

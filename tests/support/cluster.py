@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from tests.support.waiting import wait_for
 
@@ -33,11 +33,11 @@ class Cluster:
         self.admin = AdminClient(self.config)
 
     def create_topic(
-        self, name: str | None = None, partitions: int = 1, config: Mapping[str, str] | None = None
+        self, name: str | None = None, partitions: int = 1, config: Mapping[str, str] | None = None, replicas: int = -1
     ) -> str:
         """Returns the topic's name, a fresh one if none is given, once it has leaders."""
         name = name or unique_name("input")
-        self.admin.create_topics([NewTopic(name, partitions, config=dict(config or {}))])[name].result(60)
+        self.admin.create_topics([NewTopic(name, partitions, replicas, config=dict(config or {}))])[name].result(60)
         wait_for(lambda: len(self.partitions(name)) == partitions, f"topic {name}")
         return name
 
@@ -53,9 +53,17 @@ class Cluster:
         found = self.admin.list_topics(timeout=60).topics.get(topic)
         return sorted(number for number, each in found.partitions.items() if each.leader >= 0) if found else []
 
-    def produce(self, topic: str, values: Iterable[Any], **fields: Any) -> None:
+    def replicas(self, topic: str) -> int:
+        return len(self.admin.list_topics(timeout=60).topics[topic].partitions[0].replicas)
+
+    def settings(self, topic: str) -> dict[str, str]:
+        (request,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {name: entry.value for name, entry in request.result(60).items()}
+
+    def produce(self, topic: str, values: Iterable[Any], compression: str = "none", **fields: Any) -> None:
         """Sends each value, a dict as JSON, and waits for delivery. `fields` are those of `Producer.produce`."""
-        producer = Producer({**self.config, "enable.idempotence": True, "message.max.bytes": 50 << 20})
+        options = {"enable.idempotence": True, "message.max.bytes": 50 << 20, "compression.type": compression}
+        producer = Producer({**self.config, **options})
         errors = []
         for value in values:
             encoded = json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
