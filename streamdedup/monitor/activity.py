@@ -1,88 +1,59 @@
-"""The recent past, for the status page: counts by the second, the latest duplicates and the most copied stories."""
+"""The last two minutes, for the status page: verdicts by the second, and the latest duplicates."""
 
-import heapq
 import re
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
-
-from msgspec import Struct
+from typing import Any
 
 from streamdedup.model import Document, Outcome, Verdict
 
 HISTORY_SECONDS = 120
-_SHOWN = 10
-_TRACKED_STORIES = 2000
-_LONGEST_TEXT = 160
+SHOWN_ROWS = 10
+LONGEST_TEXT = 160
 _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-
-class Copy(Struct, frozen=True):
-    time: float
-    id: str
-    title: str
-    duplicate_of: str
-    similarity: float | None
-    reason: str
-
-
-class Story(Struct):
-    """`title` is that of the story's first copy: the index keeps no text."""
-
-    id: str
-    title: str
-    copies: int = 0
 
 
 class Activity:
     """Bounded in size whatever the feed. Holds no message text unless `keeps_titles`. Not thread-safe."""
 
     def __init__(self, keeps_titles: bool) -> None:
-        self._keeps_titles = keeps_titles
-        self._seconds: dict[int, Counter[Outcome]] = {}
-        self._stories: dict[str, Story] = {}
-        self._copies: deque[Copy] = deque(maxlen=_SHOWN)
         self.totals: Counter[Outcome] = Counter()
+        self._keeps_titles = keeps_titles
+        self._counts_by_second: dict[int, Counter[Outcome]] = {}
+        self._duplicates: deque[dict[str, Any]] = deque(maxlen=SHOWN_ROWS)
 
     def count(self, counts: Mapping[Outcome, int], now: float) -> None:
         self.totals.update(counts)
-        self._seconds.setdefault(int(now), Counter()).update(counts)
-        if len(self._seconds) > HISTORY_SECONDS + 1:
-            del self._seconds[next(iter(self._seconds))]
+        self._counts_by_second.setdefault(int(now), Counter()).update(counts)
+        if len(self._counts_by_second) > HISTORY_SECONDS + 1:
+            oldest = next(iter(self._counts_by_second))
+            del self._counts_by_second[oldest]
 
-    def note_copies(self, copies: Sequence[tuple[Verdict, Document | None]], now: float) -> None:
-        for verdict, document in copies:
-            original = verdict.duplicate_of or ""
-            if original not in self._stories:
-                self._stories[original] = Story(_shortened(original), self._title(document))
-            self._stories[original].copies += 1
-        if len(self._stories) > _TRACKED_STORIES:
-            self._forget_least_copied()
-        for verdict, document in copies[-_SHOWN:]:
-            names = _shortened(verdict.id), self._title(document), _shortened(verdict.duplicate_of or "")
-            self._copies.appendleft(Copy(now, *names, verdict.similarity, verdict.reason))
+    def add_duplicates(self, duplicates: Sequence[tuple[Verdict, Document]], now: float) -> None:
+        for verdict, document in duplicates[-SHOWN_ROWS:]:
+            row = {
+                "time": now,
+                "id": shortened(verdict.id),
+                "title": shortened(document.title or document.text) if self._keeps_titles else "",
+                "scope": shortened(document.scope),
+                "duplicate_of": shortened(verdict.duplicate_of or ""),
+                "similarity": verdict.similarity,
+                "reason": verdict.reason,
+            }
+            self._duplicates.appendleft(row)
 
-    def history(self, now: float) -> list[Counter[Outcome]]:
-        """Counts for each of the last whole seconds, oldest first."""
-        return [self._seconds.get(second, Counter()) for second in range(int(now) - HISTORY_SECONDS, int(now))]
+    def history(self, now: float) -> list[dict[Outcome, int]]:
+        """Returns the counts of each of the last whole seconds, oldest first."""
+        seconds = range(int(now) - HISTORY_SECONDS, int(now))
+        return [dict(self._counts_by_second.get(second, {})) for second in seconds]
 
-    def most_copied(self) -> list[Story]:
-        return heapq.nlargest(_SHOWN, self._stories.values(), key=attrgetter("copies"))
-
-    def recent_copies(self) -> list[Copy]:
-        return list(self._copies)
-
-    def _forget_least_copied(self) -> None:
-        """Keeps the newest too, so that a story that is just breaking can climb."""
-        share = _TRACKED_STORIES // 4
-        originals = list(self._stories)
-        kept = {*heapq.nlargest(share, originals, key=lambda each: self._stories[each].copies), *originals[-share:]}
-        self._stories = {original: self._stories[original] for original in originals if original in kept}
-
-    def _title(self, document: Document | None) -> str:
-        return _shortened(document.title or document.text) if document and self._keeps_titles else ""
+    def recent_duplicates(self) -> list[dict[str, Any]]:
+        """Returns copies of the rows, newest first."""
+        return [dict(row) for row in self._duplicates]
 
 
-def _shortened(text: str) -> str:
-    short = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…"
-    return _LONE_SURROGATE.sub("\ufffd", short)
+def shortened(text: str) -> str:
+    """Cuts text from the feed to fit a row of the page, and replaces what UTF-8 cannot carry."""
+    if len(text) > LONGEST_TEXT:
+        text = text[: LONGEST_TEXT - 1] + "…"
+    return _LONE_SURROGATE.sub("\ufffd", text)

@@ -15,11 +15,12 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with control characters written as escapes."""
+    """Returns `text` on one line, with control characters written as escapes."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
+    """Returns `text` with each secret replaced. The longest go first, since one may contain another."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
@@ -37,8 +38,11 @@ class _Formatter(logging.Formatter):
         trace = masked(self.formatException(record.exc_info), self._secrets) if record.exc_info else ""
         if self._as_json:
             fields = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
-            return json.dumps(fields | ({"exception": trace} if trace else {}))
-        return f"{time} {record.levelname:<7} {printable(message)}" + (f"\n{trace}" if trace else "")
+            if trace:
+                fields["exception"] = trace
+            return json.dumps(fields)
+        line = f"{time} {record.levelname:<7} {printable(message)}"
+        return f"{line}\n{trace}" if trace else line
 
 
 def configure_logging(settings: LogSettings, secrets: Iterable[str] = ()) -> None:

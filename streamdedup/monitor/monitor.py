@@ -1,5 +1,6 @@
 """What the service reports as it works, and the health and status that follow from it."""
 
+import itertools
 import logging
 import threading
 import time
@@ -10,19 +11,19 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any, Protocol, Self, get_args
 
-import msgspec
-import numpy as np
-
 from streamdedup.model import Document, Outcome, Verdict
 from streamdedup.monitor.activity import Activity
-from streamdedup.monitor.heartbeats import Heartbeats
-from streamdedup.monitor.metrics import Irregularity, Metrics, Stage, State
-from streamdedup.monitor.server import Server
-from streamdedup.monitor.settings import MonitorSettings, is_loopback
+from streamdedup.monitor.addresses import is_loopback
+from streamdedup.monitor.health import Health
+from streamdedup.monitor.metrics import Irregularity, Metrics, Route, Stage, State
+from streamdedup.monitor.server import MetricsServer
+from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
+from streamdedup.stories.record import decode_record
 
 log = logging.getLogger(__name__)
 
-STUCK_AFTER_SECONDS = 300
+_RECORDS_LOADED_AT_ONCE = 1000
 
 
 class IndexFigures(Protocol):
@@ -39,7 +40,7 @@ class IndexFigures(Protocol):
 
 
 @dataclass
-class _Shard:
+class _ShardFigures:
     state: State = "starting"
     lag: int = 0
     restore_remaining: int = 0
@@ -53,27 +54,32 @@ class _Shard:
 class Monitor:
     """Serves the metrics port while used as a context manager. Any thread may report; report once a batch.
 
-    A process with no shard of its own, such as a fingerprint worker, reports as shard None.
+    A process with no shard of its own, such as a fingerprint worker, reports as shard None. `clock` gives seconds
+    since the Unix epoch.
     """
 
     def __init__(
         self, settings: MonitorSettings, app_id: str, role: str, method: str, clock: Callable[[], float] = time.time
     ) -> None:
+        self.api_port: int | None = None
+        self._api_needs: dict[str, bool] = {}
         self._settings, self._clock = settings, clock
         self._info = {"version": version("streamdedup"), "app_id": app_id, "role": role, "method": method}
         self._metrics = Metrics()
         self._metrics.info.labels(**self._info).set(1)
+        self._health = Health(clock)
+        self._started = clock()
+        self._last_commit: float | None = None
+
         is_local = settings.status_titles == "loopback" and is_loopback(settings.metrics_host)
         self._keeps_titles = is_local or settings.status_titles == "always"
+        self._lock = threading.Lock()  # Guards the next three, and the metrics that take whole batches.
         self._activity = Activity(self._keeps_titles)
-        self._lock = threading.Lock()
-        self._shards: dict[int | None, _Shard] = {}
-        self._started, self._heartbeats = clock(), Heartbeats(clock)
-        self._last_commit: float | None = None
-        self._problems: dict[Hashable, str] = {}
+        self._top_stories = TopStories(self._keeps_titles)
+        self._shards: dict[int | None, _ShardFigures] = {}
 
     def __enter__(self) -> Self:
-        self._server = Server(self._settings, self, self._metrics.registry)
+        self._server = MetricsServer(self._settings, self, self._metrics.registry, self._clock)
         self.port, self.url = self._server.port, self._server.url
         log.info("status page and metrics at %s", self.url)
         return self
@@ -82,43 +88,57 @@ class Monitor:
         self._server.close()
 
     def watch(self) -> None:
-        """The calling thread runs a loop, and the process is unhealthy if that thread stops beating."""
-        self._heartbeats.watch()
+        """Says that the calling thread runs a loop. The process is unhealthy if that thread stops beating."""
+        self._health.watch()
 
     def beat(self) -> None:
-        """The calling loop is alive, even if it is only waiting or retrying."""
-        self._heartbeats.beat()
+        """Says that the calling loop is alive, even if it is only waiting or retrying."""
+        self._health.beat()
 
     def set_problem(self, problem: str | None, source: Hashable = None) -> None:
-        """What the service is waiting out, such as an outage, or None once it is over. It makes /readyz fail."""
-        with self._lock:
-            if problem is None:
-                self._problems.pop(source, None)
-            else:
-                self._problems[source] = problem
+        """Says what `source`, such as a thread or a shard, is waiting out, or None once that is over.
+
+        /readyz fails while any source has a problem.
+        """
+        self._health.set_problem(problem, source)
 
     def check_loops(self) -> str | None:
+        """Logs a loop that has stalled, and returns `why_unhealthy()`. For one thread to call every second or so."""
+        self._health.log_stalls()
         return self.why_unhealthy()
 
-    def load_stories(self, records: Iterable[bytes]) -> None:
-        """Reads the stories' records."""
+    def why_unhealthy(self) -> str | None:
+        """Names only what a restart could mend. An outage or a long restore is healthy."""
+        return self._health.why_unhealthy()
+
+    def why_unready(self) -> str | None:
+        """Returns None when the process is doing its job, or could take over at once."""
+        if problem := self._health.why_not_moving():
+            return problem
+        with self._lock:
+            states = {figures.state for figures in self._shards.values()}
+        if "restoring" in states:
+            return "restoring"
+        if "starting" in states or not states:
+            return "starting"
+        return None
 
     def set_state(self, state: State, shard: int | None = 0) -> None:
-        with self._shard(shard) as figures:
+        with self._figures_of(shard) as figures:
             figures.state = state
             for each in get_args(State):
-                self._metrics.state.labels(_label(shard), each).set(each == state)
+                self._metrics.state.labels(_label(shard), each).set(1 if each == state else 0)
         if state in ("restoring", "standby"):
             self.set_lag(0, shard)  # The owner reports it; a stale figure here would be counted twice.
 
     def set_lag(self, messages: int, shard: int | None = 0) -> None:
-        with self._shard(shard) as figures:
+        with self._figures_of(shard) as figures:
             figures.lag = max(messages, 0)
             self._metrics.lag.labels(_label(shard)).set(figures.lag)
 
     def set_index(self, index: IndexFigures, shard: int = 0) -> None:
         metrics = self._metrics
-        with self._shard(shard) as figures:
+        with self._figures_of(shard) as figures:
             metrics.candidates.inc(_growth(figures.candidates, index.candidates))
             metrics.full_buckets.inc(_growth(figures.full_buckets, index.full_buckets))
             figures.candidates, figures.full_buckets = index.candidates, index.full_buckets
@@ -129,15 +149,16 @@ class Monitor:
             metrics.memory_bytes.labels(shard).set(index.memory_bytes)
 
     def restored(self, records: int, remaining: int, shard: int = 0) -> None:
-        """`records` more of the changelog are applied, with `remaining` offsets to go."""
+        """Says that `records` more of the changelog are applied, with `remaining` offsets to go."""
         self.beat()
         self._metrics.restored.inc(records)
-        with self._shard(shard) as figures:
+        with self._figures_of(shard) as figures:
             figures.restore_remaining = max(remaining, 0)
             self._metrics.restore_remaining.labels(shard).set(figures.restore_remaining)
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
+        """Adds the time spent inside to that stage's total."""
         started = time.perf_counter()
         try:
             yield
@@ -152,33 +173,53 @@ class Monitor:
         dead_letter_codes: Iterable[str] = (),
         fingerprinted: int = 0,
         topics: Iterable[str] = (),
-        story_records: Iterable[tuple[str, bytes | None]] = (),
+        story_records: Sequence[tuple[str, bytes | None]] = (),
     ) -> None:
-        """One transaction has committed, with a verdict for each message that it wrote to an output.
+        """Says that one transaction has committed, with a verdict for each message that it wrote to an output.
 
-        `documents`, if given, pairs up with `verdicts`; only a duplicate's `Document` is looked at, for its title.
+        `documents` and `topics`, if given, pair up with `verdicts`: how each message was read, and its input topic.
         `timestamps` are the messages' own, in milliseconds; those that are not positive are passed over.
         """
         now, metrics = self._clock(), self._metrics
         self._last_commit = now
         self.beat()
-        counts: Counter[Outcome] = Counter([verdict.verdict for verdict in verdicts])
-        close = [place for place, verdict in enumerate(verdicts) if verdict.similarity is not None]
-        copies = [place for place, verdict in enumerate(verdicts) if verdict.duplicate_of is not None]
-        stamps = np.asarray(timestamps, np.float64)
-        with self._lock:
-            self._activity.count(counts, now)
-            self._activity.note_copies([(verdicts[place], _document(documents, place)) for place in copies], now)
-            metrics.similarity.observe(np.array([verdicts[place].similarity for place in close], np.float64))
-            metrics.delay.observe(np.maximum(now - stamps[stamps > 0] / 1000, 0))
-        metrics.updates.inc(sum(verdicts[place].updates is not None for place in close))
-        metrics.fingerprinted.inc(fingerprinted)
         metrics.transactions.labels("committed").inc()
         metrics.last_commit.set(now)
+        metrics.fingerprinted.inc(fingerprinted)
+
+        outcomes: list[Outcome] = [verdict.verdict for verdict in verdicts]
+        counts = Counter(outcomes)
+        pairs = zip(verdicts, documents, strict=False)
+        judged = [(verdict, document) for verdict, document in pairs if isinstance(document, Document)]
+        with self._lock:
+            self._activity.count(counts, now)
+            self._activity.add_duplicates([pair for pair in judged if pair[0].duplicate_of is not None], now)
+            self._top_stories.add_messages(judged, now)
+            self._top_stories.add_records(story_records)
+            metrics.observe_delays(timestamps, now)
+            metrics.count_findings(verdicts)
+            metrics.count_inputs(topics, outcomes)
+        metrics.count_story_records(story_records)
         for code, count in Counter(dead_letter_codes).items():
             metrics.dead_letters.labels(code).inc(count)
+        # Last, so that whoever sees a message counted here also sees it everywhere else.
         for outcome, count in counts.items():
             metrics.messages.labels(outcome).inc(count)
+
+    def load_stories(self, records: Iterable[bytes]) -> None:
+        """Reads a shard's stored story records, so that the top stories outlive a restart.
+
+        Blocks until `records` ends. It rests for as long as it works, to leave the interpreter to the feed.
+        """
+        remaining = iter(records)
+        while True:
+            started = time.thread_time()
+            decoded = [decode_record(value) for value in itertools.islice(remaining, _RECORDS_LOADED_AT_ONCE)]
+            if not decoded:
+                return
+            with self._lock:
+                self._top_stories.load(decoded, self._clock())
+            time.sleep(time.thread_time() - started)
 
     def aborted(self) -> None:
         self._metrics.transactions.labels("aborted").inc()
@@ -189,38 +230,50 @@ class Monitor:
     def irregular_times(self, kind: Irregularity, count: int) -> None:
         self._metrics.irregular_times.labels(kind).inc(count)
 
-    def why_unhealthy(self) -> str | None:
-        """Only what a restart could mend. An outage or a long restore is healthy."""
-        silence, loop = self._heartbeats.longest_silence()
-        return f"{loop} has been stuck for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
+    def set_api(self, port: int | None, needs_token: bool = False, needs_scope: bool = False) -> None:
+        """Says where the API listens, which gives the status page its search box, or None once it has stopped."""
+        self.api_port, self._api_needs = port, {"needs_token": needs_token, "needs_scope": needs_scope}
 
-    def why_unready(self) -> str | None:
-        """None when the process is doing its job, or could take over at once."""
-        with self._lock:
-            states = {figures.state for figures in self._shards.values()} or {"starting"}
-            problem = "; ".join(dict.fromkeys(self._problems.values()))
-        return self.why_unhealthy() or problem or min(states & {"starting", "restoring"}, default=None)
+    def answered(self, route: Route, status: int, seconds: float) -> None:
+        """Says that the API has replied to a request."""
+        self._metrics.api_requests.labels(route, status).inc()
+        self._metrics.api_seconds.observe(seconds)
 
-    def status(self, asked_on_loopback: bool) -> dict[str, Any]:
-        """What the status page shows."""
+    def status(self, asked_on_loopback: bool, scope: str | None = None) -> dict[str, Any]:
+        """Returns what the status page shows. The top stories are those of `scope`, or of all scopes."""
         now, problem = self._clock(), self.why_unready()
         with self._lock:
-            shards = [{"shard": shard, **asdict(figures)} for shard, figures in self._shards.items()]
-            history = [dict(counts) for counts in self._activity.history(now)]
-            totals = dict(self._activity.totals)
-            stories = msgspec.to_builtins(self._activity.most_copied())
-            copies = msgspec.to_builtins(self._activity.recent_copies())
+            figures = {
+                "shards": [{"shard": shard, **asdict(figures)} for shard, figures in self._shards.items()],
+                "history": self._activity.history(now),
+                "totals": dict(self._activity.totals),
+                "scopes": self._top_stories.scopes(),
+            }
+            tables = {
+                "stories_past_hour": self._top_stories.top(HOUR, now, scope),
+                "stories": self._top_stories.top(DAY, now, scope),
+                "copies": self._activity.recent_duplicates(),
+            }
         shows_titles = self._keeps_titles and (asked_on_loopback or self._settings.status_titles == "always")
-        for row in () if shows_titles else (*stories, *copies):
-            row["title"] = ""
-        times = {"now": now, "started": self._started, "last_commit": self._last_commit}
-        activity = {"history": history, "totals": totals, "stories": stories, "copies": copies}
-        return {**self._info, **times, **activity, "problem": problem, "shards": shards, "shows_titles": shows_titles}
+        if not shows_titles:
+            for row in itertools.chain(*tables.values()):
+                row["title"] = ""
+        return {
+            **self._info,
+            "now": now,
+            "started": self._started,
+            "last_commit": self._last_commit,
+            "problem": problem,
+            "shows_titles": shows_titles,
+            "api": {"port": self.api_port, **self._api_needs} if self.api_port else None,
+            **figures,
+            **tables,
+        }
 
     @contextmanager
-    def _shard(self, shard: int | None) -> Iterator[_Shard]:
+    def _figures_of(self, shard: int | None) -> Iterator[_ShardFigures]:
         with self._lock:
-            yield self._shards.setdefault(shard, _Shard())
+            yield self._shards.setdefault(shard, _ShardFigures())
 
 
 def _label(shard: int | None) -> str:
@@ -228,10 +281,5 @@ def _label(shard: int | None) -> str:
 
 
 def _growth(before: int, now: int) -> int:
-    """An index's totals start again when it is reopened."""
+    """Returns how much a total has grown. An index's totals start again from 0 when it is reopened."""
     return now - before if now >= before else now
-
-
-def _document(documents: Sequence[object], place: int) -> Document | None:
-    found = documents[place] if documents else None
-    return found if isinstance(found, Document) else None

@@ -1,18 +1,10 @@
 """Settings of the metrics port and the log."""
 
-import ipaddress
 from dataclasses import dataclass
 from typing import Literal
 
 from streamdedup.errors import SettingsError
 from streamdedup.settings import setting
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,55 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function nameCell(title, id, detail) {
-  const lines = title ? [title, `${id} ${detail}`] : [id, detail];
-  const cell = element("td", "", element("div", "", lines[0]), element("div", "quiet", lines[1]));
-  cell.title = lines.join("\n");
+// The time of day, in the reader's zone, with the date unless it is today.
+function moment(seconds) {
+  const date = new Date(seconds * 1000);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
+  const year = date.getFullYear() === new Date().getFullYear() ? {} : { year: "numeric" };
+  return date.toLocaleString("en-GB", { ...year, ...day, hour: "2-digit", minute: "2-digit" });
+}
+
+function firstReport(outlet, seconds) {
+  const parts = [seconds !== null && `at ${moment(seconds)}`, outlet && `by ${outlet}`].filter(Boolean);
+  return parts.length ? `first ${parts.join(" ")}` : "";
+}
+
+// A row goes by its title, or by its id when titles are hidden.
+function nameCell(row, ...details) {
+  const detail = [row.scope, row.title && row.id, ...details].filter(Boolean).join(" · ");
+  const name = row.title || row.id;
+  const cell = element("td", "", element("div", "name", name), element("div", "name quiet", detail));
+  cell.title = `${name}\n${detail}`;
   return cell;
+}
+
+function storyCells(story, period) {
+  const activity = story.recent_messages < story.messages && `${number(story.recent_messages)} in the past ${period}`;
+  const outlets = story.outlets ? number(story.outlets) + (story.has_more_outlets ? "+" : "") : "–";
+  const first = firstReport(story.first_outlet, story.first_time);
+  // An id is often a long URL, so it comes last, where it may be cut off.
+  const name = nameCell({ ...story, id: story.title ? "" : story.id }, first, activity, story.title && story.id);
+  name.title += `\nstory ${story.story}`;
+  return [name, element("td", "number", number(story.copies)), element("td", "number", outlets)];
+}
+
+function copyCells(copy, now) {
+  const name = nameCell(copy, `copies ${copy.duplicate_of}`, `${duration(now - copy.time)} ago`);
+  name.append(element("div", "quiet narrow-only", copy.reason));
+  const similarity = copy.similarity === null ? "" : percent(copy.similarity);
+  return [name, element("td", "reason", copy.reason), element("td", "number", similarity)];
+}
+
+function fillScopes(scopes) {
+  const select = byId("scope");
+  const chosen = select.value;
+  const names = chosen && !scopes.includes(chosen) ? [...scopes, chosen] : scopes;
+  byId("scope-choice").hidden = !names.length;
+  const listed = [...select.options].slice(1).map((option) => option.value);
+  if (JSON.stringify(listed) === JSON.stringify(names)) return; // Rebuilding the list would close it.
+  select.replaceChildren(select.options[0], ...names.map((name) => new Option(name, name)));
+  select.value = chosen;
+  byId("known-scopes").replaceChildren(...names.map((name) => new Option(name, name)));
 }
 
 function fillTable(id, rows, cellsOf) {
@@ -91,25 +135,24 @@ function draw(status) {
   show("last-commit", status.last_commit ? `last commit ${duration(status.now - status.last_commit)} ago` : "no commit yet");
   show("dead-letters", number(totals["dead-letter"]));
   show("documents", number(sum(shards, (shard) => shard.documents)));
-  const [memory, disk] = ["memory_bytes", "disk_bytes"].map((name) => bytes(sum(shards, (shard) => shard[name])));
-  show("size", `${memory} memory, ${disk} disk`);
+  const memory = sum(shards, (shard) => shard.memory_bytes);
+  const disk = sum(shards, (shard) => shard.disk_bytes);
+  show("size", `${bytes(memory)} memory, ${disk ? `${bytes(disk)} disk` : "not yet flushed"}`);
 
   drawChart(history);
-  fillTable("stories", status.stories, (story) => [
-    nameCell(story.title, story.id, ""),
-    element("td", "number", number(story.copies)),
-  ]);
-  fillTable("copies", status.copies, (copy) => [
-    nameCell(copy.title, copy.id, `copies ${copy.duplicate_of} · ${duration(status.now - copy.time)} ago`),
-    element("td", "reason", copy.reason),
-    element("td", "number", copy.similarity === null ? "" : percent(copy.similarity)),
-  ]);
+  fillScopes(status.scopes);
+  fillTable("stories-past-hour", status.stories_past_hour, (story) => storyCells(story, "hour"));
+  fillTable("stories", status.stories, (story) => storyCells(story, "day"));
+  fillTable("copies", status.copies, (copy) => copyCells(copy, status.now));
+  document.dispatchEvent(new CustomEvent("status", { detail: status }));
   byId("titles-hidden").hidden = status.shows_titles;
 }
 
 async function refresh() {
   try {
-    const response = await fetch("status.json", { signal: AbortSignal.timeout(10000) });
+    const scope = byId("scope").value;
+    const query = scope ? `?${new URLSearchParams({ scope })}` : "";
+    const response = await fetch(`status.json${query}`, { signal: AbortSignal.timeout(10000) });
     draw(await response.json());
   } catch {
     showState("unreachable", "The service is not answering. These are the last figures that it gave.");
@@ -117,4 +160,5 @@ async function refresh() {
   setTimeout(refresh, 1000);
 }
 
-refresh();
+// By then search.js is listening too.
+document.addEventListener("DOMContentLoaded", refresh);

@@ -4,18 +4,24 @@ import json
 import logging
 import random
 import re
+import socket
 import subprocess
+import threading
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
 
 from streamdedup.errors import SettingsError
 from streamdedup.model import Document, Verdict
+from streamdedup.monitor.health import STALLED_AFTER_SECONDS, STUCK_AFTER_SECONDS
 from streamdedup.monitor.logs import configure_logging
-from streamdedup.monitor.metrics import Metrics
-from streamdedup.monitor.monitor import STUCK_AFTER_SECONDS, Monitor
+from streamdedup.monitor.metrics import MOST_TOPICS, OTHER_TOPICS, Metrics
+from streamdedup.monitor.monitor import Monitor
+from streamdedup.monitor.server import CONNECTION_SECONDS, MOST_CONNECTIONS
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
 from tests.support.process import ROOT, http_get, metric, require_program
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -46,6 +52,8 @@ def test_metrics_follow_prometheus_conventions(monitor):
     monitor.set_state("owner")
     monitor.restored(1, 1)
     monitor.set_lag(1)
+    monitor.committed([Verdict("a", "unique")], topics=["news"])
+    monitor.answered("check", 200, 0.002)
     monitor.set_index(SimpleNamespace(documents=1, disk_bytes=1, memory_bytes=1, candidates=1, full_buckets=1))
     exposed = http_get(monitor.port, "/metrics")[1]
     command = [require_program("promtool"), "check", "metrics"]
@@ -69,6 +77,25 @@ def test_a_commit_is_counted_by_verdict_and_reason(monitor):
     assert metric(monitor.port, "streamdedup_dead_letters_total", reason="no-text") == 1
     assert metric(monitor.port, "streamdedup_similarity_ratio_bucket", le="0.7") == 1
     assert metric(monitor.port, "streamdedup_similarity_ratio_count") == 2
+
+
+def test_stories_and_their_records_are_counted(monitor):
+    versions = [("unique", 1), ("unique", 1), ("unique", 2), ("duplicate", 1), ("dead-letter", None)]
+    verdicts = [Verdict("a", outcome, version=version) for outcome, version in versions]
+    monitor.committed(verdicts, story_records=[("one", b"{}"), ("two", b"{}"), ("old", None)])
+    assert metric(monitor.port, "streamdedup_stories_total") == 2
+    assert metric(monitor.port, "streamdedup_story_versions_total") == 1
+    assert metric(monitor.port, "streamdedup_story_records_total", change="written") == 2
+    assert metric(monitor.port, "streamdedup_story_records_total", change="ended") == 1
+
+
+def test_messages_are_counted_by_input_topic_up_to_a_limit_on_labels(monitor):
+    verdicts = [Verdict("a", "unique"), Verdict("b", "duplicate"), Verdict("c", "duplicate")]
+    monitor.committed(verdicts, topics=["wire", "blogs", "blogs"])
+    monitor.committed(verdicts[:1] * MOST_TOPICS, topics=[f"topic-{number}" for number in range(MOST_TOPICS)])
+    assert metric(monitor.port, "streamdedup_input_messages_total", topic="blogs", verdict="duplicate") == 2
+    assert metric(monitor.port, "streamdedup_input_messages_total", topic=OTHER_TOPICS) == 2
+    assert metric(monitor.port, "streamdedup_input_messages_total") == MOST_TOPICS + 3
 
 
 def test_delays_are_bucketed_as_they_would_be_one_at_a_time(monitor, clock):
@@ -109,6 +136,53 @@ def test_a_stuck_loop_is_unhealthy_until_it_moves(monitor, clock):
     assert http_get(monitor.port, "/healthz")[0] == 200
 
 
+def test_one_source_that_recovers_does_not_hide_the_problem_of_another(monitor):
+    monitor.set_state("owner")
+    monitor.set_problem("cannot reach Kafka", "the upkeep")
+    monitor.set_problem("cannot reach Kafka", "the election")
+    monitor.set_problem("the registry is down", "shard 1")
+    assert monitor.why_unready() == "cannot reach Kafka; the registry is down"
+    monitor.set_problem(None, "the upkeep")
+    monitor.set_problem(None, "shard 1")
+    assert monitor.why_unready() == "cannot reach Kafka"
+
+
+def test_a_stalled_loop_fails_readiness_and_is_logged_once_however_busy_the_others_are(monitor, clock, caplog):
+    monitor.set_state("owner")
+    monitor.watch()
+    clock.now += STALLED_AFTER_SECONDS + 1
+    other = threading.Thread(target=monitor.beat)
+    other.start()
+    other.join()
+    assert (monitor.check_loops(), monitor.check_loops()) == (None, None)
+    assert http_get(monitor.port, "/readyz") == (503, "MainThread has made no progress for 31 s\n")
+    assert caplog.text.count("no progress") == 1
+    monitor.beat()
+    assert monitor.why_unready() is None
+
+
+def is_open(connection):
+    with suppress(ConnectionError):
+        try:
+            return connection.recv(1000, socket.MSG_DONTWAIT) != b""
+        except BlockingIOError:
+            return True
+    return False
+
+
+def test_slow_clients_are_few_and_short_lived_and_never_keep_a_probe_out(monitor, clock):
+    with ExitStack() as stack:
+        slow = []
+        for _ in range(3 * MOST_CONNECTIONS):
+            slow.append(stack.enter_context(socket.create_connection(("127.0.0.1", monitor.port))))
+            slow[-1].sendall(b"GET /metrics HTTP/1.1\r\nX-Slow: ")
+        assert http_get(monitor.port, "/healthz") == (200, "ok\n")
+        assert 0 < sum(map(is_open, slow)) <= MOST_CONNECTIONS
+        slow[-1].sendall(b"still here")
+        clock.now += CONNECTION_SECONDS + 1
+        wait_for(lambda: not any(map(is_open, slow)), "the slow connections to be cut", timeout=CONNECTION_SECONDS / 2)
+
+
 def test_a_taken_port_is_refused_with_the_way_forward(monitor):
     taken = MonitorSettings(metrics_port=monitor.port)
     with pytest.raises(SettingsError, match=r"in use.*--metrics-port"), Monitor(taken, "news", "all", "hybrid"):
@@ -144,13 +218,6 @@ def test_a_request_under_another_name_or_by_proxy_gets_no_titles(monitor, header
     commit_copies(monitor, ["first"])
     assert "a title" not in http_get(monitor.port, "/status.json", headers)[1]
     assert "a title" in http_get(monitor.port, "/status.json")[1]
-
-
-def test_a_much_copied_story_stands_out_from_a_flood_of_others(monitor):
-    for batch in range(20):
-        commit_copies(monitor, [f"other-{batch}-{number}" for number in range(1000)] + ["big"] * 3)
-    top = monitor.status(asked_on_loopback=True)["stories"][0]
-    assert (top["id"], top["copies"]) == ("big", 60)
 
 
 @pytest.fixture

@@ -1,40 +1,23 @@
 """The status page in headless Chromium."""
 
-import os
-
-import pytest
-from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.support.select import Select
 
 from streamdedup.model import Document, Verdict
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
-from tests.support.process import require_program
 from tests.support.waiting import wait_for
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>大桥</b> &amp;"
-FLAGS = ("headless", "disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = require_program("chromium", "chromium-browser", "google-chrome")
-    for flag in (*FLAGS, "disable-sync", "disable-dev-shm-usage", *["no-sandbox"] * (os.geteuid() == 0)):
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, Service(require_program("chromedriver"))) as driver:
-        yield driver
 
 
 def serving(**settings):
     return Monitor(MonitorSettings(metrics_port=0, **settings), "news", "all", "hybrid")
 
 
-def commit(monitor, title="Ferry launched", original="first"):
+def commit(monitor, title="Ferry launched", original="first", scope=""):
     copy = Verdict("second", "duplicate", duplicate_of=original, similarity=0.9, reason="the same text")
     uniques = [Verdict("other", "unique")] * 3
-    monitor.committed([copy, *uniques], [Document("second", "", title), None, None, None])
+    monitor.committed([copy, *uniques], [Document("second", "", title, scope=scope, outlet=title), None, None, None])
 
 
 def wait_to_read(browser, element_id, text):
@@ -63,6 +46,7 @@ def test_shows_the_figures_as_they_change_and_then_that_the_service_has_gone(bro
             ("lag", "12,345"),
             ("share", "25%"),
             ("stories", "Ferry launched"),
+            ("stories-past-hour", "Ferry launched"),
         ]:
             wait_to_read(browser, element_id, text)
         wait_to_read(browser, "copies", "the same text")
@@ -75,13 +59,26 @@ def test_shows_the_figures_as_they_change_and_then_that_the_service_has_gone(bro
 
 def test_markup_in_a_title_or_an_id_stays_text(browser):
     with serving() as monitor:
-        commit(monitor, title=MARKUP + "\ud800", original=f"id{MARKUP}")
+        commit(monitor, title=MARKUP + "\ud800", original=f"id{MARKUP}", scope=f"in{MARKUP}")
         browser.get(monitor.url)
         for table in ("stories", "copies"):
             wait_to_read(browser, table, MARKUP + "\ufffd")
             wait_to_read(browser, table, f"id{MARKUP}")
+            wait_to_read(browser, table, f"in{MARKUP}")
         assert count(browser, "img, b") == 0
         assert browser.title == "streamdedup"
+
+
+def test_one_scope_can_be_chosen(browser):
+    with serving() as monitor:
+        commit(monitor, "Ferry launched", "first", scope="coast & 海")
+        commit(monitor, "Library fire", "other", scope="inland")
+        browser.get(monitor.url)
+        wait_to_read(browser, "stories", "Library fire")
+        Select(browser.find_element("id", "scope")).select_by_value("coast & 海")
+        wait_for(lambda: count(browser, "#stories tr, #stories-past-hour tr") == 2, "one story in each table")
+        wait_to_read(browser, "stories", "Ferry launched")
+        assert count(browser, "#search:not([hidden])") == 0
 
 
 def test_without_titles_it_shows_ids_and_fits_a_phone(browser):
