@@ -1,6 +1,9 @@
 """Why a question gets no answer."""
 
+import json
 from http import HTTPStatus
+
+from msgspec import Struct
 
 # Callers branch on these codes, so the set only grows.
 STATUS_OF = {
@@ -8,7 +11,6 @@ STATUS_OF = {
     "no-token": HTTPStatus.UNAUTHORIZED,
     "foreign-host": HTTPStatus.FORBIDDEN,
     "not-found": HTTPStatus.NOT_FOUND,
-    "no-stories": HTTPStatus.NOT_FOUND,
     "wrong-method": HTTPStatus.METHOD_NOT_ALLOWED,
     "too-slow": HTTPStatus.REQUEST_TIMEOUT,
     "too-large": HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -19,11 +21,20 @@ STATUS_OF = {
 }
 
 
+class Refusal(Struct, frozen=True):
+    """Stands in place of an answer. `error` is a fixed code, and `message` gives the cause and the way forward."""
+
+    error: str
+    message: str
+
+
 class RefusalError(Exception):
-    """Becomes the reply. `code` is a key of `STATUS_OF`, and `message` gives the cause and the way forward."""
+    """Becomes the reply. `code` is a key of `STATUS_OF`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
-        self.code = code
-        self.message = message
+        self.refusal = Refusal(code, message)
         self.status = STATUS_OF[code]
+
+    def to_json(self) -> bytes:
+        return json.dumps({"error": self.refusal.error, "message": self.refusal.message}).encode()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamdedup.errors import SettingsError
-from streamdedup.monitor.settings import is_loopback
+from streamdedup.monitor.addresses import is_loopback
 from streamdedup.settings import OptionSpec, setting
 
 _TOKEN = re.compile(r"[!-~]{16,512}")

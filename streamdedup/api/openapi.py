@@ -1,0 +1,77 @@
+"""The OpenAPI document. FastAPI describes the routes and parameters, and msgspec the answers."""
+
+from collections import defaultdict
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from streamdedup.api.limits import Limits
+from streamdedup.api.questions import FoundDocument
+from streamdedup.api.refusals import STATUS_OF, Refusal
+from streamdedup.model import Verdict
+from streamdedup.stories.record import StoryRecord
+
+Json = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{name}"
+_EXAMPLE = {
+    "id": "draft-1",
+    "title": "Ferry launched",
+    "text": "Port Averly put its first electric ferry into service.",
+}
+
+
+def check_operation(limits: Limits) -> Json:
+    """A record that cannot be read gets the verdict `dead-letter`, so the schema takes any value for one."""
+    record = {"description": "One record, as a producer would send it.", "not": {"type": "array"}}
+    records = {"type": "array", "items": {}, "maxItems": limits.list_length}
+    text = {"schema": {"type": "string", "minLength": 1}}
+    content = {"application/json": {"schema": {"anyOf": [record, records]}, "example": _EXAMPLE}}
+    content |= {"text/html": text, "text/plain": text}
+    answers = {"type": "array", "items": {"anyOf": [_reference(Verdict), _reference(Refusal)]}}
+    responses = _responses({"anyOf": [_reference(Verdict), answers]}, impossible={"not-found"})
+    return {"requestBody": {"required": True, "content": content}, "responses": responses}
+
+
+def lookup_operation(answer: type) -> Json:
+    return {"responses": _responses(_reference(answer), impossible={"too-slow", "too-large", "unavailable"})}
+
+
+def document_of(app: FastAPI, needs_token: bool) -> Json:
+    if app.openapi_schema:
+        return app.openapi_schema
+    summary = "Questions to the live index. None of them changes it."
+    document = get_openapi(title="streamdedup", version=version("streamdedup"), summary=summary, routes=app.routes)
+    _, schemas = msgspec.json.schema_components([Verdict, StoryRecord, FoundDocument, Refusal], ref_template=_REFERENCE)
+    schemas["Refusal"]["properties"]["error"]["enum"] = list(STATUS_OF)
+    document["components"] = {"schemas": schemas}
+    for path in document["paths"].values():
+        for operation in path.values():
+            del operation["responses"]["422"]  # FastAPI's own; a wrong parameter gets a 400 here.
+    if needs_token:
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+    app.openapi_schema = document
+    return document
+
+
+def _responses(answer: Json, impossible: set[str]) -> Json:
+    codes_by_status = defaultdict(list)
+    for code, status in STATUS_OF.items():
+        if code not in impossible and code != "wrong-method":
+            codes_by_status[status].append(f"`{code}`")
+    responses = {"200": _response("The answer.", answer)}
+    for status, codes in codes_by_status.items():
+        responses[str(status.value)] = _response(f"Refused as {' or '.join(codes)}.", _reference(Refusal))
+    return responses
+
+
+def _response(description: str, schema: Json) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _reference(struct: type) -> Json:
+    return {"$ref": _REFERENCE.format(name=struct.__name__)}

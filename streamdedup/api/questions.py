@@ -1,0 +1,188 @@
+"""The three questions and their answers, with nothing of HTTP in them."""
+
+import dataclasses
+import json
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from streamdedup.api.limits import Limits
+from streamdedup.api.refusals import Refusal, RefusalError
+from streamdedup.api.shards import Shards
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.records.registry import RegistryUnavailableError
+from streamdedup.feeds.rejections import DELETED
+from streamdedup.feeds.settings import FeedSettings, Format
+from streamdedup.model import Document, RawRecord, Rejection, Verdict
+from streamdedup.stories.record import StoryRecord, decode_record
+
+# A query holds off the feed's writes, so a long list is asked a part at a time.
+_DOCUMENTS_AT_ONCE = 10
+_STORY_ID = re.compile(r"[0-9a-f]{16}")
+_STARTS_AS_LIST = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[]{"]')
+
+
+@dataclass(frozen=True)
+class Check:
+    """A request's body, and what stands in for the rest of a Kafka record. `format` and `scope` override the feed's."""
+
+    body: bytes
+    is_json: bool = False
+    format: Format | None = None
+    scope: str | None = None
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes]] = ()
+
+
+class Delivery(Struct, frozen=True):
+    """One message that was delivered as unique. `time` is in milliseconds since the Unix epoch."""
+
+    id: str
+    source: str
+    time: int | None
+    story: str
+    version: int
+
+
+class FoundDocument(Delivery, frozen=True):
+    """The newest delivery with this id or URL. `earlier` has the others, newest first."""
+
+    scope: str
+    earlier: list[Delivery]
+
+
+class Questions:
+    """Thread-safe. Each question blocks on the index, and raises RefusalError if it cannot be answered.
+
+    `pace` is called between the steps of a long question, and may block too.
+    """
+
+    def __init__(self, feed: FeedSettings, shards: Shards, limits: Limits, pace: Callable[[], None]) -> None:
+        self._feed, self._shards, self._limits, self._pace = feed, shards, limits, pace
+        # Readers of its own, so that no question waits in the feed's queue of pages, or the other way round.
+        self._reader = RecordReader(dataclasses.replace(feed, workers=1), quiet=True)
+        self._unscoped_reader = RecordReader(dataclasses.replace(feed, workers=1, scope_field=()), quiet=True)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._unscoped_reader.close()
+
+    def check(self, check: Check) -> Verdict | list[Verdict | Refusal]:
+        """Returns the verdict that each record would get if it were the feed's next.
+
+        In a list, a refusal stands in for a record whose shard cannot answer, unless that is so for them all.
+        """
+        self._refuse_stray_scope(check.scope)
+        values = self._split_list(check)
+        answers = self._judge(self._read([check.body] if values is None else values, check))
+        refusals = [answer for answer in answers if isinstance(answer, Refusal)]
+        if refusals and len(refusals) == len(answers):
+            raise RefusalError(refusals[0].error, refusals[0].message)
+        if values is None and isinstance(answers[0], Verdict):
+            return answers[0]
+        return answers
+
+    def story(self, story: str, scope: str | None) -> StoryRecord:
+        """A story's id does not tell its shard, so with no scope each is asked."""
+        self._refuse_stray_scope(scope)
+        numbers = self._shards.numbers() if scope is None else [self._shards.number_of(scope)]
+        if not _STORY_ID.fullmatch(story):
+            raise RefusalError("not-found", "no story has such an id; take one from a verdict's `story`")
+        refused = None
+        for number in numbers:
+            try:
+                with self._shards.borrow(number) as engine:
+                    value = engine.story(story)
+            except RefusalError as error:
+                refused = error
+                continue
+            record = None if value is None else decode_record(value)
+            if record and scope in (None, record.scope):
+                return record
+        raise refused or RefusalError("not-found", "no story in the window has a record under this id")
+
+    def document(self, id_or_url: str, scope: str | None) -> FoundDocument:
+        self._refuse_stray_scope(scope)
+        if scope is None and self._feed.scope_field:
+            raise RefusalError("bad-request", "this feed has scopes, so name one with the parameter `scope`")
+        with self._shards.borrow(self._shards.number_of(scope or "")) as engine:
+            found = engine.find(id_or_url, scope or "")
+        if not found:
+            raise RefusalError(
+                "not-found",
+                "no delivered document in the window has this id or URL; `streamdedup explain` finds a duplicate",
+            )
+        newest, *earlier = [Delivery(each.id, each.source, each.time, each.story, each.version) for each in found]
+        return FoundDocument(newest.id, newest.source, newest.time, newest.story, newest.version, scope or "", earlier)
+
+    def _refuse_stray_scope(self, scope: str | None) -> None:
+        """Nothing is ever found in a scope that the feed cannot have, and `unique` would then mislead."""
+        if scope is not None and not self._feed.scope_field:
+            raise RefusalError("bad-request", "this feed has no --scope-field, so leave out the parameter `scope`")
+
+    def _split_list(self, check: Check) -> list[bytes] | None:
+        """Returns the records of a JSON list, where a string is a message's whole value, or None for one record."""
+        if check.is_json:
+            is_list = check.body.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"[")
+        else:  # A headline can start with a bracket too.
+            may_be_json = (check.format or self._feed.format) in ("auto", "json")
+            is_list = may_be_json and bool(_STARTS_AS_LIST.match(check.body))
+        if not is_list:
+            return None
+        try:
+            items = json.loads(check.body, strict=False)
+            if len(items) > self._limits.list_length:
+                raise RefusalError("bad-request", f"a list may have {self._limits.list_length} records; send several")
+            texts = [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items]
+        except (ValueError, RecursionError) as error:
+            raise RefusalError("bad-request", f"the body starts as a JSON list, but is not one: {error}") from None
+        return [text.encode(errors="backslashreplace") for text in texts]
+
+    def _read(self, values: list[bytes], check: Check) -> list[Document | Rejection]:
+        now = int(time.time() * 1000)  # As a producer would stamp it.
+        raws = [RawRecord(value, f"request:{n}", now, check.key, check.headers) for n, value in enumerate(values, 1)]
+        reader = self._reader if check.scope is None else self._unscoped_reader
+        limits = self._limits
+        try:
+            readings = reader.read_some(
+                raws, check.format, most_bytes=limits.text_bytes, seconds=limits.answer_seconds / 2
+            ).results
+        except RegistryUnavailableError:
+            raise RefusalError("unavailable", "the Schema Registry does not answer; ask again") from None
+        if len(readings) < len(raws):
+            raise RefusalError(
+                "too-large", f"the list is too much to read at once; send its first {len(readings)} records alone"
+            )
+        if check.scope is None:
+            return readings
+        return [replace(each, scope=check.scope) if isinstance(each, Document) else each for each in readings]
+
+    def _judge(self, readings: list[Document | Rejection]) -> list[Verdict | Refusal]:
+        answers: dict[int, Verdict | Refusal] = {}
+        by_shard: dict[int, dict[int, Document]] = defaultdict(dict)
+        for place, reading in enumerate(readings):
+            if isinstance(reading, Document):
+                by_shard[self._shards.number_of(reading.scope)][place] = reading
+            else:
+                # The service passes a delete on to `unique`, and makes a dead letter of any other such record.
+                is_delete = reading.code == DELETED
+                answers[place] = Verdict(reading.id, "unique" if is_delete else "dead-letter", reason=reading.reason)
+        for number, documents in by_shard.items():
+            try:
+                answers.update(zip(documents, self._query(number, list(documents.values())), strict=True))
+            except RefusalError as error:
+                answers.update(dict.fromkeys(documents, error.refusal))
+        return [answers[place] for place in range(len(readings))]
+
+    def _query(self, shard: int, documents: list[Document]) -> list[Verdict]:
+        verdicts = []
+        for start in range(0, len(documents), _DOCUMENTS_AT_ONCE):
+            self._pace()
+            with self._shards.borrow(shard) as engine:
+                verdicts += engine.query(documents[start : start + _DOCUMENTS_AT_ONCE])
+        return verdicts
