@@ -1,58 +1,113 @@
 """Batches of raw records in, documents out."""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self, cast
 
-from streamdedup.feeds.records.documents import DocumentBuilder, Reading
-from streamdedup.feeds.settings import FeedSettings, Format
+from msgspec.structs import replace
+
+from streamdedup.feeds.html.markup import Markup
+from streamdedup.feeds.html.pool import PagePool
+from streamdedup.feeds.html.worker import Limits
+from streamdedup.feeds.records import cleaning
+from streamdedup.feeds.records.documents import DocumentBuilder
+from streamdedup.feeds.records.fields import Paths
+from streamdedup.feeds.records.flat import FlatReader
+from streamdedup.feeds.records.payloads import PayloadDecoder
+from streamdedup.feeds.records.times import EARLIEST_TIME
+from streamdedup.feeds.rejections import RecordError
+from streamdedup.feeds.settings import ROLES, FeedSettings, Format
 from streamdedup.model import Document, RawRecord, Rejection
-
-if TYPE_CHECKING:
-    from streamdedup.feeds.html.workers import WorkerPool
 
 log = logging.getLogger(__name__)
 
-# Handing records to another process pays only for pages, which are many times the size of an article's text.
-_PAGE_BYTES = 12 << 10
-_LEAST_SHARED_BYTES = 1 << 20
-_SAMPLED = 200
+Result = Document | Rejection
+
+_PART_BYTES = 16 << 20
+# A page may take this many times the largest record's size in memory, and never less than with the default size.
+_MEMORY_FACTOR = 24
+_CLOCK_SKEW_MS = 60_000
 _MOST_LAYOUTS_LOGGED = 8
 
 
-class RecordReader:
-    """Thread-safe. The totals count times that were ahead of the wall clock, and time fields that gave no time."""
+class ReadResult(NamedTuple):
+    """A result for each of a batch's first records, and how many of those had a time that could not be used."""
 
-    def __init__(self, settings: FeedSettings) -> None:
+    results: list[Result]
+    future_times: int
+    unreadable_times: int
+
+
+class RecordReader:
+    """Reads records as `settings` say. Any number of threads may call it. Close it, to end its HTML workers.
+
+    `future_times` and `unreadable_times` are totals, and `fields_chosen` describes the first few kinds of record.
+    A `quiet` reader logs none of that. A `pool` that is passed in stays its owner's to close. `clock` gives the wall
+    time in seconds.
+    """
+
+    def __init__(
+        self,
+        settings: FeedSettings,
+        *,
+        quiet: bool = False,
+        pool: PagePool | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
         self.future_times = 0
         self.unreadable_times = 0
         self.fields_chosen: tuple[str, ...] = ()
-        self._settings = settings
-        self._builder = DocumentBuilder(settings)
-        self._pool: WorkerPool | None = None
-        self._lock = threading.Lock()
+        self._settings, self._quiet, self._clock = settings, quiet, clock
+        self._lock = threading.Lock()  # Guards the three public attributes.
+        self._payloads = PayloadDecoder(settings, clock)
+        self._builders: dict[tuple[Paths, ...], DocumentBuilder] = {}
+        self._pool = pool or PagePool(settings.workers)
+        self._owns_pool = pool is None
+        memory = _MEMORY_FACTOR * max(settings.max_record_size, FeedSettings.max_record_size)
+        self._limits = Limits(settings.page_deadline.total_seconds(), memory)
 
-    def read(self, raws: Sequence[RawRecord], format: Format | None = None) -> list[Document | Rejection]:
-        """One result for each record, in order, with times capped at the wall clock.
-
-        Bad data never raises. RegistryUnavailableError means that the same batch should be read again later.
-        """
-        format, now = format or self._settings.format, int(time.time() * 1000)
-        pool = self._pool_for(raws)
-        readings = pool.read(raws, format, now) if pool else [self._builder.read(raws, format, now)]
-        results = []
-        with self._lock:
-            for reading in readings:
-                results += reading.results
-                self._take_note(reading)
+    def read(
+        self, raws: Sequence[RawRecord], format: Format | None = None, settings: FeedSettings | None = None
+    ) -> list[Result]:
+        """Returns one result for each record, in order, however long that takes. Raises as `read_some` does."""
+        results: list[Result] = []
+        while len(results) < len(raws):
+            results += self.read_some(raws[len(results) :], format, settings, seconds=math.inf).results
         return results
 
+    def read_some(
+        self,
+        raws: Sequence[RawRecord],
+        format: Format | None = None,
+        settings: FeedSettings | None = None,
+        *,
+        most_bytes: int = _PART_BYTES,
+        seconds: float = 1.0,
+    ) -> ReadResult:
+        """Reads the first records: usually all, and at least one. The caller passes the rest again.
+
+        It stops once their texts, decompressed, pass `most_bytes`, or once `seconds` are over and the pages in hand
+        are done. It blocks on the HTML workers and the Schema Registry. Bad data never raises.
+        RegistryUnavailableError means that the same records should be read again later.
+
+        `settings` may name other fields for these records than the reader's own do. Nothing else in it may differ.
+        """
+        until = time.monotonic() + seconds
+        builder = self._builder_for(settings or self._settings)
+        results, pages = _read_fields(builder, raws, format or self._settings.format, most_bytes, until)
+        if pages:
+            self._read_html(results, pages, until)
+        future, unreadable = self._settle_times(results, raws)
+        self._note_times(future, unreadable)
+        return ReadResult(results, future, unreadable)
+
     def close(self) -> None:
-        if self._pool:
+        if self._owns_pool:
             self._pool.close()
-        self._builder.close()
+        self._payloads.close()
 
     def __enter__(self) -> Self:
         return self
@@ -60,26 +115,89 @@ class RecordReader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _pool_for(self, raws: Sequence[RawRecord]) -> "WorkerPool | None":
-        sample = raws[:: len(raws) // _SAMPLED + 1]
-        mean_size = sum([len(raw.value) for raw in sample]) / max(len(sample), 1)
-        if len(raws) < 2 or mean_size < max(_LEAST_SHARED_BYTES / len(raws), _PAGE_BYTES):
-            return None
-        from streamdedup.feeds.html.workers import WorkerPool, usable_cores
+    def _builder_for(self, settings: FeedSettings) -> DocumentBuilder:
+        paths = tuple(getattr(settings, f"{role}_field") for role in ROLES)
+        if paths not in self._builders:
+            self._builders[paths] = DocumentBuilder(settings, self._payloads, self._note_layout)
+        return self._builders[paths]
 
-        workers = self._settings.workers or min(usable_cores(), 8)
+    def _read_html(self, results: list[Result], pages: dict[int, Markup], until: float) -> None:
+        """Completes `results` in place, and cuts it short at the first page that there was no time for."""
+        places = list(pages)
+        outcomes = self._pool.read(list(pages.values()), self._limits, until)
+        for place, outcome in zip(places, outcomes, strict=False):
+            results[place] = cleaning.complete(cast(Document, results[place]), pages[place], outcome)
+        if len(outcomes) < len(places):
+            del results[places[len(outcomes)] :]
+
+    def _settle_times(self, results: list[Result], raws: Sequence[RawRecord]) -> tuple[int, int]:
+        """Mends, in place, times that are missing, absurd or in the future. Returns the two counts."""
+        now = int(self._clock() * 1000)
+        needs_time = bool(self._settings.time_field)
+        future = unreadable = 0
+        for place, result in enumerate(results):
+            if not isinstance(result, Document):
+                continue
+            moment = result.time
+            if moment is None and not needs_time:
+                continue
+            if moment is None or moment < EARLIEST_TIME:
+                # That is no reason to lose a story: the record's timestamp stands in, unless it is absurd too.
+                unreadable += 1
+                timestamp = raws[place].timestamp
+                moment = timestamp if timestamp and timestamp >= EARLIEST_TIME else None
+            if moment is not None and moment > now:
+                if moment > now + _CLOCK_SKEW_MS:
+                    future += 1
+                moment = now
+            if moment is not result.time:
+                results[place] = replace(result, time=moment)
+        return future, unreadable
+
+    def _note_times(self, future: int, unreadable: int) -> None:
         with self._lock:
-            if self._pool is None and workers > 1:
-                self._pool = WorkerPool(self._settings, workers)
-        return self._pool
-
-    def _take_note(self, reading: Reading) -> None:
-        if reading.unreadable_times and not self.unreadable_times:
-            wanted = " or ".join(self._settings.time_field)
+            is_first = unreadable > 0 and self.unreadable_times == 0
+            self.future_times += future
+            self.unreadable_times += unreadable
+        if is_first and not self._quiet:
+            wanted = " or ".join(self._settings.time_field) or "its timestamp"
             log.warning("a record has no readable time in %s; such records are judged by when they arrived", wanted)
-        self.future_times += reading.future_times
-        self.unreadable_times += reading.unreadable_times
-        for layout in reading.layouts:
-            if layout not in self.fields_chosen and len(self.fields_chosen) < _MOST_LAYOUTS_LOGGED:
-                self.fields_chosen += (layout,)
-                log.info("fields chosen: %s", layout)
+
+    def _note_layout(self, description: str) -> None:
+        with self._lock:
+            if description in self.fields_chosen or len(self.fields_chosen) >= _MOST_LAYOUTS_LOGGED:
+                return
+            self.fields_chosen += (description,)
+        if not self._quiet:
+            log.info("fields chosen: %s", description)
+
+
+def _read_fields(
+    builder: DocumentBuilder, raws: Sequence[RawRecord], format: Format, most_bytes: int, until: float
+) -> tuple[list[Result], dict[int, Markup]]:
+    """Returns a result for each of the first records and, by their places, the HTML that is still to be read."""
+    results: list[Result] = []
+    pages: dict[int, Markup] = {}
+    flat: FlatReader | None = None  # For records with the same fields as the latest one that was read in full.
+    is_html = format == "html"
+    size = 0
+    for raw in raws:
+        result: Result | None = flat.read(raw) if flat else None
+        if result is None:
+            # Only here can a record be compressed, or wait for the registry.
+            if results and (size >= most_bytes or time.monotonic() > until):
+                break
+            result, flat = builder.build(raw, format)
+        if isinstance(result, Document):
+            size += len(result.text) + len(result.title)
+            try:
+                cleaned = cleaning.clean(result, is_html)
+            except RecordError as error:
+                result = Rejection(result.id, error.code, error.reason)
+            else:
+                if isinstance(cleaned, Markup):
+                    pages[len(results)] = cleaned
+                else:
+                    result = cleaned
+        results.append(result)
+    return results, pages

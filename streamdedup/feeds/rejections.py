@@ -8,17 +8,27 @@ BAD_TIME = "bad-time"
 PLACEHOLDER = "placeholder"
 UNKNOWN_SCHEMA = "unknown-schema"
 DELETED = "deleted"
+TOO_SLOW = "too-slow"
+CRASHED = "crashed"
 
-CODES = (MALFORMED, TOO_LARGE, NO_TEXT, NO_SCOPE, BAD_TIME, PLACEHOLDER, UNKNOWN_SCHEMA, DELETED)
+CODES = (MALFORMED, TOO_LARGE, NO_TEXT, NO_SCOPE, BAD_TIME, PLACEHOLDER, UNKNOWN_SCHEMA, DELETED, TOO_SLOW, CRASHED)
 
 
 class RecordError(Exception):
     """Raised while reading one record, which becomes a `Rejection`. `reason` never quotes message text."""
 
     def __init__(self, code: str, reason: str) -> None:
-        super().__init__(reason)
+        super().__init__(code, reason)  # Both, so that it can be sent between processes.
         self.code = code
         self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def unexpected(error: Exception) -> RecordError:
+    """No record may stall the feed, whatever a library makes of it. The error's own words may quote the record."""
+    return RecordError(MALFORMED, f"reading the record failed with {type(error).__name__}")
 
 
 def too_large(limit: int) -> RecordError:

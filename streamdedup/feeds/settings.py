@@ -3,14 +3,16 @@
 import codecs
 import zoneinfo
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 
 from streamdedup.errors import SettingsError
-from streamdedup.settings import parse_size, setting
+from streamdedup.settings import parse_duration, parse_size, setting
 
 Format = Literal["auto", "json", "text", "html", "csv", "warc", "whole-file"]
 DateOrder = Literal["day-first", "month-first"]
+# Each has a setting, such as `text_field`, that says where in a record it is.
+ROLES = ("text", "title", "id", "time", "scope", "outlet")
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,26 @@ class FeedSettings:
         None, "Read Avro, Protobuf and JSON Schema with this registry.", metavar="URL"
     )
     registry_option: dict[str, str] = setting({}, "A property of the registry's client, such as basic.auth.user.info.")
+    outlet_field: tuple[str, ...] = setting(
+        (), "Where the publisher's name is.", metavar="PATH", shown_default="site or source, else the host of url"
+    )
+    page_deadline: timedelta = setting(
+        timedelta(seconds=3),
+        "HTML that takes more CPU time than this to read is a dead letter.",
+        parse=parse_duration,
+        metavar="DURATION",
+        shown_default="3s",
+    )
 
     def __post_init__(self) -> None:
-        for role in ("text", "title", "id", "time", "scope"):
+        for role in ROLES:
             _check_paths(f"{role}-field", getattr(self, f"{role}_field"))
         if self.workers is not None and not 1 <= self.workers <= 256:
             raise SettingsError("workers must be from 1 to 256")
         if not 1 << 10 <= self.max_record_size <= 1 << 30:
             raise SettingsError("max-record-size must be from 1KB to 1GB")
+        if not timedelta(milliseconds=10) <= self.page_deadline <= timedelta(minutes=1):
+            raise SettingsError("page-deadline must be from 10ms to 1m")
         if self.registry_option and not self.schema_registry:
             raise SettingsError("registry-option needs schema-registry")
         if self.charset is not None:
@@ -62,6 +76,7 @@ class FeedSettings:
 
 
 def zone_named(name: str) -> tzinfo:
+    """Returns the zone for a name such as Asia/Shanghai or +08:00. Raises SettingsError."""
     if name.upper() == "UTC":
         return UTC
     try:

@@ -1,4 +1,7 @@
-"""The title and main content of HTML, by resiliparse."""
+"""The title and main content of HTML, by Resiliparse.
+
+Some HTML takes the parser minutes or gigabytes, so only a worker process calls this.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,16 +10,18 @@ from typing import Any, NamedTuple
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 
-from streamdedup.feeds.html.markup import check_structure
+from streamdedup.feeds.html.markup import Extract, Markup, has_markup, unescape
 
-_extract = partial(extract_plain_text, alt_texts=False, list_bullets=False, comments=False, post_meta=False)
+_plain_text = partial(extract_plain_text, alt_texts=False, list_bullets=False, comments=False, post_meta=False)
 _FURNITURE = ["nav", "aside", "footer"]
+_MEDIA = "img,iframe,video,audio,source,embed,a"
 _UNSEEN = "script,style,noscript,template,svg"
 # Every page of a site has the same consent dialogue, and it is often longer than the story.
 _OVERLAYS = "dialog,[role=dialog],[role=alertdialog]," + ",".join(
     f"[{attribute}*={word} i]" for attribute in ("id", "class") for word in ("cookie", "consent", "gdpr", "onetrust")
 )
 # Sizes are in UTF-8 bytes, which weigh a Chinese character about as much as the letters that would translate it.
+_CAPTION_BYTES = 30
 _LABEL_BYTES = 40
 _SENTENCE_BYTES = 100
 _PARAGRAPH_BYTES = 400
@@ -24,104 +29,162 @@ _SMALL_PAGE = 2000
 _ARTICLE_SHARE = 0.6
 _LINES_WEIGHED = 40
 _DEEPEST_ARTICLE = 40
+_MOST_HEADINGS = 5
+_MOST_ADDRESSES = 5
+_MOST_COMPARISONS = 200_000_000
 
 
-class Page(NamedTuple):
-    """Unless `found`, `text` is only the little that the page shows, and says nothing of which article it is."""
+class _Line(NamedTuple):
+    """`squeezed` has no white space, so that it can be found in an element's text however that is laid out."""
 
-    title: str
     text: str
-    found: bool
+    squeezed: str
+
+    @property
+    def weight(self) -> int:
+        """How much longer the line is than a mere label."""
+        return _size(self.squeezed) - _LABEL_BYTES
 
 
-def read_fragment(markup: str) -> str:
-    check_structure(markup)
-    text = _extract(markup, skip_elements=_FURNITURE)
-    # Prose that only mentions a tag such as <script> would lose all that follows it.
-    return markup if 4 * len(text) < len(markup) and not markup.lstrip().startswith("<") else text
+def extract(markup: Markup) -> Extract:
+    """Returns the plain text of a record's HTML. Raises MemoryError if the parser is refused memory."""
+    title = _read_fragment(markup.title)
+    if not markup.is_page:
+        return Extract(title, _read_fragment(markup.text, keep_media=True))
+    tree = _parse(markup.text)
+    page_title = _title(tree)
+    if tree.body is None:
+        return Extract(title, "", page_title, has_story=False)
+    text, has_story = _read_page(tree, page_title, is_small=len(markup.text) <= _SMALL_PAGE)
+    return Extract(title, text, page_title, has_story)
 
 
-def read_page(markup: str) -> Page:
-    check_structure(markup)
-    tree = HTMLTree.parse(markup)
-    title, body = _title(tree), tree.body
-    if body is None:
-        return Page(title, "", found=False)
+def _parse(html: str) -> Any:
+    try:
+        return HTMLTree.parse(html)
+    except ValueError:  # Every text is some HTML document, so the parser fails only when an allocation does.
+        raise MemoryError from None
+
+
+def _read_fragment(html: str, keep_media: bool = False) -> str:
+    """Returns all the text. With `keep_media`, a post of hardly any words also gets the addresses that it shows."""
+    if not has_markup(html):
+        return unescape(html).strip()
+    tree = _parse(html)
+    text = _plain_text(tree, skip_elements=_FURNITURE)
+    if 4 * len(text) < len(html) and not html.lstrip().startswith("<"):
+        return html.strip()  # Prose that only mentions a tag such as <script> would lose all that follows it.
+    lines = [unescape(text).strip()]
+    if keep_media and _size(text) < _CAPTION_BYTES:
+        lines += _media_addresses(tree)
+    return "\n".join(lines).strip()
+
+
+def _media_addresses(tree: Any) -> list[str]:
+    elements = tree.document.query_selector_all(_MEDIA).values()
+    addresses = [
+        element.getattr("data-src") or element.getattr("src") or element.getattr("href") for element in elements
+    ]
+    absolute = [address for address in addresses if address and address.startswith(("http://", "https://", "//"))]
+    return list(dict.fromkeys(absolute))[:_MOST_ADDRESSES]
+
+
+def _read_page(tree: Any, title: str, is_small: bool) -> tuple[str, bool]:
+    """Returns the page's main text, and whether that is enough to be a story."""
+    body = tree.body
     overlays = [node for node in body.query_selector_all(_OVERLAYS).values() if not node.query_selector("h1,article")]
     for node in body.query_selector_all(_UNSEEN).values() + overlays:
         if node.parent:
             node.parent.remove_child(node)
+
     # A line that is only a link leads elsewhere, and the title is compared apart.
     left_out = {_squeeze(link.text) for link in body.query_selector_all("a").values()} | {_squeeze(title), ""}
     left_out |= {_squeeze(heading) for heading in _headings(tree) if heading in title}
-    main = _extract(tree, main_content=True)
+
+    main_content = _plain_text(tree, main_content=True)
     for story in _marked_stories(body, title):
-        if _size(text := _article(story, main, left_out)) >= _PARAGRAPH_BYTES:
-            return Page(title, text, found=True)
-    text = _article(body, main, left_out)
-    if _size(text) >= _SENTENCE_BYTES or (text and len(markup) <= _SMALL_PAGE):
-        return Page(title, text, found=True)
-    text = _article(body, _extract(tree, skip_elements=_FURNITURE), left_out)
-    return Page(title, text, found=_size(text) >= _PARAGRAPH_BYTES)
+        text = _article(story, main_content, left_out)
+        if _size(text) >= _PARAGRAPH_BYTES:
+            return text, True
+    text = _article(body, main_content, left_out)
+    if _size(text) >= _SENTENCE_BYTES or (text and is_small):
+        return text, True
+    text = _article(body, _plain_text(tree, skip_elements=_FURNITURE), left_out)
+    return text, _size(text) >= _PARAGRAPH_BYTES
 
 
 def _title(tree: Any) -> str:
-    """The headline without the site's name, where the page shows which part that is."""
-    title = " ".join((tree.title or "").split())
-    shared = tree.document.query_selector('meta[property="og:title"]')
-    candidates = [*_headings(tree), " ".join((shared.getattr("content") or "").split()) if shared else ""]
-    # A heading that is a small part of the title is the site's name.
-    within = [candidate for candidate in candidates if candidate in title and 3 * len(candidate) > len(title)]
-    return (within[0] if within else candidates[-1] or title) or candidates[0]
+    """Returns the headline without the site's name, where the page shows which part that is."""
+    title = _one_line(tree.title)
+    meta = tree.document.query_selector('meta[property="og:title"]')
+    shared_title = _one_line(meta.getattr("content")) if meta else ""
+    candidates = [*_headings(tree), shared_title]
+    for candidate in candidates:
+        # A heading that is a small part of the title is the site's name.
+        if candidate in title and 3 * len(candidate) > len(title):
+            return candidate
+    return shared_title or title or candidates[0]
 
 
 def _headings(tree: Any) -> list[str]:
-    return [" ".join(heading.text.split()) for heading in tree.document.query_selector_all("h1").values()[:5]]
+    return [_one_line(heading.text) for heading in tree.document.query_selector_all("h1").values()[:_MOST_HEADINGS]]
 
 
 def _marked_stories(body: Any, title: str) -> Iterator[Any]:
-    """The elements that the page itself marks as its story, the surest first."""
+    """Yields the elements that the page itself marks as its story, the surest first."""
     marked = body.query_selector_all("[itemprop~=articleBody]")
     if len(marked) == 1:
         yield marked[0]
-    for heading in body.query_selector_all("article h1").values()[:5]:
+    for heading in body.query_selector_all("article h1").values()[:_MOST_HEADINGS]:
         if _squeeze(heading.text) == _squeeze(title):
             yield heading.closest("article")
 
 
 def _article(element: Any, text: str, left_out: set[str]) -> str:
     """Keeps the lines of the innermost element that holds most of the prose. Teasers and small print lie outside."""
-    lines = [(line.strip(), squeezed) for line in text.split("\n") if (squeezed := _squeeze(line)) not in left_out]
+    lines = [_Line(line.strip(), _squeeze(line)) for line in text.split("\n")]
+    lines = [line for line in lines if line.squeezed not in left_out]
     if element.tag != "body":
-        lines = _found_in(_squeeze(element.text), lines)
-    weighed = sorted(((_size(squeezed) - _LABEL_BYTES, squeezed) for _, squeezed in lines), reverse=True)
-    prose = [(weight, squeezed) for weight, squeezed in weighed[:_LINES_WEIGHED] if weight > 0]
+        lines = _lines_in(element, lines)
+    heaviest = sorted(((line.weight, line.squeezed) for line in lines), reverse=True)[:_LINES_WEIGHED]
+    prose = [(weight, squeezed) for weight, squeezed in heaviest if weight > 0]
+    if len(prose) > 1:
+        innermost = _innermost_holding(element, prose)
+        if innermost is not element:
+            lines = _lines_in(innermost, lines)
+    return "\n".join(line.text for line in lines)
+
+
+def _innermost_holding(element: Any, prose: list[tuple[int, str]]) -> Any:
+    """Descends while one child holds most of `prose`, which is the weight and the squeezed text of each line."""
     enough = _ARTICLE_SHARE * sum(weight for weight, _ in prose)
-    content = None
-    for _ in range(_DEEPEST_ARTICLE if len(prose) > 1 else 0):
-        inner = _child_holding(element, prose, enough)
-        if inner is None:
+    for _ in range(_DEEPEST_ARTICLE):
+        holder = next((child for child in element.children.values() if _holds(child, prose, enough)), None)
+        if holder is None:
             break
-        element, content = inner
-    return "\n".join(line for line, _ in (lines if content is None else _found_in(content, lines)))
+        element = holder
+    return element
 
 
-def _child_holding(element: Any, prose: list[tuple[int, str]], enough: float) -> tuple[Any, str] | None:
-    for child in element.children.values():
-        content = child.text
-        if 3 * len(content) >= enough and child.tag != "p":
-            content = _squeeze(content)
-            held = [weight for weight, squeezed in prose if squeezed in content]
-            if len(held) > 1 and sum(held) >= enough:
-                return child, content
-    return None
+def _holds(element: Any, prose: list[tuple[int, str]], enough: float) -> bool:
+    content = element.text
+    if element.tag == "p" or 3 * len(content) < enough:  # A character is about three bytes at most.
+        return False
+    content = _squeeze(content)
+    held = [weight for weight, squeezed in prose if squeezed in content]
+    return len(held) > 1 and sum(held) >= enough
 
 
-def _found_in(content: str, lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _lines_in(element: Any, lines: list[_Line]) -> list[_Line]:
     """Searching for each of very many lines would take quadratic time, so those are all kept."""
-    if len(lines) * len(content) > 200_000_000:
+    content = _squeeze(element.text)
+    if len(lines) * len(content) > _MOST_COMPARISONS:
         return lines
-    return [line for line in lines if line[1] in content]
+    return [line for line in lines if line.squeezed in content]
+
+
+def _one_line(text: str | None) -> str:
+    return " ".join((text or "").split())
 
 
 def _squeeze(text: str | None) -> str:

@@ -2,65 +2,126 @@
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from streamdedup.feeds import charsets
+from streamdedup.errors import SettingsError
+from streamdedup.feeds import decoding
 from streamdedup.feeds.compression import decompress
-from streamdedup.feeds.records.registry import Registry, framing_of
-from streamdedup.feeds.rejections import MALFORMED, NO_TEXT, TOO_LARGE, UNKNOWN_SCHEMA, RecordError
+from streamdedup.feeds.records import framing
+from streamdedup.feeds.records.framing import Framed, Headers
+from streamdedup.feeds.rejections import MALFORMED, NO_TEXT, TOO_LARGE, UNKNOWN_SCHEMA, RecordError, too_large
 from streamdedup.feeds.settings import FeedSettings, Format
 
+if TYPE_CHECKING:
+    from streamdedup.feeds.records.schemas import SchemaDecoder
+
 Record = dict[str, Any]
-Headers = Sequence[tuple[str, bytes | None]]
 
-decode_strict_json = msgspec.json.Decoder().decode
+_decode_strict_json = msgspec.json.Decoder().decode
+# A surrogate pair, or half of one (the group), or an escaped backslash, which must not be taken for an escape's start.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|\\)")
+_RECORD_SEPARATORS = ",\0\x1a\x1e"
 
 
-class Payloads:
-    def __init__(self, settings: FeedSettings) -> None:
+class PayloadDecoder:
+    """Thread-safe. Its methods raise RecordError, and with a Schema Registry also RegistryUnavailableError."""
+
+    def __init__(self, settings: FeedSettings, clock: Callable[[], float]) -> None:
         self._settings = settings
-        self._registry = (
-            Registry(settings.schema_registry, settings.registry_option) if settings.schema_registry else None
-        )
+        self._schemas = _open_registry(settings, clock)
+        # UTF-16 and UTF-32 are full of the zero bytes that otherwise mark a frame.
+        self._may_be_framed = not (settings.charset and decoding.is_wide(settings.charset))
 
     def decode(self, data: bytes, format: Format, headers: Headers = (), part: str = "value") -> Record | str:
-        """`part` is `key` or `value`. Raises RecordError, or RegistryUnavailableError."""
-        if framed := framing_of(data, headers, part):
-            if self._registry:
-                record = self._registry.decode(framed)
-                return record if isinstance(record, dict | str) else self.decode(record, "json")
-            if not framed.payload.startswith(b'{"'):
-                reason = "the record is binary, framed as for a Schema Registry; set --schema-registry"
-                raise RecordError(UNKNOWN_SCHEMA, reason)
-            data = framed.payload
-        text = self.text(data, _declared_charset(headers))
-        if format in ("text", "html"):
-            return text
-        return _from_json(text) if format == "json" or text.lstrip().startswith("{") else _from_guess(text)
-
-    def text(self, data: bytes, declared: str | None = None) -> str:
+        """Returns a message's record or bare text. `part` is `key` or `value`."""
+        if len(data) > self._settings.max_record_size:
+            raise too_large(self._settings.max_record_size)
+        is_text = format in ("text", "html")
+        if not is_text and (record := _plain_object(data)) is not None:
+            return record
+        if self._may_be_framed:
+            if framed := framing.confluent_frame(data, headers, part):
+                return self._decode_framed(framed, format)
+            data = framing.without_other_frame(data, headers if part == "value" else ())
         data = decompress(data, self._settings.max_record_size)
-        if charsets.is_binary(data) and not (self._settings.charset and charsets.is_wide(self._settings.charset)):
-            raise RecordError(MALFORMED, "the record is binary data, not text")
-        return charsets.decode(data, declared, self._settings.charset)
+        if self._may_be_framed and not is_text:
+            framing.refuse_serialised(data)
+        text = self._as_text(data)
+        if is_text:
+            return text
+        if format == "json" or text.lstrip().startswith("{"):
+            return _from_json(text)
+        return _from_guess(text)
+
+    def decode_key(self, key: bytes, headers: Headers) -> Any:
+        """Returns a key's record or text. A key is never a reason for a dead letter: a binary one is given in hex."""
+        if framing.is_binary_uuid(key) and not framing.confluent_frame(key, headers, "key"):
+            return key.hex()
+        try:
+            value = self.decode(key, "auto", headers, "key")
+        except RecordError:
+            return key.hex()
+        if isinstance(value, dict) and value.keys() == {"schema", "payload"}:  # Kafka Connect's JSON.
+            return value["payload"]
+        return value
+
+    def text(self, data: bytes) -> str:
+        """Returns the text of bytes that may be compressed, and in any charset."""
+        return self._as_text(decompress(data, self._settings.max_record_size))
 
     def close(self) -> None:
-        if self._registry:
-            self._registry.close()
+        if self._schemas:
+            self._schemas.close()
+
+    def _as_text(self, data: bytes) -> str:
+        text = decoding.to_text(data, self._settings.charset)
+        if decoding.is_binary(text):
+            raise RecordError(MALFORMED, "the record is binary data, not text; if it is UTF-16 text, set --charset")
+        return text
+
+    def _decode_framed(self, framed: Framed, format: Format) -> Record | str:
+        if self._schemas:
+            value = self._schemas.decode(framed)
+            return _from_json(self.text(value)) if isinstance(value, bytes) else value
+        if not framed.payload.startswith(b'{"'):
+            reason = "the record is binary, framed as for a Schema Registry; set --schema-registry"
+            raise RecordError(UNKNOWN_SCHEMA, reason)
+        return self.decode(framed.payload, format)
+
+
+def _open_registry(settings: FeedSettings, clock: Callable[[], float]) -> "SchemaDecoder | None":
+    if not settings.schema_registry:
+        return None
+    try:
+        from streamdedup.feeds.records.schemas import SchemaDecoder
+    except ImportError:
+        raise SettingsError("schema-registry needs an extra: pip install 'streamdedup[registry]'") from None
+    return SchemaDecoder(settings.schema_registry, settings.registry_option, clock)
+
+
+def _plain_object(data: bytes) -> Record | None:
+    """Returns the usual record, a well-formed JSON object in UTF-8, or None for anything else."""
+    try:
+        value = _decode_strict_json(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def parse_json(text: str) -> Any:
-    """Also takes what Python and JavaScript programs write: NaN, raw control characters, half a surrogate pair."""
+    """Also takes what Python and JavaScript programs write: NaN, raw control characters, half a surrogate pair.
+
+    Raises RecordError.
+    """
     try:
         try:
-            return decode_strict_json(text)
+            return _decode_strict_json(text)
         except ValueError:
-            text = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text.strip().strip(",\0\x1a\x1e"))
-            return json.loads(text, strict=False, parse_constant=lambda _: None)
+            mended = _ESCAPE.sub(_replace_half_pair, text.strip().strip(_RECORD_SEPARATORS))
+            return json.loads(mended, strict=False, parse_constant=lambda _: None)
     except RecursionError:
         raise RecordError(TOO_LARGE, "the JSON is nested too deeply") from None
     except json.JSONDecodeError as error:
@@ -68,6 +129,10 @@ def parse_json(text: str) -> Any:
         raise RecordError(MALFORMED, f"not valid JSON: {cause}") from None
     except ValueError:
         raise RecordError(MALFORMED, "not valid JSON: a number has thousands of digits") from None
+
+
+def _replace_half_pair(escape: re.Match[str]) -> str:
+    return "\ufffd" if escape[1] else escape[0]
 
 
 def _from_json(text: str) -> Record | str:
@@ -92,10 +157,3 @@ def _from_guess(text: str) -> Record | str:
         if error.code == MALFORMED:
             return text
     return _from_json(text)
-
-
-def _declared_charset(headers: Headers) -> str | None:
-    for name, value in headers:
-        if value and name.lower() == "content-type" and (found := re.search(rb"charset=\"?([\w-]+)", value, re.I)):
-            return found[1].decode()
-    return None

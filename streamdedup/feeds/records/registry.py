@@ -1,56 +1,67 @@
-"""Messages framed for a Schema Registry. The client libraries are an extra, loaded only when a registry is named."""
+"""When a Schema Registry's error is an outage to wait out, and when it is held against a record."""
 
-import uuid
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from streamdedup.errors import SettingsError, StreamdedupError
-from streamdedup.feeds.charsets import unicode_charset
-from streamdedup.feeds.rejections import MALFORMED, RecordError
+from streamdedup.errors import StreamdedupError
+from streamdedup.feeds.rejections import UNKNOWN_SCHEMA, RecordError
+
+SchemaId = int | str
+
+_PATIENCE_SECONDS = 30  # With one schema's error, while the registry answers for others.
+_UNKNOWN_SECONDS = 10  # Short, since a replica of the registry may not have heard of a new schema yet.
+_BROKEN_SECONDS = 60
+_MOST_REMEMBERED = 10_000
 
 
 class RegistryUnavailableError(StreamdedupError):
     """The registry did not answer, or refused us. Nothing is wrong with the records: read them again later."""
 
 
-class Framed(NamedTuple):
-    """`schema` is a numeric id or a GUID, and `frame` the bytes that say so."""
-
-    schema: int | str
-    frame: bytes
-    payload: bytes
+class _Refusal(NamedTuple):
+    reason: str
+    until: float
 
 
-def framing_of(data: bytes, headers: Sequence[tuple[str, bytes | None]], part: str) -> Framed | None:
-    """Finds the schema's id in a header, where newer clients put it, or else before the payload."""
-    in_header = next((value for name, value in reversed(headers) if name == f"__{part}_schema_id"), None)
-    whole = (in_header or b"") + data
-    if in_header and whole[0] == 1 and len(in_header) >= 17:
-        return Framed(str(uuid.UUID(bytes=whole[1:17])), whole[:17], whole[17:])
-    # UTF-16 and UTF-32 can start with a zero byte too.
-    if len(whole) >= 5 and whole[0] == 0 and not unicode_charset(whole[:4]):
-        return Framed(int.from_bytes(whole[1:5]), whole[:5], whole[5:])
-    return None
+class SchemaFailures:
+    """Remembers the schemas that could not be had, so that they are not asked for with every record. Thread-safe.
 
+    `is_registry_up` asks the registry whether it answers at all, and `clock` gives seconds.
+    """
 
-class Registry:
-    """Decodes framed messages. Each schema is fetched once."""
+    def __init__(self, is_registry_up: Callable[[], bool], clock: Callable[[], float]) -> None:
+        self._is_registry_up, self._clock = is_registry_up, clock
+        self._refusals: dict[SchemaId, _Refusal] = {}
+        self._failing_since: dict[SchemaId, float] = {}
 
-    def __init__(self, url: str, options: Mapping[str, str]) -> None:
+    @contextmanager
+    def asking_for(self, schema: SchemaId) -> Iterator[None]:
+        """Surrounds the fetching of a schema. Raises RecordError at once if that failed a moment ago."""
+        refusal = self._refusals.get(schema)
+        if refusal and self._clock() < refusal.until:
+            raise RecordError(UNKNOWN_SCHEMA, refusal.reason)
         try:
-            from streamdedup.feeds.records.schemas import Schemas
-        except ImportError:
-            raise SettingsError("schema-registry needs an extra: pip install 'streamdedup[registry]'") from None
-        self._schemas = Schemas(url, options)
+            yield
+        except RecordError as error:
+            raise self._refuse(schema, error.reason, _UNKNOWN_SECONDS) from None
+        except RegistryUnavailableError as error:
+            if not self._has_lasted(schema):
+                raise RegistryUnavailableError(f"schema {schema}: {error}") from None
+            raise self._refuse(schema, f"{error}, though it answers for others", _BROKEN_SECONDS) from None
+        self._failing_since.pop(schema, None)
 
-    def decode(self, framed: Framed) -> Any:
-        """A record, a text, or the bytes of a JSON document."""
-        try:
-            return self._schemas.decoder_for(framed)(framed)
-        except (RecordError, RegistryUnavailableError):
-            raise
-        except Exception:  # The decoders raise anything on bad bytes, and may quote them.
-            raise RecordError(MALFORMED, f"the record does not fit its schema, {framed.schema}") from None
+    def _has_lasted(self, schema: SchemaId) -> bool:
+        """Notes a failure. Time during which the whole registry is down does not count against a schema."""
+        if not self._is_registry_up():
+            self._failing_since.clear()
+            return False
+        since = self._failing_since.setdefault(schema, self._clock())
+        return self._clock() - since >= _PATIENCE_SECONDS
 
-    def close(self) -> None:
-        self._schemas.close()
+    def _refuse(self, schema: SchemaId, cause: str, seconds: float) -> RecordError:
+        if len(self._refusals) >= _MOST_REMEMBERED:
+            self._refusals.clear()
+        reason = f"schema {schema}: {cause}"
+        self._refusals[schema] = _Refusal(reason, self._clock() + seconds)
+        return RecordError(UNKNOWN_SCHEMA, reason)

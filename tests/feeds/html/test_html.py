@@ -1,11 +1,6 @@
-import json
-import multiprocessing
-
 import pytest
 
-from streamdedup.feeds.reader import RecordReader
-from streamdedup.feeds.settings import FeedSettings
-from streamdedup.model import Document, RawRecord
+from streamdedup.model import Document
 from tests.feeds.samples import ORCHARD, PORT, page, read_one
 
 URL = "https://example.org/a"
@@ -44,6 +39,26 @@ def test_a_fragment_keeps_all_its_text():
 )
 def test_text_that_only_looks_like_markup_is_untouched(text):
     assert read_one({"text": text}).text == text
+
+
+@pytest.mark.parametrize("wrapping", ["{}", "<p>{}</p>"])
+def test_entities_that_were_escaped_twice_are_decoded(wrapping):
+    assert read_one({"text": wrapping.format("Hobb&amp;#8217;s &amp;amp; Sons")}).text == "Hobb’s & Sons"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        (f'<img src="{URL}">', URL),
+        (f'<p>分享图片</p><img src="blank.gif" data-src="{URL}">', f"分享图片\n{URL}"),
+        (f'<iframe src="{URL}"></iframe>', URL),
+        (f'<a href="{URL}">Watch</a>', f"Watch\n{URL}"),
+        (f'<p>{CONSENT}</p><img src="{URL}">', CONSENT),
+        (f'<a href="{URL}">Ferry fares rise from next Monday</a>', "Ferry fares rise from next Monday"),
+    ],
+)
+def test_a_post_that_is_only_a_picture_or_a_link_is_told_by_its_address(html, text):
+    assert read_one({"title": "Photo", "text": html}).text == text
 
 
 def test_a_story_that_the_extractor_passes_over_is_still_found():
@@ -97,53 +112,10 @@ def test_stories_that_resemble_them_are_judged(record):
     assert isinstance(read_one(record), Document)
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "<br>" * 300_000,
-        "<div>" * 900 + "<p>x" * 20_000,
-        "<div>" * 5000,
-        "<span><div><i></span>" * 5000,
-        "<div><table><td></div>" * 5000,
-        "".join(f"<p><b id={n}>x" for n in range(900)) + "<p>x" * 5000,
-        "".join(f"<div><b id={n}>x</div>" for n in range(5000)),
-        "<p " + " ".join(f"a{n}=1" for n in range(5000)) + ">",
-    ],
-    ids=[
-        "tags",
-        "wide and deep",
-        "depth",
-        "end tags in a block",
-        "end tags in a table",
-        "open formatting",
-        "formatting closed by a block",
-        "attributes",
-    ],
-)
-def test_html_that_would_take_quadratic_time_is_too_large(body):
-    assert read_one(f"<html><body>{body}</body></html>".encode()).code == "too-large"
+def test_a_page_of_too_many_tags_is_refused_unread():
+    assert read_one(b"<html>" + b"<br>" * 300_000).code == "too-large"
 
 
 def test_long_sloppy_pages_are_within_the_limits():
     rows = "<tr><td><font size=2><b>cell<br><img src=x><li>item<p>text" * 300
     assert "Marlow Bay" in read_one(page("News", PORT, extra=f"<table>{rows}</table>" * 10).encode()).text
-
-
-def test_workers_give_the_same_results_also_after_one_is_killed():
-    padding = f"<style>{'p {}' * 15_000}</style>"
-    records = [{"url": f"{URL}{n}", "body": page(f"Story {n}", PORT, padding)} for n in range(30)]
-    raws = [
-        RawRecord(json.dumps(record).encode()[: -1 if n == 7 else None], f"s:{n}", 5)
-        for n, record in enumerate(records)
-    ]
-    with RecordReader(FeedSettings(workers=1)) as reader:
-        expected = reader.read(raws)
-    others = set(multiprocessing.active_children())
-    with RecordReader(FeedSettings(workers=2)) as reader:
-        assert reader.read(raws) == expected
-        assert reader.fields_chosen == ("text from body; id from url",)
-        workers = set(multiprocessing.active_children()) - others
-        assert len(workers) == 2
-        workers.pop().kill()
-        assert reader.read(raws) == reader.read(raws) == expected
-    assert set(multiprocessing.active_children()) <= others

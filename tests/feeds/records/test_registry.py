@@ -19,6 +19,7 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import RawRecord
 from tests.feeds.samples import METRO, read_one
 
+AT = 1000 << 30
 GUID = uuid.UUID(int=7)
 AVRO = {
     "type": "record",
@@ -32,28 +33,47 @@ AVRO = {
 SITE_PROTO = 'syntax: "proto3" message_type { name: "Site" field { name: "name" number: 1 type: TYPE_STRING } }'
 STORY_PROTO = """
     syntax: "proto3" dependency: "site.proto" dependency: "google/protobuf/timestamp.proto"
+    dependency: "google/type/decimal.proto"
     message_type { name: "Unused" }
     message_type {
         name: "Story"
         field { name: "full_text" number: 1 type: TYPE_STRING }
         field { name: "site" number: 2 type: TYPE_MESSAGE type_name: ".Site" }
         field { name: "at" number: 3 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" }
+        field { name: "price" number: 4 type: TYPE_MESSAGE type_name: ".google.type.Decimal" }
+    }
+"""
+SITE_TEXT = 'syntax = "proto3"; message Site { string name = 1; }'
+STORY_TEXT = """
+    syntax = "proto3";
+    import "site.proto";  // import "commented/out.proto";
+    import "confluent/meta.proto";
+    import "google/protobuf/timestamp.proto";
+    import "google/type/decimal.proto";
+    message Unused {}
+    message Story {
+        string full_text = 1 [(confluent.field_meta) = {doc: "see https://example.org/*"}];
+        Site site = 2;
+        google.protobuf.Timestamp at = 3;
+        google.type.Decimal price = 4;
     }
 """
 
 
-def protobuf(source, **rest):
+def protobuf(text, source="", **rest):
     descriptor = text_format.Parse(source, FileDescriptorProto()).SerializeToString()
-    return {"schemaType": "PROTOBUF", "schema": base64.b64encode(descriptor).decode(), **rest}
+    return {"schemaType": "PROTOBUF", "schema": text, "serialized": base64.b64encode(descriptor).decode(), **rest}
 
 
-STORY = protobuf(STORY_PROTO, references=[{"name": "site.proto", "subject": "site", "version": 1}])
+STORY = protobuf(STORY_TEXT, STORY_PROTO, references=[{"name": "site.proto", "subject": "site", "version": 1}])
 ROUTES = {
     "/schemas/ids/1": {"schema": json.dumps(AVRO)},
     f"/schemas/guids/{GUID}": {"schema": json.dumps(AVRO)},
     "/schemas/ids/2": STORY,
-    "/subjects/site/versions/1": protobuf(SITE_PROTO, id=9, subject="site", version=1),
+    "/subjects/site/versions/1": protobuf(SITE_TEXT, SITE_PROTO, id=9, subject="site", version=1),
     "/schemas/ids/3": {"schemaType": "JSON", "schema": '{"type": "object"}'},
+    "/schemas/ids/4": protobuf("message Broken {"),
+    "/schemas/ids/5": protobuf('import "gone.proto";'),
 }
 
 
@@ -61,8 +81,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
         status, answer = (200, ROUTES[path]) if path in ROUTES else (404, {"error_code": 40403, "message": "none"})
-        if answer.get("schemaType") == "PROTOBUF" and "format=serialized" not in query:
-            answer = {**answer, "schema": 'syntax = "proto3";'}
+        if "serialized" in answer and "format=serialized" in query:
+            if self.server.serialized == "given":
+                answer = {**answer, "schema": answer["serialized"]}
+            elif self.server.serialized == "fails" and "references" in answer:
+                status, answer = 500, {"error_code": 500, "message": "no"}
         if self.server.failure and path.startswith(self.server.failing):
             status, answer = self.server.failure, {"error_code": self.server.failure, "message": "no"}
         self.server.requests.append(self.headers.get("Authorization"))
@@ -78,10 +101,17 @@ class Handler(BaseHTTPRequestHandler):
 def registry():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
-        server.failure, server.failing = None, "/"
+        server.failure, server.failing, server.serialized = None, "/", "given"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+class Clock:
+    now = 2e9
+
+    def __call__(self):
+        return self.now
 
 
 def framed(schema_id, payload):
@@ -90,25 +120,27 @@ def framed(schema_id, payload):
 
 def avro_story():
     buffer = io.BytesIO()
-    fastavro.schemaless_writer(buffer, AVRO, {"id": 4, "body": METRO.encode("gbk"), "at": 5000})
+    fastavro.schemaless_writer(buffer, AVRO, {"id": 4, "body": METRO.encode("gbk"), "at": AT})
     return buffer.getvalue()
 
 
 def protobuf_story():
     second_message = b"\x02\x02"
-    return second_message + b"\x0a\x04port" + b"\x12\x06\x0a\x04wire" + b"\x1a\x02\x08\x05"
+    return second_message + b"\x0a\x04port" + b"\x12\x06\x0a\x04wire" + b"\x1a\x06\x08\x80\x80\x80\x80\x04"
 
 
 def test_avro_is_read_with_its_id_in_the_value_or_in_a_header(registry):
     for value, headers in (framed(1, avro_story()), []), (avro_story(), [("__value_schema_id", b"\1" + GUID.bytes)]):
         document = read_one(value, headers=headers, schema_registry=registry.url, time_field=("at",))
-        assert (document.id, document.text, document.time) == ("4", METRO, 5000)
+        assert (document.id, document.text, document.time) == ("4", METRO, AT)
 
 
-def test_protobuf_is_read_with_no_generated_class(registry):
+@pytest.mark.parametrize("serialized", ["given", "ignored", "fails"])
+def test_protobuf_is_read_with_no_generated_class(registry, serialized):
+    registry.serialized = serialized
     settings = {"schema_registry": registry.url, "time_field": ("at",), "scope_field": ("site.name",)}
     document = read_one(framed(2, protobuf_story()), **settings)
-    assert (document.text, document.scope, document.time) == ("port", "wire", 5000)
+    assert (document.text, document.scope, document.time) == ("port", "wire", AT)
 
 
 def test_framed_json_is_read_with_or_without_the_registry(registry):
@@ -137,6 +169,52 @@ def test_an_outage_is_never_a_dead_letter_and_a_known_schema_outlives_it(registr
         assert reader.read(raws)[0].text == "port"
         registry.failure = status
         assert reader.read(raws)[0].text == "port"
+
+
+@pytest.mark.parametrize(("schema", "cause"), [(4, "does not compile: line 1"), (5, "imports 'gone.proto'")])
+def test_a_schema_that_cannot_be_used_is_named(registry, schema, cause):
+    registry.serialized = "ignored"
+    rejection = read_one(framed(schema, protobuf_story()), schema_registry=registry.url)
+    assert rejection.code == "unknown-schema"
+    assert cause in rejection.reason
+
+
+def test_an_unknown_id_is_asked_for_again_only_after_a_while(registry):
+    clock = Clock()
+    raws = [RawRecord(framed(99, b"x"), "news:0:0")] * 50
+    with RecordReader(FeedSettings(schema_registry=registry.url), clock=clock) as reader:
+        assert {rejection.code for rejection in reader.read(raws)} == {"unknown-schema"}
+        assert len(registry.requests) == 1
+        clock.now += 11
+        reader.read(raws)
+        assert len(registry.requests) == 2
+
+
+def test_an_id_that_no_registry_can_have_is_not_asked_for(registry):
+    registry.failure = 404
+    key = b"\0\xf0" + bytes(range(130, 144))
+    settings = {"schema_registry": registry.url, "id_field": ("@key",)}
+    assert read_one(b"port", key=key, **settings).id == key.hex()
+    assert read_one(framed(1 << 31, b"port " * 50), **settings).code == "malformed"
+    assert registry.requests == []
+
+
+@pytest.mark.parametrize(("status", "failing"), [(500, "/subjects"), (404, "/schemas/ids/1"), (403, "/schemas/ids/1")])
+def test_a_lasting_error_for_one_schema_becomes_a_dead_letter_until_it_is_mended(registry, status, failing):
+    clock = Clock()
+    value = framed(2, protobuf_story()) if failing == "/subjects" else framed(1, avro_story())
+    raws = [RawRecord(value, "news:0:5")]
+    with RecordReader(FeedSettings(schema_registry=registry.url), clock=clock) as reader:
+        # An hour's outage of the whole registry does not count.
+        for registry.failure, registry.failing, wait in [(503, "/", 3600), (503, "/", 1), (status, failing, 31)]:
+            with pytest.raises(RegistryUnavailableError, match="news:0:5"):
+                reader.read(raws)
+            clock.now += wait
+        [rejection] = reader.read(raws)
+        assert (rejection.code, str(status) in rejection.reason) == ("unknown-schema", True)
+        registry.failure = None
+        clock.now += 61
+        assert reader.read(raws)[0].text
 
 
 def test_credentials_are_sent_and_never_shown(registry):

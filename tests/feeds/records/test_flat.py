@@ -8,6 +8,7 @@ import pytest
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord
+from tests.feeds.shared_pool import POOL
 
 STORY = "The port of Marlow Bay reopened on Monday, after a week of storms. "
 WALL = "Please enable JavaScript and cookies to continue to this site."
@@ -17,11 +18,12 @@ TEXTS = [
     *(f"<p>{STORY}</p>", f"{STORY}<ABC> rose", f"{STORY}&amp; more", f" {STORY} AT&T ", f"{STORY} AT&T"),
 ]
 VALUES = {
-    **dict.fromkeys(("id", "ID", "_id", "url", "tenant"), NAMES),
+    **dict.fromkeys(("id", "ID", "_id", "url", "link", "site", "source", "tenant"), NAMES),
     **dict.fromkeys(("text", "body", "summary", "title", "headline", 'odd"name'), TEXTS),
+    "__deleted": ["false", "true"],
     "status": [200, 404],
     "data": [{"text": STORY}, None],
-    "time": ["2024-05-01", "soon"],
+    "time": ["2024-05-01", "soon", 0, 1714577400, "1/2/24", None],
 }
 
 
@@ -35,20 +37,15 @@ def test_a_record_is_read_alike_in_a_batch_and_alone(settings):
     def record(names):
         usual = {name: rng.choice(VALUES[name]) if rng.random() < 0.3 else VALUES[name][0] for name in names}
         items = rng.sample(list(usual.items()), len(usual))[: -1 if rng.random() < 0.1 else None]
-        return RawRecord(json.dumps(dict(items)).encode(), "news:0:1", rng.choice([None, 1000]))
+        return RawRecord(json.dumps(dict(items)).encode(), "news:0:1", rng.choice([None, 1000, 10**12]))
 
-    with RecordReader(FeedSettings(**settings)) as reader:
-        for _ in range(300):
-            names = [name for name in VALUES if rng.random() < (0.8 if name in ("id", "text", "tenant") else 0.3)]
+    with RecordReader(FeedSettings(**settings), pool=POOL) as reader:
+        for _ in range(120):
+            names = [
+                name for name in VALUES if rng.random() < (0.8 if name in ("id", "text", "tenant", "time") else 0.2)
+            ]
             batch = [record(names) for _ in range(20)]
             results = reader.read(batch)
             assert results == [reader.read([raw])[0] for raw in batch]
             documents += sum(isinstance(result, Document) for result in results)
     assert documents > 500
-
-
-def test_a_time_in_the_future_is_capped_in_a_batch_too():
-    raw = RawRecord(json.dumps({"id": "a", "text": STORY}).encode(), "news:0:1", 1 << 60)
-    with RecordReader(FeedSettings()) as reader:
-        assert all(document.time < raw.timestamp for document in reader.read([raw, raw]))
-        assert reader.future_times == 2

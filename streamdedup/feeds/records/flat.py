@@ -1,0 +1,97 @@
+"""A shortcut for the commonest record: JSON with each value in a top-level field of its own.
+
+It decodes only the fields that are needed, with no dictionary and no paths to follow. A record that needs more is
+left to `DocumentBuilder`, and the documents of both are cleaned by the same rules afterwards.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from streamdedup.feeds.records import fields
+from streamdedup.feeds.records.deletes import DELETE_FIELDS
+from streamdedup.feeds.records.fields import Layout
+from streamdedup.feeds.records.times import parse_time
+from streamdedup.feeds.records.values import LONGEST_NAME, is_blank, url_and_outlet
+from streamdedup.feeds.settings import FeedSettings, zone_named
+from streamdedup.model import Document, RawRecord
+
+_MOST_FIELDS = 100
+_FILLED = Annotated[str, Meta(min_length=1)]
+_NAME = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME)] | Annotated[int, Meta(ge=0, lt=1 << 62)]
+_TYPES = {"text": _FILLED, "title": str, "id": _NAME, "scope": _NAME, "time": str | int, "url": Any, "outlet": Any}
+
+
+class FlatReader:
+    """Reads records that have exactly the fields `names`. Thread-safe."""
+
+    def __init__(self, names: Sequence[str], layout: Layout, settings: FeedSettings) -> None:
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_record_type(names, layout)).decode
+        self._settings = settings
+        self._zone = zone_named(settings.time_zone)
+        self._roles_with_fallbacks = [role for role in ("title", "url", "outlet") if len(getattr(layout, role)) > 1]
+        self._has_origin = bool(layout.url or layout.outlet)
+
+    @staticmethod
+    def suits(names: Sequence[str], layout: Layout, settings: FeedSettings) -> bool:
+        """Returns whether each value lies in a field of its own, whatever order the fields come in."""
+        chosen = list(_first_choices(layout).values())
+        if not layout.text or len(set(chosen) & set(names)) < len(chosen):
+            return False
+        if len(names) > _MOST_FIELDS or not DELETE_FIELDS.isdisjoint(names):
+            return False
+        if layout.envelopes or layout.status or layout.may_be_base64 or settings.base64:
+            return False
+        if layout.id != layout.id_without_text and fields.plain(layout.text[0]) != "text":
+            return False
+        if (settings.scope_field and not layout.scope) or (settings.time_field and not layout.time):
+            return False
+        are_distinct = len(set(map(fields.plain, names))) == len(names)
+        return are_distinct and all(map(_needs_no_escape, names))
+
+    def read(self, raw: RawRecord) -> Document | None:
+        """Returns the document that `DocumentBuilder` would, or None if the record is not that simple."""
+        settings = self._settings
+        if len(raw.value) > settings.max_record_size:
+            return None
+        try:
+            record = self._decode(raw.value)
+            time = parse_time(record.time, self._zone, settings.date_order) if settings.time_field else raw.timestamp
+        except (ValueError, RecursionError):
+            return None
+        name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
+        if text.isspace() or title.isspace() or name.isspace() or scope.isspace():
+            return None
+        for role in self._roles_with_fallbacks:
+            if is_blank(getattr(record, role)):
+                return None
+        if self._has_origin or "://" in name:
+            url, outlet = url_and_outlet(record.url, record.outlet, name)
+        else:
+            url = outlet = ""
+        return Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+
+
+def _first_choices(layout: Layout) -> dict[str, str]:
+    """Returns the path that is tried first for each role that has one."""
+    return {role: getattr(layout, role)[0] for role in _TYPES if getattr(layout, role)}
+
+
+def _record_type(names: Sequence[str], layout: Layout) -> type:
+    """Returns a struct with an attribute for each role, empty if the role has no field. Other fields are skipped."""
+    roles = _first_choices(layout)
+    others = {f"other_{place}": name for place, name in enumerate(names) if name not in roles.values()}
+    return msgspec.defstruct(
+        "FlatRecord",
+        [(role, _TYPES[role]) for role in roles] + [(other, msgspec.Raw) for other in others],
+        rename=roles | others,
+        namespace={role: "" for role in _TYPES if role not in roles},
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+
+
+def _needs_no_escape(name: str) -> bool:
+    return name.isprintable() and '"' not in name and "\\" not in name
