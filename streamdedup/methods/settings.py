@@ -40,7 +40,10 @@ class MatchSettings:
         shown_default=", ".join(f"{score} if {name}" for name, score in THRESHOLDS.items()),
     )
     ignore_pattern: tuple[str, ...] = setting(
-        (), "Leave out what this regular expression matches. Repeatable; changes without a rebuild.", metavar="REGEX"
+        (),
+        "Leave out what this regular expression matches. Repeatable; changes without a rebuild.",
+        metavar="REGEX",
+        parse=str,
     )
 
     @property
