@@ -187,7 +187,8 @@ def _read_fields(
             # Only here can a record be compressed, or wait for the registry.
             if results and (size >= most_bytes or time.monotonic() > until):
                 break
-            result, flat = builder.build(raw, format)
+            result, quicker = builder.build(raw, format)
+            flat = quicker or flat
         if isinstance(result, Document):
             size += len(result.text) + len(result.title)
             try:

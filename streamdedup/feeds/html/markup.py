@@ -2,6 +2,7 @@
 
 import html
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -53,8 +54,9 @@ def is_page(text: str) -> bool:
 
 def unescape(text: str) -> str:
     """Replaces whole entities only, so that `?a=1&copy=2` stays as it is."""
-    return _ENTITY.sub(_character_for, text) if "&" in text else text
+    return _ENTITY.sub(lambda entity: _character_named(entity[1]), text) if "&" in text else text
 
 
-def _character_for(entity: re.Match[str]) -> str:
-    return html.unescape(f"&{entity[1]};")
+@lru_cache(4096)
+def _character_named(name: str) -> str:
+    return html.unescape(f"&{name};")

@@ -24,8 +24,8 @@ ID = ("id", "_id")
 URL = ("url", "response_url", "link", "uri")
 OUTLET = ("site", "source")
 STATUS = ("status_code", "http_status", "status")
-# Kafka Connect, Debezium, Elasticsearch, MongoDB and CloudEvents keep the record in one of these.
-ENVELOPES = ("payload", "after", "_source", "fullDocument", "data", "article")
+# Kafka Connect, Debezium, Elasticsearch, MongoDB, CloudEvents and dumps of a topic keep the record in one of these.
+ENVELOPES = ("payload", "after", "_source", "fullDocument", "data", "article", "value")
 
 _SEPARATORS = re.compile(r"[\s_\ufeff-]+")
 _MOST_NAMES_LISTED = 20

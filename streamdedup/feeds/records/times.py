@@ -71,6 +71,8 @@ def _read(value: object, order: DateOrder | None) -> datetime:
     text = str(value).strip()
     if len(text) > _LONGEST:
         raise ValueError("not a time")
+    if text[4:5] == "-" and text.isascii():  # The commonest form, which none of the patterns below need look at.
+        return _from_text(text, order)
     if _COMPACT_DATE.fullmatch(text):
         return datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
     if isinstance(value, str) and _SPREADSHEET_DAYS.fullmatch(text):

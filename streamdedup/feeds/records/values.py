@@ -72,7 +72,7 @@ def url_and_outlet(url: Any, outlet: Any, document_id: str) -> tuple[str, str]:
     """
     if type(url) is not str:
         url = _first_string(url, ("href", "url"))
-    url = as_name(url.strip())
+    url = as_name(url.strip()) if url else ""
     if not url and document_id.startswith(_SCHEMES):
         url = document_id
     if type(outlet) is not str:
@@ -80,8 +80,10 @@ def url_and_outlet(url: Any, outlet: Any, document_id: str) -> tuple[str, str]:
         is_connector = isinstance(outlet, dict) and "connector" in outlet
         outlet = "" if is_connector else _first_string(outlet, ("name", "title", "domain", "id"))
     outlet = outlet.strip()
-    if not outlet or outlet.startswith(_SCHEMES):
-        outlet = _host_of(as_name(outlet) or url)
+    if not outlet:
+        outlet = _host_of(url)
+    elif outlet.startswith(_SCHEMES):
+        outlet = _host_of(outlet[:LONGEST_NAME])
     return url, outlet[:_LONGEST_OUTLET]
 
 
