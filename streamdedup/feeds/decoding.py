@@ -4,6 +4,9 @@ import re
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _SAMPLE_LENGTH = 4096
+_DETECTED_BYTES = 1 << 20
+# The detector's answer for English in Windows-1252, whose curly quotes are letters in this code page.
+_DOS_NORDIC = "cp865"
 
 
 def to_text(data: bytes, charset: str | None = None) -> str:
@@ -11,25 +14,27 @@ def to_text(data: bytes, charset: str | None = None) -> str:
 
     Never raises: a byte that does not fit becomes U+FFFD.
     """
-    if not is_wide(charset):
-        try:
-            return data.decode().removeprefix("\ufeff")
-        except UnicodeDecodeError:
-            pass
-    return data.decode(charset or detect_charset(data), "replace").removeprefix("\ufeff")
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = data.decode(_codec_for(charset or detect_charset(data)), "replace")
+    else:
+        # UTF-16 can be valid UTF-8 too, with a control character beside each letter.
+        if charset and is_wide(charset) and _CONTROL_CHARACTER.search(text):
+            text = data.decode(_codec_for(charset), "replace")
+    return text.removeprefix("\ufeff")
 
 
 def detect_charset(data: bytes) -> str:
-    """Returns the charset that chardet finds likeliest, among those still in use."""
-    import chardet
+    """Returns the charset that Resiliparse's detector, uchardet, finds likeliest."""
+    from resiliparse.parse.encoding import detect_encoding
 
-    return (
-        chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"] or "utf-8"
-    )
+    charset = detect_encoding(data, max_len=_DETECTED_BYTES, html5_compatible=False)
+    return charset if charset and charset != _DOS_NORDIC else "cp1252"
 
 
 def is_wide(charset: str | None) -> bool:
-    """Whether this is UTF-16 or UTF-32. Their English text is also valid UTF-8, with zero bytes between the letters."""
+    """Whether this is UTF-16 or UTF-32, in which even ASCII takes several bytes."""
     return charset is not None and b"\0" in "a".encode(charset)
 
 
@@ -40,3 +45,10 @@ def is_binary(text: str) -> bool:
     """
     sample = text[:_SAMPLE_LENGTH].rstrip("\0")
     return len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 25
+
+
+def _codec_for(charset: str) -> str:
+    """Returns the codec that browsers use for a charset's name: GB18030 for GB2312, Windows-1252 for Latin-1."""
+    from w3lib.encoding import resolve_encoding
+
+    return resolve_encoding(charset) or charset

@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
-from streamdedup.feeds.files.files import read_batches
+from streamdedup.feeds.files.reading import InputFiles
+from streamdedup.feeds.files.streams import BLOCK_BYTES
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import RawRecord
+from tests.feeds.shared_pool import POOL
 
 PORT = (
     "The port of Marlow Bay reopened on Tuesday after a storm closed it for nine days, the harbour authority said.\n"
@@ -26,14 +28,16 @@ METRO = (
 def read_one(value, *, key=None, headers=(), timestamp=None, **settings):
     """`value` is a message's bytes, or what to send as JSON."""
     value = value if isinstance(value, bytes) else json.dumps(value).encode()
-    with RecordReader(FeedSettings(**settings)) as reader:
+    with RecordReader(FeedSettings(**settings), pool=POOL) as reader:
         return reader.read([RawRecord(value, "news:0:7", timestamp, key, headers)])[0]
 
 
-def read_file(path: Path, content: bytes | str | None = None, **settings):
+def read_file(path: Path, content: bytes | str | None = None, *, block_bytes=BLOCK_BYTES, **settings):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [result for batch in read_batches([path], FeedSettings(**settings)) for result in batch]
+    feed = FeedSettings(**settings)
+    with RecordReader(feed, pool=POOL) as reader:
+        return [result for batch in InputFiles([path], feed, block_bytes).batches() for result in batch.read(reader)]
 
 
 def json_lines(records) -> str:

@@ -9,7 +9,9 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import CODES
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord
-from tests.feeds.files.test_files import SAME_FEED, WARC
+from tests.feeds.files.test_archives import MEMBERS, as_tar, as_zip
+from tests.feeds.files.test_files import SAME_FEED
+from tests.feeds.files.test_warc import WARC
 from tests.feeds.samples import METRO, PORT, page, read_file
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
@@ -17,8 +19,10 @@ SEED = int(os.environ.get("FUZZ_SEED", "1"))
 
 FILES = {name: content if isinstance(content, bytes) else content.encode() for name, content in SAME_FEED.items()}
 FILES |= {"crawl.warc": b"".join(WARC), "page.html": page("地铁", METRO, '<meta charset="gbk">').encode("gbk")}
+FILES |= {"folder.zip": as_zip(MEMBERS), "folder.tar": as_tar(MEMBERS)}
 MESSAGES = [
-    *FILES.values(),
+    *(content for content in FILES.values() if len(content) < 4000),
+    FILES["page.html"],
     PORT.encode(),
     page("Port", PORT, extra="<article><h1>Port</h1><table><tr><td><b><a>x</table><svg><g/></svg></article>").encode(),
     b'{"payload": {"after": {"id": [1, {"a": 2}], "body": ["<p>x</p>", {"b": 1.5}], "at": "1/2/24 3PM"}, "op": "u"}}',

@@ -1,1 +1,1 @@
-"""Cuts files into records, with a module for each format."""
+"""Files to batches of records. `reading` is the way in, and `catalogue` lists the formats."""

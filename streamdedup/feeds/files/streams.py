@@ -1,123 +1,166 @@
-"""A file or standard input as blocks of plain bytes, handed on as soon as they arrive."""
+"""A file, a pipe or a member of an archive as blocks of plain bytes, handed on as soon as they arrive."""
 
-import codecs
 import io
 import os
-import re
 import select
 import stat
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds import charsets
-from streamdedup.feeds.compression import DamagedError, decompressed
+from streamdedup.feeds.compression import describe_damage, open_decompressed
 
 STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 4 << 20
-_SAMPLE_BYTES = 64 << 10
+_PIPE_READ_BYTES = 64 << 10
 _PAUSE_SECONDS = 0.005
-_LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
+# Text shrinks to a tenth or so. What shrinks far more, and is large, would only fill the disk or the memory.
+_HIGHEST_INFLATION = 200
+_HARMLESS_BYTES = 256 << 20
 
 
 class Stream:
-    """Closes its file when `blocks` ends."""
+    """Reads `source` once, on one thread. Its methods block until bytes arrive, and raise InputError."""
 
-    def __init__(self, path: Path) -> None:
-        # File names need not be valid Unicode, and ids must be.
-        self.name = os.fsencode(path).decode(errors="backslashreplace")
-        self.bytes_read = 0
-        try:
-            self._file = io.FileIO(0, closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
-        except OSError as error:
-            raise InputError(f"cannot read {self.name}: {error.strerror}") from None
-        self._may_pause = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+    def __init__(self, source: IO[bytes], name: str, block_bytes: int = BLOCK_BYTES) -> None:
+        self.name = name
+        self.block_bytes = block_bytes
+        self._source = _CountedSource(source)
+        self._file = io.BufferedReader(self._source)
+        self._is_compressed = False
+        self._blocks = self._read_blocks()
+
+    @property
+    def bytes_read(self) -> int:
+        """Before decompression. Any thread may ask."""
+        return self._source.bytes_read
+
+    def peek(self) -> bytes:
+        """Returns the start, which holds the first line unless that is longer than a block. `blocks` repeats it."""
+        head, self._blocks = peek(self._blocks, lambda head: b"\n" in head.lstrip(), BLOCK_BYTES)
+        return head
 
     def blocks(self) -> Iterator[bytes]:
-        """Decompressed. A block ends early when the writer pauses. What precedes any damage is still given."""
-        parts: list[bytes] = []
-        size, cause = 0, None
-        with self._file:
-            try:
-                for part in decompressed(self._arrivals(), BLOCK_BYTES):
-                    parts.append(part)
-                    size += len(part)
-                    if size >= BLOCK_BYTES or (size and self._may_pause and not self._is_ready(_PAUSE_SECONDS)):
-                        yield b"".join(parts)
-                        parts, size = [], 0
-            except (DamagedError, OSError) as error:
-                cause = getattr(error, "strerror", error)
-        if size:
-            yield b"".join(parts)
-        if cause:
-            raise InputError(f"cannot read all of {self.name}: {cause}")
+        """Decompressed. A block ends early when the writer pauses. What precedes any damage is given first."""
+        return self._blocks
 
-    def _arrivals(self) -> Iterator[bytes]:
-        # Waiting first serves a pipe that its other user has made non-blocking.
-        while (not self._may_pause or self._is_ready(None)) and (data := self._file.read(BLOCK_BYTES)):
-            self.bytes_read += len(data)
-            yield data
-
-    def _is_ready(self, patience: float | None) -> bool:
-        return bool(select.select([self._file], [], [], patience)[0])
-
-
-def as_utf8(blocks: Iterable[bytes], chosen: str | None) -> Iterator[bytes]:
-    """Recodes a file that is wholly in another charset. In a mixed file, each record's is detected by itself."""
-    blocks = iter(blocks)
-    for number, block in enumerate(blocks):
-        charset = None if number else charsets.unicode_charset(block)
-        if charset == "utf-8-sig":
-            block, charset = block.removeprefix(codecs.BOM_UTF8), "utf-8"
-        elif chosen and charsets.is_wide(chosen):
-            charset = charset or charsets.superset(chosen)
-        if charset is None and block.isascii():
-            yield block
-            continue
-        charset = charset or _charset_throughout(block, chosen)
-        if charset == "utf-8":
-            yield block
-            yield from blocks
-        else:
-            yield from (text.encode() for text in codecs.iterdecode(chain([block], blocks), charset, "replace"))
-
-
-def _charset_throughout(block: bytes, chosen: str | None) -> str:
-    lines, size, in_utf8 = [], 0, 0
-    for line in io.BytesIO(block):
-        if not line.isascii():
-            try:
-                codecs.getincrementaldecoder("utf-8")().decode(line)
-                in_utf8 += 1
-                if charsets.is_conclusive(line):
-                    return "utf-8"
-            except UnicodeDecodeError:
-                lines.append(line)
-            if (size := size + len(line)) > _SAMPLE_BYTES:
+    def read_at_most(self, size: int) -> bytes:
+        content = bytearray()
+        for block in self._blocks:
+            content += block
+            if len(content) >= size:
                 break
-    if 10 * in_utf8 > len(lines):  # Now and then a few words in another charset are valid UTF-8 by chance.
-        return "utf-8"
-    if chosen:
-        return charsets.superset(chosen)
-    telling = {charsets.detect(line) for line in lines[:20] if charsets.is_conclusive(line)}
-    return charsets.detect(b"".join(lines)) if len(telling) <= 1 else "utf-8"
+        return bytes(content[:size])
+
+    @contextmanager
+    def random_access(self) -> Iterator[IO[bytes]]:
+        """For formats that are read out of order. Anything but a plain file on disk is copied to a temporary one."""
+        self.peek()
+        if self._source.seekable() and not self._is_compressed:
+            self._file.seek(0)
+            yield self._file
+            return
+        with tempfile.TemporaryFile() as copy:
+            try:
+                for block in self._blocks:
+                    copy.write(block)
+                    refuse_inflation(self.name, self.bytes_read, copy.tell())
+                copy.seek(0)
+            except OSError as error:
+                raise InputError(f"cannot copy {self.name} to TMPDIR: {error.strerror}") from None
+            yield copy
+
+    def _read_blocks(self) -> Iterator[bytes]:
+        parts: list[bytes] = []
+        size = 0
+        try:
+            for part in self._read_parts():
+                parts.append(part)
+                size += len(part)
+                if size >= self.block_bytes or self._source.has_paused():
+                    yield b"".join(parts)
+                    parts, size = [], 0
+        except Exception as error:  # Each codec has its own error class.
+            yield b"".join(parts)
+            raise InputError(f"cannot read all of {self.name}: {describe_damage(error)}") from None
+        if parts:
+            yield b"".join(parts)
+
+    def _read_parts(self) -> Iterator[bytes]:
+        plain = open_decompressed(self._file)
+        self._is_compressed = plain is not self._file
+        size = self.block_bytes if self._source.seekable() else min(self.block_bytes, _PIPE_READ_BYTES)
+        delivered = 0
+        try:
+            while part := plain.read1(size):
+                delivered += len(part)
+                yield part
+        except Exception:
+            # The read that met the damage dropped what it had inflated before it, so go back for that.
+            with suppress(Exception):
+                dropped = plain.tell() - delivered
+                plain.seek(delivered)
+                yield plain.read1(dropped)
+            raise
 
 
-def split_lines(blocks: Iterable[bytes], longest: int) -> Iterator[list[bytes]]:
-    """The whole lines of each block, with their ends. Of a line past `longest`, only enough is kept to show that."""
-    unfinished = bytearray()
-    ends_in_cr = None
-    for block in blocks:
-        if ends_in_cr is None and (first_end := _LINE_END.search(block)):
-            ends_in_cr = first_end[0] == b"\r"
-        lines = io.BytesIO(block.replace(b"\r", b"\n") if ends_in_cr else block).readlines()
-        tail = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
-        if lines:
-            lines[0] = bytes(unfinished) + lines[0]
-            unfinished.clear()
-            yield lines
-        if len(unfinished) <= longest:
-            unfinished += tail
-    if unfinished:
-        yield [bytes(unfinished)]
+class _CountedSource(io.RawIOBase):
+    """Counts the bytes read from a file, and hides its name."""
+
+    def __init__(self, file: Any) -> None:
+        self.bytes_read = 0
+        self._file = file
+        is_from_system = isinstance(file, io.FileIO)
+        self._is_on_disk = is_from_system and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        self._is_pipe = is_from_system and not self._is_on_disk
+
+    def has_paused(self) -> bool:
+        return self._is_pipe and not select.select([self._file], [], [], _PAUSE_SECONDS)[0]
+
+    def readinto(self, buffer: Any) -> int:
+        if self._is_pipe:
+            select.select([self._file], [], [])  # The pipe's other user may have made it non-blocking.
+        count: int = self._file.readinto(buffer)
+        self.bytes_read += count
+        return count
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._is_on_disk
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if not self._is_on_disk:
+            raise io.UnsupportedOperation("seek")
+        return int(self._file.seek(offset, whence))
+
+
+def peek(blocks: Iterator[bytes], is_enough: Callable[[bytes], bool], limit: int) -> tuple[bytes, Iterator[bytes]]:
+    """Reads until `is_enough` or past `limit`. Returns what was read, and all the blocks, with that as the first."""
+    head = b""
+    try:
+        for block in blocks:
+            head += block
+            if len(head) > limit or is_enough(head):
+                break
+    except InputError as error:
+        blocks = _fail_later(error)
+    return head, chain([head], blocks)
+
+
+def _fail_later(error: InputError) -> Iterator[bytes]:
+    yield b""
+    raise error
+
+
+def refuse_inflation(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
+    """Raises InputError for what would have to be held whole, and has inflated beyond reason."""
+    if unpacked_bytes > max(_HARMLESS_BYTES, _HIGHEST_INFLATION * packed_bytes):
+        raise InputError(
+            f"{name} inflates to over {_HIGHEST_INFLATION} times its size; if it is sound, unpack it first"
+        )

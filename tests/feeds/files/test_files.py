@@ -1,7 +1,6 @@
 import bz2
 import csv
 import gzip
-import io
 import json
 import lzma
 import random
@@ -11,31 +10,14 @@ from importlib import import_module
 import pytest
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.files import streams
-from streamdedup.feeds.files.files import read_batches
+from streamdedup.feeds.files.reading import read_batches
 from streamdedup.feeds.settings import FeedSettings
+from tests.feeds.files.saved import LINES, RECORDS, ROWS, as_records, parquet, rss, table, workbook
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines, page, read_file
 
 zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
-RECORDS = [
-    {"id": "a", "title": 'Port "reopens"; at last', "text": PORT},
-    {"id": "b", "title": "地铁开通", "text": METRO},
-    {"id": "c", "title": "Drones [trial], {1} \\", "text": ORCHARD},
-]
-LINES = json_lines(RECORDS)
-
-
-def table(separator=",", header=("id", "title", "text"), **options):
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator, **options).writerows([header, *(record.values() for record in RECORDS)])
-    return text.getvalue()
-
-
-def as_records(documents):
-    return [{"id": document.id, "title": document.title, "text": document.text} for document in documents]
-
-
+COLUMNS = {name: [record[name] for record in RECORDS] for name in ROWS[0]}
 SAME_FEED = {
     "plain.jsonl": LINES,
     "no-suffix": LINES,
@@ -63,6 +45,22 @@ SAME_FEED = {
     "two-frames.zst": zstd.compress(LINES.encode()[:99]) + zstd.compress(LINES.encode()[99:]),
     "table.csv.bz2": bz2.compress(table().encode()),
     "array.xz": lzma.compress(json.dumps(RECORDS).encode()),
+    "pzstd.zst": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(LINES.encode()),
+    "unpacked-by-a-browser.jsonl.gz": LINES,
+    "utf32.csv": table().encode("utf-32"),
+    "gbk-array.json": json.dumps(RECORDS, ensure_ascii=False).encode("gbk"),
+    "columns.json": json.dumps(COLUMNS),
+    "frame-by-columns.json": json.dumps({name: dict(enumerate(column)) for name, column in COLUMNS.items()}),
+    "frame-by-index.json": json.dumps(dict(enumerate(RECORDS))),
+    "frame-split.json": json.dumps({"columns": ROWS[0], "index": [0, 1, 2], "data": ROWS[1:]}),
+    "news.parquet": parquet(RECORDS, row_group_size=2),
+    "parquet.gz": gzip.compress(parquet(RECORDS)),
+    "news.xlsx": workbook({"News": [["Text"], [], ["ID", " Title", "TEXT "], *ROWS[1:], [], ROWS[0]]}),
+    "workbook-with-no-suffix": workbook({"News": ROWS}),
+    "really-a-table.xls": table("\t"),
+    "rss.xml": rss(RECORDS),
+    "gbk.rss": rss(RECORDS, "gb2312").encode("gbk"),
+    "utf16.xml": rss(RECORDS).encode("utf-16"),
 }
 
 
@@ -83,23 +81,19 @@ def test_one_feed_saved_in_many_ways_reads_the_same(tmp_path, name):
         "two-frames.zst",
     ],
 )
-def test_where_blocks_end_changes_nothing(tmp_path, monkeypatch, name):
+def test_where_blocks_end_changes_nothing(tmp_path, name):
     for size in random.Random(1).sample(range(16, 400), 25):
-        monkeypatch.setattr(streams, "BLOCK_BYTES", size)
-        assert as_records(read_file(tmp_path / name, SAME_FEED[name])) == RECORDS, size
+        assert as_records(read_file(tmp_path / name, SAME_FEED[name], block_bytes=size)) == RECORDS, size
 
 
-def test_a_record_with_a_list_of_texts_is_not_taken_for_a_wrapper(tmp_path):
-    record = {"comments": [{"text": "first"}], "text": PORT}
-    assert [document.text for document in read_file(tmp_path / "one.json", json.dumps(record))] == [PORT]
+@pytest.mark.parametrize("charset", ["utf-16", "utf-16-le", "gb2312"])
+def test_a_named_charset_serves_each_text_format(tmp_path, charset):
+    codec = "gbk" if charset == "gb2312" else "utf-16-le"
+    for name, content in {"f.txt": "镕基", "f.csv": "text\n镕基", "f.jsonl": '{"text": "镕基", "n": NaN}'}.items():
+        assert read_file(tmp_path / name, content.encode(codec), charset=charset)[0].text == "镕基"
 
 
-def test_what_follows_a_wrapper_is_not_passed_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", len(first := json.dumps({"articles": RECORDS[:2]}) + "\n"))
-    assert as_records(read_file(tmp_path / "f.json", first + json.dumps(RECORDS[2]))) == RECORDS
-
-
-def test_each_line_may_have_its_own_charset(tmp_path):
+def test_lines_in_utf8_stay_so_among_others(tmp_path):
     line = json_lines([{"text": METRO}])
     assert [document.text for document in read_file(tmp_path / "f", line.encode("gbk") + line.encode())] == [METRO] * 2
 
@@ -139,48 +133,17 @@ def test_stray_quotes_and_separators_do_not_swallow_other_rows(tmp_path):
     assert "3 cells" in three.reason
 
 
-def warc_record(kind, url, payload, content_type="application/http; msgtype=response"):
-    head = f"WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Target-URI: {url}\r\nWARC-Date: 1970-01-02T00:00:00Z\r\n"
-    return (
-        f"{head}Content-Type: {content_type}\r\nContent-Length: {len(payload)}\r\n\r\n".encode() + payload + b"\r\n\r\n"
-    )
-
-
-def warc_response(url, body, status=200, headers="Content-Type: text/html"):
-    return warc_record("response", url, f"HTTP/1.1 {status} X\r\n{headers}\r\n\r\n".encode() + body)
-
-
-WARC = [
-    warc_record("request", "u0", b"GET / HTTP/1.1\r\n\r\n", "application/http; msgtype=request"),
-    warc_response("u1", gzip.compress(page("地铁", METRO).encode("gbk")), headers="Content-Encoding: gzip"),
-    warc_response("u2", b"\x89PNG", headers="Content-Type: image/png"),
-    warc_response("u3", b"moved", 301),
-    warc_response("u4", page("Gone", PORT).encode(), 404),
-    warc_record("conversion", "u5", PORT.encode(), "text/plain"),
-]
-
-
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_warc_gives_its_pages_by_url(tmp_path, pack):
-    story, gone, text = read_file(tmp_path / "crawl.warc", b"".join(map(pack, WARC)), time_field=("date",))
-    assert (story.id, story.text, story.time) == ("u1", METRO, 86_400_000)
-    assert (gone.id, gone.code, text.id, text.text) == ("u4", "placeholder", "u5", PORT)
-
-
-def test_a_page_cut_short_in_a_warc_is_not_judged(tmp_path):
-    assert read_file(tmp_path / "crawl.warc", b"".join(WARC)[:-50])[-1].code == "malformed"
-
-
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("absent", None, "No such file"),
         ("f.csv", "ref,story\n1,x\n", "has: ref, story; name the column with --text-field"),
         ("f.csv", "text,text\n1,x\n", "two columns are named text"),
-        ("f.xlsx", b"PK\3\4" + bytes(range(99)), "save it as CSV"),
+        ("sitemap.xml", '<?xml version="1.0"?>\n<urlset/>', "not an RSS or Atom feed"),
+        ("f.csv", table().encode("utf-16-le"), "such as UTF-16, set --charset"),
         ("f.bin", random.Random(1).randbytes(5000), "binary"),
     ],
-    ids=["absent", "no column", "two columns", "workbook", "binary"],
+    ids=["absent", "no column", "two columns", "other XML", "unmarked UTF-16", "binary"],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):
@@ -188,10 +151,12 @@ def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, cau
 
 
 @pytest.mark.parametrize(
-    "content", [json.dumps(RECORDS).encode()[:-30], gzip.compress(LINES.encode())[:-30]], ids=["array", "gzip"]
+    "content",
+    [json.dumps(RECORDS).encode(), json.dumps({"articles": RECORDS}).encode(), gzip.compress(LINES.encode())],
+    ids=["array", "wrapper", "gzip"],
 )
 def test_a_file_cut_short_gives_what_it_has_and_then_fails(tmp_path, content):
-    (path := tmp_path / "f").write_bytes(content)
+    (path := tmp_path / "f").write_bytes(content[:-30])
     batches = read_batches([path], FeedSettings())
     assert as_records(next(batches)) == RECORDS[:2]
     with pytest.raises(InputError, match="cut short"):

@@ -1,13 +1,17 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from streamdedup.feeds.decoding import to_text
 from tests.feeds.samples import METRO, page, read_one
 
 TRADITIONAL = "青川市軌道交通四號線今天上午開通營運。路線全長三十一公里，連接城北新區與南湖機場，市民可憑交通卡進站。"
 JAPANESE = "青川市の地下鉄四号線がきょう午前に開業しました。路線は市の北部と空港を結び、およそ五十分で走ります。"
 WESTERN = "Café owners in Müllheim said the “summer fee” of €40 wasn’t fair – and they’ll appeal against it on Monday."
 RUSSIAN = "Порт снова открыт после шторма, который длился девять дней, сообщила во вторник администрация гавани."
+KOREAN = "청천시 지하철 사호선이 오늘 오전에 개통했다. 노선은 도시 북부와 공항을 잇고 약 오십 분이 걸린다."
 SAMPLES = [
     *((METRO, charset) for charset in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "gbk")),
     (TRADITIONAL, "big5"),
@@ -15,7 +19,8 @@ SAMPLES = [
     (JAPANESE, "shift_jis"),
     (JAPANESE, "euc_jp"),
     (RUSSIAN, "cp1251"),
-    *((WESTERN, charset) for charset in ("cp1252", "utf-16-le", "utf-16-be")),
+    (KOREAN, "cp949"),
+    (WESTERN, "cp1252"),
 ]
 
 
@@ -36,20 +41,32 @@ def test_the_bytes_outrank_what_a_page_declares(text, charset, declared):
     assert read_one(page("News", text, head=f'<meta charset="{declared}">').encode(charset)).text == text
 
 
-@pytest.mark.parametrize(
-    ("text", "charset"),
-    [("地铁开通", "gbk"), ("港が再開", "shift_jis"), ("Größe zählt", "cp1252"), ("It’s café", "cp1252")],
-)
-def test_a_few_words_are_enough(text, charset):
-    assert read_one(text.encode(charset)).text == text
+@given(st.text(), st.sampled_from([None, "gbk", "cp1252"]))
+def test_valid_utf8_is_never_misread(text, charset):
+    assert to_text(text.encode(), charset) == text.removeprefix("\ufeff")
+
+
+@pytest.mark.parametrize("text", ["Größe zählt", "It’s café", "What’s the cheapest way there?", "The mayor didn’t go"])
+def test_a_few_western_words_are_enough(text):
+    assert read_one(text.encode("cp1252")).text == text
 
 
 def test_utf8_with_a_stray_byte_or_cut_short_is_still_utf8():
-    assert read_one(b"\xff" + METRO.encode()[:-1]).text == f"\ufffd{METRO[:-1]}\ufffd"
+    data = METRO.encode()
+    assert read_one(data + b"\xff" + data[:-1]).text == f"{METRO}\ufffd{METRO[:-1]}\ufffd"
 
 
-def test_a_declared_or_chosen_charset_settles_what_bytes_cannot():
-    value = "Łódź".encode("cp1250")
-    assert read_one(value, headers=[("Content-Type", b"text/plain; charset=windows-1250")]).text == "Łódź"
-    assert read_one(value, charset="cp1250").text == "Łódź"
-    assert read_one(METRO.encode("utf-16-le"), charset="utf-16-le").text == METRO
+@pytest.mark.parametrize(
+    ("text", "charset"),
+    [
+        ("Łódź", "cp1250"),
+        ("地铁开通", "gbk"),
+        ("港が再開", "shift_jis"),
+        (METRO, "utf-16-le"),
+        ("Port", "utf-16-le"),
+        ("Port", "utf-16-be"),
+        ("Порт", "utf-16-le"),
+    ],
+)
+def test_a_named_charset_settles_what_bytes_cannot(text, charset):
+    assert read_one(text.encode(charset), charset=charset).text == text

@@ -1,0 +1,183 @@
+"""What a file format is given, and what it gives back."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamdedup.errors import InputError
+from streamdedup.feeds.decoding import to_text
+from streamdedup.feeds.files.lines import as_utf8
+from streamdedup.feeds.files.streams import BLOCK_BYTES, Stream
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.records.payloads import parse_json
+from streamdedup.feeds.rejections import RecordError
+from streamdedup.feeds.settings import FeedSettings, Format
+from streamdedup.model import Document, RawRecord, Rejection
+
+MOST_BATCH_RECORDS = 4000
+_COMPRESSION_SUFFIXES = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+_OPENING_BYTES = 64 << 10
+_encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+
+# A Rejection stands for a record that could not even be cut out of its file.
+Item = RawRecord | Rejection
+
+
+class RecordBatch(NamedTuple):
+    """Records that are all read in one way.
+
+    `settings` are the user's, with the field paths adapted to these records where that was needed.
+    `arrow_rows` holds the same records as a `pyarrow.Table`, if they came from Parquet.
+    """
+
+    items: Sequence[Item]
+    format: Format = "json"
+    are_whole_files: bool = False
+    settings: FeedSettings | None = None
+    arrow_rows: Any = None
+
+    def read(self, reader: RecordReader) -> list[Document | Rejection]:
+        """Returns one result for each item, in order. Any thread may call it."""
+        raws = [item for item in self.items if isinstance(item, RawRecord)]
+        results = reader.read(raws, self.format, self.settings)
+        if len(raws) == len(self.items):
+            return results
+        remaining = iter(results)
+        return [next(remaining) if isinstance(item, RawRecord) else item for item in self.items]
+
+    def record(self, row: int) -> dict[str, Any]:
+        """Returns one item's fields, for writing as a row of a table."""
+        item = self.items[row]
+        if isinstance(item, Rejection):
+            return {"id": item.id}
+        text = to_text(item.value, self.settings.charset if self.settings else None)
+        if self.are_whole_files:
+            return {"id": item.source, "text": text}
+        try:
+            fields = parse_json(text)
+        except RecordError:
+            fields = None
+        return fields if isinstance(fields, dict) else {"text": text.strip()}
+
+    def slice(self, start: int, size: int) -> "RecordBatch":
+        arrow_rows = None if self.arrow_rows is None else self.arrow_rows.slice(start, size)
+        return self._replace(items=self.items[start : start + size], arrow_rows=arrow_rows)
+
+
+@dataclass
+class InputFile:
+    """One open file. `in_folder` is also true inside an archive. `skipped` counts what is no message, by kind."""
+
+    stream: Stream
+    settings: FeedSettings
+    skipped: Counter[str]
+    in_folder: bool
+
+    @property
+    def name(self) -> str:
+        return self.stream.name
+
+    @cached_property
+    def suffix(self) -> str:
+        """In lower case, and `.csv` for `a.csv.gz`."""
+        path = PurePath(self.name.lower())
+        return PurePath(path.stem).suffix if path.suffix in _COMPRESSION_SUFFIXES else path.suffix
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, decompressed."""
+        return self.stream.peek()
+
+    @cached_property
+    def opening(self) -> bytes:
+        """The first lines, in UTF-8."""
+        return b"".join(as_utf8(iter([self.head[:_OPENING_BYTES]]), self.settings.charset))
+
+    @property
+    def most_held_bytes(self) -> int:
+        """The limit for what cannot be streamed, such as a feed or a table laid out by columns."""
+        return 4 * self.settings.max_record_size
+
+    def utf8_blocks(self) -> Iterator[bytes]:
+        self.stream.peek()
+        return as_utf8(self.stream.blocks(), self.settings.charset)
+
+
+def _never(file: InputFile) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """One way to cut a file into records.
+
+    `read` yields batches, or the files inside an archive. It raises InputError if the file as a whole is unreadable.
+    Three things can say that a file is of this format. In order of trust: `has_signature`, which tests bytes that no
+    other format starts with; one of the `suffixes`; and `looks_like`, a guess from the first lines.
+    """
+
+    name: str
+    read: Callable[[InputFile], Iterator[RecordBatch | InputFile]]
+    has_signature: Callable[[InputFile], bool] = _never
+    suffixes: tuple[str, ...] = ()
+    looks_like: Callable[[InputFile], bool] = _never
+    is_archive: bool = False
+
+
+def as_record(fields: Any, source: str) -> RawRecord:
+    """Encodes a row, an item or a page as the JSON object that a crawler would have sent."""
+    return RawRecord(_encoder.encode(fields), source)
+
+
+def in_batches(items: Iterable[Item], settings: FeedSettings | None = None) -> Iterator[RecordBatch]:
+    """Groups JSON records into batches. If `items` raises InputError, those before the error are given first."""
+    group: list[Item] = []
+    size = 0
+    try:
+        for item in items:
+            group.append(item)
+            size += size_of(item)
+            if is_full(len(group), size):
+                yield RecordBatch(group, settings=settings)
+                group, size = [], 0
+    except InputError:
+        yield RecordBatch(group, settings=settings)
+        raise
+    yield RecordBatch(group, settings=settings)
+
+
+def size_of(item: Item) -> int:
+    return len(item.value) if isinstance(item, RawRecord) else 0
+
+
+def is_full(records: int, size: int) -> bool:
+    return records >= MOST_BATCH_RECORDS or size >= BLOCK_BYTES
+
+
+def with_paths_changed(settings: FeedSettings, change: Callable[[str], str]) -> FeedSettings:
+    """Returns the settings with `change` applied to each path of each field option."""
+    options = [option.name for option in dataclasses.fields(settings) if option.name.endswith("_field")]
+    changed: dict[str, Any] = {option: tuple(map(change, getattr(settings, option))) for option in options}
+    return replace(settings, **changed)
+
+
+def printable_name(name: str | PurePath) -> str:
+    """A file's name need not be valid Unicode, but the ids made from it must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def import_extra(module: str, extra: str, needed_by: object) -> ModuleType:
+    """Imports a library that is not installed by default, or raises InputError with the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{needed_by} needs the {extra} extra: pip install 'streamdedup[{extra}]'") from None

@@ -1,0 +1,117 @@
+"""Writes chosen records as one Parquet file."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamdedup.feeds.files.base import RecordBatch, import_extra
+
+_ROW_GROUP_BYTES = 32 << 20
+
+
+class ParquetOutput:
+    """Rows from Parquet keep their columns' types. Other records get the types that their values have.
+
+    A Parquet file has one schema, and the last record may still change it. So the rows wait in a temporary file, and
+    `close` writes them. For one thread. The methods raise OSError if a disk is full.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._arrow = import_extra("pyarrow", "parquet", path)
+        self._parquet = import_extra("pyarrow.parquet", "parquet", path)
+        self._file = path.open("wb")
+        self._waiting = tempfile.TemporaryFile()  # noqa: SIM115
+        self._waiting_sizes: list[int] = []
+        self._schemas: list[Any] = []
+
+    def write(self, batch: RecordBatch, rows: Sequence[int]) -> None:
+        """Takes the records at `rows` of the batch. Even with no rows, it learns a Parquet input's columns."""
+        arrow = self._arrow
+        if batch.arrow_rows is None:
+            table = self._as_table([batch.record(row) for row in rows])
+        else:
+            table = batch.arrow_rows.take(arrow.array(rows, arrow.int64()))
+        if table.num_columns and table.schema not in self._schemas:
+            self._schemas.append(table.schema)
+        if table.num_rows:
+            buffer = arrow.BufferOutputStream()
+            with arrow.ipc.new_stream(buffer, table.schema) as writer:
+                writer.write_table(table)
+            self._waiting_sizes.append(self._waiting.write(buffer.getvalue()))
+
+    def close(self) -> None:
+        if self._file.closed:
+            return
+        schema = self._common_schema()
+        with self._file, self._waiting, self._parquet.ParquetWriter(self._file, schema) as writer:
+            for row_group in self._row_groups(schema):
+                writer.write_table(self._arrow.concat_tables(row_group))
+
+    def _as_table(self, records: list[dict[str, Any]]) -> Any:
+        columns = {}
+        for name in dict.fromkeys(name for record in records for name in record):
+            values = [record.get(name) for record in records]
+            try:
+                columns[name] = self._arrow.array(values)
+            except (self._arrow.ArrowException, OverflowError):  # Mixed types, or a number too large.
+                columns[name] = self._as_text(values)
+        return self._arrow.table(columns)
+
+    def _common_schema(self) -> Any:
+        if len(self._schemas) == 1 and self._can_store(self._schemas[0]):
+            return self._schemas[0]
+        fields: dict[str, list[Any]] = {}
+        for schema in self._schemas:
+            for field in schema:
+                fields.setdefault(field.name, []).append(field)
+        return self._arrow.schema([(name, self._common_type(variants)) for name, variants in fields.items()])
+
+    def _common_type(self, fields: list[Any]) -> Any:
+        """Returns the type that holds all of these, such as a float for a float and an integer, or else text."""
+        arrow = self._arrow
+        try:
+            schema = arrow.unify_schemas([arrow.schema([field]) for field in fields], promote_options="permissive")
+        except arrow.ArrowException:
+            return arrow.string()
+        return schema.types[0] if self._can_store(schema) else arrow.string()
+
+    def _can_store(self, schema: Any) -> bool:
+        """Parquet lacks a few of Arrow's types, such as that of `{}`."""
+        try:
+            self._parquet.write_table(schema.empty_table(), self._arrow.BufferOutputStream())
+        except self._arrow.ArrowException:
+            return False
+        return True
+
+    def _row_groups(self, schema: Any) -> Iterator[list[Any]]:
+        self._waiting.seek(0)
+        tables, total = [], 0
+        for size in self._waiting_sizes:
+            table = self._arrow.ipc.open_stream(self._waiting.read(size)).read_all()
+            tables.append(self._arrow.table([self._column(table, field) for field in schema], schema=schema))
+            total += size
+            if total >= _ROW_GROUP_BYTES:
+                yield tables
+                tables, total = [], 0
+        if tables:
+            yield tables
+
+    def _column(self, table: Any, field: Any) -> Any:
+        if field.name not in table.column_names:
+            return self._arrow.nulls(table.num_rows, field.type)
+        column = table[field.name]
+        if column.type == field.type:
+            return column
+        if field.type == self._arrow.string():
+            return self._as_text(column.to_pylist())
+        return column.cast(field.type, safe=False)
+
+    def _as_text(self, values: list[Any]) -> Any:
+        """Text stays as it is, and anything else becomes JSON."""
+        texts = [
+            value if isinstance(value, str | None) else msgspec.json.encode(value, enc_hook=str) for value in values
+        ]
+        return self._arrow.array(texts, self._arrow.string())

@@ -1,0 +1,135 @@
+"""Files and folders in, batches of records out."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from streamdedup.errors import InputError
+from streamdedup.feeds.files.base import MOST_BATCH_RECORDS, InputFile, RecordBatch, is_full, printable_name, size_of
+from streamdedup.feeds.files.catalogue import format_of
+from streamdedup.feeds.files.folders import files_under, refuse_path
+from streamdedup.feeds.files.streams import BLOCK_BYTES, STANDARD_INPUT, Stream
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.model import Document, Rejection
+
+_FIRST_BATCH_RECORDS = 125
+_DEEPEST_ARCHIVE = 3
+_MOST_SKIPPED_KINDS_SHOWN = 10
+
+
+class InputFiles:
+    """The records of `paths`, in order. A path that does not exist raises InputError before anything is read.
+
+    One thread reads the batches. Any other may ask how far it has come.
+    """
+
+    def __init__(self, paths: Sequence[Path], settings: FeedSettings, block_bytes: int = BLOCK_BYTES) -> None:
+        self.paths: list[Path] = []
+        self._in_folder: list[bool] = []
+        for path in paths:
+            is_folder = _is_folder(path)
+            found = files_under(path) if is_folder else [path]
+            self.paths += found
+            self._in_folder += [is_folder] * len(found)
+        self._settings = settings
+        self._block_bytes = block_bytes
+        self._skipped: Counter[str] = Counter()
+        self._finished_bytes = 0
+        self._stream: Stream | None = None
+
+    @property
+    def bytes_read(self) -> int:
+        stream = self._stream
+        return self._finished_bytes + (stream.bytes_read if stream else 0)
+
+    def total_bytes(self) -> int | None:
+        """Returns None when a pipe is among the inputs."""
+        if any(path == STANDARD_INPUT or not path.is_file() for path in self.paths):
+            return None
+        return sum(path.stat().st_size for path in self.paths)
+
+    def describe_skipped(self) -> list[str]:
+        """Returns a line for each kind of thing that was no message. Call it once the batches have ended."""
+        commonest = self._skipped.most_common(_MOST_SKIPPED_KINDS_SHOWN)
+        if others := self._skipped.total() - sum(count for _, count in commonest):
+            commonest.append(("other kinds", others))
+        return [f"{count:,} skipped: {kind}" for kind, count in commonest if count]
+
+    def batches(self) -> Iterator[RecordBatch]:
+        """Never holds records back to wait for more input. Raises InputError at a file that cannot be read."""
+        return _start_small(_join_whole_files(self._read_paths()))
+
+    def _read_paths(self) -> Iterator[RecordBatch]:
+        for path, in_folder in zip(self.paths, self._in_folder, strict=True):
+            with _open(path) as source:
+                self._finished_bytes, self._stream = self.bytes_read, None
+                self._stream = Stream(source, printable_name(path), self._block_bytes)
+                yield from _read_file(InputFile(self._stream, self._settings, self._skipped, in_folder))
+
+
+def read_batches(paths: Sequence[Path], settings: FeedSettings) -> Iterator[list[Document | Rejection]]:
+    """Yields one result for each record of `paths`, in order. Raises InputError at a file that cannot be read."""
+    with RecordReader(settings) as reader:
+        for batch in InputFiles(paths, settings).batches():
+            yield batch.read(reader)
+
+
+def _is_folder(path: Path) -> bool:
+    if path == STANDARD_INPUT:
+        return False
+    try:
+        path.stat()
+    except OSError as error:
+        refuse_path(error)
+    return path.is_dir()
+
+
+def _open(path: Path) -> io.FileIO:
+    try:
+        return io.FileIO(0, closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
+    except OSError as error:
+        raise InputError(f"cannot read {printable_name(path)}: {error.strerror}") from None
+
+
+def _read_file(file: InputFile, archives_around: int = 0) -> Iterator[RecordBatch]:
+    if archives_around > _DEEPEST_ARCHIVE:
+        raise InputError(f"{file.name} lies more than {_DEEPEST_ARCHIVE} archives deep; unpack the outer ones")
+    for part in format_of(file).read(file):
+        if isinstance(part, InputFile):
+            yield from _read_file(part, archives_around + 1)
+        else:
+            yield part
+
+
+def _join_whole_files(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
+    """Files that are one message each come one to a batch, and would be slow to judge that way."""
+    joined, size = None, 0
+    try:
+        for batch in batches:
+            if joined and (not batch.are_whole_files or is_full(len(joined.items), size)):
+                yield joined
+                joined, size = None, 0
+            if batch.are_whole_files:
+                joined = joined._replace(items=[*joined.items, *batch.items]) if joined else batch
+                size += sum(map(size_of, batch.items))
+            else:
+                yield batch
+    except InputError:
+        if joined:
+            yield joined
+        raise
+    if joined:
+        yield joined
+
+
+def _start_small(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
+    """Cuts the first batches small, so that deciding starts while the next are still being prepared."""
+    size = _FIRST_BATCH_RECORDS
+    for batch in batches:
+        start = 0
+        while start < len(batch.items):
+            yield batch.slice(start, size)
+            start += size
+            size = min(2 * size, MOST_BATCH_RECORDS)
