@@ -15,10 +15,8 @@ from streamdedup.feeds.html.worker import Limits
 from streamdedup.feeds.records import cleaning
 from streamdedup.feeds.records.documents import DocumentBuilder
 from streamdedup.feeds.records.fields import Paths
-from streamdedup.feeds.records.flat import FlatReader
 from streamdedup.feeds.records.payloads import PayloadDecoder
 from streamdedup.feeds.records.times import EARLIEST_TIME
-from streamdedup.feeds.rejections import RecordError
 from streamdedup.feeds.settings import ROLES, FeedSettings, Format
 from streamdedup.model import Document, RawRecord, Rejection
 
@@ -96,8 +94,9 @@ class RecordReader:
         `settings` may name other fields for these records than the reader's own do. Nothing else in it may differ.
         """
         until = time.monotonic() + seconds
-        builder = self._builder_for(settings or self._settings)
-        results, pages = _read_fields(builder, raws, format or self._settings.format, most_bytes, until)
+        format = format or self._settings.format
+        results = _read_fields(self._builder_for(settings or self._settings), raws, format, most_bytes, until)
+        pages = cleaning.clean_all(results, are_pages=format == "html")
         if pages:
             self._read_html(results, pages, until)
         future, unreadable = self._settle_times(results, raws)
@@ -139,7 +138,8 @@ class RecordReader:
             if not isinstance(result, Document):
                 continue
             moment = result.time
-            if moment is None and not needs_time:
+            is_sound = not needs_time if moment is None else EARLIEST_TIME <= moment <= now
+            if is_sound:
                 continue
             if moment is None or moment < EARLIEST_TIME:
                 # That is no reason to lose a story: the record's timestamp stands in, unless it is absurd too.
@@ -150,8 +150,7 @@ class RecordReader:
                 if moment > now + _CLOCK_SKEW_MS:
                     future += 1
                 moment = now
-            if moment is not result.time:
-                results[place] = replace(result, time=moment)
+            results[place] = replace(result, time=moment)
         return future, unreadable
 
     def _note_times(self, future: int, unreadable: int) -> None:
@@ -174,31 +173,26 @@ class RecordReader:
 
 def _read_fields(
     builder: DocumentBuilder, raws: Sequence[RawRecord], format: Format, most_bytes: int, until: float
-) -> tuple[list[Result], dict[int, Markup]]:
-    """Returns a result for each of the first records and, by their places, the HTML that is still to be read."""
-    results: list[Result] = []
-    pages: dict[int, Markup] = {}
-    flat: FlatReader | None = None  # For records with the same fields as the latest one that was read in full.
-    is_html = format == "html"
+) -> list[Result]:
+    """Returns a result for each of the first records.
+
+    Once one turns out to be flat, the rest are tried as flat records with the same fields. Only the others can be
+    compressed or wait for the registry, so only they count towards the limits.
+    """
+    results: list[Result | None] = [None] * len(raws)
+    has_tried_flat = False
     size = 0
-    for raw in raws:
-        result: Result | None = flat.read(raw) if flat else None
-        if result is None:
-            # Only here can a record be compressed, or wait for the registry.
-            if results and (size >= most_bytes or time.monotonic() > until):
-                break
-            result, quicker = builder.build(raw, format)
-            flat = quicker or flat
+    for place, result in enumerate(results):
+        if result is not None:
+            continue
+        if place > 0 and (size >= most_bytes or time.monotonic() > until):
+            del results[place:]
+            break
+        result, flat_reader = builder.build(raws[place], format)
+        results[place] = result
         if isinstance(result, Document):
-            size += len(result.text) + len(result.title)
-            try:
-                cleaned = cleaning.clean(result, is_html)
-            except RecordError as error:
-                result = Rejection(result.id, error.code, error.reason)
-            else:
-                if isinstance(cleaned, Markup):
-                    pages[len(results)] = cleaned
-                else:
-                    result = cleaned
-        results.append(result)
-    return results, pages
+            size += len(result.title) + len(result.text)
+        if flat_reader and not has_tried_flat:
+            results[place + 1 :] = flat_reader.read(raws[place + 1 :])
+            has_tried_flat = True
+    return cast("list[Result]", results)

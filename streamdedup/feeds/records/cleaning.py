@@ -13,20 +13,29 @@ from streamdedup.model import Document, Rejection
 _MOST_TAGS = 250_000
 
 
-def clean(document: Document, is_page: bool) -> Document | Markup:
-    """Returns the finished document, or else its HTML for a worker to read and `complete` to finish.
+def clean_all(results: list[Document | Rejection], are_pages: bool) -> dict[int, Markup]:
+    """Finishes the documents in place, but for those with HTML. Returns that by place, for a worker and `complete`.
 
-    `is_page` says that the text is a page whatever it looks like. Raises RecordError.
+    `are_pages` says that each text is a page, whatever it looks like.
     """
-    title, text = document.title, document.text
-    if is_page or ("<" in text and markup.has_markup(text)):
-        return _for_a_worker(title, text, is_page or markup.is_page(text))
-    if "<" in title and markup.has_markup(title):
-        return _for_a_worker(title, text, is_page=False)
-    if "&" in title or "&" in text:
-        document = replace(document, title=markup.unescape(title), text=markup.unescape(text).strip())
-    _require_story(document)
-    return document
+    pages = {}
+    for place, document in enumerate(results):
+        if not isinstance(document, Document):
+            continue
+        title, text = document.title, document.text
+        try:
+            if are_pages or ("<" in text and markup.has_markup(text)):
+                pages[place] = _for_a_worker(title, text, are_pages or markup.is_page(text))
+            elif "<" in title and markup.has_markup(title):
+                pages[place] = _for_a_worker(title, text, is_page=False)
+            else:
+                if "&" in title or "&" in text:
+                    document = replace(document, title=markup.unescape(title), text=markup.unescape(text).strip())
+                    results[place] = document
+                _require_story(document)
+        except RecordError as error:
+            results[place] = Rejection(document.id, error.code, error.reason)
+    return pages
 
 
 def complete(document: Document, html: Markup, outcome: Extract | RecordError) -> Document | Rejection:

@@ -87,9 +87,8 @@ class DocumentBuilder:
                 raise RecordError(NO_TEXT, advice.why_no_text(record, layout, self._settings))
         scope = self._scope(record, layout, raw) if self._settings.scope_field else ""
         time = self._time(record, layout, raw) if self._settings.time_field else raw.timestamp
-        url, outlet = values.url_and_outlet(
-            self._first(record, layout.url, raw), self._first(record, layout.outlet, raw), name
-        )
+        url = values.as_url(self._first(record, layout.url, raw), name)
+        outlet = values.as_outlet(self._first(record, layout.outlet, raw), url)
         return Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
 
     def _wrap_bare_text(self, text: str, format: Format) -> Record:

@@ -14,7 +14,7 @@ from streamdedup.feeds.records import fields
 from streamdedup.feeds.records.deletes import DELETE_FIELDS
 from streamdedup.feeds.records.fields import Layout
 from streamdedup.feeds.records.times import parse_time
-from streamdedup.feeds.records.values import LONGEST_NAME, is_blank, url_and_outlet
+from streamdedup.feeds.records.values import LONGEST_NAME, as_outlet, as_url, is_blank
 from streamdedup.feeds.settings import FeedSettings, zone_named
 from streamdedup.model import Document, RawRecord
 
@@ -32,7 +32,7 @@ class FlatReader:
         self._settings = settings
         self._zone = zone_named(settings.time_zone)
         self._roles_with_fallbacks = [role for role in ("title", "url", "outlet") if len(getattr(layout, role)) > 1]
-        self._has_origin = bool(layout.url or layout.outlet)
+        self._has_url, self._has_outlet = bool(layout.url), bool(layout.outlet)
 
     @staticmethod
     def suits(names: Sequence[str], layout: Layout, settings: FeedSettings) -> bool:
@@ -51,27 +51,32 @@ class FlatReader:
         are_distinct = len(set(map(fields.plain, names))) == len(names)
         return are_distinct and all(map(_needs_no_escape, names))
 
-    def read(self, raw: RawRecord) -> Document | None:
-        """Returns the document that `DocumentBuilder` would, or None if the record is not that simple."""
-        settings = self._settings
-        if len(raw.value) > settings.max_record_size:
-            return None
-        try:
-            record = self._decode(raw.value)
-            time = parse_time(record.time, self._zone, settings.date_order) if settings.time_field else raw.timestamp
-        except (ValueError, RecursionError):
-            return None
-        name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
-        if text.isspace() or title.isspace() or name.isspace() or scope.isspace():
-            return None
-        for role in self._roles_with_fallbacks:
-            if is_blank(getattr(record, role)):
-                return None
-        if self._has_origin or "://" in name:
-            url, outlet = url_and_outlet(record.url, record.outlet, name)
-        else:
-            url = outlet = ""
-        return Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+    def read(self, raws: Sequence[RawRecord]) -> list[Document | None]:
+        """Returns the documents that `DocumentBuilder` would, with None for each record that is not that simple."""
+        # This loop is all the reading that most records get, so it calls as little as it can.
+        decode, largest, has_time = self._decode, self._settings.max_record_size, bool(self._settings.time_field)
+        has_url, has_outlet, has_fallbacks = self._has_url, self._has_outlet, bool(self._roles_with_fallbacks)
+        documents: list[Document | None] = [None] * len(raws)
+        for place, raw in enumerate(raws):
+            if len(raw.value) > largest:
+                continue
+            try:
+                record = decode(raw.value)
+                time = parse_time(record.time, self._zone, self._settings.date_order) if has_time else raw.timestamp
+            except (ValueError, RecursionError):
+                continue
+            name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
+            if text.isspace() or title.isspace() or name.isspace() or scope.isspace():
+                continue
+            if has_fallbacks and self._needs_a_fallback(record):
+                continue
+            url = as_url(record.url, name) if has_url or "://" in name else ""
+            outlet = as_outlet(record.outlet, url) if has_outlet or url else ""
+            documents[place] = Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+        return documents
+
+    def _needs_a_fallback(self, record: Any) -> bool:
+        return any(is_blank(getattr(record, role)) for role in self._roles_with_fallbacks)
 
 
 def _first_choices(layout: Layout) -> dict[str, str]:

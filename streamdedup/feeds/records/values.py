@@ -65,26 +65,24 @@ def as_name(value: Any) -> str:
     return name[: LONGEST_NAME - len(ending)] + ending
 
 
-def url_and_outlet(url: Any, outlet: Any, document_id: str) -> tuple[str, str]:
-    """Returns a record's address and publisher, given the values of their fields. Either may be empty; none raises.
+def as_url(value: Any, record_id: str) -> str:
+    """Returns a record's address, or nothing. An id that is an address stands in for a blank value. Never raises."""
+    url = value if type(value) is str else _first_string(value, ("href", "url"))
+    if url := url.strip():
+        return as_name(url)
+    return record_id if record_id.startswith(_SCHEMES) else ""
 
-    An id that is an address stands in for the address, and the address's host for the publisher.
-    """
-    if type(url) is not str:
-        url = _first_string(url, ("href", "url"))
-    url = as_name(url.strip()) if url else ""
-    if not url and document_id.startswith(_SCHEMES):
-        url = document_id
-    if type(outlet) is not str:
+
+def as_outlet(value: Any, url: str) -> str:
+    """Returns a publisher's name, or else the host of `url`, or nothing. Never raises."""
+    if type(value) is not str:
         # Debezium's `source` describes the database that the row came from.
-        is_connector = isinstance(outlet, dict) and "connector" in outlet
-        outlet = "" if is_connector else _first_string(outlet, ("name", "title", "domain", "id"))
-    outlet = outlet.strip()
-    if not outlet:
-        outlet = _host_of(url)
-    elif outlet.startswith(_SCHEMES):
-        outlet = _host_of(outlet[:LONGEST_NAME])
-    return url, outlet[:_LONGEST_OUTLET]
+        is_connector = isinstance(value, dict) and "connector" in value
+        value = "" if is_connector else _first_string(value, ("name", "title", "domain", "id"))
+    outlet: str = value.strip()[:_LONGEST_OUTLET]
+    if outlet and "://" not in outlet:
+        return outlet
+    return _host_of(outlet if outlet.startswith(_SCHEMES) else url)[:_LONGEST_OUTLET]
 
 
 def _parts_of(part: dict[str, Any]) -> Iterator[Any]:
