@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka chaos benchmark
+.PHONY: demo test test-oldest-kafka lint kafka chaos benchmark
 
 demo: .venv/installed
 	@$(BIN)/streamdedup demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3
+
+test-oldest-kafka: .venv/installed-dev
+	KAFKA_TEST_BROKER= KAFKA_TEST_VERSION=2.8.2 $(BIN)/pytest \
+		tests/service/test_crashes.py tests/chaos/test_chaos.py tests/kafka/without_topic_ids.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

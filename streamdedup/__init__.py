@@ -7,6 +7,7 @@ from streamdedup.errors import InputError, SettingsError, StateError, Streamdedu
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
+from streamdedup.stories.settings import StorySettings
 
 if TYPE_CHECKING:
     from streamdedup.engine.deduplicator import Deduplicator
@@ -20,6 +21,7 @@ __all__ = [
     "MatchSettings",
     "SettingsError",
     "StateError",
+    "StorySettings",
     "StreamdedupError",
     "Verdict",
     "hamming_distance",

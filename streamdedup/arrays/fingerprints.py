@@ -32,24 +32,27 @@ class Fingerprints:
         return len(self.keys)
 
     def in_hex(self) -> list[str]:
+        """Returns each sketch as hexadecimal digits."""
         return self.sketches.astype(">u8").tobytes().hex(" ", 8 * self.sketches.shape[1]).split()
 
     def split(self) -> list[bytes]:
-        """Each document's fingerprint as bytes, for `join` to put together again in any grouping."""
+        """Returns each document's fingerprint as bytes, for `join` to put together again in any grouping."""
         shape = _SHAPE.pack(self.sketches.shape[1], self.keys.shape[1])
         words = rows_as_bytes(np.hstack([self.sketches, self.keys]).astype("<u8"))
         return [shape + fixed + evidence for fixed, evidence in zip(words, self.evidence.to_bytes(), strict=True)]
 
     @classmethod
-    def join(cls, parts: Sequence[bytes]) -> "Fingerprints":
+    def join(cls, parts: Sequence[bytes], sketch_words: int, key_count: int) -> "Fingerprints":
+        """The reverse of `split`. A part from an older format, which has fewer keys, is padded with `NO_KEY`."""
         try:
-            width, key_count = _SHAPE.unpack_from(parts[0]) if parts else (1, 1)
-            end = _SHAPE.size + 8 * (width + key_count)
-            fixed = b"".join([part[_SHAPE.size : end] for part in parts])
-            words = np.frombuffer(fixed, "<u8").reshape(len(parts), width + key_count)
+            ends = [_SHAPE.size + 8 * sum(_SHAPE.unpack_from(part)) for part in parts]
+            row_bytes = 8 * (sketch_words + key_count)
+            rows = [part[_SHAPE.size : end].ljust(row_bytes, b"\0") for part, end in zip(parts, ends, strict=True)]
+            words = np.frombuffer(b"".join(rows), "<u8").reshape(len(parts), sketch_words + key_count)
         except (struct.error, ValueError):
-            raise CorruptStateError("a stored fingerprint is cut short") from None
-        return cls(words[:, :width].copy(), words[:, width:].copy(), Ragged.of_bytes([part[end:] for part in parts]))
+            raise CorruptStateError("a stored fingerprint is damaged, or was made with other settings") from None
+        evidence = Ragged.of_bytes([part[end:] for part, end in zip(parts, ends, strict=True)])
+        return cls(words[:, :sketch_words].copy(), words[:, sketch_words:].copy(), evidence)
 
 
 class SearchPlan(NamedTuple):
@@ -58,6 +61,9 @@ class SearchPlan(NamedTuple):
     A candidate's cost is the Hamming distance of the sketches, less the `key_rewards` of the keys shared, unless
     their buckets are full. The `shortlist` cheapest up to `max_cost` are judged. One at `sure_cost` or less is expected
     to be the original, which only saves work. A key keeps its `bucket_size` newest postings.
+
+    With `follows_ids`, a message is first judged against the latest delivered version of its id, and older versions
+    cannot withhold it.
     """
 
     sketch_words: int
@@ -66,3 +72,4 @@ class SearchPlan(NamedTuple):
     sure_cost: int
     shortlist: int
     bucket_size: int
+    follows_ids: bool = False

@@ -33,7 +33,7 @@ class Ragged(NamedTuple):
 
     @classmethod
     def of_texts(cls, texts: Sequence[str]) -> "Ragged":
-        """Code points, lone surrogates included."""
+        """Makes a row of code points for each text, lone surrogates included."""
         return cls(np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32), starts_of(texts))
 
     @classmethod
@@ -44,18 +44,18 @@ class Ragged(NamedTuple):
 
     @classmethod
     def of_table(cls, table: Array) -> "Ragged":
-        """The bytes of each row of a table, which may have no columns."""
+        """Makes a row of bytes for each row of a table, which may have no columns."""
         width = table.shape[1] * table.itemsize
         return cls(table.ravel().view(np.uint8), np.arange(len(table) + 1) * width)
 
     @classmethod
     def empty(cls, rows: int) -> "Ragged":
-        """So many rows of no bytes."""
+        """Makes this many empty rows."""
         return cls(np.empty(0, np.uint8), np.zeros(rows + 1, np.int64))
 
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
-        """The rows of one part after those of another."""
+        """Puts the rows of each part after those of the part before."""
         starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
         return cls(np.concatenate([part.values[: part.starts[-1]] for part in parts]), starts)
 
@@ -72,13 +72,14 @@ class Ragged(NamedTuple):
 
 
 def starts_of(rows: Sequence[Sized]) -> Array:
+    """Returns where each row would start if they were joined, and then where the last would end."""
     starts = np.zeros(len(rows) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=starts[1:])
     return starts
 
 
 def rows_as_bytes(table: Array) -> list[bytes]:
-    """The bytes of each row, or of each element if there is one dimension."""
+    """Returns the bytes of each row, or of each element if there is one dimension."""
     if not table.size:
         return [b""] * len(table)
     rows: list[bytes] = np.ascontiguousarray(table).view(f"V{table.nbytes // len(table)}").ravel().tolist()

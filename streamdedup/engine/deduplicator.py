@@ -1,16 +1,21 @@
 """The public library: a small interface over the engine."""
 
-import time as wall
-from collections.abc import Iterable
+import time as wall_clock
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from os import PathLike
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from streamdedup.engine.arguments import checked_document, checked_documents, in_milliseconds, require_type
 from streamdedup.engine.engine import Engine, IndexStats
 from streamdedup.errors import InputError
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Document, Verdict
+from streamdedup.model import Document, RawRecord, Rejection, Verdict
+from streamdedup.stories.settings import StorySettings
+
+if TYPE_CHECKING:
+    from streamdedup.feeds.reader import RecordReader
 
 _BATCH = 4096
 
@@ -23,7 +28,8 @@ class Deduplicator:
     ...     dedup.check("MARLOW BAY PORT REOPENS AFTER THE STORM!", id="b").duplicate_of
     'a'
 
-    The index is kept in the directory `state`; with none, it is temporary.
+    The index is kept in the directory `state`; with none, it is temporary. Bad arguments raise `InputError` or
+    `SettingsError`, and a directory that cannot be used raises `StateError`.
     """
 
     def __init__(
@@ -31,37 +37,71 @@ class Deduplicator:
         state: str | PathLike[str] | None = None,
         match: MatchSettings | None = None,
         index: IndexSettings | None = None,
+        *,
+        stories: StorySettings | None = None,
     ) -> None:
-        self._engine = Engine(state, match, index)
+        require_type("state", state, str, PathLike)
+        require_type("match", match, MatchSettings)
+        require_type("index", index, IndexSettings)
+        require_type("stories", stories, StorySettings)
+        self._engine = Engine(state, match, index, stories)
+        self._html_reader: RecordReader | None = None
 
     def check(
-        self, text: str, *, id: str | None = None, title: str = "", time: datetime | None = None, scope: str = ""
+        self,
+        text: str | None = None,
+        *,
+        id: str | None = None,
+        title: str = "",
+        time: datetime | None = None,
+        scope: str = "",
+        html: str | bytes | None = None,
     ) -> Verdict:
-        """Judges one text and, if it is unique, remembers it. `time` defaults to now, and `id` to a running number."""
-        now = wall.time()
-        milliseconds = int(1000 * min(time.timestamp() if time else now, now))
-        id = str(self._engine.last_number + 1) if id is None else id
-        return self.check_many([Document(id, text, title, milliseconds, scope)])[0]
+        """Judges one text, or the article in the page `html`, and remembers it if it is unique.
+
+        `time` defaults to now, and `id` to a running number. A page with no article is a dead letter.
+        """
+        document = self._document(text, id, title, time, scope, html)
+        return document if isinstance(document, Verdict) else self.check_many([document])[0]
+
+    def query(
+        self,
+        text: str | None = None,
+        *,
+        id: str | None = None,
+        title: str = "",
+        time: datetime | None = None,
+        scope: str = "",
+        html: str | bytes | None = None,
+    ) -> Verdict:
+        """Returns the verdict that `check` would give, and remembers nothing."""
+        document = self._document(text, id, title, time, scope, html)
+        return document if isinstance(document, Verdict) else self.query_many([document])[0]
 
     def check_many(self, documents: Iterable[Document]) -> list[Verdict]:
-        """As `check` on each in turn, and many times faster."""
-        waiting = list(documents)
-        for document in waiting:
-            if not type(document.id) is type(document.text) is type(document.title) is type(document.scope) is str:
-                _require_strings(document)
+        """Does as `check` on each in turn, many times faster. If any document is malformed, none is remembered."""
+        engine = self._engine
         verdicts: list[Verdict] = []
-        for start in range(0, len(waiting), _BATCH):
-            decision = self._engine.decide(self._engine.prepare(waiting[start : start + _BATCH]))
-            self._engine.apply(decision.changes, self._engine.position)
-            self._engine.sweep()
+        for batch in _batches(documents):
+            decision = engine.decide(engine.prepare(batch))
+            engine.apply(decision.changes, engine.position)
+            engine.sweep()
             verdicts += decision.verdicts
         return verdicts
 
+    def query_many(self, documents: Iterable[Document]) -> list[Verdict]:
+        """Does as `query` on each, so the documents are not compared with each other."""
+        return [verdict for batch in _batches(documents) for verdict in self._engine.query(batch)]
+
     def stats(self) -> IndexStats:
+        """Returns the size of the index, and the work of its look-ups since it was opened."""
         return self._engine.stats()
 
     def close(self) -> None:
+        """Releases the state directory, or deletes a temporary one."""
         self._engine.close()
+        if self._html_reader:
+            self._html_reader.close()
 
     def __enter__(self) -> Self:
         return self
@@ -69,9 +109,41 @@ class Deduplicator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _document(
+        self, text: str | None, id: str | None, title: str, time: datetime | None, scope: str, html: str | bytes | None
+    ) -> Document | Verdict:
+        """Returns a dead letter's verdict for a page that cannot be read."""
+        id = str(self._engine.last_number + 1) if id is None else id
+        if html is not None:
+            if text is not None:
+                raise InputError("give either text or html, not both")
+            page = self._read_page(html)
+            if isinstance(page, Rejection):
+                return Verdict(id, "dead-letter", reason=page.reason)
+            text, title = page.text, title or page.title
+        if text is None:
+            raise InputError("text must be a string, unless html is given")
+        now = _now()
+        return checked_document(
+            Document(id, text, title, now if time is None else in_milliseconds(time, now), scope), now
+        )
 
-def _require_strings(document: Document) -> None:
-    for name in ("id", "text", "title", "scope"):
-        value = getattr(document, name)
-        if not isinstance(value, str):
-            raise InputError(f"a document's {name} must be a string, not {type(value).__name__}")
+    def _read_page(self, html: str | bytes) -> Document | Rejection:
+        from streamdedup.feeds.reader import RecordReader  # Most programs never need the HTML parser.
+        from streamdedup.feeds.settings import FeedSettings
+
+        if not isinstance(html, str | bytes):
+            raise InputError(f"html must be a string or bytes, not {type(html).__name__}")
+        self._html_reader = self._html_reader or RecordReader(FeedSettings(format="html", workers=1))
+        content = html.encode("utf-8", "replace") if isinstance(html, str) else html
+        return self._html_reader.read([RawRecord(content, "html")])[0]
+
+
+def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    checked = checked_documents(documents, _now())
+    for start in range(0, len(checked), _BATCH):
+        yield checked[start : start + _BATCH]
+
+
+def _now() -> int:
+    return int(1000 * wall_clock.time())

@@ -1,19 +1,36 @@
-"""The internal engine: prepare, decide, apply."""
+"""The internal engine: a method, an index and a story tracker, driven by `prepare`, `decide` and `apply`."""
 
+import os
+import re
+import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from streamdedup import formats
+from streamdedup.engine import identifiers
 from streamdedup.engine.analysis import Analysis, Analyzer
-from streamdedup.engine.decision import Decision, decide
-from streamdedup.engine.preparation import Prepared
+from streamdedup.engine.decision import Decision, decide, story_names, try_each
+from streamdedup.engine.matching import read_records
+from streamdedup.engine.preparation import Prepared, prepare
+from streamdedup.index.buckets import distinct_keys
 from streamdedup.index.changes import Changes
-from streamdedup.index.index import Index
+from streamdedup.index.clock import Arrival
+from streamdedup.index.index import Index, Shape
+from streamdedup.index.records import Records, as_labels
 from streamdedup.index.settings import IndexSettings
+from streamdedup.index.store import Access, Store
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Document
+from streamdedup.model import Document, Verdict
+from streamdedup.stories.settings import StorySettings
+from streamdedup.stories.tracker import StoryTracker
+
+__all__ = ["Arrival", "Decision", "Engine", "IndexStats", "IndexedDocument", "Prepared"]
 
 
 class IndexStats(NamedTuple):
@@ -26,83 +43,189 @@ class IndexStats(NamedTuple):
     full_buckets: int
 
 
+class IndexedDocument(NamedTuple):
+    """A delivered message that the index still holds."""
+
+    id: str
+    source: str
+    time: int | None
+    story: str
+    version: int
+    number: int
+
+
 class Engine:
+    """One thread decides and applies. Any thread may call `prepare`, `query`, `find`, `story` and `stories` meanwhile.
+
+    The index is kept in the directory `state`; with none, it is temporary. A caller that keeps its own log of changes
+    names itself as `owner`. The directory then opens for no one else, and its writes skip RocksDB's log.
+
+    Every method may block on RocksDB, and raises `StateError` if that fails.
+    """
+
     def __init__(
         self,
-        state: str | PathLike[str] | None = None,
+        state: str | os.PathLike[str] | None = None,
         match: MatchSettings | None = None,
         index: IndexSettings | None = None,
+        stories: StorySettings | None = None,
         *,
         owner: Mapping[str, str] | None = None,
+        read_only: bool = False,
     ) -> None:
-        self.analyzer = Analyzer(match or MatchSettings())
-        self._temporary = tempfile.TemporaryDirectory(prefix="streamdedup-") if state is None else None
-        directory = Path(self._temporary.name if self._temporary else state or "")
-        identity = {**self.analyzer.identity, **(owner or {"command": "scan"})}
-        journal = state is not None and owner is None
-        self._index = Index(directory, index or IndexSettings(), identity, self.analyzer.method.plan, journal)
+        self.analyzer = Analyzer(match or MatchSettings(), stories)
+        method = self.analyzer.method
+        format_1_key_count = method.fingerprint_as_format_1([]).keys.shape[1]
+        shape = Shape(method.plan, len(method.plan.key_rewards) + identifiers.KEY_COUNT, format_1_key_count)
+        identity = {**self.analyzer.identity, "format": str(formats.DISK), **(owner or {"command": "scan"})}
+        self._remove_temporary = None
+        if state is None:
+            state, access = tempfile.mkdtemp(prefix="streamdedup-"), Access.UNLOGGED
+            self._remove_temporary = weakref.finalize(self, _remove_folder, state, os.getpid())
+        elif read_only:
+            access = Access.READ_ONLY
+        else:
+            access = Access.UNLOGGED if owner else Access.LOGGED
+        self.index = Index(Path(state), index or IndexSettings(), identity, shape, access)
+        self._tracker = StoryTracker(self.analyzer.stories, self.index.store)
+        self._lock = threading.Lock()  # Keeps other threads' questions apart from this one's writes.
         self._postings_examined = self._full_buckets = 0
 
-    def prepare(self, documents: Sequence[Document], analysis: Analysis | None = None) -> Prepared:
-        """Does the part of deciding that may run in other threads, batches ahead."""
-        return Prepared(self._index, documents, self.analyzer.analyze(documents) if analysis is None else analysis)
+    def prepare(
+        self, documents: Sequence[Document], analysis: Analysis | None = None, arrival: Arrival | None = None
+    ) -> Prepared:
+        """Does the part of deciding that can run batches ahead. Given an `analysis`, it needs no document's text."""
+        analysis = self.analyzer.analyze(documents) if analysis is None else analysis
+        return prepare(self.index, self.analyzer.method.plan, documents, analysis, arrival)
 
-    def decide(self, batch: Prepared) -> Decision:
-        """Judges each document against the index and the batch's earlier members, and changes nothing."""
-        return decide(self.analyzer.method, self._index, batch) if batch.ids else self.forget(())
+    def decide(self, batch: Prepared, release: bool = False) -> Decision:
+        """Judges a batch as if its messages came one at a time, and changes nothing.
+
+        With `release`, every message is unique and opens a story. An empty batch can still end stories.
+        """
+        return decide(self.analyzer.method, self.index, self._tracker, batch, release)
 
     def forget(self, numbers: Iterable[int]) -> Decision:
-        """The changes that take these documents out. `Changes.documents` tells their numbers."""
-        return Decision([], Changes.without_documents(self.clock, self.last_number, list(numbers)))
+        """Decides to take these documents out, and changes nothing. `find` and `Changes.documents` tell numbers."""
+        forgotten = list(numbers)
+        mentions = [(int(each.story, 16), each.id, each.source) for each in self._describe(forgotten)]
+        assigned = self._tracker.forget(mentions, self.last_number, self.first_live_number)
+        clock_state = self.index.clock.encode()
+        changes = Changes.without_documents(self.clock, self.last_number, forgotten, clock_state, assigned.changes)
+        return Decision([], changes, assigned.records)
 
     def apply(self, changes: Changes, position: bytes = b"") -> None:
         """Writes `changes` and the caller's `position` together, or neither."""
-        self._index.apply(changes, position, changes.is_new)
-        self._postings_examined += changes.effort[0]
-        self._full_buckets += changes.effort[1]
-
-    @property
-    def last_number(self) -> int:
-        return self._index.head.last_number
+        clock = self.index.clock_after(changes)
+        puts, deletes = self._tracker.apply(changes.stories, clock.first_live)
+        with self._lock:
+            self.index.apply(changes, clock, position, puts, deletes)
+        if changes.notes:
+            self._postings_examined += changes.notes.postings_examined
+            self._full_buckets += changes.notes.full_buckets
 
     def sweep(self) -> None:
         """Frees some of the space of expired documents. It never changes a verdict."""
-        self._index.sweep()
+        with self._lock:
+            self.index.sweep()
+
+    def query(self, documents: Sequence[Document]) -> list[Verdict]:
+        """Returns the verdict that each document would get if it came next. It holds up `apply` while it judges."""
+        analysis = self.analyzer.analyze(documents)
+        with self._lock:
+            return try_each(self.analyzer.method, self.index, self._tracker, self.prepare(documents, analysis))
+
+    def find(self, id_or_url: str, scope: str = "") -> list[IndexedDocument]:
+        """Returns the latest live documents with this id or address, newest first. Format 1 filed none by either."""
+        keys, slots = distinct_keys(identifiers.key_of(id_or_url, scope)[:, None])
+        with self._lock:
+            postings = self.index.look_up(self.index.read_buckets(keys), slots).postings
+            return self._describe(postings[::-1, 0].tolist())
+
+    def story(self, story: str) -> bytes | None:
+        """Returns a story's record as JSON, or None if none is kept."""
+        if not re.fullmatch("[0-9a-f]{16}", story):
+            return None
+        with self._lock:
+            return self._tracker.record(int(story, 16), self.first_live_number)
+
+    def stories(self) -> Iterator[bytes]:
+        """Yields the record of every story in the window. Writes may happen between one and the next."""
+        records = self._tracker.records(self.first_live_number)
+        while True:
+            with self._lock:
+                record = next(records, None)
+            if record is None:
+                return
+            yield record
 
     @property
     def position(self) -> bytes:
-        return self._index.head.position
+        return self.index.head.position
 
     @property
     def clock(self) -> int:
-        """The greatest time so far, in milliseconds."""
-        return self._index.head.clock
+        """The latest time that the feed has borne out, in milliseconds."""
+        return self.index.clock.time
+
+    @property
+    def last_number(self) -> int:
+        return self.index.head.last_number
 
     @property
     def first_live_number(self) -> int:
-        return self._index.first_live_number
+        return self.index.clock.first_live
+
+    @property
+    def first_needed_number(self) -> int:
+        """A restore needs every transaction whose last number is this or more."""
+        return self._tracker.first_needed_number(self.first_live_number)
 
     def stats(self) -> IndexStats:
-        index = self._index
-        sizes = index.store.disk_bytes(), index.memory_bytes()
-        return IndexStats(index.head.documents, *sizes, self._postings_examined, self._full_buckets)
+        sizes = self.index.store.disk_bytes(), self.index.memory_bytes()
+        return IndexStats(self.index.head.documents, *sizes, self._postings_examined, self._full_buckets)
 
     def flush(self) -> None:
         """Puts all that was applied on disk."""
-        self._index.store.flush()
+        with self._lock:
+            self.index.flush()
 
     def clear(self) -> None:
-        self._index.clear()
+        with self._lock:
+            self.index.clear()
 
     def close(self) -> None:
+        """In a forked child it does nothing, since the index is the parent's."""
+        if Store.is_forked():
+            return
         try:
-            self._index.close()
+            with self._lock:
+                self.index.close()
         finally:
-            if self._temporary:
-                self._temporary.cleanup()
+            if self._remove_temporary:
+                self._remove_temporary()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _describe(self, numbers: Sequence[int]) -> list[IndexedDocument]:
+        """Leaves out the documents that have expired or were forgotten."""
+        live = np.array([number for number in numbers if number >= self.first_live_number], np.uint64)
+        packed = read_records(self.index, live)
+        is_found = packed.sizes > 0
+        if not is_found.any():
+            return []
+        records = Records.of(packed.spans(is_found))
+        heads = records.heads
+        times = [time if is_timed else None for time, is_timed in heads[["time", "is_timed"]].tolist()]
+        labels = as_labels(records.ids), as_labels(records.sources)
+        stories, versions = story_names(heads["story"]), heads["version"].tolist()
+        return list(map(IndexedDocument, *labels, times, stories, versions, live[is_found].tolist()))
+
+
+def _remove_folder(folder: str, owner_process: int) -> None:
+    if os.getpid() == owner_process:  # A forked child inherits this clean-up, but not the folder.
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,22 +1,61 @@
 """The part of deciding a batch that does not depend on the batches before it, and so can be done ahead."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.index import timeline
-from streamdedup.index.buckets import distinct_keys
+import numpy as np
+
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array
+from streamdedup.arrays.ragged import Ragged
+from streamdedup.engine.analysis import Analysis
+from streamdedup.engine.identifiers import identify
+from streamdedup.errors import InputError
+from streamdedup.index.buckets import StoredBuckets, distinct_keys
+from streamdedup.index.clock import Arrival, Times
 from streamdedup.index.index import Index
 from streamdedup.index.records import pack_records
 from streamdedup.model import Document
 
 
-class Prepared:
-    """A batch that is ready for `Deduplicator.decide`. It holds on to none of the documents' text."""
+class Prepared(NamedTuple):
+    """A batch that is ready for `Engine.decide`.
 
-    def __init__(self, index: Index, documents: Sequence[Document], prints: Fingerprints) -> None:
-        self.ids = [document.id for document in documents]
-        self.times = timeline.as_array([document.time for document in documents])
-        self.records = pack_records(self.ids, [document.source for document in documents], prints.evidence)
-        self.prints, self.shown = prints, prints.in_hex()
-        keys, self.slots = distinct_keys(prints.keys)
-        self.filed = index.read_filed(keys)
+    `keys` are all that a kept document is filed under. `stored` and `slots` are the buckets of those that are searched.
+    """
+
+    documents: Sequence[Document]
+    ids: list[str]
+    analysis: Analysis
+    shown_fingerprints: list[str]
+    times: Times
+    records: Ragged
+    keys: Array
+    new_stories: Array
+    stored: StoredBuckets
+    slots: Array
+
+
+def prepare(
+    index: Index, plan: SearchPlan, documents: Sequence[Document], analysis: Analysis, arrival: Arrival | None
+) -> Prepared:
+    """Any thread may call it. It blocks on RocksDB."""
+    prints = analysis.fingerprints
+    if prints.keys.shape != (len(documents), len(plan.key_rewards)):
+        raise InputError("these fingerprints were made of other documents, or with other settings")
+    ids, sources = [document.id for document in documents], [document.source for document in documents]
+    identifiers = identify(documents, prints, analysis.has_scope)
+    keys = np.hstack([prints.keys, identifiers.keys])
+    searched, slots = distinct_keys(keys[:, : len(plan.key_rewards) + 1] if plan.follows_ids else prints.keys)
+    return Prepared(
+        documents=documents,
+        ids=ids,
+        analysis=analysis,
+        shown_fingerprints=prints.in_hex(),
+        times=Times.of([document.time for document in documents], arrival),
+        records=pack_records(ids, sources, identifiers.id_hashes, prints.evidence),
+        keys=keys,
+        new_stories=identifiers.new_stories,
+        stored=index.read_buckets(searched),
+        slots=slots,
+    )

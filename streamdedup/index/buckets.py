@@ -1,6 +1,6 @@
 """Buckets: the postings under each key, oldest first. A posting is a document's number, then its sketch.
 
-A bucket is what RocksDB holds under its key, followed by the recent postings that are not filed there yet.
+A bucket is what RocksDB holds under its key, followed by the key's postings that are still in a write buffer.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,17 +13,18 @@ from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
 from streamdedup.arrays.kernels import Array, kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged, rows_as_bytes
 from streamdedup.errors import CorruptStateError
-from streamdedup.index.recent import BUCKET_BIT, Chains, Recent, expect, place_of
 from streamdedup.index.store import Run, Store
+from streamdedup.index.write_buffer import BUCKET_BIT, PostingTable, WriteBuffer, find_place, prefetch_key
 
-_MOST_POSTINGS_FILED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
-_LEAST_KEYS_FILED_AT_ONCE = 512
+_MOST_POSTINGS_FLUSHED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
+_LEAST_KEYS_FLUSHED_AT_ONCE = 512
 
 
 class Buckets(NamedTuple):
     """The buckets of a batch's keys.
 
-    `slots[document, column]` numbers that key's bucket, or is -1. Bucket `s` is `postings[starts[s] : starts[s + 1]]`.
+    `slots[document, column]` numbers that key's bucket, or is -1 where the document has no key. Bucket `s` is
+    `postings[starts[s] : starts[s + 1]]`.
     """
 
     slots: Array
@@ -31,12 +32,13 @@ class Buckets(NamedTuple):
     starts: Array
 
     def are_empty(self, rows: Array) -> Array:
-        """For each key of these documents."""
-        is_empty: Array = np.append(self.starts[1:] == self.starts[:-1], True)[self.slots[rows]]
-        return is_empty
+        """Tells, for each key of these documents, whether its bucket is empty."""
+        is_empty = np.append(self.starts[1:] == self.starts[:-1], True)  # The extra entry is for slot -1.
+        by_key: Array = is_empty[self.slots[rows]]
+        return by_key
 
 
-class Filed(NamedTuple):
+class StoredBuckets(NamedTuple):
     """What RocksDB held under some `keys`: `sizes` postings for each. It is complete up to the number `through`."""
 
     keys: Array
@@ -46,100 +48,102 @@ class Filed(NamedTuple):
 
 
 def distinct_keys(keys: Array) -> tuple[Array, Array]:
-    """A batch's keys in order, and the `slots` of `Buckets`."""
+    """Returns a batch's distinct keys in order, and the `slots` of `Buckets`."""
     marked = np.where(keys == NO_KEY, NO_KEY, keys | np.uint64(BUCKET_BIT)).ravel()
-    distinct, slots = _number_distinct(marked, np.argsort(marked))
-    return distinct, slots.reshape(keys.shape)
+    order = np.argsort(marked)
+    ordered = marked[order]
+    is_first = np.diff(ordered, prepend=NO_KEY) != 0
+    slots = np.empty(len(marked), np.int32)
+    slots[order] = np.cumsum(is_first, dtype=np.int32) - 1  # `NO_KEY` sorts first and is never counted, so it gets -1.
+    return ordered[is_first], slots.reshape(keys.shape)
 
 
-class Shelves(NamedTuple):
-    """Where filed postings are read from, and joined with recent ones."""
+class BucketReader(NamedTuple):
+    """Reads buckets from RocksDB, and completes them from the write buffers."""
 
     store: Store
     plan: SearchPlan
 
-    def read(self, keys: Array, through: int, may_be_stored: Array | None = None) -> Filed:
-        """In one multi-get."""
+    def read(self, keys: Array, through: int, may_be_stored: Array | None = None) -> StoredBuckets:
+        """Reads the keys in one multi-get, but for those known to be absent. Any thread may call it."""
         wanted = np.arange(len(keys) if through else 0)
-        wanted = wanted if may_be_stored is None else wanted[may_be_stored[wanted]]
-        values = self.store.get(_stored_keys(keys[wanted]))
-        found, width = list(filter(None, values)), 1 + self.plan.sketch_words
+        if may_be_stored is not None:
+            wanted = wanted[may_be_stored[wanted]]
+        values = self.store.get(_store_keys(keys[wanted]))
+        found = list(filter(None, values))
+        is_found = np.frombuffer(bytes(map(bool, values)), np.bool_)
         sizes = np.zeros(len(keys), np.int64)
-        sizes[wanted[np.frombuffer(bytes(map(bool, values)), np.bool_)]] = np.fromiter(map(len, found), np.int64)
+        sizes[wanted[is_found]] = np.fromiter(map(len, found), np.int64)
+        width = 1 + self.plan.sketch_words
         if (sizes % (8 * width)).any():
             raise CorruptStateError(f"state directory {self.store.path.parent} holds a damaged bucket; delete it")
         postings = np.frombuffer(bytearray().join(found), "<u8").reshape(-1, width)
-        return Filed(keys, postings, sizes // (8 * width), through)
+        return StoredBuckets(keys, postings, sizes // (8 * width), through)
 
-    def join(self, filed: Filed, tables: Sequence[Recent], first_live: int = 0) -> Ragged:
-        """Each key's whole bucket, given all the tables that follow on from `filed`, oldest first."""
-        keys, postings, sizes, through = filed
-        for recent in tables:
+    def complete(self, stored: StoredBuckets, buffers: Sequence[WriteBuffer], first_live: int = 0) -> Ragged:
+        """Returns each key's whole bucket, given every buffer that is newer than `stored`, oldest first."""
+        keys, postings, sizes, through = stored
+        for buffer in buffers:
             bounds = np.uint64(first_live), np.uint64(through), self.plan.bucket_size
-            buckets = Ragged(*_join(keys, postings, sizes, recent.chains, *bounds))
-            postings, sizes, through = buckets.values, buckets.sizes, recent.last_number
+            buckets = Ragged(*_append_buffered(keys, postings, sizes, buffer.table, *bounds))
+            postings, sizes, through = buckets.values, buckets.sizes, buffer.last_number
         return buckets
 
-    def changed_buckets(self, through: int, recent: Recent, first_live: int) -> Iterator[Run]:
-        """The keys and values that filing `recent` writes, in order, some at a time."""
-        keys, are_new = recent.sorted_keys()
-        step = max(_MOST_POSTINGS_FILED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FILED_AT_ONCE)
-        for part in (slice(start, start + step) for start in range(0, len(keys), step)):
-            values = self.join(self.read(keys[part], through, ~are_new[part]), [recent], first_live).to_bytes()
-            yield list(compress(_stored_keys(keys[part]), values)), list(filter(None, values))
+    def changed_buckets(self, through: int, buffer: WriteBuffer, first_live: int) -> Iterator[Run]:
+        """Yields the keys and values that flushing `buffer` writes, in order, some at a time."""
+        keys, is_new = buffer.sorted_keys()
+        step = max(_MOST_POSTINGS_FLUSHED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FLUSHED_AT_ONCE)
+        for start in range(0, len(keys), step):
+            part = slice(start, start + step)
+            stored = self.read(keys[part], through, may_be_stored=~is_new[part])
+            values = self.complete(stored, [buffer], first_live).to_bytes()
+            yield list(compress(_store_keys(keys[part]), values)), list(filter(None, values))
 
 
-def _stored_keys(keys: Array) -> list[bytes]:
+def _store_keys(keys: Array) -> list[bytes]:
     return rows_as_bytes(keys.astype(">u8"))
 
 
 @kernel
-def _number_distinct(keys: Array, order: Array) -> tuple[Array, Array]:
-    distinct = np.empty(len(keys), np.uint64)
-    slots = np.empty(len(keys), np.int32)
-    count, previous = 0, NO_KEY
-    for at in order:
-        if keys[at] != previous:
-            previous = distinct[count] = keys[at]
-            count += 1
-        slots[at] = count - 1
-    return distinct[:count], slots
-
-
-@kernel
-def _join(
-    keys: Array, stored: Array, sizes: Array, chains: Chains, first_live: np.uint64, filed: np.uint64, bucket_size: int
+def _append_buffered(
+    keys: Array, stored: Array, sizes: Array, table: PostingTable, first_live: np.uint64, through: np.uint64, size: int
 ) -> tuple[Array, Array]:
-    """Each key's newest `bucket_size` postings from `first_live` on, and where each key's begin."""
-    columns = (len(chains.older) - 1) // len(chains.postings)
+    """Returns each key's newest `size` postings from `first_live` on, and where each key's begin."""
+    columns = (len(table.older) - 1) // len(table.postings)
     links = np.empty(len(keys), np.int32)
     most = len(stored)
-    for slot, key in enumerate(keys):
-        expect(chains, keys[min(slot + 16, len(keys) - 1)])
-        link = links[slot] = chains.newest[place_of(chains.keys, key)]
-        for _ in range(bucket_size):
+    for slot in range(len(keys)):
+        prefetch_key(table, keys[min(slot + 16, len(keys) - 1)])
+        link = links[slot] = table.newest[find_place(table.keys, keys[slot])]
+        for _ in range(size):
             if not link:
                 break
-            link, most = chains.older[link], most + 1
+            link = table.older[link]
+            most += 1
 
-    # Filled from the end, since chains run from the newest.
-    joined, starts = np.empty((most, stored.shape[1]), np.uint64), np.full(len(keys) + 1, most)
+    # The lists run from the newest posting, so the result is filled from its end.
+    postings, starts = np.empty((most, stored.shape[1]), np.uint64), np.empty(len(keys) + 1, np.int64)
     at, stored_end = most, len(stored)
+    starts[-1] = most
     for slot in range(len(keys) - 1, -1, -1):
-        link, floor = links[slot], at - bucket_size
-        while link and at > floor and chains.postings[(link - 1) // columns, 0] >= first_live:
-            at = _put_before(joined, at, chains.postings, (link - 1) // columns)
-            link = chains.older[link]
+        link, full_at = links[slot], at - size
+        while link and at > full_at and table.postings[(link - 1) // columns, 0] >= first_live:
+            at -= 1
+            copy_posting(table.postings, (link - 1) // columns, postings, at)
+            link = table.older[link]
         for posting in range(stored_end - 1, stored_end - sizes[slot] - 1, -1):
-            # During filing, or after a crash in it, RocksDB can hold postings that are also still recent.
-            if at > floor and first_live <= stored[posting, 0] <= filed:
-                at = _put_before(joined, at, stored, posting)
-        starts[slot], stored_end = at, stored_end - sizes[slot]
-    return joined[at:], starts - at
+            # During a flush, or after a crash in one, RocksDB can hold postings that are also still buffered.
+            if at > full_at and first_live <= stored[posting, 0] <= through:
+                at -= 1
+                copy_posting(stored, posting, postings, at)
+        starts[slot] = at
+        stored_end -= sizes[slot]
+    for slot in range(len(starts)):
+        starts[slot] -= at
+    return postings[at:], starts
 
 
 @tight
-def _put_before(joined: Array, at: int, postings: Array, posting: int) -> int:
-    for word in range(joined.shape[1]):
-        joined[u64(at - 1), word] = postings[u64(posting), word]
-    return at - 1
+def copy_posting(source: Array, source_row: int, target: Array, target_row: int) -> None:
+    for word in range(target.shape[1]):
+        target[u64(target_row), word] = source[u64(source_row), word]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,29 +10,50 @@ import numpy as np
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, starts_of
 from streamdedup.errors import CorruptStateError
-from streamdedup.index.records import Records, as_labels
+from streamdedup.index.records import Records, as_labels, upgraded
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
+_NUMBER_BYTES = 9
 
 
-class _Encoded(msgspec.Struct, array_like=True):
-    """A MessagePack array. `rows` holds each document's number, sketch and keys as little-endian 64-bit words."""
+class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """A MessagePack array. `rows` holds each document's number, sketch and keys as little-endian 64-bit words.
+
+    Format 1 ends after `forgotten`.
+    """
 
     clock: int
     last_number: int
-    sketch_words: int
-    rows: bytes
-    records: list[bytes]
-    forgotten: list[int]
+    sketch_words: int = 0
+    rows: bytes = b""
+    records: list[bytes] = []
+    forgotten: list[int] = []
+    clock_state: bytes = b""
+    stories: list[bytes] = []
 
 
 _DECODER = msgspec.msgpack.Decoder(_Encoded)
 
 
+class SearchNotes(NamedTuple):
+    """What the search for a batch learned. It is not encoded: `is_new` only spares `apply` some reads.
+
+    `is_new` tells which keys of the added documents had no bucket. The counts are for the metrics.
+    """
+
+    is_new: Array
+    postings_examined: int
+    full_buckets: int
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Changes:
-    """Documents to add, one a row; numbers to forget after that; and where the clock and the numbering then stand."""
+    """Documents to add, one a row; numbers to forget after that; and where the clock and the numbering then stand.
+
+    `clock_state` is the encoded `Clock`, of which format 1 has only the time, `clock`. `stories` holds the story
+    tracker's changes, which are opaque here.
+    """
 
     clock: int
     last_number: int
@@ -40,56 +62,83 @@ class Changes:
     keys: Array
     records: list[bytes]
     forgotten: Sequence[int] = ()
-    is_new: Array | None = None
-    effort: tuple[int, int] = (0, 0)
+    clock_state: bytes = b""
+    stories: Sequence[bytes] = ()
+    notes: SearchNotes | None = None
 
     @classmethod
-    def without_documents(cls, clock: int, last_number: int, forgotten: Sequence[int] = ()) -> "Changes":
+    def without_documents(
+        cls,
+        clock: int,
+        last_number: int,
+        forgotten: Sequence[int] = (),
+        clock_state: bytes = b"",
+        stories: Sequence[bytes] = (),
+    ) -> "Changes":
         nothing = np.empty((0, 1), np.uint64)
-        return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], forgotten)
+        return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], forgotten, clock_state, stories)
 
     def __len__(self) -> int:
         return len(self.records) + len(self.forgotten)
 
     def documents(self) -> Iterator[tuple[int, str, str]]:
-        """The number, id and source of each added document."""
-        records = Records.of(Ragged.of_bytes(self.records).spans())
-        return zip(self.numbers.tolist(), as_labels(records.ids), as_labels(records.sources), strict=True)
+        """Yields the number, id and source of each added document."""
+        numbers = self.numbers.tolist()
+        if numbers:
+            packed = [upgraded(*pair, hash_id=lambda _: 0) for pair in zip(self.records, numbers, strict=True)]
+            records = Records.of(Ragged.of_bytes(packed).spans())
+            yield from zip(numbers, as_labels(records.ids), as_labels(records.sources), strict=True)
 
     def rows(self) -> Array:
-        """Each added document's number, sketch and keys."""
+        """Returns each added document's number, sketch and keys."""
         return np.column_stack([self.numbers, self.sketches, self.keys]).astype("<u8", copy=False)
 
     def encode(self, max_bytes: int) -> list[bytes]:
-        """One value or more, each valid alone. Only a value that holds a single document can exceed `max_bytes`."""
-        rows, room = self.rows(), max_bytes - _ENVELOPE_BYTES
-        edges = starts_of(self.records) + np.arange(len(rows) + 1) * (8 * rows.shape[1] + _RECORD_FRAME_BYTES)
-        parts, start = [], 0
-        while start < len(rows):
-            end = max(int(np.searchsorted(edges, edges[start] + room, "right")) - 1, start + 1)
-            last_number = self.last_number if end == len(rows) else int(self.numbers[end - 1])
-            width = self.sketches.shape[1]
-            parts.append(
-                _Encoded(self.clock, last_number, width, rows[start:end].tobytes(), self.records[start:end], [])
-            )
-            start = end
-        step = max(room // 9, 1)
-        for start in range(0, len(self.forgotten) or int(not parts), step):
-            parts.append(_Encoded(self.clock, self.last_number, 0, b"", [], list(self.forgotten[start : start + step])))
+        """Returns the changelog's values, which belong in one transaction.
+
+        A value exceeds `max_bytes` only if a single document does, or a single change of the clock or the stories.
+        """
+        room = max_bytes - _ENVELOPE_BYTES
+        parts = list(self._encode_documents(room))
+        step = max(room // _NUMBER_BYTES, 1)
+        for start in range(0, len(self.forgotten), step):
+            parts.append(_Encoded(self.clock, self.last_number, forgotten=list(self.forgotten[start : start + step])))
+        parts += [_Encoded(self.clock, self.last_number, stories=[change]) for change in self.stories]
+        parts.append(_Encoded(self.clock, self.last_number, clock_state=self.clock_state))
         return [msgspec.msgpack.encode(part) for part in parts]
+
+    def _encode_documents(self, room: int) -> Iterator[_Encoded]:
+        rows = self.rows()
+        bytes_before = starts_of(self.records) + np.arange(len(rows) + 1) * (8 * rows.shape[1] + _RECORD_FRAME_BYTES)
+        start = 0
+        while start < len(rows):
+            fitting = int(np.searchsorted(bytes_before, bytes_before[start] + room, "right")) - 1
+            end = max(fitting, start + 1)
+            last_number, sketch_words = int(self.numbers[end - 1]), self.sketches.shape[1]
+            yield _Encoded(self.clock, last_number, sketch_words, rows[start:end].tobytes(), self.records[start:end])
+            start = end
 
     @classmethod
     def decode(cls, values: Sequence[bytes]) -> "Changes":
-        """Joins one or more encoded values, which must be in order."""
+        """Joins the values of one or more transactions, in order and of either format."""
         try:
             parts = [_DECODER.decode(value) for value in values]
-            records = [record for part in parts for record in part.records]
-            forgotten = [number for part in parts for number in part.forgotten]
-            if not records:
-                return cls.without_documents(parts[-1].clock, parts[-1].last_number, forgotten)
-            rows = np.frombuffer(b"".join([part.rows for part in parts]), "<u8").reshape(len(records), -1)
+            tables = [np.frombuffer(part.rows, "<u8").reshape(len(part.records), -1) for part in parts if part.records]
         except (msgspec.DecodeError, ValueError) as error:
-            raise CorruptStateError(f"a changelog record cannot be read ({error})") from None
+            raise CorruptStateError(f"a changelog record is damaged, or is from a newer release ({error})") from None
+        last = parts[-1]
+        forgotten = [number for part in parts for number in part.forgotten]
+        stories = [change for part in parts for change in part.stories]
+        if not tables:
+            return cls.without_documents(last.clock, last.last_number, forgotten, last.clock_state, stories)
+        width = max(table.shape[1] for table in tables)
+        rows = np.concatenate([padded(table, width) for table in tables])
         keys_at = 1 + max(part.sketch_words for part in parts)
         columns = rows[:, 0].copy(), rows[:, 1:keys_at].copy(), rows[:, keys_at:].copy()
-        return cls(parts[-1].clock, parts[-1].last_number, *columns, records, forgotten)
+        records = [record for part in parts for record in part.records]
+        return cls(last.clock, last.last_number, *columns, records, forgotten, last.clock_state, stories)
+
+
+def padded(rows: Array, width: int) -> Array:
+    """Widens rows with `NO_KEY`, since format 1 has fewer keys."""
+    return rows if rows.shape[1] == width else np.pad(rows, ((0, 0), (0, width - rows.shape[1])))

@@ -1,10 +1,10 @@
-"""The index as a whole: its identity, its head, look-ups, and the one write that applies a batch.
+"""The index as a whole: look-ups, the one write that applies a batch, and the upkeep that follows from writes.
 
-The store holds a record under `d` + number for each document, `head`, `identity`, the rows of each batch whose
-postings are still recent under `u` + number, and the buckets.
+The store holds `identity`, `head`, a record under `d` + number for each document, the rows of each batch whose
+postings are still buffered under `v` + number (`u` in format 1), and the buckets. Keys from `s` are the stories'.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,221 +16,233 @@ from msgspec.structs import replace
 
 from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array
-from streamdedup.errors import CorruptStateError, StateError
-from streamdedup.formats import require_same
-from streamdedup.index import expiry, timeline
-from streamdedup.index.buckets import Buckets, Filed, Shelves
-from streamdedup.index.changes import Changes
-from streamdedup.index.latest import LatestRecords
-from streamdedup.index.recent import Recent
+from streamdedup.errors import StateError
+from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets
+from streamdedup.index.changes import Changes, padded
+from streamdedup.index.clock import Clock
+from streamdedup.index.expiry import Sweeper
+from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, in_milliseconds, read_head, remembered_window
+from streamdedup.index.record_cache import RecordCache
 from streamdedup.index.records import record_keys
-from streamdedup.index.settings import IndexSettings
-from streamdedup.index.store import Run, Store
+from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings
+from streamdedup.index.store import Access, Run, Store
+from streamdedup.index.write_buffer import WriteBuffer
 
-_IDENTITY_KEY, _HEAD_KEY, _UNFILED, _PAST_UNFILED = b"identity", b"head", b"u", b"v"
-_RECENT_SHARE_OF_MEMORY = 8  # For each of two tables: one that fills, and one that is being filed.
-_LARGEST_TABLE = 128 << 20  # A batch may have to wait for one to be filed.
-_LATEST_SHARE_OF_MEMORY = 16
+_FORMAT_1_ROWS, _ROWS, _PAST_ROWS = b"u", b"v", b"w"
+_BUFFER_SHARE_OF_MEMORY = 8  # For each of two buffers: one that fills, and one that is being flushed.
+_LARGEST_BUFFER = 128 << 20  # A batch may have to wait for one to be flushed.
+_CACHE_SHARE_OF_MEMORY = 16
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
 _BUCKETS_A_RECORD = 8
 
 
-class Head(msgspec.Struct, frozen=True):
-    """Where the index stands. It is part of every write, so it always describes the data beside it."""
+class Shape(NamedTuple):
+    """How the index is searched, and how many keys each document has, today and in format 1."""
 
-    clock: int = 0
-    last_number: int = 0
-    filed: int = 0
-    documents: int = 0
-    position: bytes = b""
-    swept: expiry.Progress = msgspec.field(default_factory=expiry.Progress)
+    plan: SearchPlan
+    key_count: int
+    format_1_key_count: int
 
 
-class _Filing(NamedTuple):
-    """A full table, which serves look-ups until a thread has `written` it into RocksDB and the head says so."""
+class _Flush(NamedTuple):
+    """A full buffer, which serves look-ups until a thread has `written` it to RocksDB and the head says so."""
 
-    table: Recent
+    buffer: WriteBuffer
     through: int
     written: Future[None]
 
 
 class Index:
-    """For one thread at a time, except for `read_filed`."""
+    """Any thread may call `read_buckets` at any time. Other reads may overlap each other, but not a write.
+
+    `window` is in milliseconds. A directory with a log of its own remembers it, unless `settings` name one.
+    """
 
     def __init__(
-        self, state: Path, settings: IndexSettings, identity: Mapping[str, str], plan: SearchPlan, journal: bool
+        self, state: Path, settings: IndexSettings, identity: Mapping[str, str], shape: Shape, access: Access
     ) -> None:
-        self.window = timeline.in_milliseconds(settings.window)
-        self._table_bytes = min(settings.memory // _RECENT_SHARE_OF_MEMORY, _LARGEST_TABLE)
-        self._latest_bytes = settings.memory // _LATEST_SHARE_OF_MEMORY
-        self.store = Store(state / "index", settings.memory - 2 * self._table_bytes - self._latest_bytes, journal)
-        self._identity, self._plan, self._shelves = dict(identity), plan, Shelves(self.store, plan)
-        self._filer = ThreadPoolExecutor(1, "filing")
-        self._filing: _Filing | None = None
-        self._recent: Recent
+        self._buffer_bytes = min(settings.memory // _BUFFER_SHARE_OF_MEMORY, _LARGEST_BUFFER)
+        self._cache_bytes = settings.memory // _CACHE_SHARE_OF_MEMORY
+        self.store = Store(state / "index", settings.memory - 2 * self._buffer_bytes - self._cache_bytes, access)
+        self._identity, self._shape, self._reader = dict(identity), shape, BucketReader(self.store, shape.plan)
+        self._flusher = ThreadPoolExecutor(1, "flush")
+        self._flush: _Flush | None = None
         self._unswept_writes = 0
+        self._buffer: WriteBuffer
+        self._cache: RecordCache
+        self.clock: Clock
         try:
+            self.head = read_head(self.store, identity)
+            remembers = settings.window is DEFAULT_WINDOW and access is not Access.UNLOGGED
+            self.window = remembered_window(self.store, self.head) if remembers else in_milliseconds(settings.window)
             self._load()
         except BaseException:
             self.store.close()
             raise
 
-    @property
-    def first_live_number(self) -> int:
-        return timeline.first_live_number(self.head.clock, self.window)
-
     def memory_bytes(self) -> int:
-        return self.store.memory_bytes() + self._latest_bytes + self._table_bytes * (2 if self._filing else 1)
+        return self.store.memory_bytes() + self._cache_bytes + self._buffer_bytes * (2 if self._flush else 1)
 
-    def read_filed(self, keys: Array) -> Filed:
-        """The slow half of a look-up, which any thread may do ahead of time."""
-        return self._shelves.read(keys, self.head.filed)
+    def read_buckets(self, keys: Array) -> StoredBuckets:
+        """Does the slow half of a look-up, ahead of time. `keys` come from `distinct_keys`."""
+        return self._reader.read(keys, self.head.flushed)
 
-    def look_up(self, filed: Filed, slots: Array) -> Buckets:
-        if filed.through != self.head.filed:  # Otherwise it can differ from RocksDB only in what has expired.
-            filed = self.read_filed(filed.keys)
-        tables = [self._filing.table, self._recent] if self._filing else [self._recent]
-        return Buckets(slots, *self._shelves.join(filed, tables))
+    def look_up(self, stored: StoredBuckets, slots: Array) -> Buckets:
+        """Brings buckets that were read ahead up to date."""
+        self.store.require_open()
+        if stored.through != self.head.flushed:  # Otherwise it can differ from RocksDB only in what has expired.
+            stored = self.read_buckets(stored.keys)
+        buffers = [self._flush.buffer, self._buffer] if self._flush else [self._buffer]
+        return Buckets(slots, *self._reader.complete(stored, buffers))
 
     def records(self, numbers: Array) -> list[bytes]:
-        """Of documents that have not expired. Empty for one that was forgotten."""
-        at_hand = self._latest.get(numbers.tolist())
-        stored = iter(self.store.get(record_keys(numbers[[record is None for record in at_hand]])))
-        return [record or next(stored) or b"" for record in at_hand]
+        """Returns the records of documents that have not expired, as stored. A forgotten one's is empty."""
+        cached = self._cache.get(numbers.tolist())
+        stored = iter(self.store.get(record_keys(numbers[[record is None for record in cached]])))
+        return [record or next(stored) or b"" for record in cached]
 
-    def apply(self, changes: Changes, position: bytes, is_new: Array | None = None) -> None:
-        """`is_new` tells which of the added keys were found to have no bucket, which spares looking again."""
+    def clock_after(self, changes: Changes) -> Clock:
+        """Returns the clock as it will stand. Raises `StateError` for changes that were applied already."""
         last_number = self.head.last_number
         if changes.last_number < last_number or (changes.records and changes.numbers[0] <= last_number):
             raise StateError("these changes are older than the index; apply each batch once, before deciding the next")
-        self._end_filing(waits=False)
-        if self._recent.count + len(changes.records) > self._recent.capacity:
-            self._turn_over(room_for=len(changes.records))
+        return Head(changes.clock, changes.last_number, clock_state=changes.clock_state).read_clock(self.window)
+
+    def apply(
+        self, changes: Changes, clock: Clock, position: bytes, puts: Mapping[bytes, bytes], deletes: Sequence[bytes]
+    ) -> None:
+        """Writes the changes, the caller's position and the caller's own entries, all or nothing."""
+        self._end_flush(waits=False)
+        if self._buffer.count + len(changes.records) > self._buffer.capacity:
+            self._swap_buffers(room_for=len(changes.records))
         forgotten = self._present(changes)
         head = replace(
             self.head,
-            clock=max(self.head.clock, changes.clock),
+            clock=changes.clock,
+            clock_state=changes.clock_state,
             last_number=changes.last_number,
             documents=self.head.documents + len(changes.records) - len(forgotten),
             position=position,
         )
+        keys, values, deleted = list(puts), list(puts.values()), [*deletes, *record_keys(forgotten)]
         if changes.records:
-            rows, rows_key = changes.rows(), _UNFILED + changes.last_number.to_bytes(8)
-            keys, values = [*record_keys(changes.numbers), rows_key], [*changes.records, rows.tobytes()]
-            self._write(head, keys, values, record_keys(forgotten))
-            self._recent.add(rows, [rows_key], is_new)
-            self._latest.add(changes.numbers.tolist(), changes.records)
+            rows = padded(changes.rows(), self._row_words(self._shape.key_count))
+            rows_key = _ROWS + changes.last_number.to_bytes(8)
+            keys += [*record_keys(changes.numbers), rows_key]
+            values += [*changes.records, rows.tobytes()]
+            self._write(head, keys, values, deleted)
+            self._buffer.add(rows, [rows_key], changes.notes.is_new if changes.notes else None)
+            self._cache.add(changes.numbers.tolist(), changes.records)
             self._unswept_writes += changes.keys.size
         else:
-            self._write(head, [], [], record_keys(forgotten))
-        self._latest.drop(forgotten)
+            self._write(head, keys, values, deleted)
+        self._cache.remove(forgotten)
+        self.clock = clock
 
-    def file_recent(self) -> None:
-        """Moves all recent postings into RocksDB now."""
-        self._end_filing(waits=True)
-        self._start_filing()
-        self._end_filing(waits=True)
+    def flush(self) -> None:
+        """Moves all buffered postings into RocksDB's buckets, and puts everything on disk. Blocks until it is done."""
+        self._end_flush(waits=True)
+        self._start_flush()
+        self._end_flush(waits=True)
+        self.store.flush()
 
     def sweep(self) -> None:
         """Deletes some of what has expired. The work allowed follows the work written, so it keeps up at any rate."""
-        self._end_filing(waits=False)
-        if self._recent.count and self._recent.chains.postings[0, 0] < self.first_live_number:
-            self._turn_over()
+        self._end_flush(waits=False)
+        if self._buffer.count and self._buffer.first_number < self.clock.first_live:
+            self._swap_buffers()
         else:
             self._delete_expired()
 
     def clear(self) -> None:
         with suppress(StateError):  # What it could not write is about to be deleted.
-            self._end_filing(waits=True)
-        self._filing = None
+            self._end_flush(waits=True)
+        self._flush = None
         self.store.clear()
+        self.head = read_head(self.store, self._identity)
         self._load()
 
     def close(self) -> None:
-        with closing(self.store), self._filer:
+        with closing(self.store), self._flusher:
             try:
-                self._end_filing(waits=True)
+                self._end_flush(waits=True)
             finally:
-                self._filing = None
+                self._flush = None
 
-    def _turn_over(self, room_for: int = 0) -> None:
-        """Sweeps between one filing and the next, however closely they follow each other."""
-        self._end_filing(waits=True)
+    def _swap_buffers(self, room_for: int = 0) -> None:
+        """Starts flushing the buffer. Sweeps first, since buckets are never swept during a flush."""
+        self._end_flush(waits=True)
         self._delete_expired()
-        self._start_filing(room_for)
+        self._start_flush(room_for)
 
-    def _start_filing(self, room_for: int = 0) -> None:
-        if self._recent.count:
-            buckets = self._shelves.changed_buckets(self.head.filed, self._recent, self.first_live_number)
+    def _start_flush(self, room_for: int = 0) -> None:
+        if self._buffer.count:
+            buckets = self._reader.changed_buckets(self.head.flushed, self._buffer, self.clock.first_live)
             try:
-                written = self._filer.submit(self._file, buckets)
+                written = self._flusher.submit(self._write_buckets, buckets)
             except RuntimeError:  # Executors take no more work once the program's main thread has ended.
                 written = Future()
-                self._file(buckets)
+                self._write_buckets(buckets)
                 written.set_result(None)
-            self._filing = _Filing(self._recent, self.head.last_number, written)
-        self._recent = self._new_table(room_for)
+            self._flush = _Flush(self._buffer, self.head.last_number, written)
+        self._buffer = self._new_buffer(room_for)
 
-    def _file(self, buckets: Iterator[Run]) -> None:
+    def _write_buckets(self, buckets: Iterator[Run]) -> None:
+        """Runs in the flush thread."""
         self.store.flush()  # Records go to disk first, so that no posting outlives its record.
         self.store.ingest(buckets)
 
-    def _end_filing(self, waits: bool) -> None:
-        """One that has failed raises again each time."""
-        if (filing := self._filing) and (waits or filing.written.done()):
-            filing.written.result()
-            self._write(replace(self.head, filed=filing.through), [], [], filing.table.stored_under)
-            self._filing = None
+    def _end_flush(self, waits: bool) -> None:
+        """Records a finished background flush. If it failed, raises its error, now and on every later call."""
+        flush = self._flush
+        if flush and (waits or flush.written.done()):
+            flush.written.result()
+            self._write(replace(self.head, flushed=flush.through), [], [], flush.buffer.batch_keys)
+            self._flush = None
 
     def _delete_expired(self) -> None:
-        """Buckets wait until filing has ended, since it could renew one just as it is deleted."""
+        """Leaves buckets alone during a flush, which could renew one just as it is deleted."""
         budget = max(_LEAST_SWEEP, _SWEPT_FOR_EACH_WRITTEN * self._unswept_writes)
-        head, posting_bytes = self.head, 8 * (1 + self._plan.sketch_words)
-        budgets = budget // _BUCKETS_A_RECORD, 0 if self._filing else budget
-        found = expiry.find_expired(self.store, head.swept, head.clock, self.window, posting_bytes, *budgets)
+        sweeper = Sweeper(self.store, self.window, posting_bytes=8 * self._row_words(0))
+        most_buckets = 0 if self._flush else budget
+        found = sweeper.find(self.head.swept, self.clock.first_live, budget // _BUCKETS_A_RECORD, most_buckets)
         if found:
-            self._unswept_writes = self._unswept_writes if self._filing else 0
-            head = replace(head, documents=head.documents - len(found.records), swept=found.progress)
+            head = replace(self.head, documents=self.head.documents - len(found.records), swept=found.progress)
             self._write(head, [], [], found.records + found.buckets)
+            if most_buckets:
+                self._unswept_writes = 0
 
     def _write(self, head: Head, keys: list[bytes], values: list[bytes], deleted: list[bytes]) -> None:
-        self.store.write([*keys, _HEAD_KEY], [*values, msgspec.msgpack.encode(head)], deleted)
+        """Writes the identity too, so that a directory of format 1 becomes format 2 with its first change."""
+        head = replace(head, window=self.window)
+        own_values = msgspec.json.encode(self._identity), msgspec.msgpack.encode(head)
+        self.store.write([*keys, IDENTITY_KEY, HEAD_KEY], [*values, *own_values], deleted)
         self.head = head
 
     def _present(self, changes: Changes) -> list[int]:
-        """Those of the forgotten numbers that there is a record for."""
+        """Returns those of the forgotten numbers that have a record, or are about to."""
         numbers = sorted(set(changes.forgotten))
-        is_added = np.isin(np.array(numbers, np.uint64), changes.numbers) if numbers else ()
-        known = zip(numbers, self.store.get(record_keys(numbers)), is_added, strict=True)
-        return [number for number, record, added in known if record or added]
+        added = set(changes.numbers.tolist()) if numbers else set()
+        stored = self.store.get(record_keys(numbers))
+        return [number for number, record in zip(numbers, stored, strict=True) if record or number in added]
 
-    def _new_table(self, room_for: int) -> Recent:
-        key_count = len(self._plan.key_rewards)
-        capacity = max(Recent.capacity_in(self._table_bytes, key_count), room_for, 1)
-        return Recent(capacity, key_count, self._plan.sketch_words)
+    def _row_words(self, key_count: int) -> int:
+        return 1 + self._shape.plan.sketch_words + key_count
+
+    def _new_buffer(self, room_for: int) -> WriteBuffer:
+        capacity = max(WriteBuffer.capacity_in(self._buffer_bytes, self._shape.key_count), room_for, 1)
+        return WriteBuffer(capacity, self._shape.key_count, self._shape.plan.sketch_words)
 
     def _load(self) -> None:
-        self.head, self._latest = self._claim(), LatestRecords(self._latest_bytes)
-        width = 1 + self._plan.sketch_words + len(self._plan.key_rewards)
-        unfiled = dict(self.store.items_between(_UNFILED, _PAST_UNFILED, limit=1 << 62))
-        rows = np.frombuffer(b"".join(unfiled.values()), "<u8").reshape(-1, width)
-        self._recent = self._new_table(len(rows))
-        if unfiled:
-            self._recent.add(rows, list(unfiled), None)
-
-    def _claim(self) -> Head:
-        """Marks a new store as ours, or checks that an old one is."""
-        where = f"state directory {self.store.path.parent}"
-        identity, head = self.store.get([_IDENTITY_KEY, _HEAD_KEY])
-        if identity is None:
-            if self.store.items_between(b"", b"\xff" * 9, 1):
-                raise StateError(f"{where} holds another program's database; choose another --state")
-            self.store.write([_IDENTITY_KEY], [msgspec.json.encode(self._identity)])
-            return Head()
-        try:
-            stored = msgspec.json.decode(identity, type=dict[str, str])
-            require_same(stored, self._identity, where, "go back to that, or use a new --state")
-            return msgspec.msgpack.decode(head, type=Head) if head else Head()
-        except msgspec.DecodeError as error:
-            raise CorruptStateError(f"{where} is damaged ({error}); delete it") from None
+        """Rebuilds what lives in memory."""
+        self.clock, self._cache = self.head.read_clock(self.window), RecordCache(self._cache_bytes)
+        batches = dict(self.store.items_between(_FORMAT_1_ROWS, _PAST_ROWS, limit=1 << 62))
+        tables = []
+        for key, value in batches.items():
+            key_count = self._shape.key_count if key.startswith(_ROWS) else self._shape.format_1_key_count
+            rows = np.frombuffer(value, "<u8").reshape(-1, self._row_words(key_count))
+            tables.append(padded(rows, self._row_words(self._shape.key_count)))
+        self._buffer = self._new_buffer(sum(map(len, tables)))
+        if tables:
+            self._buffer.add(np.concatenate(tables), list(batches))

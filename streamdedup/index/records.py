@@ -1,24 +1,39 @@
-"""What is stored for each kept document, under its number: its time, id, source and evidence."""
+"""What is stored for each kept document, under its number: a head of fixed size, then its id, source and evidence."""
 
-from collections.abc import Sequence
+import hashlib
+import struct
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight
+from streamdedup.arrays.kernels import Array, kernel, u64
 from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import InputError
 
 LONGEST_LABEL = 0xFFFF
 _KEY = np.dtype([("prefix", "S1"), ("number", ">u8")])
-_HEAD = np.dtype([("time", "<i8"), ("id_size", "<u2"), ("source_size", "<u2")])
-_HEAD_BYTES = _HEAD.itemsize
+_HEAD = np.dtype(
+    [
+        ("version", "<u4"),
+        ("id_size", "<u2"),
+        ("is_timed", "?"),
+        ("format", "u1"),
+        ("time", "<i8"),
+        ("story", "<u8"),
+        ("id_hash", "<u8"),
+        ("source_size", "<u2"),
+    ]
+)
+# Format 1's head is the time and the two sizes. The time's last byte is 0 or 255, and lies where `format` now does.
+_FORMAT_1_HEAD = struct.Struct("<qHH")
+_FORMAT, _FORMAT_AT = 2, 7
 
 
 class Records(NamedTuple):
-    """Many records, read where they lie."""
+    """Many records, read where they lie. `heads` is a copy, with the fields of `_HEAD`."""
 
-    times: Array
+    heads: Array
     ids: Spans
     sources: Spans
     evidence: Spans
@@ -26,27 +41,52 @@ class Records(NamedTuple):
     @classmethod
     def of(cls, packed: Spans) -> "Records":
         values = packed.values
-        heads = _heads(values, packed.starts).view(_HEAD).ravel()
-        ids = packed.starts + _HEAD_BYTES
+        heads = _head_at_every_byte(values)[packed.starts]
+        ids = packed.starts + _HEAD.itemsize
         sources = ids + heads["id_size"]
         evidence = sources + heads["source_size"]
         parts = Spans(values, ids, sources), Spans(values, sources, evidence), Spans(values, evidence, packed.ends)
-        return cls(heads["time"], *parts)
+        return cls(heads, *parts)
 
 
-def pack_records(ids: Sequence[str], sources: Sequence[str], evidence: Ragged) -> Ragged:
-    """Their times are left for `stamp`."""
+def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, evidence: Ragged) -> Ragged:
+    """Makes a record for each document. Its time and story are left for `set_fields`."""
     heads = np.zeros(len(ids), _HEAD)
+    heads["format"], heads["id_hash"] = _FORMAT, id_hashes
     labels = Ragged.of_utf8(ids), Ragged.of_utf8(sources)
     for name, column in zip(("id_size", "source_size"), labels, strict=True):
         if column.sizes.max(initial=0) > LONGEST_LABEL:
             raise InputError(f"a document's id and source may each take at most {LONGEST_LABEL:,} bytes")
         heads[name] = column.sizes
-    return Ragged(*_side_by_side((Ragged.of_table(heads[:, None]), *labels, evidence)))
+
+    columns = Ragged.of_table(heads[:, None]), *labels, evidence
+    starts = np.sum([column.starts for column in columns], axis=0)
+    values, filled = np.empty(starts[-1], np.uint8), starts.copy()
+    for column in columns:
+        _append_rows(column.values, column.starts, values, filled)
+    return Ragged(values, starts)
+
+
+def set_fields(records: Ragged, **columns: Array) -> None:
+    """Writes fields in the heads of the first records, in place."""
+    heads = _head_at_every_byte(records.values)
+    for name, column in columns.items():
+        heads[name][records.starts[: len(column)]] = column
+
+
+def upgraded(record: bytes, number: int, hash_id: Callable[[str], int]) -> bytes:
+    """Returns a stored record in today's layout. One of format 1 becomes the start of a story of its own."""
+    if not record or record[_FORMAT_AT] == _FORMAT:
+        return record
+    time, id_size, source_size = _FORMAT_1_HEAD.unpack_from(record)
+    rest = record[_FORMAT_1_HEAD.size :]
+    story = int.from_bytes(hashlib.blake2b(number.to_bytes(8) + rest[: id_size + source_size], digest_size=8).digest())
+    id_hash = hash_id(rest[:id_size].decode("utf-8", "surrogatepass"))
+    return np.array((1, id_size, time > 0, _FORMAT, time, story, id_hash, source_size), _HEAD).tobytes() + rest
 
 
 def as_labels(spans: Spans) -> list[str]:
-    """Ids or sources, as text."""
+    """Decodes ids or sources."""
     data, bounds = spans.values.data, zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
     return [str(data[start:end], "utf-8", "surrogatepass") for start, end in bounds]
 
@@ -61,51 +101,16 @@ def number_of(record_key: bytes) -> int:
     return int.from_bytes(record_key[1:])
 
 
-@kernel
-def are_equal(first: Spans, second: Spans) -> Array:
-    equal: Array = first.ends - first.starts == second.ends - second.starts
-    for row in range(len(equal)):
-        for at in range(first.ends[row] - first.starts[row] if equal[row] else 0):
-            equal[row] &= first.values[first.starts[row] + at] == second.values[second.starts[row] + at]
-    return equal
+def _head_at_every_byte(values: Array) -> Array:
+    """Views the bytes as overlapping heads, so that indexing by the records' starts reads or writes all at once."""
+    return np.ndarray(max(len(values) - _HEAD.itemsize + 1, 0), _HEAD, values, strides=1)
 
 
 @kernel
-def stamp(values: Array, starts: Array, times: Array) -> None:
-    """Writes each packed record's time."""
-    for row in range(len(times)):
-        for byte in range(8):
-            values[starts[row] + byte] = times[row] >> 8 * byte
-
-
-@kernel
-def _heads(values: Array, starts: Array) -> Array:
-    heads = np.empty((len(starts), _HEAD_BYTES), np.uint8)
-    for row in range(len(starts)):
-        _copy(values[starts[row] : starts[row] + _HEAD_BYTES], heads[row])
-    return heads
-
-
-@kernel
-def _side_by_side(columns: tuple[Ragged, ...]) -> tuple[Array, Array]:
-    """Joins the bytes of each row across the columns."""
-    starts = np.zeros(len(columns[0].starts), np.int64)
-    for column in columns:
-        starts += column.starts
-    values, filled = np.empty(starts[-1], np.uint8), starts.copy()
-    for column in columns:
-        _append_rows(column.values, column.starts, values, filled)
-    return values, starts
-
-
-@tight
-def _append_rows(source: Array, starts: Array, values: Array, filled: Array) -> None:
+def _append_rows(source: Array, starts: Array, target: Array, filled: Array) -> None:
+    """Copies each row of `source` to `target[filled[row]:]`, and moves `filled` on."""
     for row in range(len(starts) - 1):
-        _copy(source[starts[row] : starts[row + 1]], values[filled[row] :])
-        filled[row] += starts[row + 1] - starts[row]
-
-
-@tight
-def _copy(source: Array, target: Array) -> None:
-    for at in range(len(source)):
-        target[at] = source[at]
+        start, size, to = starts[row], starts[row + 1] - starts[row], filled[row]
+        for at in range(size):
+            target[u64(to + at)] = source[u64(start + at)]
+        filled[row] += size

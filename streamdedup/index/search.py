@@ -1,265 +1,252 @@
-"""Finds each document's best candidate as if the batch had arrived one message at a time.
+"""Finds each document's best candidate, as if the batch had arrived one message at a time.
 
-Which candidates a document meets depends on which earlier ones were kept, and that depends on how their own
-candidates were judged. So the search runs in passes. A pass guesses where a pair is not judged yet and lists it; the
-caller judges all those at once. The pass that needs no guess is exact. It is usually the second or third.
+One at a time, it would be simple: gather a document's candidates, judge the cheapest few, and keep the document unless
+one of them is its original. But judging is only fast in bulk, and which candidates a document meets depends on which
+earlier rows of the batch were kept, and so on how *their* candidates were judged.
+
+So the search runs in passes. A pass goes down the rows. Where it needs a judgement that it does not have, it asks for
+that pair, and guesses whether the row will be kept. The caller then judges all those pairs at once. A pass that asks
+for nothing has made no guess, so its result is exact. That is usually the second or third.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from streamdedup.arrays.fingerprints import SearchPlan
-from streamdedup.arrays.kernels import Array, count_bits, kernel, mix, table_size, tight, u64
-from streamdedup.index.buckets import Buckets
-from streamdedup.index.timeline import Timeline
+from streamdedup.arrays.kernels import Array, kernel, tight
+from streamdedup.index.buckets import Buckets, copy_posting
+from streamdedup.index.candidates import (
+    NONE,
+    BatchBuckets,
+    Candidates,
+    add_to_buckets,
+    gather,
+    read_newest,
+    sketch_distance,
+    take_cheapest,
+)
+from streamdedup.index.clock import Timeline
 
-# A judged pair's score. Of the scores between these two, the highest is the best candidate.
-VOID = -1.0  # Forgotten, or too far apart in time. It gives up its place on the shortlist.
-DUPLICATE = 100.0
+# How a document stands to a candidate, from worst match to best. A void candidate was forgotten, or is too far away in
+# time, and gives up its place on the shortlist.
+VOID, DIFFERENT, UPDATE, COPY = -1, 0, 1, 2
 
-_NONE = -1
-_TAKEN = 1 << 40
-_COLUMN_BITS = 10
 # A long chain of edits needs a pass for each link, so later passes stop looking far ahead.
 _FULL_PASSES = 4
 _PAIRS_IN_LATE_PASS = 64
 
 
-class Unjudged(NamedTuple):
+class Questions(NamedTuple):
     """Pairs to judge: a row of the batch, and its candidate's posting."""
 
     rows: Array
     postings: Array
 
 
+class Answers(NamedTuple):
+    """For each pair: its relation, its `merit` among pairs of that relation, and whether the two have one id."""
+
+    relations: Array
+    merits: Array
+    same_id: Array
+
+
+class SearchResult(NamedTuple):
+    """For each row: whether it is kept, its best pair or `NONE`, and the postings and full buckets that it met.
+
+    Pairs are numbered in the order in which they were judged.
+    """
+
+    kept: Array
+    best: Array
+    postings_examined: Array
+    full_buckets: Array
+
+
 class _Judged(NamedTuple):
-    """Pairs in the order they were listed. Those of one row are chained from `last` through `before`."""
+    """Every pair so far, with its candidate's number. A row's pairs are linked, from `last[row]` through `before`."""
 
     last: Array
     before: Array
     numbers: Array
-    scores: Array
+    relations: Array
+    merits: Array
+    same_id: Array
 
 
-class _Progress(NamedTuple):
-    """For each row: whether it is kept, its best pair, and the postings and full buckets that it met."""
+class _Asked(NamedTuple):
+    """Room for a pass's `Questions`. `used` holds one number: how many there are so far."""
 
-    kept: Array
-    best: Array
-    effort: Array
-
-
-class _Chains(NamedTuple):
-    """The batch's kept rows join their buckets as chains, from `newest[slot]` through `older[row, column]`."""
-
-    newest: Array
-    older: Array
-
-
-class _Found(NamedTuple):
-    """Room for one row's candidates: their postings and costs, a hash table of them, and a bucket's batch rows."""
-
-    postings: Array
-    costs: Array
-    places: Array
-    used_places: Array
     rows: Array
+    postings: Array
+    used: Array
 
 
-class Search:
-    """Call `unjudged` and `record` in turn until nothing is left to judge. Then `kept` and `best` are final."""
+def search(
+    stored: Buckets,
+    sketches: Array,
+    timeline: Timeline,
+    plan: SearchPlan,
+    judge: Callable[[Questions], Answers],
+    alone: bool = False,
+) -> SearchResult:
+    """Searches for a batch. With `alone`, its documents do not meet each other.
 
-    def __init__(self, buckets: Buckets, sketches: Array, timeline: Timeline, plan: SearchPlan) -> None:
-        count = len(sketches)
-        self._batch = buckets, np.column_stack([timeline.numbers, sketches]), timeline.first_live, plan
-        self._judged = _Judged(np.full(count, _NONE), np.empty(0, np.int64), np.empty(0, np.uint64), np.empty(0))
-        self.kept, self.best = np.ones(count, np.bool_), np.full(count, _NONE)
-        self.effort = np.zeros((count, 2), np.int64)
-        self._settled = self._passes = 0
+    If the plan follows ids, `stored` has one more column than the plan has keys, for the id.
+    """
+    count = len(sketches)
+    postings = np.column_stack([timeline.numbers, sketches])
+    found = Candidates.empty(stored, postings, plan)
+    result = SearchResult(np.ones(count, np.bool_), np.full(count, NONE), *np.zeros((2, count), np.int64))
+    judged = _Judged(np.full(count, NONE), *(np.empty(0, kind) for kind in ("i8", "u8", "i8", "f8", "?")))
+    settled = passes = 0  # The rows before `settled` depend on no guess.
+    while True:
+        passes += 1
+        room = count * (plan.shortlist + 1) if passes <= _FULL_PASSES or alone else _PAIRS_IN_LATE_PASS
+        asked = _Asked(np.empty(room, np.int64), np.empty((room, postings.shape[1]), np.uint64), np.zeros(1, np.int64))
+        batch = BatchBuckets.empty(stored, postings)
+        _run_pass(settled, alone, timeline.first_live, plan, stored, batch, found, judged, asked, result)
+        if not asked.used[0]:
+            return result
+        questions = Questions(asked.rows[: asked.used[0]], asked.postings[: asked.used[0]])
+        judged = _with_answers(judged, questions, judge(questions))
+        settled = int(questions.rows[0])
 
-    def unjudged(self) -> Unjudged:
-        self._passes += 1
-        limit = len(self.kept) * self._batch[-1].shortlist if self._passes <= _FULL_PASSES else _PAIRS_IN_LATE_PASS
-        progress = _Progress(self.kept, self.best, self.effort)
-        pairs = Unjudged(*_search_pass(*self._batch, self._judged, progress, self._settled, limit))
-        self._settled = int(pairs.rows[0]) if len(pairs.rows) else len(self.kept)
-        return pairs
 
-    def record(self, pairs: Unjudged, scores: Array) -> None:
-        """`best` will name a pair by its place among all those recorded."""
-        last, before, numbers, earlier_scores = self._judged
-        before = np.concatenate([before, _chain(last, pairs.rows, len(before))])
-        numbers = np.concatenate([numbers, pairs.postings[:, 0]])
-        self._judged = _Judged(last, before, numbers, np.concatenate([earlier_scores, scores]))
+def _with_answers(judged: _Judged, questions: Questions, answers: Answers) -> _Judged:
+    """Appends the pairs, and links each to the one before it in its row. A row's questions lie together."""
+    rows, pairs = questions.rows, len(judged.numbers) + np.arange(len(questions.rows))
+    starts_row = np.diff(rows, prepend=NONE) != 0
+    ends_row = np.roll(starts_row, -1)
+    before = np.where(starts_row, judged.last[rows], pairs - 1)
+    judged.last[rows[ends_row]] = pairs[ends_row]
+    added = before, questions.postings[:, 0], *answers
+    return _Judged(judged.last, *map(np.concatenate, zip(judged[1:], added, strict=True)))
 
 
 @kernel
-def _chain(last: Array, rows: Array, first_pair: int) -> Array:
-    before = np.empty(len(rows), np.int64)
-    for at, row in enumerate(rows):
-        before[at] = last[row]
-        last[row] = first_pair + at
-    return before
-
-
-@kernel
-def _search_pass(
-    buckets: Buckets,
-    batch: Array,
+def _run_pass(
+    settled: int,
+    alone: bool,
     first_live: Array,
     plan: SearchPlan,
+    stored: Buckets,
+    batch: BatchBuckets,
+    found: Candidates,
     judged: _Judged,
-    progress: _Progress,
-    settled: int,
-    limit: int,
-) -> tuple[Array, Array]:
-    slots = buckets.slots
-    chains = _Chains(np.full(len(buckets.starts) - 1, _NONE), np.empty(slots.shape, np.int64))
-    most = min(slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(batch))
-    postings, places = np.empty((most, batch.shape[1]), np.uint64), np.full(table_size(most), _NONE)
-    found = _Found(postings, np.empty(most, np.int64), places, np.empty(most, np.int64), np.empty(most, np.int64))
-    listed = Unjudged(np.empty(limit, np.int64), np.empty((limit, batch.shape[1]), np.uint64))
-    listed_count = 0
-
-    for row in range(len(batch)):
+    asked: _Asked,
+    result: SearchResult,
+) -> None:
+    """Fills `result` and `asked`, and stops early if `asked` is full."""
+    newest = np.empty((1, batch.postings.shape[1]), np.uint64)
+    for row in range(len(first_live)):
         if row >= settled:
-            count, progress.effort[row, 0], progress.effort[row, 1] = _gather(
-                buckets, batch, row, first_live[row], plan, chains, found
-            )
-            progress.kept[row], progress.best[row] = True, _NONE
-            if count:
-                listed_count = _choose(row, postings[:count], found.costs, plan, judged, progress, listed, listed_count)
-            if listed_count == limit:
-                break
-        if progress.kept[row]:
-            for column, slot in enumerate(slots[row]):
-                if slot >= 0:
-                    chains.older[row, column], chains.newest[slot] = chains.newest[slot], row << _COLUMN_BITS | column
-    return listed.rows[:listed_count], listed.postings[:listed_count]
+            count, postings_examined, full_buckets = gather(row, first_live[row], plan, stored, batch, found)
+            result.postings_examined[row], result.full_buckets[row] = postings_examined, full_buckets
+            id_slot = stored.slots[row, -1] if plan.follows_ids else NONE
+            latest = newest if read_newest(id_slot, first_live[row], stored, batch, newest) else newest[:0]
+            result.kept[row], result.best[row] = _decide_row(row, latest, count, plan, batch, found, judged, asked)
+            if asked.used[0] == len(asked.rows):
+                return
+        if result.kept[row] and not alone:
+            add_to_buckets(row, stored.slots, batch)
 
 
 @tight
-def _gather(
-    buckets: Buckets, batch: Array, row: int, first_live: np.uint64, plan: SearchPlan, chains: _Chains, found: _Found
-) -> tuple[int, int, int]:
-    """Puts the row's distinct candidates in `found`. Returns their count, then the postings and full buckets met."""
-    farthest = plan.max_cost
-    for reward in plan.key_rewards:
-        farthest += reward
-    count = examined = full = 0
-    for column, slot in enumerate(buckets.slots[row]):
-        if slot < 0 or (chains.newest[slot] == _NONE and buckets.starts[slot] == buckets.starts[slot + 1]):
-            continue
-        row_count, start = _bucket(buckets, batch, slot, first_live, plan.bucket_size, chains, found.rows)
-        rows, stored = found.rows[:row_count], buckets.postings[start : buckets.starts[slot + 1]]
-        is_full = len(rows) + len(stored) == plan.bucket_size
-        examined, full = examined + len(rows) + len(stored), full + is_full
-        # A key that fills its bucket is boilerplate, and sharing it says nothing.
-        reward = 0 if is_full else plan.key_rewards[column]
-        for at in range(len(rows) + len(stored)):
-            posting = batch[rows[at]] if at < len(rows) else stored[at - len(rows)]
-            distance = 0
-            for word in range(1, len(posting)):
-                distance += count_bits(batch[row, word] ^ posting[word])
-            if distance <= farthest:
-                count = _note(found, count, posting, distance, reward)
-    for candidate in range(count):
-        found.places[found.used_places[candidate]] = _NONE
-    return count, examined, full
-
-
-@tight
-def _bucket(
-    buckets: Buckets, batch: Array, slot: int, first_live: np.uint64, size: int, chains: _Chains, rows: Array
-) -> tuple[int, int]:
-    """A bucket's newest live members: how many are batch `rows`, and where the stored postings begin."""
-    count, link = 0, chains.newest[slot]
-    while link != _NONE and count < size and batch[link >> _COLUMN_BITS, 0] >= first_live:
-        rows[count], count = link >> _COLUMN_BITS, count + 1
-        link = chains.older[link >> _COLUMN_BITS, link & (1 << _COLUMN_BITS) - 1]
-    end = buckets.starts[slot + 1]
-    start = max(buckets.starts[slot], end - (size - count))
-    while start < end and buckets.postings[start, 0] < first_live:
-        start += 1
-    return count, start
-
-
-@tight
-def _note(found: _Found, count: int, posting: Array, distance: int, reward: int) -> int:
-    """Rewards a candidate, adding it first if it is new. Returns the count of candidates."""
-    last_place = len(found.places) - 1
-    place = np.int64(mix(posting[0]) & u64(last_place))
-    while found.places[place] != _NONE and found.postings[found.places[place], 0] != posting[0]:
-        place = (place + 1) & last_place
-    if found.places[place] == _NONE:
-        found.places[place], found.used_places[count], found.costs[count] = count, place, distance
-        for word in range(len(posting)):
-            found.postings[count, word] = posting[word]
-        count += 1
-    found.costs[found.places[place]] -= reward
-    return count
-
-
-@tight
-def _choose(
+def _decide_row(
     row: int,
-    found: Array,
-    costs: Array,
+    latest: Array,
+    count: int,
     plan: SearchPlan,
+    batch: BatchBuckets,
+    found: Candidates,
     judged: _Judged,
-    progress: _Progress,
-    listed: Unjudged,
-    listed_count: int,
-) -> int:
-    """Walks the shortlist, cheapest first, as far as the first duplicate. Returns the new count of listed pairs."""
-    seats = plan.shortlist
-    voids = 0
-    has_guessed = False
-    while seats > (-voids if has_guessed else 0):  # Where some were void, more may be, so a guess lists more.
-        candidate = _cheapest(found, costs)
-        cost, costs[candidate] = costs[candidate], _TAKEN
+    asked: _Asked,
+) -> tuple[bool, int]:
+    """Returns whether the row is kept, and its best pair. Both are guesses if it had to ask about a pair.
+
+    `latest` has the posting of the latest delivered version of the row's id, if there is one. It is judged first.
+    """
+    version = NONE
+    if len(latest):
+        version = _find_pair(row, latest[0, 0], judged)
+        if version == NONE:
+            _ask(row, latest, 0, asked)
+            if sketch_distance(batch.postings[row], latest[0]) == 0:
+                return False, NONE
+        elif judged.relations[version] == COPY:
+            return False, version
+        elif judged.relations[version] == VOID:
+            version = NONE
+    return _walk_shortlist(row, latest, version, count, plan, found, judged, asked)
+
+
+@tight
+def _walk_shortlist(
+    row: int,
+    latest: Array,
+    version: int,
+    count: int,
+    plan: SearchPlan,
+    found: Candidates,
+    judged: _Judged,
+    asked: _Asked,
+) -> tuple[bool, int]:
+    """Looks at the cheapest candidates. `version` is the pair with the latest version of the row's id, or `NONE`."""
+    updates_version = version != NONE and judged.relations[version] == UPDATE
+    best, is_kept, has_guessed = version, True, False
+    seen = voids = 0
+    # Where some candidates were void, more may be. Asking about that many more at once saves passes.
+    while seen < plan.shortlist + (voids if has_guessed else 0):
+        candidate, cost = take_cheapest(found, count)
         if cost > plan.max_cost:
             break
-        pair = judged.last[row]
-        while pair != _NONE and judged.numbers[pair] != found[candidate, 0]:
-            pair = judged.before[pair]
-        if pair == _NONE:
+        number = found.postings[candidate, 0]
+        # An update must reach those who hold the latest version, even if it goes back to what was said before that.
+        if len(latest) and (number == latest[0, 0] or (updates_version and number < latest[0, 0])):
+            continue
+        pair = _find_pair(row, number, judged)
+        if pair == NONE:
+            _ask(row, found.postings, candidate, asked)
             has_guessed = True
-            if listed_count < len(listed.rows):
-                listed.rows[listed_count] = row
-                for word in range(found.shape[1]):
-                    listed.postings[listed_count, word] = found[candidate, word]
-                listed_count += 1
-            if cost <= plan.sure_cost or _was_duplicate(row, judged):
-                progress.kept[row] = False
-                if cost <= plan.sure_cost and not voids:
-                    break
-        elif judged.scores[pair] == VOID:
+            if cost <= plan.sure_cost:
+                is_kept = False
+        elif judged.relations[pair] == VOID or (version != NONE and judged.same_id[pair]):
             voids += 1
             continue
-        elif progress.best[row] == _NONE or judged.scores[pair] > judged.scores[progress.best[row]]:
-            progress.best[row] = pair
-            if judged.scores[pair] == DUPLICATE:
-                progress.kept[row] = False
-                break
-        seats -= 1
-    return listed_count
+        elif judged.relations[pair] == COPY or not updates_version:
+            if best == NONE or _is_better(pair, best, judged):
+                best = pair
+            is_kept = judged.relations[best] != COPY
+        seen += 1
+        if not is_kept and cost <= plan.sure_cost and not (has_guessed and voids):
+            break
+    return is_kept, best
 
 
 @tight
-def _cheapest(found: Array, costs: Array) -> int:
-    """Ties go to the lowest document number."""
-    best = 0
-    for at in range(1, len(found)):
-        if costs[at] < costs[best] or (costs[at] == costs[best] and found[at, 0] < found[best, 0]):
-            best = at
-    return best
+def _is_better(pair: int, other: int, judged: _Judged) -> bool:
+    if judged.relations[pair] != judged.relations[other]:
+        return bool(judged.relations[pair] > judged.relations[other])
+    return bool(judged.merits[pair] > judged.merits[other])
 
 
 @tight
-def _was_duplicate(row: int, judged: _Judged) -> bool:
-    pair = judged.last[row]
-    while pair != _NONE and judged.scores[pair] != DUPLICATE:
+def _find_pair(row: int, number: np.uint64, judged: _Judged) -> int:
+    """Returns the judged pair of this row and this candidate, or `NONE`."""
+    pair: int = judged.last[row]
+    while pair != NONE and judged.numbers[pair] != number:
         pair = judged.before[pair]
-    return bool(pair != _NONE)
+    return pair
+
+
+@tight
+def _ask(row: int, postings: Array, candidate: int, asked: _Asked) -> None:
+    """Adds a question, if there is room."""
+    at = asked.used[0]
+    if at < len(asked.rows):
+        asked.rows[at] = row
+        copy_posting(postings, candidate, asked.postings, at)
+        asked.used[0] += 1

@@ -7,14 +7,16 @@ from streamdedup.errors import SettingsError
 from streamdedup.settings import parse_size, parse_window, setting
 
 LEAST_MEMORY = 16 << 20
+# Compared by identity: this very object means that the user named no window, so a state directory keeps its own.
+DEFAULT_WINDOW = timedelta(days=7)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class IndexSettings:
     """Index"""
 
     window: timedelta | None = setting(
-        timedelta(days=7),
+        DEFAULT_WINDOW,
         "How long a message suppresses its copies, or `unlimited`.",
         parse=parse_window,
         metavar="DURATION",
@@ -28,8 +30,15 @@ class IndexSettings:
         shown_default="256MB",
     )
 
-    def __post_init__(self) -> None:
-        if self.window is not None and self.window < timedelta(milliseconds=1):
+    def __init__(self, window: timedelta | str | None = DEFAULT_WINDOW, memory: int | str = 256 << 20) -> None:
+        """Takes each value as the command line does too, such as `"30d"` and `"1GB"`."""
+        window = parse_window(window) if isinstance(window, str) else window
+        memory = parse_size(memory) if isinstance(memory, str) else memory
+        if not isinstance(window, timedelta | None):
+            raise SettingsError(f"window must be a timedelta, None or text such as '30d', not {window!r}")
+        if window is not None and window < timedelta(milliseconds=1):
             raise SettingsError("window must be at least 1ms")
-        if self.memory < LEAST_MEMORY:
-            raise SettingsError(f"memory must be at least {LEAST_MEMORY >> 20}MB")
+        if not isinstance(memory, int) or memory < LEAST_MEMORY:
+            raise SettingsError(f"memory must be a whole number of bytes, and at least {LEAST_MEMORY >> 20}MB")
+        object.__setattr__(self, "window", window)
+        object.__setattr__(self, "memory", memory)

@@ -4,10 +4,14 @@ One column family holds everything, so that a write batch is atomic even without
 """
 
 import contextlib
+import ctypes
+import enum
+import os
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import rocksdict
 
@@ -17,26 +21,63 @@ _LARGEST_WRITE_BUFFER = 16 << 20
 _MEMORY_A_KEY = 3  # Its filter and index take about two bytes, in a cache that must hold data too.
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
+PAST_ALL_KEYS = b"\xff" * 9
 Run = tuple[Sequence[bytes], Sequence[bytes]]  # Keys in order, and their values.
 
 
-class Store:
-    """With `journal`, a write survives the process at once. Without, a crash rolls back to an earlier write."""
+class Access(enum.Enum):
+    LOGGED = enum.auto()  # A write survives a crash of the process at once.
+    UNLOGGED = enum.auto()  # A crash rolls back to an earlier write, so the caller needs a log of its own.
+    READ_ONLY = enum.auto()
 
-    def __init__(self, path: Path, memory: int, journal: bool) -> None:
-        self.path = path
+
+class Store:
+    """Any thread may read and write. Every failure is raised as a `StateError`."""
+
+    _opened: ClassVar[weakref.WeakSet["Store"]] = weakref.WeakSet()
+    _first_process: ClassVar[int | None] = None
+
+    def __init__(self, path: Path, memory: int, access: Access) -> None:
+        Store._first_process = Store._first_process or os.getpid()
+        self.require_same_process()
+        self.path, self.is_read_only = path, access is Access.READ_ONLY
         self._memory = memory
         self._write_options = rocksdict.WriteOptions()
-        self._write_options.disable_wal = not journal  # type: ignore[method-assign, assignment]
+        self._write_options.disable_wal = access is Access.UNLOGGED  # type: ignore[method-assign, assignment]
         self._db: Any = None
+        Store._opened.add(self)
         self._open()
+
+    @staticmethod
+    def is_forked() -> bool:
+        """Tells whether this process was forked from one that had used RocksDB, whose threads a fork does not copy."""
+        return Store._first_process not in (None, os.getpid())
+
+    @staticmethod
+    def require_same_process() -> None:
+        if Store.is_forked():
+            raise StateError(
+                "this process was forked after an index was opened, and RocksDB does not survive a fork; "
+                "open indexes only after forking, or use multiprocessing's 'spawn' or 'forkserver' start method"
+            )
+
+    @staticmethod
+    def abandon_inherited() -> None:
+        """Runs in a forked child. It leaks the parent's databases on purpose, since freeing one would hang."""
+        for store in Store._opened:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(store._db))
+
+    def require_open(self) -> None:
+        self.require_same_process()
+        if self._db is None:
+            raise StateError("the index is closed")
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         with self._failures():
             return self._db.get(keys) if keys else []
 
     def items_between(self, start: bytes, end: bytes, limit: int) -> list[tuple[bytes, bytes]]:
-        """Up to `limit` entries from `start`, stopping short of `end`."""
+        """Returns up to `limit` entries from `start`, stopping short of `end`."""
         options: Any = rocksdict.ReadOptions()  # Must outlive the iterator, which borrows its bound.
         options.fill_cache(False)
         options.set_iterate_upper_bound(end)
@@ -56,8 +97,8 @@ class Store:
     def write(self, keys: Iterable[bytes], values: Iterable[bytes], deleted: Iterable[bytes] = ()) -> None:
         """Puts, then deletes, all or nothing."""
         batch = rocksdict.WriteBatch(raw_mode=True)
-        deque(map(batch.put, keys, values), maxlen=0)
-        deque(map(batch.delete, deleted), maxlen=0)
+        _run_all(map(batch.put, keys, values))
+        _run_all(map(batch.delete, deleted))
         with self._failures():
             self._db.write(batch, self._write_options)
 
@@ -71,8 +112,8 @@ class Store:
             path.unlink(missing_ok=True)  # A crash can leave it linked to a live file.
             writer.open(str(path))
             for keys, values in runs:
-                deque(map(writer.__setitem__, keys, values), maxlen=0)
-                is_empty &= not keys
+                _run_all(map(writer.__setitem__, keys, values))
+                is_empty = is_empty and not keys
             if not is_empty:
                 writer.finish()
                 _read_through(path)
@@ -80,7 +121,8 @@ class Store:
         self._fit_filters()
 
     def disk_bytes(self) -> int:
-        return self._property("rocksdb.total-sst-files-size")
+        """Counts what is on its way to the disk too, or a small index would seem to take no space."""
+        return self._property("rocksdb.total-sst-files-size") + self._property("rocksdb.cur-size-all-mem-tables")
 
     def memory_bytes(self) -> int:
         return self._property("rocksdb.size-all-mem-tables") + self._property("rocksdb.block-cache-usage")
@@ -108,16 +150,22 @@ class Store:
 
     def _open(self) -> None:
         options = self._options = _options(self._memory)
+        if self.is_read_only and not self.path.exists():
+            raise StateError(f"state directory {self.path.parent} holds no index to read; check --state")
+        access = rocksdict.AccessType.read_only() if self.is_read_only else rocksdict.AccessType.read_write()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if not (self.path / "CURRENT").exists() and any(self.path.glob("*.sst")):
                 raise CorruptStateError("Corruption: its CURRENT file is missing")
             # Without `column_families`, rocksdict would reopen with options of its own.
-            self._db = rocksdict.Rdict(str(self.path), options, column_families={"default": options})
+            self._db = rocksdict.Rdict(
+                str(self.path), options, column_families={"default": options}, access_type=access
+            )
         except Exception as error:
             raise self._explained(error) from None
         self._are_filters_whole = True
-        self._fit_filters()
+        if not self.is_read_only:
+            self._fit_filters()
 
     def _fit_filters(self) -> None:
         """Whole filters answer several times as fast, until they outgrow the cache. Then they are written in parts."""
@@ -132,8 +180,7 @@ class Store:
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
-        if self._db is None:
-            raise StateError("the index is closed")
+        self.require_open()
         try:
             yield
         except Exception as error:
@@ -150,6 +197,14 @@ class Store:
         if not isinstance(error, OSError) and ("Corruption" in cause or "No such file" in cause):
             return CorruptStateError(f"{where} is damaged ({cause}); delete it, and `run` restores it from Kafka")
         return StateError(f"cannot use {where}: {getattr(error, 'strerror', None) or cause}")
+
+
+os.register_at_fork(after_in_child=Store.abandon_inherited)
+
+
+def _run_all(calls: Iterator[object]) -> None:
+    """Exhausts a `map` in C, which is quicker than a `for` loop."""
+    deque(calls, maxlen=0)
 
 
 def _read_through(path: Path) -> None:

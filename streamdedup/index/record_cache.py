@@ -1,12 +1,12 @@
-"""The newest records, kept at hand: most candidates are recent, and a dict is ten times as quick as a memtable."""
+"""A cache of the newest records. Most candidates are recent, and a dict is ten times as quick as a memtable."""
 
 from collections.abc import Iterable, Sequence
 
 _BYTES_AN_ENTRY = 150
 
 
-class LatestRecords:
-    """Two generations. When the younger has taken half of `memory`, the older is dropped."""
+class RecordCache:
+    """Holds two generations of records. When the younger has taken half of `memory`, the older is dropped."""
 
     def __init__(self, memory: int) -> None:
         self._room = self._half = memory // 2
@@ -21,11 +21,11 @@ class LatestRecords:
             self._younger.update(zip(numbers, records, strict=True))
             self._room -= size
 
-    def drop(self, numbers: Iterable[int]) -> None:
+    def remove(self, numbers: Iterable[int]) -> None:
         for number in numbers:
             self._younger.pop(number, None)
             self._older.pop(number, None)
 
     def get(self, numbers: Iterable[int]) -> list[bytes | None]:
-        younger, older = self._younger.get, self._older.get
-        return [younger(number) or older(number) for number in numbers]
+        younger, older = self._younger, self._older
+        return [younger.get(number) or older.get(number) for number in numbers]

@@ -1,0 +1,67 @@
+"""Keeps compiled kernels on disk, so that only the first start after an install waits for the compiler."""
+
+import contextlib
+import functools
+import logging
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from numba.core.caching import FunctionCache
+
+log = logging.getLogger(__name__)
+
+# For each module that declares kernels: the name and checksum of every module that they may inline code from.
+_sources_of: dict[str, frozenset[tuple[str, int]]] = {}
+
+
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, made to notice changes in imported modules and to survive damaged files."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # Numba checks only the kernel's own file, so it would keep stale copies of helpers from other files.
+        return super()._index_key(signature, codegen), tuple(sorted(_sources_of[self._py_func.__module__]))
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, target_context)
+        except Exception:  # Unpickling a damaged file can raise nearly anything.
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # A full disk, or a damaged file that cannot be replaced, only costs the next start a compilation.
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def note_sources(function: Callable[..., Any]) -> None:
+    """Records a checksum of the function's module, and of each of our modules that it takes names from."""
+    if function.__module__ in _sources_of:
+        return
+    modules = {function.__module__}
+    for value in list(function.__globals__.values()):
+        modules.add(value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", "")))
+    sources: set[tuple[str, int]] = set()
+    for module in modules:
+        if module.startswith("streamdedup."):
+            sources.update(_sources_of.get(module) or [(module, _checksum(module))])
+    _sources_of[function.__module__] = frozenset(sources)
+
+
+@functools.cache
+def _checksum(module: str) -> int:
+    return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    """Logs once for each process."""
+    log.warning("compiling for this processor, which takes up to a minute; later starts will be quick")

@@ -1,0 +1,168 @@
+"""Gathers one document's candidates: the earlier documents that share a key with it, each with a cost.
+
+An earlier document is either stored, and so in the batch's `Buckets`, or an earlier row of the same batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.kernels import Array, count_bits, mix, tight, u64
+from streamdedup.index.buckets import Buckets, copy_posting
+
+NONE = -1
+_TAKEN = 1 << 40  # A cost above any plan's limit.
+
+
+class BatchBuckets(NamedTuple):
+    """The batch's kept rows, as a linked list for each bucket.
+
+    A link is row × columns + column. `newest[slot]` is a bucket's first link, and `older[link]` the next, or `NONE`.
+    `postings` has each row's own posting.
+    """
+
+    newest: Array
+    older: Array
+    postings: Array
+
+    @classmethod
+    def empty(cls, buckets: Buckets, postings: Array) -> "BatchBuckets":
+        return cls(np.full(len(buckets.starts) - 1, NONE), np.empty(buckets.slots.size, np.int64), postings)
+
+
+class Candidates(NamedTuple):
+    """Room for one document's candidates: their `postings` and `costs`.
+
+    `places` is a hash table from a document number to its candidate, and `used_places` tells how to empty it again.
+    `rows` is room for the batch rows of one bucket.
+    """
+
+    postings: Array
+    costs: Array
+    places: Array
+    used_places: Array
+    rows: Array
+
+    @classmethod
+    def empty(cls, buckets: Buckets, postings: Array, plan: SearchPlan) -> "Candidates":
+        most = min(buckets.slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(postings))
+        costs, used_places, rows = np.empty((3, most), np.int64)
+        places = np.full(1 << (2 * most).bit_length(), NONE)
+        return cls(np.empty((most, postings.shape[1]), np.uint64), costs, places, used_places, rows)
+
+
+@tight
+def add_to_buckets(row: int, slots: Array, batch: BatchBuckets) -> None:
+    """Lets the later rows of the batch find this one."""
+    for column in range(slots.shape[1]):
+        slot, link = slots[row, column], row * slots.shape[1] + column
+        if slot != NONE:
+            batch.older[link] = batch.newest[slot]
+            batch.newest[slot] = link
+
+
+@tight
+def read_newest(slot: int, first_live: np.uint64, stored: Buckets, batch: BatchBuckets, out: Array) -> bool:
+    """Copies a bucket's newest posting to the first row of `out`. Returns whether it has one that is live."""
+    if slot == NONE:
+        return False
+    if batch.newest[slot] != NONE:
+        copy_posting(batch.postings, batch.newest[slot] // stored.slots.shape[1], out, 0)
+    elif stored.starts[slot] < stored.starts[slot + 1]:
+        copy_posting(stored.postings, stored.starts[slot + 1] - 1, out, 0)
+    else:
+        return False
+    return bool(out[0, 0] >= first_live)
+
+
+@tight
+def gather(
+    row: int, first_live: np.uint64, plan: SearchPlan, stored: Buckets, batch: BatchBuckets, found: Candidates
+) -> tuple[int, int, int]:
+    """Puts the row's distinct candidates in `found`. Returns their count, then the postings and full buckets met."""
+    farthest = plan.max_cost  # Beyond this distance, no rewards could bring a candidate's cost within the limit.
+    for reward in plan.key_rewards:
+        farthest += reward
+    count = postings_examined = full_buckets = 0
+    for column in range(len(plan.key_rewards)):
+        slot = stored.slots[row, column]
+        if slot == NONE or (batch.newest[slot] == NONE and stored.starts[slot] == stored.starts[slot + 1]):
+            continue
+        row_count, start = _live_members(slot, first_live, plan.bucket_size, stored, batch, found.rows)
+        rows, postings = found.rows[:row_count], stored.postings[start : stored.starts[slot + 1]]
+        size = len(rows) + len(postings)
+        postings_examined += size
+        reward = plan.key_rewards[column]
+        if size == plan.bucket_size:  # A key that fills its bucket is boilerplate, and sharing it says nothing.
+            full_buckets += 1
+            reward = 0
+        for member in range(size):
+            table = batch.postings if member < len(rows) else postings
+            at = rows[member] if member < len(rows) else member - len(rows)
+            distance = sketch_distance(batch.postings[row], table[at])
+            if distance <= farthest:
+                count = _reward(found, count, table, at, distance, reward)
+    for candidate in range(count):
+        found.places[found.used_places[candidate]] = NONE
+    return count, postings_examined, full_buckets
+
+
+@tight
+def take_cheapest(found: Candidates, count: int) -> tuple[int, int]:
+    """Returns the cheapest candidate that is not yet taken, and its cost. Ties go to the earliest document."""
+    costs, best = found.costs, 0
+    for at in range(1, count):
+        if costs[at] < costs[best] or (costs[at] == costs[best] and found.postings[at, 0] < found.postings[best, 0]):
+            best = at
+    if not count:
+        return best, _TAKEN
+    cost = costs[best]
+    costs[best] = _TAKEN
+    return best, cost
+
+
+@tight
+def sketch_distance(first: Array, second: Array) -> int:
+    """Returns the Hamming distance between the sketches of two postings."""
+    distance = 0
+    for word in range(1, len(first)):
+        distance += count_bits(first[word] ^ second[word])
+    return distance
+
+
+@tight
+def _live_members(
+    slot: int, first_live: np.uint64, size: int, stored: Buckets, batch: BatchBuckets, rows: Array
+) -> tuple[int, int]:
+    """Finds a bucket's newest `size` live members. Returns how many are batch `rows`, and where the stored begin."""
+    count, link = 0, batch.newest[slot]
+    while link != NONE and count < size:
+        row = link // stored.slots.shape[1]
+        if batch.postings[row, 0] < first_live:
+            break
+        rows[count] = row
+        count += 1
+        link = batch.older[link]
+    end = stored.starts[slot + 1]
+    start = max(stored.starts[slot], end - (size - count))
+    while start < end and stored.postings[start, 0] < first_live:
+        start += 1
+    return count, start
+
+
+@tight
+def _reward(found: Candidates, count: int, table: Array, at: int, distance: int, reward: int) -> int:
+    """Lowers the cost of the candidate `table[at]`, adding it first if it is new. Returns the count of candidates."""
+    number, last_place = table[at, 0], len(found.places) - 1
+    place = np.int64(mix(number) & u64(last_place))
+    while found.places[place] != NONE and found.postings[found.places[place], 0] != number:
+        place = (place + 1) & last_place
+    if found.places[place] == NONE:
+        found.places[place] = count
+        found.used_places[count] = place
+        found.costs[count] = distance
+        copy_posting(table, at, found.postings, count)
+        count += 1
+    found.costs[found.places[place]] -= reward
+    return count

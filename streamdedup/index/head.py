@@ -1,0 +1,86 @@
+"""What a state directory says about itself: whose it is, where it stands, and its window."""
+
+import logging
+import math
+from collections.abc import Mapping
+from datetime import timedelta
+
+import msgspec
+
+from streamdedup.errors import CorruptStateError, StateError
+from streamdedup.formats import require_same
+from streamdedup.index.clock import COUNT_BITS, UNLIMITED, Clock
+from streamdedup.index.expiry import SweepProgress
+from streamdedup.index.records import number_of, record_keys
+from streamdedup.index.settings import DEFAULT_WINDOW
+from streamdedup.index.store import PAST_ALL_KEYS, Store
+
+log = logging.getLogger(__name__)
+
+IDENTITY_KEY, HEAD_KEY = b"identity", b"head"
+_DAY = 86_400_000
+
+
+class Head(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where the index stands. It is part of every write, so it always describes the data beside it.
+
+    Postings up to the number `flushed` are in RocksDB's buckets. `position` is the caller's own. Format 1 has no
+    `clock_state` or `window`.
+    """
+
+    clock: int = 0
+    last_number: int = 0
+    flushed: int = msgspec.field(default=0, name="filed")
+    documents: int = 0
+    position: bytes = b""
+    swept: SweepProgress = msgspec.field(default_factory=SweepProgress)
+    clock_state: bytes = b""
+    window: int = 0
+
+    def read_clock(self, window: int) -> Clock:
+        try:
+            return (
+                Clock.decode(self.clock_state) if self.clock_state else Clock.at(self.clock, self.last_number, window)
+            )
+        except (ValueError, IndexError) as error:
+            raise CorruptStateError(f"the stored clock is damaged, or is from a newer release ({error})") from None
+
+
+def read_head(store: Store, identity: Mapping[str, str]) -> Head:
+    """Checks that the store is empty or has this identity, and returns its head. Raises `StateError` if not."""
+    where = f"state directory {store.path.parent}"
+    stored_identity, head = store.get([IDENTITY_KEY, HEAD_KEY])
+    if stored_identity is None:
+        if store.items_between(b"", PAST_ALL_KEYS, 1):
+            raise StateError(f"{where} holds another program's database; choose another --state")
+        if not store.is_read_only:
+            store.write([IDENTITY_KEY], [msgspec.json.encode(identity)])
+        return Head()
+    try:
+        stored = msgspec.json.decode(stored_identity, type=dict[str, str])
+        require_same(stored, identity, where, "go back to that, or use a new --state")
+        return msgspec.msgpack.decode(head, type=Head) if head else Head()
+    except msgspec.DecodeError as error:
+        raise CorruptStateError(f"{where} is damaged ({error}); delete it") from None
+
+
+def in_milliseconds(window: timedelta | None) -> int:
+    return UNLIMITED if window is None else min(window // timedelta(milliseconds=1), UNLIMITED)
+
+
+def remembered_window(store: Store, head: Head) -> int:
+    """Returns the window for a directory that was opened without naming one.
+
+    Format 1 did not store its window, so there it is the default, or as many days as its records span if that is more.
+    """
+    if head.window:
+        return head.window
+    default = in_milliseconds(DEFAULT_WINDOW)
+    start, end = record_keys([0, head.last_number + 1])
+    oldest = store.items_between(start, end, 1)
+    span = head.clock - (number_of(oldest[0][0]) >> COUNT_BITS) if oldest else 0
+    if span <= default * 1.05:  # The sweep runs a little behind the window.
+        return default
+    days = math.floor(span / _DAY) + 1
+    log.warning("state directory %s spans %d days, so that is now its window", store.path.parent, days)
+    return days * _DAY
