@@ -1,6 +1,6 @@
 """A shortcut for the commonest record: JSON with each value in a top-level field of its own.
 
-It decodes only the fields that are needed, with no dictionary and no paths to follow. A record that needs more is
+It decodes straight into a struct, with no dictionary and no paths to follow. A record that needs more is
 left to `DocumentBuilder`, and the documents of both are cleaned by the same rules afterwards.
 """
 
@@ -13,6 +13,7 @@ from msgspec import Meta
 from streamdedup.feeds.records import fields
 from streamdedup.feeds.records.deletes import DELETE_FIELDS
 from streamdedup.feeds.records.fields import Layout
+from streamdedup.feeds.records.payloads import MOST_BRACKETS
 from streamdedup.feeds.records.times import parse_time
 from streamdedup.feeds.records.values import LONGEST_NAME, as_outlet, as_url, is_blank
 from streamdedup.feeds.settings import FeedSettings, zone_named
@@ -54,7 +55,8 @@ class FlatReader:
     def read(self, raws: Sequence[RawRecord]) -> list[Document | None]:
         """Returns the documents that `DocumentBuilder` would, with None for each record that is not that simple."""
         # This loop is all the reading that most records get, so it calls as little as it can.
-        decode, largest, has_time = self._decode, self._settings.max_record_size, bool(self._settings.time_field)
+        decode, has_time = self._decode, bool(self._settings.time_field)
+        largest = min(self._settings.max_record_size, MOST_BRACKETS)  # Below this, no other limit can be passed.
         has_url, has_outlet, has_fallbacks = self._has_url, self._has_outlet, bool(self._roles_with_fallbacks)
         documents: list[Document | None] = [None] * len(raws)
         for place, raw in enumerate(raws):
@@ -85,12 +87,12 @@ def _first_choices(layout: Layout) -> dict[str, str]:
 
 
 def _record_type(names: Sequence[str], layout: Layout) -> type:
-    """Returns a struct with an attribute for each role, empty if the role has no field. Other fields are skipped."""
+    """Returns a struct with an attribute for each role, empty if the role has no field."""
     roles = _first_choices(layout)
     others = {f"other_{place}": name for place, name in enumerate(names) if name not in roles.values()}
     return msgspec.defstruct(
         "FlatRecord",
-        [(role, _TYPES[role]) for role in roles] + [(other, msgspec.Raw) for other in others],
+        [(role, _TYPES[role]) for role in roles] + [(other, Any) for other in others],
         rename=roles | others,
         namespace={role: "" for role in _TYPES if role not in roles},
         forbid_unknown_fields=True,

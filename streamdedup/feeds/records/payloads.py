@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 
+# An empty object is two bytes of JSON, and thirty times that in memory.
+MOST_BRACKETS = 1_000_000
+
 _decode_strict_json = msgspec.json.Decoder().decode
 # A surrogate pair, or half of one (the group), or an escaped backslash, which must not be taken for an escape's start.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|\\)")
@@ -40,18 +43,21 @@ class PayloadDecoder:
         if len(data) > self._settings.max_record_size:
             raise too_large(self._settings.max_record_size)
         is_text = format in ("text", "html")
-        if not is_text and (record := _plain_object(data)) is not None:
-            return record
+        if not is_text:
+            _limit_brackets(data)
+            if (record := _plain_object(data)) is not None:
+                return record
         if self._may_be_framed:
             if framed := framing.confluent_frame(data, headers, part):
                 return self._decode_framed(framed, format)
             data = framing.without_other_frame(data, headers if part == "value" else ())
         data = decompress(data, self._settings.max_record_size)
-        if self._may_be_framed and not is_text:
+        if is_text:
+            return self._as_text(data)
+        _limit_brackets(data)
+        if self._may_be_framed:
             framing.refuse_serialised(data)
         text = self._as_text(data)
-        if is_text:
-            return text
         if format == "json" or text.lstrip().startswith("{"):
             return _from_json(text)
         return _from_guess(text)
@@ -100,6 +106,11 @@ def _open_registry(settings: FeedSettings, clock: Callable[[], float]) -> "Schem
     except ImportError:
         raise SettingsError("schema-registry needs an extra: pip install 'streamdedup[registry]'") from None
     return SchemaDecoder(settings.schema_registry, settings.registry_option, clock)
+
+
+def _limit_brackets(data: bytes) -> None:
+    if len(data) > MOST_BRACKETS and data.count(b"{") + data.count(b"[") > MOST_BRACKETS:
+        raise RecordError(TOO_LARGE, f"the record has over {MOST_BRACKETS:,} opening brackets")
 
 
 def _plain_object(data: bytes) -> Record | None:

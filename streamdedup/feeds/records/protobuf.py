@@ -46,6 +46,9 @@ class ProtobufDecoder:
                 self._pool.AddSerializedFile(file.SerializeToString())
         except (DecodeError, TypeError, ValueError, RecursionError):
             raise RecordError(UNKNOWN_SCHEMA, "its Protobuf descriptor is not valid") from None
+        except OSError as error:
+            reason = f"compiling its .proto text needs a temporary folder and a process: {error.strerror}"
+            raise RecordError(UNKNOWN_SCHEMA, reason) from None
 
     def decode(self, framed: Framed) -> dict[str, Any]:
         """Returns the message's fields. Raises whatever the deserialiser does on bad bytes."""

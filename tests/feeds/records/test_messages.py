@@ -299,6 +299,11 @@ def test_a_record_past_a_limit_is_too_large(value):
     assert read_one(value, max_record_size=300_000).code == "too-large"
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_record_of_millions_of_objects_is_refused_unread(pack):
+    assert read_one(pack(b'{"text": [' + b"{}," * 2_000_000 + b"{}]}")).code == "too-large"
+
+
 def test_a_part_of_a_batch_is_bounded_by_its_size_once_decompressed():
     values = [gzip.compress(json.dumps({"id": n, "text": "word " * 20_000}).encode()) for n in range(10)]
     raws = [RawRecord(value, "s") for value in values]
