@@ -9,12 +9,13 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
 from pathlib import Path
-from typing import NamedTuple
-
-from pebble import ProcessExpired, ProcessPool
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamdedup.feeds.html.markup import Extract, Markup
 from streamdedup.feeds.rejections import TOO_LARGE, RecordError, unexpected
+
+if TYPE_CHECKING:
+    from pebble import ProcessPool
 
 Outcome = Extract | RecordError
 
@@ -59,6 +60,8 @@ class Worker:
 
     def read(self, pages: Sequence[Markup], limits: Limits) -> list[Outcome]:
         """Blocks, and returns the outcomes of the first pages, at least one. Raises WorkerDiedError."""
+        from pebble import ProcessExpired, ProcessPool  # It loads asyncio, which a feed with no HTML need not wait for.
+
         self._current_page.value = _NO_PAGE
         if self._pool is None:
             self._pool = ProcessPool(1, initializer=_set_up, initargs=(self._current_page,), context=_SPAWN)
@@ -83,7 +86,7 @@ class Worker:
 
 
 def _result_of(
-    task: Future[list[Outcome]], pool: ProcessPool, limits: Limits, closing: threading.Event
+    task: Future[list[Outcome]], pool: "ProcessPool", limits: Limits, closing: threading.Event
 ) -> list[Outcome]:
     frozen_at = time.monotonic() + max(_FROZEN_DEADLINES * limits.cpu_seconds, _LEAST_FROZEN_SECONDS)
     while not wait([task], _POLL_SECONDS).done:
