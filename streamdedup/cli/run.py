@@ -3,7 +3,10 @@
 import faulthandler
 import signal
 import threading
+from contextlib import ExitStack
+from dataclasses import replace
 
+from streamdedup.api.settings import ApiSettings
 from streamdedup.cli.memory import collect_seldom, share_one_heap
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -11,17 +14,18 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import ServiceSettings, TopicSettings
-
-_LONGEST_STOP_SECONDS = 25
+from streamdedup.stories.settings import StorySettings
 
 
 def run(
-    cluster: AppSettings,
+    app: AppSettings,
     topics: TopicSettings,
     service: ServiceSettings,
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,
+    stories: StorySettings,
+    api: ApiSettings,
     monitoring: MonitorSettings,
     logs: LogSettings,
 ) -> None:
@@ -30,26 +34,44 @@ def run(
     Start the same command again, with a --state and --metrics-port of its own, for a warm standby.
     """
     share_one_heap()
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # In a thread of its own: the handler may interrupt this one while it holds the event's lock.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    threading.Thread(target=_end_in_time, args=(stop,), daemon=True).start()
+    stop = stop_on_signals()
 
+    from streamdedup.api.shards import Shards
     from streamdedup.kafka.properties import read_properties, secrets_in
     from streamdedup.monitor.logs import configure_logging
     from streamdedup.monitor.monitor import Monitor
     from streamdedup.service.service import Service
 
-    configure_logging(logs, secrets_in({**feed.registry_option, **read_properties(cluster)}, cluster))
-    monitor = Monitor(monitoring, cluster.app_id, service.role, match.method)
-    runner = Service(cluster, topics, service, feed, match, index, monitor)
-    collect_seldom()
-    with monitor:
+    secrets = list(secrets_in({**feed.registry_option, **read_properties(app)}, app))
+    if token := api.read_token():
+        secrets.append(token)
+    configure_logging(logs, secrets)
+    monitor, shards = Monitor(monitoring, app.app_id, service.role, match.method), Shards()
+    stories = replace(stories, keeps_records=api.api_port is not None)
+    runner = Service(app, topics, service, feed, match, index, monitor, shards, stories)
+    with ExitStack() as stack:
+        stack.enter_context(monitor)
+        if api.api_port is not None:
+            from streamdedup.api.server import ApiServer  # The web framework is slow to load.
+
+            stack.enter_context(ApiServer(api, feed, shards, monitor))
+        collect_seldom()
         runner.run(stop)
 
 
-def _end_in_time(stop: threading.Event) -> None:
-    """A Kafka client can hang while it is destroyed. The process then ends as in a crash: safely."""
-    stop.wait()
-    faulthandler.dump_traceback_later(_LONGEST_STOP_SECONDS, exit=True)  # Process 1 would ignore an alarm signal.
+def stop_on_signals(longest_stop: float = 25) -> threading.Event:
+    """Returns an event that SIGINT and SIGTERM set. `longest_stop` seconds after it is set, the process is ended.
+
+    A Kafka client can hang while it is destroyed. The process then ends as in a crash, which is safe.
+    """
+    stop = threading.Event()
+
+    def end_in_time() -> None:
+        stop.wait()
+        faulthandler.dump_traceback_later(longest_stop, exit=True)  # Process 1 would ignore an alarm signal.
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # In a thread of its own: the handler may interrupt this one while it holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    threading.Thread(target=end_in_time, daemon=True).start()
+    return stop

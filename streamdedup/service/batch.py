@@ -1,32 +1,61 @@
 """A batch of input records on its way to a commit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from streamdedup.engine.analysis import Analysis
-from streamdedup.engine.preparation import Prepared
-from streamdedup.kafka.records import Positions, Record
+from streamdedup.engine.engine import Arrival, Prepared
+from streamdedup.kafka.records import Partition, Positions
 from streamdedup.model import Document, Rejection, Verdict
+from streamdedup.service.input.records import Bookmark, Record
 
 Reading = Document | Rejection
-Routed = tuple[Record, Reading, Verdict]
+
+
+class Routed(Struct, frozen=True, gc=False):
+    """A record, what was read from it, and the verdict that says where it goes."""
+
+    record: Record
+    reading: Reading
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where reading stands after a batch.
+
+    `positions` and `last_read` have only the partitions that moved. `unread` names the input partitions that still
+    have undecided records. `has_backlog` says that more can be read at once, and `lag` counts the offsets that
+    were waiting, the batch's own included.
+    """
+
+    positions: Positions = field(default_factory=dict)
+    last_read: dict[Partition, Bookmark] = field(default_factory=dict)
+    unread: frozenset[Partition] = frozenset()
+    has_backlog: bool = False
+    lag: int = 0
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`readings` pairs up with `records`; `documents` are those that can be judged, and pair up with `analysis`.
+    """`readings` pairs up with `records`. Later steps add the documents' `analysis`, and then `prepared`."""
 
-    `positions` holds the partitions that moved. `has_backlog` says that more input is waiting. A shard's batch also
-    has its documents `prepared` for the index.
-    """
-
-    records: list[Record]
-    readings: list[Reading]
-    documents: list[Document]
-    analysis: Analysis | None
-    positions: Positions
-    has_backlog: bool = False
+    progress: Progress
+    records: list[Record] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    analysis: Analysis | None = None
     prepared: Prepared | None = None
 
-    @classmethod
-    def empty(cls, positions: Positions) -> "Batch":
-        return cls([], [], [], None, positions)
+    def documents(self) -> list[Document]:
+        """The readings that can be judged."""
+        return [reading for reading in self.readings if isinstance(reading, Document)]
+
+    def arrival(self) -> Arrival:
+        """Which partition each document came from, and which have more: what the engine sets its clock by."""
+        partitions = [
+            (record.topic, record.partition)
+            for record, reading in zip(self.records, self.readings, strict=True)
+            if isinstance(reading, Document)
+        ]
+        return Arrival(partitions, self.progress.unread)

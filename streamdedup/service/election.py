@@ -1,77 +1,99 @@
-"""Who owns a shard: whoever the owners' group assigns its changelog partition. This gives liveness; fencing, safety."""
+"""Who owns a shard: whoever the owners' group assigns its changelog partition.
+
+The election only sees to it that someone works. What keeps two owners from both committing is fencing.
+"""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from streamdedup.kafka.failures import RetriableError, failure
-from streamdedup.kafka.member import Member
+from streamdedup.kafka.failures import RetriableError, broker_error
+from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition
 from streamdedup.service.runtime import Runtime
 
-_BACK_OFF_SECONDS = 0.5
+_FAILURES_TO_RESIGN = 3
+_POLL_SECONDS = 0.05
+_UNELECTED = "waiting to be let into the owners' group"
 
 
 class Lease:
-    """The right to fence a shard once. It lasts until the group takes the shard back, or its holder resigns."""
+    """The right to own a shard, until the election's thread `revoked` it.
+
+    The shard's thread counts in `failures` how often in a row it has failed to get any work done.
+    """
 
     def __init__(self) -> None:
-        self.is_over = False
+        self.revoked = threading.Event()
+        self.failures = 0
 
 
 class Election:
+    """Only the thread in `run` changes it. A shard's thread calls `lease`."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._leases: dict[int, Lease] = {}
-        self._must_rejoin = threading.Event()
+        self._waiting_since: float | None = None  # For an assignment, which may be an empty one.
 
     def lease(self, shard: int) -> Lease | None:
-        lease = self._leases.get(shard)
-        return lease if lease and not lease.is_over else None
-
-    def resign(self, lease: Lease) -> None:
-        """Leaves the group and joins anew, so that a fenced owner never fences back on an old assignment."""
-        if not lease.is_over:
-            lease.is_over = True
-            self._must_rejoin.set()
+        return self._leases.get(shard)
 
     def run(self, is_warm: Callable[[], bool]) -> None:
-        """Until the process stops. It joins only when `is_warm`, so that a shard goes to a replica that is ready."""
-        cluster = self._runtime.cluster
+        """Takes part until the process stops. It joins once `is_warm`, so that only a ready replica gets a shard."""
+        runtime = self._runtime
+        while not is_warm():
+            runtime.cluster.stop.wait(_POLL_SECONDS)
+            runtime.check_running()
         while True:
-            while not is_warm():
-                cluster.stop.wait(0.02)
-                cluster.check_stop()
-                self._runtime.monitor.beat()
-            self._runtime.persist(self._take_part)
-            cluster.stop.wait(_BACK_OFF_SECONDS)
+            runtime.problems.retry(self._take_part)
+            runtime.cluster.stop.wait(runtime.limits.retry_pause)
 
     def _take_part(self) -> None:
+        """Stays in the group until this process should let another try."""
         runtime = self._runtime
-        member = Member(runtime.cluster.clients, runtime.names.owners_group, runtime.settings.failover_timeout)
+        member = GroupMember(runtime.cluster.clients, runtime.names.owners_group, runtime.settings.failover_timeout)
         with closing(member):
             try:
-                self._must_rejoin.clear()
+                self._start_waiting()
                 member.join([runtime.names.changelog], partial(self._assigned, member.consumer), self._revoked)
-                while not self._must_rejoin.is_set():
-                    runtime.cluster.check_stop()
-                    runtime.monitor.beat()
-                    message = member.consumer.poll(0.05)
-                    member.check()
-                    error = None if message is None else message.error()
-                    if error and error.code() != KafkaError._PARTITION_EOF:
-                        self._raise_if_lasting(error)
+                while not self._is_failing_everywhere():
+                    runtime.check_running()
+                    self._poll(member)
+                    self._report_if_unelected()
             finally:
-                self._end(list(self._leases))
+                self._revoke(list(self._leases))
 
-    def _raise_if_lasting(self, error: KafkaError) -> None:
-        """librdkafka rejoins by itself after the others."""
-        problem = failure(error, f"join group {self._runtime.names.owners_group}")
-        if error.fatal() or not isinstance(problem, RetriableError):
+    def _is_failing_everywhere(self) -> bool:
+        """While one of its shards works, the fault is not with this process."""
+        return bool(self._leases) and all(lease.failures >= _FAILURES_TO_RESIGN for lease in self._leases.values())
+
+    def _poll(self, member: GroupMember) -> None:
+        message = member.consumer.poll(_POLL_SECONDS)
+        member.check()
+        error = None if message is None else message.error()
+        if error is None or error.code() == KafkaError._PARTITION_EOF:
+            return
+        problem = broker_error(error, f"join group {self._runtime.names.owners_group}")
+        if error.fatal() or not isinstance(problem, RetriableError):  # After the others, librdkafka rejoins by itself.
             raise problem
+
+    def _report_if_unelected(self) -> None:
+        runtime = self._runtime
+        patience = runtime.settings.failover_timeout.total_seconds() + runtime.limits.unelected
+        if self._waiting_since is not None and time.monotonic() > self._waiting_since + patience:
+            runtime.problems.report(
+                f"no owner can be elected: group {runtime.names.owners_group} has not formed in over {patience:.0f} s; "
+                "check that enough brokers are up for its coordinator to write",
+                _UNELECTED,
+            )
+
+    def _start_waiting(self) -> None:
+        self._waiting_since = self._waiting_since or time.monotonic()
 
     def _assigned(self, consumer: Consumer, partitions: list[Partition]) -> None:
         """The partitions are only tokens here, so nothing is read from them."""
@@ -79,12 +101,15 @@ class Election:
         consumer.incremental_assign(tokens)
         consumer.pause(tokens)
         self._leases |= {shard: Lease() for _, shard in partitions}
-        self._runtime.recovered()
+        self._waiting_since = None
+        self._runtime.problems.clear()
+        self._runtime.problems.clear(_UNELECTED)
 
     def _revoked(self, partitions: list[Partition]) -> None:
-        self._end([shard for _, shard in partitions])
+        self._revoke([shard for _, shard in partitions])
+        self._start_waiting()
 
-    def _end(self, shards: list[int]) -> None:
+    def _revoke(self, shards: list[int]) -> None:
         for shard in shards:
             if lease := self._leases.pop(shard, None):
-                lease.is_over = True
+                lease.revoked.set()

@@ -2,15 +2,21 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
+from itertools import takewhile
+from threading import Event, Thread
 
 import numpy as np
 
 from streamdedup.engine.engine import Engine
 from streamdedup.model import Rejection
+from streamdedup.monitor.metrics import State
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.batch import Batch, Routed
+from streamdedup.service.batch import Batch, Progress, Routed
+from streamdedup.service.outputs import is_dead_letter
+from streamdedup.service.story_topic import StoryUpdate
 
 log = logging.getLogger(__name__)
 
@@ -18,40 +24,75 @@ _STATS_SECONDS = 1
 
 
 class Reporter:
+    """For the shard's own thread. Any thread may time a `stage`, and read `state` and `drained_at`.
+
+    `drained_at` is the monotonic time at which the owner last had no more input waiting. It `has_done_work` once it
+    has committed a record.
+    """
+
     def __init__(self, monitor: Monitor, engine: Engine, shard: int, window: timedelta | None) -> None:
         self._monitor, self._engine, self._shard = monitor, engine, shard
         self._window_ms = window // timedelta(milliseconds=1) if window else None
         self._stats_due = 0.0
         self.stage = monitor.stage
+        self.state: State = "starting"
+        self.drained_at: float | None = None
+        self.has_done_work = False
+
+    def set_state(self, state: State) -> None:
+        self.state, self.drained_at, self.has_done_work = state, None, False
+        self._monitor.set_state(state, self._shard)
 
     def took_over(self) -> None:
-        self._monitor.set_state("owner", self._shard)
+        self.set_state("owner")
         log.info("shard %d: this process is the owner", self._shard)
+
+    @contextmanager
+    def loading_stories(self) -> Iterator[None]:
+        """Gives the status page the stored stories, in a thread that has ended when this does."""
+        is_over = Event()
+        stories = takewhile(lambda _: not is_over.is_set(), self._engine.stories())
+        thread = Thread(target=self._monitor.load_stories, args=(stories,), name="loading stories", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
 
     def restored(self, records: int, remaining: int) -> None:
         self._monitor.restored(records, remaining, self._shard)
-        self.idle()
+        self._report_index()
 
-    def committed(self, batch: Batch, routed: Sequence[Routed]) -> None:
-        """For a batch that is not yet applied: its times are compared with the clock as it stood before."""
-        records, readings, verdicts = zip(*routed, strict=True) if routed else ((), (), ())
-        codes = [
-            reading.code
-            for _, reading, verdict in (routed if len(batch.documents) < len(batch.records) else ())
-            if verdict.verdict == "dead-letter" and isinstance(reading, Rejection)
-        ]
-        self._monitor.committed(verdicts, readings, [record.timestamp or 0 for record in records], codes)
+    def committed(self, batch: Batch, routed: Sequence[Routed], stories: Sequence[StoryUpdate]) -> None:
+        """Call it before the batch is applied: its times are compared with the clock as it stood before."""
+        readings = [each.reading for each in routed]
+        self._monitor.committed(
+            [each.verdict for each in routed],
+            readings,
+            [each.record.timestamp or 0 for each in routed],
+            [reading.code for reading in readings if isinstance(reading, Rejection) and is_dead_letter(reading)],
+            topics=[each.record.topic for each in routed],
+            story_records=stories,
+        )
         self._count_irregular_times(batch)
-        self.idle()
+        if batch.records:
+            self.has_done_work = True
 
-    def idle(self) -> None:
+    def turn_ended(self, progress: Progress) -> None:
+        if not progress.has_backlog:
+            self.drained_at = time.monotonic()
+        self._monitor.set_lag(progress.lag, self._shard)
+        self._report_index()
+
+    def _report_index(self) -> None:
         if time.monotonic() > self._stats_due:
             self._stats_due = time.monotonic() + _STATS_SECONDS
             self._monitor.set_index(self._engine.stats(), self._shard)
 
     def _count_irregular_times(self, batch: Batch) -> None:
-        times = [self._engine.clock, *[document.time for document in batch.documents if document.time is not None]]
-        moments = np.array(times, np.int64)
+        times = [document.time for document in batch.documents() if document.time is not None]
+        moments = np.array([self._engine.clock, *times], np.int64)
         behind = (np.maximum.accumulate(moments) - moments)[1:]
         late = int(np.count_nonzero(behind > self._window_ms)) if self._window_ms else 0
         self._monitor.irregular_times("late", late)

@@ -120,6 +120,10 @@ class ServiceSettings:
         if self.replaces is not None:
             require_name("replaces", self.replaces, longest=200)
 
+    @property
+    def is_sharded(self) -> bool:
+        return self.role != "all"
+
 
 def require_topology(app: AppSettings, service: ServiceSettings) -> None:
     if service.role == "all" and (app.shards or 1) > 1:

@@ -1,192 +1,247 @@
-"""One shard in one process: a standby until it is elected, then the owner until anything goes wrong."""
+"""One shard in one process: a standby until it is elected, then the owner until its lease ends."""
 
-import dataclasses
 import logging
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from datetime import timedelta
 from functools import partial
+from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from streamdedup.engine.engine import Engine
 from streamdedup.errors import BrokerError
-from streamdedup.feeds.reader import RecordReader
-from streamdedup.kafka.failures import RetriableError, StoppedError
-from streamdedup.kafka.records import Positions
-from streamdedup.kafka.transaction import Transactions
-from streamdedup.kafka.watchdog import Watchdog
-from streamdedup.service.batch import Batch
+from streamdedup.kafka.failures import FencedError, StoppedError, as_broker_error
+from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.election import Election, Lease
-from streamdedup.service.input.handoff import Unpacker
-from streamdedup.service.input.intake import Intake
-from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions, partitions_of
-from streamdedup.service.input.source import Fingerprinter, Pace, Source
+from streamdedup.service.input.batch_size import BatchAllowance, BatchSize
+from streamdedup.service.input.positions import partitions_of
+from streamdedup.service.input.sources import Source, SourceOpener
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
+from streamdedup.service.progress import ProgressWatch
 from streamdedup.service.reporting import Reporter
-from streamdedup.service.runtime import Runtime
-from streamdedup.service.state.changelog import Changelog
+from streamdedup.service.runtime import Runtime, TopicsChangedError
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
+from streamdedup.service.story_topic import StoryPublisher
 from streamdedup.service.succession import Succession
 from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 
+_LEASE_POLL_SECONDS = 0.05
+
+
+class ShardContext(NamedTuple):
+    """What the shards of a process share. `blank` is the checkpoint of a new app with this process's settings."""
+
+    runtime: Runtime
+    election: Election
+    watch: ProgressWatch
+    allowance: BatchAllowance
+    open_source: Callable[[SourceOpener], Source]
+    blank: Checkpoint
+
+
+class _TrimPoint(NamedTuple):
+    """What an owner has committed, as far as trimming needs to know."""
+
+    needed_from: int
+    changelog_offset: int
+    handoff_offset: int | None
+
 
 class Shard:
-    """`blank` is the checkpoint of a new app with this process's settings. `is_warm` once it could take over."""
+    """Only the thread in `run` changes it. The election reads `is_warm`, the upkeep calls `keep_up`, and the API
+    calls `is_held` and `why_behind`.
+    """
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        number: int,
-        engine: Engine,
-        reader: RecordReader,
-        blank: Checkpoint,
-        window: timedelta | None,
-    ) -> None:
-        self._runtime, self._number, self._reader, self._blank = runtime, number, reader, blank
-        self._reporter = Reporter(runtime.monitor, engine, number, window)
-        check = partial(Checkpoint.require_fits, app_id=runtime.names.app_id, current=blank)
-        changelog = Changelog(runtime.cluster, runtime.names, number)
-        self._replica = Replica(engine, changelog, check, self._reporter.restored)
-        self._trimmable: tuple[int, int, Checkpoint | None] | None = None
-        self._pace = Pace(runtime.settings.batch_size)
+    def __init__(self, context: ShardContext, number: int, engine: Engine) -> None:
+        self._context, self._runtime, self.number, self.engine = context, context.runtime, number, engine
+        runtime = context.runtime
+        self._reporter = Reporter(runtime.monitor, engine, number, runtime.window)
+        check = partial(Checkpoint.require_fits, app_id=runtime.names.app_id, current=context.blank)
+        self._accepts_gap = "partial-index" in runtime.settings.recover
+        self._replica = Replica(engine, runtime.changelog(number), check, self._reporter.restored, self._accepts_gap)
+        self._batch_size = BatchSize(context.allowance)
+        self._trim_point: _TrimPoint | None = None
+        self._followed_to: int | None = None  # The changelog offset, while it follows as a standby.
         self.is_warm = False
 
-    def run(self, election: Election) -> None:
-        """Until the process stops."""
+    def run(self) -> None:
+        """Stands by and owns in turn, until the process stops."""
         with closing(self._replica):
             while True:
-                lease = self._runtime.persist(partial(self._stand_by, election))
-                try:
-                    self._own(lease)
-                except StoppedError:
-                    self._runtime.cluster.check_stop()
-                    log.info("shard %d: no longer assigned to this process", self._number)
-                except (KafkaException, BrokerError) as error:
-                    self._runtime.monitor.set_state("restoring", self._number)
-                    self._runtime.wait_out(error)
-                    self.is_warm = False
-                    election.resign(lease)
+                lease = self._runtime.problems.retry(self._stand_by)
+                while not lease.revoked.is_set():
+                    self._try_to_own(lease)
+                self._runtime.cluster.check_stop()
+                log.info("shard %d: no longer assigned to this process", self.number)
 
-    def trim(self) -> None:
-        """Frees what the internal topics no longer need, if this is the owner. For any thread."""
-        if trimmable := self._trimmable:
-            first_live_number, keep_from, checkpoint = trimmable
-            self._replica.changelog.trim(first_live_number, keep_from)
-            handoff = self._runtime.names.handoff, self._number
-            if checkpoint and handoff in checkpoint.positions:
-                self._runtime.cluster.trim(handoff, checkpoint.positions[handoff])
+    def keep_up(self) -> None:
+        """If this is the owner, frees what the internal topics no longer need."""
+        point, changelog = self._trim_point, self._replica.changelog
+        if point is None:
+            return
+        changelog.trim(point.needed_from, point.changelog_offset)
+        if point.handoff_offset is not None:
+            self._runtime.cluster.trim((self._runtime.names.handoff, self.number), point.handoff_offset)
+        if self._runtime.layout.changelog.expires and (gap := changelog.find_gap()):
+            log.warning("%s; this disk has them, but a restore would stop and ask for --recover partial-index", gap)
 
-    def _stand_by(self, election: Election) -> Lease:
+    def is_held(self) -> bool:
+        return self._runtime.settings.standby or self._context.election.lease(self.number) is not None
+
+    def why_behind(self) -> str | None:
+        runtime, watch, followed_to = self._runtime, self._context.watch, self._followed_to
+        inputs = partitions_of(runtime.layout.inputs.values())
+        handoff = [(runtime.names.handoff, self.number)] if runtime.layout.handoff else []
+        if not runtime.problems.is_clear:
+            return "this process is waiting out a failure"
+        if self._reporter.state == "owner":
+            drained_at = self._reporter.drained_at
+            if drained_at is None or time.monotonic() > drained_at + runtime.limits.stale_index:
+                return "it is working through a backlog"
+            return "the workers have a backlog" if handoff and not watch.has_kept_up(inputs) else None
+        if followed_to is None:
+            return "it is being restored"
+        ends = watch.recent_ends()
+        if ends is None or followed_to < ends[self._replica.changelog.partition]:
+            return "this standby has not caught up with its owner"
+        return None if watch.has_kept_up([*inputs, *handoff]) else "its owner has a backlog, or there is no owner"
+
+    def _stand_by(self) -> Lease:
+        """Follows the changelog, unless `--no-standby` says not to, until the shard is assigned to this process."""
         runtime, replica = self._runtime, self._replica
         if runtime.settings.standby:
-            runtime.monitor.set_state("restoring", self._number)
-            self._restore(replica.changelog.end(stable=True), runtime.cluster.check_stop)
-        runtime.recovered()
-        runtime.monitor.set_state("standby", self._number)
-        log.info("shard %d: standing by", self._number)
+            self._reporter.set_state("restoring")
+            self._restore(replica.changelog.end(stable=True), runtime.check_running)
+        runtime.problems.clear()
+        self._reporter.set_state("standby")
+        log.info("shard %d: standing by", self.number)
         self.is_warm = True
-        while not (lease := election.lease(self._number)):
-            runtime.cluster.check_stop()
-            runtime.monitor.beat()
-            if runtime.settings.standby:
-                replica.advance()
-            else:
-                runtime.cluster.stop.wait(0.05)
+        try:
+            while not (lease := self._context.election.lease(self.number)):
+                runtime.check_running()
+                if runtime.settings.standby:
+                    self._followed_to = replica.advance().position
+                else:
+                    runtime.cluster.stop.wait(_LEASE_POLL_SECONDS)
+        finally:
+            self._followed_to = None
         return lease
+
+    def _try_to_own(self, lease: Lease) -> None:
+        """Returns when the lease is revoked, or after a failure that is worth another try."""
+        runtime = self._runtime
+        try:
+            self._own(lease)
+        except StoppedError:
+            runtime.cluster.check_stop()
+        except (KafkaException, BrokerError) as error:
+            problem = as_broker_error(error)
+            self._reporter.set_state("restoring")
+            runtime.problems.wait_out(problem)
+            if isinstance(problem, FencedError):
+                # By a new owner, and then the lease is about to end; or by a command, which needs a moment.
+                lease.revoked.wait(runtime.limits.fenced_pause)
+            elif not isinstance(problem, TopicsChangedError):
+                lease.failures += 1
 
     def _own(self, lease: Lease) -> None:
         runtime, replica = self._runtime, self._replica
-        layout = runtime.refresh()
+        layout = runtime.refresh_layout()
 
-        def carry_on() -> None:
-            runtime.carry_on(layout)
-            if lease.is_over:
+        def check_running() -> None:
+            runtime.check_running()
+            runtime.check_layout(layout)
+            if lease.revoked.is_set():
                 raise StoppedError
 
         def between_batches() -> None:
-            carry_on()
-            self._trimmable = replica.engine.first_live_number, replica.previous_offset, replica.checkpoint
+            check_running()
+            self._note_trim_point()
+            if self._reporter.has_done_work:
+                lease.failures = 0
 
         with ExitStack() as stack:
-            stack.callback(setattr, self, "_trimmable", None)
-            runtime.owned_shards.add(self._number)
-            stack.callback(runtime.owned_shards.remove, self._number)
-            carry_on()
+            stack.enter_context(self._context.allowance.holding_a_share())
+            stack.callback(self._forget_trim_point)
+            check_running()
             # Fence first: only then can nothing be added to the changelog behind the restore.
-            transactions = Transactions(runtime.cluster, runtime.names.shard_transaction(self._number), layout.targets)
-            stack.enter_context(transactions)
-            stack.callback(lambda: runtime.monitor.aborted() if transactions.is_open else None)
+            transactional_id = runtime.names.shard_transaction(self.number)
+            producer = stack.enter_context(TransactionalProducer(runtime.cluster, transactional_id, layout.targets))
+            stack.callback(self._count_abort, producer)
             if not runtime.settings.standby:
-                runtime.monitor.set_state("restoring", self._number)
+                self._reporter.set_state("restoring")
             replica.close()  # A new consumer, in case the standby's has stalled.
             end = replica.changelog.end()
-            self._restore(end, carry_on)
+            self._restore(end, check_running)
             replica.close()
             try:
-                owner, start = self._assemble(layout, transactions, stack)
+                owner = self._make_owner(layout, producer, stack)
             except BrokerError:
                 if replica.changelog.end() != end:  # What looked like a reset is a newer owner's progress.
-                    raise RetriableError("fenced: another process has written the changelog") from None
+                    raise FencedError("fenced: another process has written the changelog") from None
                 raise
-            owner.run(start, between_batches)
+            if layout.stories:
+                stack.enter_context(self._reporter.loading_stories())
+            owner.run(between_batches)
 
-    def _restore(self, end: int, carry_on: Callable[[], None]) -> None:
+    def _restore(self, end: int, check_running: Callable[[], None]) -> None:
         with self._reporter.stage("restore"):
-            self._replica.restore(end, carry_on)
+            self._replica.restore(end, check_running)
 
-    def _assemble(self, layout: TopicLayout, transactions: Transactions, stack: ExitStack) -> tuple[Owner, Positions]:
-        """The owner's loop, and the positions that it starts from."""
-        runtime, replica = self._runtime, self._replica
-        succession, outputs = Succession(runtime, layout), Outputs(runtime.topics, layout)
-        found = replica.checkpoint or self._blank
-        found.require_window(self._blank.window, runtime.settings.recover)
-        checkpoint = succession.begin(replace(found, sharded=runtime.is_sharded, window=self._blank.window))
-        consumer, group = self._open_group(layout, runtime.names.input_group, list(layout.inputs), stack)
-        start = reading = self._resume_inputs(layout, group, checkpoint, succession)
-        if layout.handoff:
-            consumer, group = self._open_group(layout, runtime.names.handoff_group, [layout.handoff.name], stack)
-            mine = [(layout.handoff.name, self._number)]
-            resumption = Resumption(runtime.cluster, group, runtime.settings.recover)
-            reading = resumption.resolve(mine, checkpoint.topics, group.read(mine)[0], runtime.cluster.starts(mine))
-            start = start | reading
-            prepare = Unpacker(checkpoint, layout.topic_ids, outputs).prepare
-        else:
-            prepare = Fingerprinter(self._reader, replica.engine.analyzer, outputs, runtime.monitor).prepare
-        intake = Intake(consumer, runtime.settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
-        intake.add(reading)
-        source = Source(runtime, intake, lambda taken: self._for_the_index(prepare(taken)), self._number, self._pace)
-        stack.callback(source.close)
-        owner = Owner(layout, source, replica, outputs, transactions, group, checkpoint, succession, self._reporter)
-        return owner, start
+    def _make_owner(self, layout: TopicLayout, producer: TransactionalProducer, stack: ExitStack) -> Owner:
+        runtime, context = self._runtime, self._context
+        outputs, succession = Outputs(runtime.topics, layout), Succession(runtime, layout)
+        stories = stack.enter_context(closing(StoryPublisher(runtime, self.engine, self.number, layout.stories)))
+        checkpoint = stories.begin(succession.begin(self._checkpoint_with_our_settings()))
+        source = context.open_source(SourceOpener(runtime, layout, self.number, checkpoint, succession, outputs, stack))
+        return Owner(
+            runtime=runtime,
+            layout=layout,
+            source=source,
+            batch_size=self._batch_size,
+            replica=self._replica,
+            producer=producer,
+            outputs=outputs,
+            stories=stories,
+            succession=succession,
+            reporter=self._reporter,
+            watch=context.watch,
+            checkpoint=checkpoint,
+        )
 
-    def _for_the_index(self, batch: Batch) -> Batch:
-        if not batch.documents:
-            return batch
-        with self._reporter.stage("decide"):
-            return dataclasses.replace(batch, prepared=self._replica.engine.prepare(batch.documents, batch.analysis))
+    def _checkpoint_with_our_settings(self) -> Checkpoint:
+        """Once this is committed, the app is in this release's format."""
+        ours = self._context.blank
+        found = self._replica.checkpoint or ours
+        found.require_window(ours.window, self._runtime.settings.recover)
+        if self._accepts_gap and (gap := self._replica.changelog.find_gap()):
+            found = replace(found, needed_from=max(found.needed_from, gap.last_number + 1))
+        return replace(
+            found,
+            identity=ours.identity,
+            sharded=ours.sharded,
+            window=ours.window,
+            handoff=ours.handoff,
+            stories=ours.stories,
+            stopped=False,
+        )
 
-    def _open_group(
-        self, layout: TopicLayout, name: str, topics: list[str], stack: ExitStack
-    ) -> tuple[Consumer, GroupOffsets]:
-        consumer = stack.enter_context(closing(self._runtime.cluster.clients.consumer(name)))
-        return consumer, GroupOffsets(consumer, name, {topic: layout.topic_ids[topic] for topic in topics})
+    def _note_trim_point(self) -> None:
+        if checkpoint := self._replica.checkpoint:
+            handoff = checkpoint.topics.get(self._runtime.names.handoff)
+            needed_from = min(checkpoint.needed_from, self.engine.first_needed_number)
+            handoff_offset = handoff.offsets[self.number] if handoff else None
+            self._trim_point = _TrimPoint(needed_from, self._replica.previous_offset, handoff_offset)
 
-    def _resume_inputs(
-        self, layout: TopicLayout, group: GroupOffsets, checkpoint: Checkpoint, succession: Succession
-    ) -> Positions:
-        """In a sharded app the workers resume by themselves, but shard 0 settles where a new topic begins."""
-        runtime = self._runtime
-        if runtime.is_sharded and self._number > 0:
-            return {}
-        new = partitions_of([topic for topic in layout.inputs.values() if topic.name not in checkpoint.topics])
-        fresh = first_positions(runtime.cluster, new, runtime.settings.start_from)
-        fresh = succession.no_later_than_predecessor(fresh, checkpoint)
-        partitions = new if runtime.is_sharded else partitions_of(layout.inputs.values())
-        resumption = Resumption(runtime.cluster, group, runtime.settings.recover)
-        return resumption.resolve(partitions, checkpoint.topics, group.read(partitions)[0], fresh)
+    def _forget_trim_point(self) -> None:
+        self._trim_point = None
+
+    def _count_abort(self, producer: TransactionalProducer) -> None:
+        if producer.is_open:
+            self._runtime.monitor.aborted()

@@ -10,53 +10,72 @@ from confluent_kafka import KafkaError, KafkaException
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.records.registry import RegistryUnavailableError
+from streamdedup.formats import HANDOFF
+from streamdedup.kafka.cluster import same_topic
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.member import Member
+from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.topics import Target
-from streamdedup.kafka.transaction import Transactions
-from streamdedup.kafka.watchdog import Watchdog
+from streamdedup.kafka.stalls import StallDetector
+from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.batch import Batch
-from streamdedup.service.input.handoff import hand_off
-from streamdedup.service.input.intake import Intake
+from streamdedup.service.input.batch_size import BatchAllowance, BatchSize
+from streamdedup.service.input.handoff import HandoffWriter
+from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption
-from streamdedup.service.input.source import Fingerprinter, Pace, Source
+from streamdedup.service.input.reading import InputReader
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
-from streamdedup.service.state.changelog import Changelog
-from streamdedup.service.state.checkpoint import Checkpoint, furthest
+from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions, flattened, furthest
 from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 
 # A dead worker's open transaction holds up the shards until it times out, so it follows the failover timeout.
 _SHORTEST_TRANSACTION = timedelta(seconds=5)
-_ATTEMPTS = 3
+_COMMIT_ATTEMPTS = 3
 
 
 class Worker:
-    """`blank` is the checkpoint of a new app with this process's settings."""
+    """`blank` is the checkpoint of a new app with this process's settings.
+
+    One thread calls `run`. The upkeep's calls `keep_up`, and the two share only the format to write, which never falls.
+    """
 
     def __init__(self, runtime: Runtime, reader: RecordReader, analyzer: Analyzer, blank: Checkpoint) -> None:
         self._runtime, self._reader, self._analyzer, self._blank = runtime, reader, analyzer, blank
-        self._pace = Pace(runtime.settings.batch_size)
+        self._batch_size = BatchSize(BatchAllowance(runtime.settings.batch_size, runtime.limits))
         self._transactional_id = runtime.names.worker_transaction(uuid.uuid4().hex[:12])
+        self._format: int | None = None
 
     def run(self) -> None:
-        """Until the process stops."""
-        self._runtime.persist(self._work)
+        """Works until the process stops."""
+        self._runtime.problems.retry(self._work)
+
+    def keep_up(self) -> None:
+        """During an upgrade, looks whether every shard can now read the newest format."""
+        if self._format is not None and self._format < HANDOFF:
+            self._choose_format(self._checkpoints())
 
     def _work(self) -> None:
-        runtime, settings = self._runtime, self._runtime.settings
-        layout = runtime.refresh()
+        runtime, settings, cluster = self._runtime, self._runtime.settings, self._runtime.cluster
+        layout = runtime.refresh_layout()
         assert layout.handoff
-        self._require_deciders(layout)
-        timeout = max(settings.failover_timeout, _SHORTEST_TRANSACTION)
-        member = Member(runtime.cluster.clients, runtime.names.input_group, settings.failover_timeout)
-        transactions = Transactions(runtime.cluster, self._transactional_id, [layout.handoff], timeout)
-        with closing(member), transactions:
-            group = GroupOffsets(member.consumer, runtime.names.input_group, layout.topic_ids)
-            intake = Intake(member.consumer, settings.batch_wait.total_seconds(), Watchdog(runtime.cluster))
+        checkpoints = self._checkpoints()
+        self._require_shards(layout, checkpoints)
+        self._choose_format(checkpoints)
+
+        group_name, timeout = runtime.names.input_group, max(settings.failover_timeout, _SHORTEST_TRANSACTION)
+        member = GroupMember(cluster.clients, group_name, settings.failover_timeout, FETCH_DEFAULTS, **FETCH_REQUIRED)
+        with (
+            closing(member),
+            TransactionalProducer(cluster, self._transactional_id, [layout.handoff], timeout) as producer,
+        ):
+            group = GroupOffsets(member.consumer, group_name, layout.topic_ids, cluster.timeouts.request)
+            intake = Intake(
+                member.consumer, settings.batch_wait.total_seconds(), StallDetector(cluster), runtime.limits
+            )
+            reader = InputReader(runtime, intake, self._reader, Outputs(runtime.topics, layout))
 
             def assigned(partitions: list[Partition]) -> None:
                 intake.add(self._resume(layout, group, partitions))
@@ -65,31 +84,46 @@ class Worker:
                     log.info("fingerprinting %d more partition(s)", len(partitions))
 
             member.join(list(layout.inputs), assigned, intake.remove)
-            fingerprinter = Fingerprinter(
-                self._reader, self._analyzer, Outputs(runtime.topics, layout), runtime.monitor
-            )
-            source = Source(runtime, intake, fingerprinter.prepare, None, self._pace)
             while True:
-                runtime.carry_on(layout)
-                try:
-                    batch = source.next()
-                finally:
-                    member.check()  # A failed rebalance comes first: it may be why reading failed.
-                if batch.positions:
-                    self._commit(batch, transactions, layout.handoff, group)
+                runtime.check_running()
+                runtime.check_layout(layout)
+                # No batch is read ahead: rebalances run while consuming, and no partition may leave with one in hand.
+                batch = self._read_batch(member, intake, reader)
+                if batch and batch.progress.positions:
+                    writer = HandoffWriter(self._analyzer, layout.handoff, layout.topic_ids, self._format or 1)
+                    self.commit(batch, producer, writer, group)
 
-    def _commit(self, batch: Batch, transactions: Transactions, handoff: Target, group: GroupOffsets) -> None:
-        """The group's generation fences a worker that has lost its partitions."""
+    def _read_batch(self, member: GroupMember, intake: Intake, reader: InputReader) -> Batch | None:
+        runtime = self._runtime
+        try:
+            with runtime.monitor.stage("consume"):
+                records = intake.peek(*self._batch_size.most())
+        finally:
+            member.check()  # A failed rebalance comes first: it may be why reading failed.
+        try:
+            batch = reader.read(records)
+        except RegistryUnavailableError as error:
+            runtime.problems.wait_out(RetriableError(str(error)))
+            return None
+        runtime.problems.clear()
+        runtime.monitor.set_lag(batch.progress.lag, None)
+        return batch
+
+    def commit(self, batch: Batch, producer: TransactionalProducer, writer: HandoffWriter, group: GroupOffsets) -> None:
+        """Hands a batch to the shards. The group's generation fences a worker that has lost its partitions."""
         monitor = self._runtime.monitor
-        for attempts_left in reversed(range(_ATTEMPTS)):
+        with monitor.stage("fingerprint"):
+            analyses = writer.analyze(batch.documents())
+        for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
             try:
-                with monitor.stage("produce"):
-                    transactions.begin()
-                    hand_off(transactions, batch, handoff, group.topic_ids)
-                with monitor.stage("commit"):
-                    group.refresh_metadata()
-                    transactions.send_offsets(group.offsets(batch.positions), group.metadata)
-                    transactions.commit()
+                with self._batch_size.timing_commit(len(batch.records)):
+                    with monitor.stage("produce"):
+                        producer.begin()
+                        writer.send(producer, batch, analyses)
+                    with monitor.stage("commit"):
+                        group.refresh_metadata()
+                        producer.send_offsets(group.offsets(batch.progress.positions), group.metadata)
+                        producer.commit()
                 monitor.committed(fingerprinted=len(batch.records))
                 return
             except KafkaException as error:
@@ -97,12 +131,13 @@ class Worker:
                 # A rebalance overtook the commit, but no partition has left. Rejoining would set off another.
                 if error.args[0].code() != KafkaError.ILLEGAL_GENERATION or not attempts_left:
                     raise
-                transactions.abort()
+                producer.abort()
 
-    def _require_deciders(self, layout: TopicLayout) -> None:
+    def _require_shards(self, layout: TopicLayout, checkpoints: list[Checkpoint]) -> None:
         """Shard 0's checkpoint fixes the fingerprint settings and where each topic begins."""
-        checkpoints, handoff = self._checkpoints(layout.shards), self._runtime.names.handoff
-        if any(handoff in each.topics and each.topics[handoff].id != layout.topic_ids[handoff] for each in checkpoints):
+        handoff = self._runtime.names.handoff
+        known_ids = [each.topics[handoff].id for each in checkpoints if handoff in each.topics]
+        if not all(same_topic(known, layout.topic_ids[handoff]) for known in known_ids):
             # Newer records in it would make the shards take the lost ones for seen.
             raise RetriableError(
                 f"topic {handoff} was created anew; start a --role decide process to see the ways forward"
@@ -110,26 +145,49 @@ class Worker:
         if len(checkpoints) < layout.shards or not layout.inputs.keys() <= checkpoints[0].topics.keys():
             raise RetriableError("waiting for a --role decide process with the same inputs to start")
 
+    def _choose_format(self, checkpoints: list[Checkpoint]) -> None:
+        """Picks the newest format that every shard can read."""
+        readable = min([HANDOFF, *(checkpoint.handoff for checkpoint in checkpoints)])
+        if len(checkpoints) < self._runtime.layout.shards or readable <= (self._format or 0):
+            return
+        if readable < HANDOFF:
+            log.info("handing over in format %d, until every shard has been upgraded", readable)
+        elif self._format is not None:
+            log.info("every shard has been upgraded; handing over in format %d", readable)
+        self._format = readable
+
     def _resume(self, layout: TopicLayout, group: GroupOffsets, partitions: list[Partition]) -> Positions:
-        """From the group's offsets or, where those have expired, from the furthest that any shard has seen."""
+        """Resumes from the group's offsets or, where those have expired, from the furthest that any shard has seen."""
         runtime = self._runtime
         found, signed = group.read(partitions)
-        checkpoints = self._checkpoints(layout.shards) if len(signed) < len(partitions) else []
-        saved = Checkpoint({}, layout.shards, topics=furthest(checkpoints, layout.topic_ids))
-        saved = saved.moved(signed, layout.topic_ids)
-        reached = saved.positions
-        for (name, number), end in runtime.cluster.ends(partitions).items():
-            if saved.topics[name].id == layout.topic_ids[name] and reached.get((name, number), 0) > end:
-                raise BrokerError(
-                    f"{name}:{number} was cut back to offset {end}, so the shards would drop its new records as seen; "
-                    "start a new --app-id with --start-from"
-                )
-        resumption = Resumption(runtime.cluster, group, runtime.settings.recover)
-        return resumption.resolve(partitions, saved.topics, found, {})
+        checkpoints = self._checkpoints() if len(signed) < len(partitions) else []
+        seen = Checkpoint({}, layout.shards, topics=furthest(checkpoints, layout.topic_ids))
+        saved = seen.moved(signed, layout.topic_ids).topics
+        resumption = Resumption(runtime.cluster, runtime.names, group, runtime.settings.recover)
+        self._require_fresh_offsets(resumption, saved, partitions)
+        return resumption.resolve(partitions, saved, found, {})
 
-    def _checkpoints(self, shards: int) -> list[Checkpoint]:
-        runtime = self._runtime
-        found = [Changelog(runtime.cluster, runtime.names, shard).last_checkpoint() for shard in range(shards)]
-        for checkpoint in filter(None, found):
-            checkpoint.require_fits(runtime.names.app_id, self._blank)
-        return list(filter(None, found))
+    def _require_fresh_offsets(
+        self, resumption: Resumption, saved: dict[str, TopicPositions], partitions: list[Partition]
+    ) -> None:
+        """Refuses a topic that now has other records at offsets that the shards know, under the same id."""
+        topic_ids, reached = resumption.group.topic_ids, flattened(saved)
+        recreated = resumption.recreated_topics(partitions, saved)
+        for (name, number), end in self._runtime.cluster.ends(partitions).items():
+            if not same_topic(saved[name].id, topic_ids[name]):
+                continue
+            if name in recreated or reached.get((name, number), 0) > end:
+                what = (
+                    f"topic {name} was created anew"
+                    if name in recreated
+                    else f"{name}:{number} was cut back to offset {end}"
+                )
+                raise BrokerError(
+                    f"{what}, so the shards would drop its new records as seen; start a new --app-id with --start-from"
+                )
+
+    def _checkpoints(self) -> list[Checkpoint]:
+        checkpoints = self._runtime.last_checkpoints()
+        for checkpoint in checkpoints:
+            checkpoint.require_fits(self._runtime.names.app_id, self._blank)
+        return checkpoints

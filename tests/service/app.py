@@ -1,25 +1,34 @@
 """An app under test: its topics, its processes (in this one or as children), and the invariants of its output."""
 
+import json
 import random
 import shutil
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Message, TopicPartition
+from confluent_kafka.admin import NewPartitions
 
+from streamdedup.api.shards import Shards
 from streamdedup.errors import StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
+from streamdedup.kafka import cluster as kafka
+from streamdedup.kafka.timeouts import Timeouts
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.service.limits import Limits
 from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
 from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.stories.settings import StorySettings
 from tests.support.cluster import Cluster, headers_of, source_of, unique_name
 from tests.support.process import metric
 from tests.support.waiting import wait_for
@@ -46,13 +55,15 @@ def copies(numbers: Iterable[int]) -> list[dict]:
 class Running:
     """The service in a thread of this process, which starts faster than a child."""
 
-    def __init__(self, settings: dict) -> None:
-        known = {field.name: group for group in _GROUPS for field in fields(group)}
-        chosen = {group: {} for group in _GROUPS}
-        for name, value in settings.items():
-            chosen[known[name]][name] = value
-        self.monitor = Monitor(MonitorSettings(metrics_port=0), settings["app_id"], "all", "exact")
-        service = Service(*(group(**chosen[group]) for group in _GROUPS), self.monitor)
+    def __init__(self, clock=time.time, connect=kafka.Cluster, **settings) -> None:
+        def build(group):
+            return group(**{field.name: settings.pop(field.name) for field in fields(group) if field.name in settings})
+
+        self.monitor = Monitor(MonitorSettings(metrics_port=0), settings["app_id"], "all", "exact", clock=clock)
+        self.shards = Shards()
+        service = Service(*map(build, _GROUPS), self.monitor, self.shards, build(StorySettings), build(Limits))
+        self._connect = partial(connect, timeouts=build(Timeouts))
+        assert not settings
         self.monitor.__enter__()
         self.error: BaseException | None = None
         self._stop = threading.Event()
@@ -61,7 +72,7 @@ class Running:
 
     def _run(self, service: Service) -> None:
         try:
-            service.run(self._stop)
+            service.run(self._stop, self._connect)
         except BaseException as error:
             self.error = error
 
@@ -108,6 +119,7 @@ class App:
         self.input = f"{self.id}-input"
         self.outputs = self.unique, self.duplicate, self.dead = [f"{self.id}-{name}" for name in ("u", "d", "x")]
         self.changelog, self.handoff = f"{self.id}-changelog", f"{self.id}-fingerprints"
+        self.story_topic = f"{self.id}-stories"
         self.inputs = [self.input]
         self._running: list[Running] = []
 
@@ -115,11 +127,16 @@ class App:
         self.cluster.create_topic(self.input, partitions, {"retention.ms": "-1", **config})
         return self
 
+    def add_partition(self) -> None:
+        count = len(self.cluster.partitions(self.input)) + 1
+        self.cluster.admin.create_partitions([NewPartitions(self.input, count)])[self.input].result(60)
+        wait_for(lambda: len(self.cluster.partitions(self.input)) == count, "the new partition")
+
     def send(self, values: Iterable, **fields) -> None:
         self.cluster.produce(self.input, values, **fields)
 
     def start(self, state: str | None = "state", **settings) -> Running:
-        """`settings` are fields of any of the settings classes."""
+        """`settings` are fields of any of the settings classes, of `Limits` or of `Timeouts`."""
         defaults = {
             "bootstrap_servers": (self.cluster.address,),
             "app_id": self.id,
@@ -131,7 +148,7 @@ class App:
             "method": "exact",
             "failover_timeout": timedelta(seconds=6),
         }
-        self._running.append(Running(defaults | settings))
+        self._running.append(Running(**defaults | settings))
         return self._running[-1]
 
     def connection(self) -> list[str]:
@@ -182,6 +199,17 @@ class App:
                 assert headers["dedup-original-source"] in delivered
         assert all(each == sorted(each) for each in offsets.values())
         return Counter(headers["dedup-verdict"] for _, headers in outputs)
+
+    def checkpoints(self, shard: int = 0) -> list[dict]:
+        messages = self.cluster.stream(self.changelog)
+        return [
+            json.loads(each.value()) for each in messages if (each.key(), each.partition()) == (b"checkpoint", shard)
+        ]
+
+    def delete_records(self, topic: str, before: int) -> None:
+        """As retention would, in partition 0."""
+        (request,) = self.cluster.admin.delete_records([TopicPartition(topic, 0, before)]).values()
+        request.result(60)
 
     def log_range(self, topic: str, partition: int = 0) -> tuple[int, int]:
         consumer = Consumer({**self.cluster.config, "group.id": "test-reader"})

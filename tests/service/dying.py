@@ -4,7 +4,7 @@ import os
 import signal
 
 from streamdedup.cli.app import main
-from streamdedup.kafka.transaction import Transactions
+from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
 from streamdedup.service.state.changelog import Changelog
@@ -13,11 +13,11 @@ from streamdedup.service.worker import Worker
 
 # It dies just after the call.
 STEPS = {
-    "begin": (Transactions, "begin"),
+    "begin": (TransactionalProducer, "begin"),
     "outputs": (Outputs, "send"),
     "changelog": (Changelog, "append"),
-    "offsets": (Transactions, "send_offsets"),
-    "commit": (Transactions, "commit"),
+    "offsets": (TransactionalProducer, "send_offsets"),
+    "commit": (TransactionalProducer, "commit"),
     "apply": (Replica, "apply"),
 }
 
@@ -49,15 +49,15 @@ def arm(step: str, batches: int, signal_number: int) -> None:
         if len(seen) == batches:
             seen.append(None)
             # The worst case: what was sent has reached the broker, and what was applied has reached the disk.
-            producers[-1]._producer.flush(30)
+            producers[-1].flush()
             if isinstance(subject, Replica):
-                subject.dedup.flush()
+                subject.engine.flush()
             print("struck at", step, flush=True)
             signal.raise_signal(signal_number)  # At this thread, or it might run on for a moment.
 
     count(Owner, "commit")
-    count(Worker, "_commit")
-    after(Transactions, "__enter__", producers.append)
+    count(Worker, "commit")
+    after(TransactionalProducer, "__enter__", producers.append)
     after(*STEPS[step], die)
 
 

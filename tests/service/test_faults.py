@@ -10,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from confluent_kafka import OFFSET_INVALID
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from streamdedup.service.input import source
 from tests.service.app import App, copies, stories, story
 from tests.support.cluster import Cluster
 from tests.support.waiting import free_port
@@ -47,10 +46,9 @@ def test_an_unreachable_broker_is_retried_visibly_and_sigterm_ends_the_wait(laun
     assert process.stop() == 0 and "Traceback" not in process.output
 
 
-def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(app, monkeypatch):
-    monkeypatch.setattr(source, "_SLOW_SECONDS", 0.001)
+def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(app):
     app.send([*stories(range(370)), *copies(range(370))])
-    running = app.start(properties={"queue.buffering.max.messages": "7", "linger.ms": "10"})
+    running = app.start(slow_commit=0.001, properties={"queue.buffering.max.messages": "7", "linger.ms": "10"})
 
     assert app.check_invariants() == {"unique": 370, "duplicate": 370}
     assert running.metric("transactions_total", outcome="committed") > 5

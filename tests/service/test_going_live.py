@@ -131,3 +131,22 @@ def test_the_topology_changes_by_the_same_way_while_both_apps_run(app):
 
 def test_an_app_that_never_ran_cannot_be_replaced(app):
     assert "has never run" in app.start(replaces=f"{app.id}-typo").failure()
+
+
+def test_an_app_that_vanished_without_stopping_is_waited_for_before_it_is_replaced(app, caplog):
+    app.send([story(1)])
+    running = app.start("old")
+    app.read(1)
+    running.stop()
+    crashed = app.checkpoints()[-1]
+    assert crashed.pop("stopped")
+    app.cluster.produce(app.changelog, [crashed], key="checkpoint")
+    successor = {"app_id": f"{app.id}-2", "replaces": app.id}
+
+    patient = app.start("new", **successor)
+    patient.wait_until(lambda: "taking over if it stays away" in caplog.text, "it to wait").stop()
+    assert "successor" not in app.checkpoints()[-1]
+
+    app.send(copies([1]))
+    app.start("new", vanished_predecessor=1, **successor)
+    assert app.check_invariants() == {"unique": 1, "duplicate": 1}

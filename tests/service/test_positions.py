@@ -1,15 +1,13 @@
 """Where reading starts and resumes, and the stops that keep records from being skipped or repeated in silence."""
 
+import dataclasses
 import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
 
-from streamdedup.service import owner
+from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
 from tests.service.app import HOUR, copies, stories, story
-from tests.support.waiting import wait_for
 
 OFTEN = timedelta(milliseconds=300)
 
@@ -47,8 +45,7 @@ def test_reset_group_offsets_stop_the_app_until_someone_chooses(stopped, choice,
 
 def test_a_position_that_retention_has_passed_stops_the_app_until_the_gap_is_accepted(stopped):
     stopped.send(stories(range(5, 10)))
-    (request,) = stopped.cluster.admin.delete_records([TopicPartition(stopped.input, 0, 8)]).values()
-    request.result(60)
+    stopped.delete_records(stopped.input, 8)
 
     failure = stopped.start().failure()
 
@@ -91,8 +88,7 @@ def test_latest_is_pinned_at_the_first_start_and_new_partitions_are_read_whole(a
     app.start(start_from="latest", upkeep_interval=OFTEN)
     app.read(1)
 
-    app.cluster.admin.create_partitions([NewPartitions(app.input, 2)])[app.input].result(60)
-    wait_for(lambda: len(app.cluster.partitions(app.input)) == 2, "the new partition")
+    app.add_partition()
     app.send(copies([3]), partition=1)
 
     assert app.verdicts(2) == {"story-3": "unique", "copy-3": "story-3"}
@@ -109,14 +105,54 @@ def test_a_new_app_starts_from_a_time(bare_app):
     assert app.verdicts(2).keys() == {"story-3", "story-4"}
 
 
-def test_an_idle_owner_renews_the_groups_offsets_even_after_an_input_was_dropped(stopped, monkeypatch):
-    monkeypatch.setattr(owner, "_IDLE_COMMIT_SECONDS", 0.2)
+def test_an_idle_owner_renews_the_groups_offsets_even_after_an_input_was_dropped(stopped):
     stopped.inputs = [stopped.cluster.create_topic(f"{stopped.id}-other")]
-    running = stopped.start()
+    running = stopped.start(idle_commit=0.2)
 
-    running.wait_until(lambda: running.metric("transactions_total", outcome="committed") >= 3, "idle commits").stop()
+    running.wait_until(lambda: running.metric("transactions_total", outcome="committed") >= 6, "idle commits").stop()
 
     stopped.inputs.append(stopped.input)
     stopped.send(copies(range(5)))
     stopped.start()
     assert stopped.check_invariants() == {"unique": 5, "duplicate": 5}
+
+
+class WithoutTopicIds(Cluster):
+    """As a cluster on a protocol older than 2.8 describes its topics."""
+
+    def describe(self, names):
+        return {name: dataclasses.replace(topic, id=UNKNOWN_ID) for name, topic in super().describe(names).items()}
+
+
+def test_without_topic_ids_a_recreated_input_is_told_from_expired_offsets_and_from_an_upgrade(app):
+    def run_until(count, **settings):
+        running = app.start(**settings)
+        verdicts = app.verdicts(count)
+        running.stop()
+        return verdicts
+
+    app.send(stories(range(5)))
+    run_until(5, connect=WithoutTopicIds)
+    app.expire_group()
+    app.send([story(5)])
+    run_until(6, connect=WithoutTopicIds)
+
+    app.delete_topic(app.input)
+    app.create_input().send(copies(range(8)))
+    assert "created anew; start once with --recover skip-lost" in app.start(connect=WithoutTopicIds).failure()
+    assert run_until(14, connect=WithoutTopicIds, recover=("skip-lost",))["copy-0"] == "story-0"
+
+    app.send([story(7, "with-ids")])
+    assert run_until(15)["with-ids"] == "copy-7"
+
+
+def test_without_topic_ids_workers_refuse_a_recreated_input(app):
+    app.send(stories(range(5)))
+    processes = [app.start(role=role, shards=1, connect=WithoutTopicIds) for role in ("fingerprint", "decide")]
+    app.read(5)
+    for running in processes:
+        running.stop()
+    app.delete_topic(app.input)
+    app.create_input().send(copies(range(8)))
+
+    assert "created anew" in app.start(role="fingerprint", connect=WithoutTopicIds).failure()

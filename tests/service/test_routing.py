@@ -1,6 +1,7 @@
 """What comes out for what goes in."""
 
 import ctypes
+import gzip
 import json
 import random
 import time
@@ -45,7 +46,9 @@ def test_verdicts_equal_the_librarys_and_metrics_equal_the_topics(app):
             verdict.updates,
         )
         assert headers["dedup-fingerprint"] == verdict.fingerprint
-        assert json.loads(headers.get("dedup-similarity", "null")) == verdict.similarity
+        assert (headers["dedup-story"], headers.get("dedup-nearest")) == (verdict.story, verdict.nearest)
+        numbers = [json.loads(headers.get(f"dedup-{name}", "null")) for name in ("similarity", "score", "version")]
+        assert numbers == [verdict.similarity, verdict.score, verdict.version]
     assert counts["duplicate"] > 100 and counts["dead-letter"] == 1
     second.stop()
     for verdict, count in counts.items():
@@ -206,3 +209,22 @@ def test_pages_are_read_by_the_worker_pool(app):
     app.start(workers=2, batch_wait=timedelta(seconds=1))
 
     assert app.check_invariants() == {"unique": 60, "duplicate": 60}
+
+
+def test_records_that_inflate_or_read_slowly_are_committed_in_parts(app):
+    packed = [gzip.compress(json.dumps(story(at, padding="x" * 100_000)).encode()) for at in range(20)]
+    slow = ("<html><svg>" + "<div/>" * 150_000).encode()
+    app.send([*packed[:10], None, *packed[10:], slow, slow + b" ", *copies(range(20))], key=b"k")
+    running = app.start(batch_bytes=300_000, read_batch=0.1, page_deadline=timedelta(milliseconds=200), workers=1)
+
+    assert app.check_invariants() == {"unique": 21, "duplicate": 20, "dead-letter": 2}
+    assert running.metric("transactions_total", outcome="committed") >= 8
+
+
+def test_a_record_that_fits_once_compressed_is_forwarded(app):
+    for topic in app.outputs:
+        app.cluster.create_topic(topic, config={"max.message.bytes": "20000"})
+    app.send([story(1, padding="x" * 200_000)])
+    app.start(properties={"compression.type": "zstd"})
+
+    assert app.check_invariants() == {"unique": 1}

@@ -117,3 +117,15 @@ def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
     app.start(role="decide", recover=("skip-lost",))
     app.start(role="fingerprint", recover=("adopt-group",))
     assert app.check_invariants() == {"unique": 15}
+
+
+def test_a_compacted_output_is_refused_to_a_new_app_with_shards_and_an_old_one_is_warned(app, caplog):
+    compacted = app.cluster.create_topic(f"{app.id}-compacted", config={"cleanup.policy": "compact"})
+
+    assert "a delete can overtake its record" in app.start(role="decide", unique_topic=compacted).failure()
+    assert not app.cluster.partitions(app.changelog)
+
+    app.start(role="decide", shards=2).wait_state("owner", shards=2).stop()
+    assert "with no --scope-field" in caplog.text and "overtake" not in caplog.text
+    app.start(role="decide", unique_topic=compacted).wait_state("owner", shards=2)
+    assert "a delete can overtake its record" in caplog.text

@@ -3,21 +3,21 @@
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 
 import pytest
+from confluent_kafka import KafkaError
 
-from streamdedup.kafka import clients, transaction, watchdog
+from streamdedup.kafka import clients
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.monitor import monitor
-from streamdedup.service import service
+from streamdedup.kafka.timeouts import Timeouts
 from streamdedup.service.input.intake import Intake
 from streamdedup.service.names import AppSettings, Names
 from streamdedup.service.state import changelog
 from tests.service.app import copies, stories
-from tests.support.waiting import free_port
 
 
 class Hang:
@@ -58,24 +58,23 @@ class Hanging:
 @pytest.mark.parametrize("role", ["all", "fingerprint"])
 @pytest.mark.parametrize("method", ["send_offsets_to_transaction", "commit_transaction"])
 def test_a_call_that_outlasts_its_timeout_is_left_behind_and_does_no_harm_later(app, monkeypatch, hang, method, role):
-    make, makers = Clients.producer, []
+    make, error_callbacks = Clients.producer, []
 
     def producer(maker, *arguments, **needs):
         made = make(maker, *arguments, **needs)
         if role == "fingerprint" and "shard" in needs["transactional.id"]:
             return made
-        makers.append(maker)
+        error_callbacks.append(needs["error_cb"])
         return Hanging(made, method, hang)
 
     monkeypatch.setattr(Clients, "producer", producer)
-    monkeypatch.setattr(transaction, "_SECONDS_AFTER_A_FAILURE", 1)
     if role == "fingerprint":
         app.start(role="decide", shards=1)
-    app.start(role=role, shards=1).wait_state("owner" if role == "all" else "fingerprinting")
+    app.start(role=role, shards=1, after_disconnect=1).wait_state("owner" if role == "all" else "fingerprinting")
     hang.armed.set()
     app.send(stories(range(50)))
     assert hang.reached.wait(60)
-    makers[0].failures += 1
+    error_callbacks[-1](KafkaError(KafkaError._TRANSPORT))
 
     app.read(50)
     hang.released.set()
@@ -88,27 +87,25 @@ def test_a_call_that_outlasts_its_timeout_is_left_behind_and_does_no_harm_later(
 def test_a_consumer_that_will_not_close_does_not_hold_up_a_takeover(app, monkeypatch, hang):
     start = clients.in_background
     monkeypatch.setattr(clients, "in_background", lambda call: start(partial(hang.through, call)))
-    monkeypatch.setattr(clients, "_CLOSE_SECONDS", 0.5)
     hang.armed.set()
     app.send([*stories(range(5)), *copies(range(5))])
 
-    app.start()
+    app.start(close=0.5)
 
     assert app.check_invariants() == {"unique": 5, "duplicate": 5}
     assert hang.reached.is_set()
 
 
 def test_an_owner_stuck_anywhere_else_stops_with_one_line_and_frees_its_shard(app, monkeypatch, hang):
-    take = Intake.take
-    monkeypatch.setattr(Intake, "take", lambda *arguments: hang.through(take, *arguments))
-    monkeypatch.setattr(service, "_GRACE_SECONDS", 1)
-    stuck = app.start("first").wait_state("owner")
+    peek, skipped = Intake.peek, [0]
+    monkeypatch.setattr(Intake, "peek", lambda *arguments: hang.through(peek, *arguments))
+    stuck = app.start("first", clock=lambda: time.time() + skipped[0], stop_grace=1, health_check=0.2).wait_state(
+        "owner"
+    )
     hang.armed.set()
     assert hang.reached.wait(60)
-    with monkeypatch.context() as impatient:
-        impatient.setattr(monitor, "STUCK_AFTER_SECONDS", 2)
-        impatient.setattr(service, "_LOOK_SECONDS", 0.05)
-        assert "shard 0 has been stuck" in stuck.failure()
+    skipped[0] = 3600
+    assert "shard 0 has been stuck" in stuck.failure()
 
     app.send([*stories(range(5)), *copies(range(5))])
     app.start("second")
@@ -116,15 +113,16 @@ def test_an_owner_stuck_anywhere_else_stops_with_one_line_and_frees_its_shard(ap
     assert app.check_invariants() == {"unique": 5, "duplicate": 5}
 
 
-def test_a_process_that_hangs_on_its_way_out_still_ends(launch):
-    script = "import atexit, time; from streamdedup.cli import app, run; run._LONGEST_STOP_SECONDS = 3; "
-    script += "atexit.register(time.sleep, 600); app.main()"
-    process = launch(
-        "run", "-b", f"127.0.0.1:{free_port()}", "--input", "news", "--method", "exact", entry=("-c", script)
-    )
-    process.wait_log("status page")
-
-    assert process.stop() == 1
+def test_a_process_that_hangs_on_its_way_out_still_ends():
+    script = """
+import atexit, signal, time
+from streamdedup.cli.run import stop_on_signals
+atexit.register(time.sleep, 600)
+stop = stop_on_signals(longest_stop=0.5)
+signal.raise_signal(signal.SIGTERM)
+stop.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 1
 
 
 def test_a_client_that_is_closed_only_as_the_interpreter_ends_does_not_hang_it():
@@ -139,10 +137,9 @@ reader.cycle = reader
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 
 
-def test_reading_the_changelog_gives_up_when_nothing_arrives(app, monkeypatch):
+def test_reading_the_changelog_gives_up_when_nothing_arrives(app):
     app.start().wait_state("owner").stop()
-    monkeypatch.setattr(changelog, "_MOST_IDLE_PAGES", 10)
-    with Cluster(AppSettings(bootstrap_servers=(app.cluster.address,), app_id=app.id)) as cluster:
+    with Cluster(AppSettings((app.cluster.address,)), timeouts=Timeouts(transaction=1)) as cluster:
         log = changelog.Changelog(cluster, Names(app.id), 0)
         with pytest.raises(RetriableError, match="nothing arrives"):
             list(log.read(0, log.end() + 1))
@@ -175,9 +172,11 @@ def test_consumers_that_stall_in_silence_are_replaced(app, monkeypatch):
         return consumer
 
     monkeypatch.setattr(Clients, "consumer", recorded)
-    monkeypatch.setattr(watchdog, "_LOOK_SECONDS", 0.1)
-    monkeypatch.setattr(watchdog, "_LEAST_CHANCES", 5)
-    replicas = app.start("first").wait_state("owner"), app.start("second").wait_state("standby")
+    impatient = {"stall_check": 0.1, "stall_polls": 5}
+    replicas = (
+        app.start("first", **impatient).wait_state("owner"),
+        app.start("second", **impatient).wait_state("standby"),
+    )
     for consumer in consumers:
         consumer.is_stalled = True
 

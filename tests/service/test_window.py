@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from confluent_kafka import Producer
 
-from streamdedup.service.input import intake
+from streamdedup.service.input.intake import Intake
 from tests.service.app import HOUR, story
 from tests.support.cluster import headers_of
 
@@ -51,13 +51,12 @@ def test_a_story_suppresses_copies_for_one_window_and_odd_times_are_counted(bare
     assert running.metric("irregular_times_total", kind="out-of-order") >= 1
 
 
-def test_a_sparse_partition_does_not_race_ahead_when_catching_up(bare_app, monkeypatch):
-    monkeypatch.setattr(intake, "HELD_BYTES", 100_000)  # So that partitions are paused and resumed too.
+def test_a_sparse_partition_does_not_race_ahead_when_catching_up(bare_app):
     app = bare_app.create_input(partitions=3)
     keep_outputs(app)
     originals = [(at / 5, story(at, padding="x" * 2000), at // 7 % 2) for at in range(2000)]
     send_at(app, [*originals, *((at / 5 + 1, story(at, f"copy-{at}"), 2) for at in range(0, 2000, 10))])
-    app.start(window=WINDOW, batch_size=100, properties={"max.partition.fetch.bytes": "50000"})
+    app.start(window=WINDOW, batch_size=100, held_bytes=100_000)  # So that partitions are paused and resumed too.
 
     assert app.check_invariants() == {"unique": 2000, "duplicate": 200}
     assert all(headers_of(each)["dedup-id"].startswith("copy") for each in app.cluster.read(app.duplicate))
@@ -107,3 +106,43 @@ def test_full_buckets_give_the_same_verdicts_after_a_restore(bare_app, tmp_path)
     app.start("straight", method="hybrid", app_id=f"{app.id}-2", **topics)
 
     assert app.verdicts(1000) == restored
+
+
+def backlog_with_copies(partitions):
+    """Fifty windows of stories, each with a copy an hour later in the next partition."""
+    originals = [(at / 2, story(at), at % partitions) for at in range(1000)]
+    later = [(at / 2 + 1, story(at, f"copy-{at}"), (at + 1) % partitions) for at in range(1000)]
+    return sorted([*originals, *later], key=lambda each: each[0])
+
+
+def test_wrong_timestamps_in_a_backlog_cost_no_copies(bare_app):
+    app = bare_app.create_input(partitions=3)
+    keep_outputs(app)
+    timed = backlog_with_copies(3)
+    for at, hours in ((0, 720), (300, 720), (301, 720), (900, -400_000)):
+        timed.insert(at, (hours, story(5000 + at), at % 2))
+    send_at(app, timed)
+    app.start(window=WINDOW, batch_size=100)
+
+    assert app.check_invariants() == {"unique": 1004, "duplicate": 1000}
+    assert all(headers_of(each)["dedup-id"].startswith("copy") for each in app.cluster.read(app.duplicate))
+
+
+def test_a_worker_that_is_behind_holds_back_the_shards_clock(bare_app, monkeypatch):
+    app, is_held_up, add_all = bare_app.create_input(partitions=2), [True], Intake.add
+    keep_outputs(app)
+    send_at(app, backlog_with_copies(2))
+
+    def add(intake, positions):
+        """The first worker reads only partition 0, as if another had the other and stood still."""
+        add_all(intake, {each: at for each, at in positions.items() if not (is_held_up and each == (app.input, 1))})
+
+    monkeypatch.setattr(Intake, "add", add)
+    app.start(role="decide", shards=1, window=WINDOW)
+    worker = app.start(role="fingerprint", window=WINDOW)
+    app.read(1000)
+    worker.stop()
+    is_held_up.clear()
+    app.start(role="fingerprint", window=WINDOW)
+
+    assert app.check_invariants() == {"unique": 1000, "duplicate": 1000}

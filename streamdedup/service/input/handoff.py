@@ -1,136 +1,114 @@
-"""The topic from `fingerprint` workers to `decide` shards. Each value is a whole input record and its reading."""
+"""The two ends of the topic from `fingerprint` workers to `decide` shards."""
 
 import logging
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-import msgspec
-from msgspec import Struct
-
-from streamdedup.engine.analysis import Analysis
-from streamdedup.errors import BrokerError
-from streamdedup.kafka.records import Positions, Record
+from streamdedup.engine.analysis import Analyzer
+from streamdedup.kafka.cluster import same_topic
+from streamdedup.kafka.records import Partition
 from streamdedup.kafka.topics import Target
-from streamdedup.kafka.transaction import Transactions
-from streamdedup.model import Document, Rejection
-from streamdedup.service.batch import Batch, Reading
-from streamdedup.service.input.intake import Taken
-from streamdedup.service.outputs import HEADROOM, Outputs, stub
+from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.model import Document
+from streamdedup.service.batch import Batch
+from streamdedup.service.input.envelope import KEY_OF_FORMAT, Envelope, as_bytes, open_envelope
+from streamdedup.service.input.intake import Intake
+from streamdedup.service.input.records import Bookmark, Record
+from streamdedup.service.input.unread import UnreadInputs
+from streamdedup.service.outputs import Outputs, stub
 from streamdedup.service.state.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
-_TITLE_CHARACTERS = 160  # Only for the status page.
-
-
-class _Judgeable(Struct, array_like=True, tag=0, gc=False):
-    id: bytes
-    title: bytes
-    time: int | None
-    fingerprint: bytes
-
-
-class _Rejected(Struct, array_like=True, tag=1, gc=False):
-    id: bytes
-    code: str
-    reason: bytes
-
-
-class _Envelope(Struct, array_like=True, gc=False):
-    topic_id: str
-    record: Record
-    reading: _Judgeable | _Rejected
-
-
-_DECODER = msgspec.msgpack.Decoder(_Envelope)
+_FRAME_BYTES = 1500  # Ample for the key, and for Kafka's framing of a record.
 
 
 def shard_of(scope: str, shards: int) -> int:
-    return zlib.crc32(_as_bytes(scope)) % shards
+    return zlib.crc32(as_bytes(scope)) % shards
 
 
-def hand_off(transactions: Transactions, batch: Batch, handoff: Target, topic_ids: Mapping[str, str]) -> None:
-    """Sends each record to its scope's shard. One that has no scope goes where the empty scope does."""
-    fingerprints = iter(batch.analysis.split() if batch.analysis else ())
-    encode = msgspec.msgpack.Encoder().encode
-    for record, reading in zip(batch.records, batch.readings, strict=True):
-        packed: _Judgeable | _Rejected
-        if isinstance(reading, Document):
-            title = _as_bytes(reading.title[:_TITLE_CHARACTERS])
-            packed = _Judgeable(_as_bytes(reading.id), title, reading.time, next(fingerprints))
-        else:
-            packed = _rejected(reading)
-        value = encode(_Envelope(topic_ids[record.topic], record, packed))
-        if len(value) + HEADROOM > handoff.max_bytes:
-            small, rejection = stub(record, reading, handoff.max_bytes)
-            value = encode(_Envelope(topic_ids[record.topic], small, _rejected(rejection)))
-        scope = reading.scope if isinstance(reading, Document) else ""
-        transactions.send(handoff.name, value, None, shard_of(scope, handoff.partitions))
+@dataclass(frozen=True)
+class HandoffWriter:
+    """A worker's end, for one `format`. `topic_ids` are the inputs'."""
+
+    analyzer: Analyzer
+    target: Target
+    topic_ids: Mapping[str, str]
+    format: int
+
+    def analyze(self, documents: list[Document]) -> list[bytes]:
+        if not documents:
+            return []
+        if self.format == 1:
+            return self.analyzer.analyze_as_format_1(documents)
+        return self.analyzer.analyze(documents).split()
+
+    def send(self, producer: TransactionalProducer, batch: Batch, analyses: list[bytes]) -> None:
+        """Sends each record to its scope's shard. One that has no scope goes where the empty scope does."""
+        target, key, remaining = self.target, KEY_OF_FORMAT[self.format], iter(analyses)
+        room = target.max_bytes - _FRAME_BYTES
+        for record, reading in zip(batch.records, batch.readings, strict=True):
+            topic_id = self.topic_ids[record.topic]
+            scope, analysis = (reading.scope, next(remaining)) if isinstance(reading, Document) else ("", b"")
+            value = Envelope(topic_id, record, reading, analysis).encode(self.format)
+            if len(value) > room and target.stored_size(value) > room:
+                value = Envelope(topic_id, *stub(record, reading, target)).encode(self.format)
+            producer.send(target.name, value, key, shard_of(scope, target.partitions))
 
 
-class Unpacker:
-    """Makes a shard's batches. It drops any record that the shard has seen, so workers may safely go back."""
+class HandoffReader:
+    """A shard's end. It drops any input record that the shard has seen, so workers may safely go back."""
 
-    def __init__(self, checkpoint: Checkpoint, topic_ids: Mapping[str, str], outputs: Outputs) -> None:
-        self._topic_ids, self._outputs = topic_ids, outputs
+    def __init__(
+        self,
+        intake: Intake,
+        analyzer: Analyzer,
+        outputs: Outputs,
+        unread: UnreadInputs,
+        checkpoint: Checkpoint,
+        topic_ids: Mapping[str, str],
+    ) -> None:
+        self._intake, self._analyzer, self._outputs, self._unread = intake, analyzer, outputs, unread
+        self._topic_ids = topic_ids
         self._seen = {
-            partition: offset
-            for partition, offset in checkpoint.positions.items()
-            if checkpoint.topics[partition[0]].id == topic_ids.get(partition[0])
+            (topic, number): offset
+            for (topic, number), offset in checkpoint.positions.items()
+            if topic in topic_ids and same_topic(checkpoint.topics[topic].id, topic_ids[topic])
         }
 
-    def prepare(self, taken: Taken) -> Batch:
-        moved: Positions = {}
-        envelopes = [envelope for envelope in map(_opened, taken.records) if self._is_new(envelope, moved)]
-        if dropped := len(taken.records) - len(envelopes):
+    def read(self, carriers: list[Record]) -> Batch:
+        """Opens the intake's next records, and takes them from it."""
+        last_read: dict[Partition, Bookmark] = {}
+        envelopes = [each for each in map(open_envelope, carriers) if self._note_if_new(each, last_read)]
+        if dropped := len(carriers) - len(envelopes):
             log.info("dropped %d record(s) that were handed over twice", dropped)
         records = [envelope.record for envelope in envelopes]
-        readings = [_reading(envelope) for envelope in envelopes]
+        readings = [envelope.reading for envelope in envelopes]
         self._outputs.screen(records, readings)  # Again: the topics may have changed since the worker looked.
-        documents = [reading for reading in readings if isinstance(reading, Document)]
         parts = [
-            envelope.reading.fingerprint
+            envelope.analysis
             for envelope, reading in zip(envelopes, readings, strict=True)
-            if isinstance(reading, Document) and isinstance(envelope.reading, _Judgeable)
+            if isinstance(reading, Document)
         ]
-        analysis = Analysis.join(parts) if parts else None
-        return Batch(records, readings, documents, analysis, taken.positions | moved, taken.has_backlog)
 
-    def _is_new(self, envelope: _Envelope, moved: Positions) -> bool:
+        progress = self._intake.advance(carriers)
+        self._seen |= progress.positions
+        progress = replace(
+            progress,
+            positions=progress.positions | {partition: self._seen[partition] for partition in last_read},
+            last_read=progress.last_read | last_read,
+            unread=self._unread.update(self._seen),
+        )
+        return Batch(progress, records, readings, self._analyzer.join(parts) if parts else None)
+
+    def _note_if_new(self, envelope: Envelope, last_read: dict[Partition, Bookmark]) -> bool:
         record = envelope.record
-        if envelope.topic_id != self._topic_ids.get(record.topic):  # Offsets of another incarnation prove nothing.
-            return True
+        if record.topic not in self._topic_ids or not same_topic(envelope.topic_id, self._topic_ids[record.topic]):
+            return True  # Offsets in an earlier topic of that name prove nothing.
         partition = record.topic, record.partition
         if record.offset < self._seen.get(partition, 0):
             return False
-        self._seen[partition] = moved[partition] = record.offset + 1
+        self._seen[partition] = record.offset + 1
+        last_read[partition] = Bookmark(record.offset, record.timestamp)
         return True
-
-
-def _opened(carrier: Record) -> _Envelope:
-    try:
-        return _DECODER.decode(carrier.value)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise BrokerError(
-            f"{carrier.source} was not written by a fingerprint worker; move the app's -decide group past it, "
-            "and start once with --recover adopt-group"
-        ) from None
-
-
-def _reading(envelope: _Envelope) -> Reading:
-    packed = envelope.reading
-    if isinstance(packed, _Rejected):
-        return Rejection(_as_text(packed.id), packed.code, _as_text(packed.reason))
-    return Document(_as_text(packed.id), "", _as_text(packed.title), packed.time, "", envelope.record.source)
-
-
-def _rejected(rejection: Rejection) -> _Rejected:
-    return _Rejected(_as_bytes(rejection.id), rejection.code, _as_bytes(rejection.reason))
-
-
-def _as_bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogatepass")
-
-
-def _as_text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogatepass")

@@ -1,187 +1,180 @@
-"""Reads partitions roughly in timestamp order, so that none races ahead and drags the window with it."""
+"""Merges partitions roughly in timestamp order, so that a backlog is decided in the order in which it happened."""
 
 import time
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from itertools import accumulate
-from operator import attrgetter, methodcaller
-from typing import NamedTuple, cast
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from streamdedup.kafka.failures import RetriableError, failure
-from streamdedup.kafka.records import Partition, Positions, Record
-from streamdedup.kafka.watchdog import Watchdog
+from streamdedup.kafka.failures import RetriableError, broker_error
+from streamdedup.kafka.records import Partition, Positions
+from streamdedup.kafka.stalls import StallDetector
+from streamdedup.service.batch import Progress
+from streamdedup.service.input.partition_queue import PartitionQueue
+from streamdedup.service.input.records import Bookmark, Record, as_record
+from streamdedup.service.limits import Limits
 
-HELD_BYTES = 48 << 20
-_SLACK_MS = 1000  # Partitions this close are level, so a live feed is never held back.
-_PATIENCE_SECONDS = 20  # For a partition that has more and delivers nothing, such as one without a leader.
+# librdkafka decompresses a whole fetch at once, and repetitive records inflate a thousandfold or more. So fetches
+# are small. The broker sends a producer's batch whole even if it is larger.
+FETCH_DEFAULTS = {"fetch.max.bytes": 64 << 10}
+FETCH_REQUIRED = {"message.max.bytes": 1000}  # librdkafka allows no fetch below this, and a consumer has no other use.
+
+_LEVEL_MS = 1000  # Partitions this close are level, so a live feed is never held back.
+_LATEST_TURN = 1 << 62
 _IDLE_SECONDS = 0.1
-_RECORD_BYTES = 300  # What holding a record takes besides its payload.
-_HEADER_BYTES = 10  # Framing.
-
-_rank, _offset, _size = attrgetter("rank"), attrgetter("offset"), attrgetter("size")
-# On a name that is not UTF-8, `headers()` sets an error and still returns a list, with a null pointer in it. A plain
-# call, once the interpreter has specialised it, does not notice, and crashes. This one raises SystemError.
-_headers = methodcaller("headers")
-
-
-class Taken(NamedTuple):
-    """`lag` counts offsets from the first of these records to the ends of the partitions, as of the latest fetch."""
-
-    records: list[Record]
-    positions: Positions
-    has_backlog: bool
-    lag: int
-
-
-@dataclass(slots=True)
-class _Lane:
-    """One partition. Records before `position` have been handed out, and those before `fetched` are `held`."""
-
-    position: int
-    fetched: int
-    held: list[Record] = field(default_factory=list)
-    held_bytes: int = 0
-    rank: int = -_SLACK_MS - 1
-    at_end: bool = False
-    is_paused: bool = False
+_FIRST_STEP, _LONGEST_STEP = 16, 1000
 
 
 class Intake:
-    """For one thread at a time. `wait` is how many seconds a batch that is not full waits for more."""
+    """For one thread at a time. `peek` shows the next records, and `advance` takes as many of them as were used.
 
-    def __init__(self, consumer: Consumer, wait: float, watchdog: Watchdog) -> None:
-        self._consumer, self._wait, self._watchdog = consumer, wait, watchdog
-        self._lanes: dict[Partition, _Lane] = {}
-        self._just_removed: set[Partition] = set()
+    `wait` is how many seconds a batch that is not full waits for more.
+    """
+
+    def __init__(self, consumer: Consumer, wait: float, stalls: StallDetector, limits: Limits) -> None:
+        self._consumer, self._wait, self._stalls, self._limits = consumer, wait, stalls, limits
+        self._queues: dict[Partition, PartitionQueue] = {}
+        self._removed_during_fetch: set[Partition] = set()
         self._blocked_since: float | None = None
+        self._step = _FIRST_STEP  # How many records to ask the consumer for at once.
 
     def add(self, positions: Positions) -> None:
-        if self._just_removed & positions.keys():  # Records fetched before and after could not be told apart.
+        """Starts reading partitions. The next `advance` reports their positions even if nothing is read."""
+        if self._removed_during_fetch & positions.keys():  # Records fetched before and after could not be told apart.
             raise RetriableError("a partition was taken away and given back during one fetch")
         for topic in {topic for topic, _ in positions}:  # Or librdkafka may sleep a second before its first fetch.
-            self._consumer.list_topics(topic, timeout=_PATIENCE_SECONDS)
-        self._lanes |= {partition: _Lane(offset, offset) for partition, offset in positions.items()}
+            self._consumer.list_topics(topic, timeout=self._limits.silent_partition)
+        self._queues |= {partition: PartitionQueue(offset) for partition, offset in positions.items()}
         self._consumer.incremental_assign([TopicPartition(*each, offset) for each, offset in positions.items()])
 
     def remove(self, partitions: Iterable[Partition]) -> None:
-        """For a rebalance, which itself unassigns them."""
+        """Drops the partitions that a rebalance is taking away."""
         for partition in partitions:
-            self._just_removed.add(partition)
-            lane = self._lanes.pop(partition, None)
-            if lane and lane.is_paused:
+            self._removed_during_fetch.add(partition)
+            queue = self._queues.pop(partition, None)
+            if queue and queue.is_paused:
                 self._consumer.resume([TopicPartition(*partition)])
 
-    def take(self, limit: int, most_bytes: int) -> Taken:
-        """Up to `limit` records, with the positions that have moved. Returns within a moment even if there are none.
+    def peek(self, most_records: int, most_bytes: int) -> list[Record]:
+        """Returns the records whose turn has come, earliest first. With none, it blocks for a tenth of a second.
 
-        A record larger than `most_bytes` comes alone.
+        A record larger than `most_bytes` comes alone. A consumer's rebalance listeners run inside this call.
         """
-        ready = self._ready(limit)
-        if len(ready) < limit and sum(map(_size, ready)) < most_bytes:
-            self._fetch(limit, is_idle=not ready)
-            ready = self._ready(limit)
-        count = bisect_right(list(accumulate(map(_size, ready[:limit]))), most_bytes) or 1
-        records, lag = ready[:count], self._lag()
-        positions = self._hand_out({(record.topic, record.partition): record.offset for record in records})
-        self._bound_holdings()
-        self._limit_patience(is_blocked=not records and any(lane.held for lane in self._lanes.values()))
-        is_full = len(records) == limit or len(ready) > len(records)
-        return Taken(records, positions, is_full or sum(map(_size, records)) > most_bytes // 8, lag)
+        due = self._due(most_records)
+        if len(due) < most_records and sum([record.size for record in due]) < most_bytes:
+            self._fetch(most_records, most_bytes, is_idle=not due)
+            due = self._due(most_records)
+        self._give_up_on_silent_partitions(is_blocked=not due and any(each.records for each in self._queues.values()))
+        fitting = bisect_right(list(accumulate([record.size for record in due])), most_bytes)
+        return due[: max(fitting, 1)]
 
-    def _lag(self) -> int:
-        lag = 0
-        for partition, lane in self._lanes.items():
-            _, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
-            lag += max(end - lane.position, 0)
-        return lag
-
-    def _ready(self, limit: int) -> list[Record]:
-        """Held records that no partition can still undercut, earliest first."""
-        lanes = self._lanes.values()
-        horizon = min((lane.rank + _SLACK_MS for lane in lanes if not lane.at_end), default=1 << 62)
-        ready: list[Record] = []
-        for lane in lanes:
-            ready += lane.held[: min(bisect_right(lane.held, horizon, key=_rank), limit + 1)]
-        ready.sort(key=_rank)  # Stable, and ranks never fall within a partition, so its order is kept.
-        return ready
-
-    def _fetch(self, limit: int, is_idle: bool) -> None:
-        self._just_removed.clear()
-        first = self._consumer.poll(_IDLE_SECONDS) if is_idle else None
-        if first is not None:
-            self._hold([first])
-        messages = [] if is_idle and first is None else self._consumer.consume(limit, self._wait)
-        self._hold(messages)
-        if len(messages) < limit:
-            self._watchdog.drained({each: lane.fetched for each, lane in self._lanes.items() if not lane.is_paused})
-
-    def _hold(self, messages: list[Message]) -> None:
-        lanes, now = self._lanes, int(time.time() * 1000)
-        for message in messages:
-            topic, partition, offset = message.topic() or "", message.partition() or 0, message.offset() or 0
-            lane, error = lanes.get((topic, partition)), message.error()
-            if error is not None and error.code() != KafkaError._PARTITION_EOF:
-                raise failure(error, f"read {topic}")
-            if lane is None or offset < lane.fetched:
-                continue
-            if error is not None:  # The end, which lies past any trailing markers and aborted records.
-                lane.fetched, lane.at_end = offset, True
-                continue
-            timestamp = message.timestamp()[1]
-            if timestamp > lane.rank:
-                lane.rank = timestamp if timestamp < now else max(now, lane.rank)
-            record = as_record(message, topic, partition, offset, timestamp, lane.rank)
-            lane.held.append(record)
-            lane.held_bytes += record.size + _RECORD_BYTES
-            lane.fetched, lane.at_end = offset + 1, False
-
-    def _hand_out(self, last_offsets: Positions) -> Positions:
+    def advance(self, records: list[Record]) -> Progress:
+        """Takes `records`, which are the first of those that `peek` has just returned."""
+        lag = sum(max(self._known_end(each) - queue.position, 0) for each, queue in self._queues.items())
+        last_records = {(record.topic, record.partition): record for record in records}
+        for partition, record in last_records.items():
+            self._queues[partition].remove_through(record.offset)
         moved = {}
-        for partition, lane in self._lanes.items():
-            if partition in last_offsets:
-                count = bisect_right(lane.held, last_offsets[partition], key=_offset)
-                lane.held_bytes -= sum(map(_size, lane.held[:count])) + count * _RECORD_BYTES
-                del lane.held[:count]
-            position = lane.held[0].offset if lane.held else lane.fetched
-            if position != lane.position:
-                moved[partition] = lane.position = position
-        return moved
+        for partition, queue in self._queues.items():
+            if queue.position != queue.reported_position:
+                moved[partition] = queue.reported_position = queue.position
+        self._bound_memory()
+        last_read = {partition: Bookmark(each.offset, each.timestamp) for partition, each in last_records.items()}
+        unread = frozenset(each for each, queue in self._queues.items() if queue.records or not queue.at_end)
+        return Progress(moved, last_read, unread, has_backlog=bool(unread), lag=lag)
 
-    def _bound_holdings(self) -> None:
-        """Pausing throws away what was prefetched, so it waits until memory is short."""
-        is_short = sum(lane.held_bytes for lane in self._lanes.values()) > HELD_BYTES
-        share = HELD_BYTES // max(len(self._lanes), 1)
-        for partition, lane in self._lanes.items():
-            if is_short and lane.held_bytes > share and not lane.is_paused:
-                self._consumer.pause([TopicPartition(*partition)])
-                lane.is_paused, lane.at_end = True, False
-            elif lane.is_paused and lane.held_bytes <= share // 2:
+    def _due(self, most_records: int) -> list[Record]:
+        """The held records that no partition can still come before."""
+        queues = self._queues.values()
+        horizon = min((queue.reached_turn + _LEVEL_MS for queue in queues if not queue.at_end), default=_LATEST_TURN)
+        records: list[Record] = []
+        turns: list[int] = []
+        for queue in queues:
+            count = min(queue.count_due(horizon), most_records)
+            records += queue.records[:count]
+            turns += queue.turns[:count]
+        order = sorted(range(len(turns)), key=turns.__getitem__)  # Stable, so each partition keeps its own order.
+        return [records[at] for at in order[:most_records]]
+
+    def _fetch(self, most_records: int, most_bytes: int, is_idle: bool) -> None:
+        """Fetches in steps that suit the records' size, since the consumer counts only records."""
+        self._removed_during_fetch.clear()
+        if is_idle:
+            first = self._consumer.poll(_IDLE_SECONDS)
+            if first is None:
+                self._note_drained()
+                return
+            self._hold([first])
+        deadline = time.monotonic() + self._wait
+        while most_records > 0 and most_bytes > 0:
+            asked = min(self._step, most_records)
+            messages = self._consumer.consume(asked, max(deadline - time.monotonic(), 0))
+            size = self._hold(messages)
+            if size:
+                suitable = len(messages) * self._limits.batch_bytes // (4 * size)
+                self._step = max(min(suitable, _LONGEST_STEP), 1)
+            if len(messages) < asked:
+                self._note_drained()
+                break
+            most_records, most_bytes = most_records - len(messages), most_bytes - size
+        for partition, queue in self._queues.items():
+            # The consumer says so itself only a fetch later. The one offset allows for a transaction's marker.
+            if not queue.is_paused and 0 <= self._known_end(partition) <= queue.fetched + 1:
+                queue.at_end = True
+
+    def _hold(self, messages: list[Message]) -> int:
+        """Puts the messages in their queues, and returns their size."""
+        queues, now, size = self._queues, int(time.time() * 1000), 0
+        for message in messages:
+            if error := message.error():
+                self._note_event(message, error)
+                continue
+            record = as_record(message)
+            size += record.size
+            queue = queues.get((record.topic, record.partition))
+            if queue is not None and record.offset >= queue.fetched:
+                queue.append(record, now)
+        return size
+
+    def _note_event(self, message: Message, error: KafkaError) -> None:
+        topic, offset = message.topic() or "", message.offset() or 0
+        if error.code() != KafkaError._PARTITION_EOF:
+            raise broker_error(error, f"read {topic}")
+        queue = self._queues.get((topic, message.partition() or 0))
+        if queue is not None and offset >= queue.fetched:  # The end lies past any markers and aborted records.
+            queue.fetched, queue.at_end = offset, True
+
+    def _note_drained(self) -> None:
+        self._stalls.drained({each: queue.fetched for each, queue in self._queues.items() if not queue.is_paused})
+
+    def _known_end(self, partition: Partition) -> int:
+        """As of the latest fetch, and negative before the first."""
+        _, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        return end
+
+    def _bound_memory(self) -> None:
+        """Pausing throws away what librdkafka has prefetched, so it waits until memory is short."""
+        is_short = sum(queue.held_bytes for queue in self._queues.values()) > self._limits.held_bytes
+        share = self._limits.held_bytes // max(len(self._queues), 1)
+        for partition, queue in self._queues.items():
+            if not queue.is_paused:
+                if is_short and queue.held_bytes > share and queue.is_sure_of_its_turn:
+                    self._consumer.pause([TopicPartition(*partition)])
+                    queue.is_paused, queue.at_end = True, False
+            elif queue.held_bytes <= share // 2 or not queue.is_sure_of_its_turn:
                 self._consumer.resume([TopicPartition(*partition)])
-                self._consumer.seek(TopicPartition(*partition, lane.fetched))
-                lane.is_paused = False
+                self._consumer.seek(TopicPartition(*partition, queue.fetched))
+                queue.is_paused = False
 
-    def _limit_patience(self, is_blocked: bool) -> None:
+    def _give_up_on_silent_partitions(self, is_blocked: bool) -> None:
+        """A partition may have records and deliver none, as it does without a leader. The others go on in time."""
         now = time.monotonic()
-        self._blocked_since = (self._blocked_since or now) if is_blocked else None
-        if self._blocked_since and now > self._blocked_since + _PATIENCE_SECONDS:
-            for lane in self._lanes.values():
-                lane.at_end = lane.at_end or not lane.held
-
-
-def as_record(message: Message, topic: str, partition: int, offset: int, timestamp: int, rank: int = 0) -> Record:
-    """The other arguments are the message's own, which a caller has already asked it for."""
-    value, key = message.value(), message.key()
-    size = len(message) + len(key or b"")
-    source, moment = f"{topic}:{partition}:{offset}", timestamp if timestamp >= 0 else None
-    try:
-        headers = cast("Sequence[tuple[str, bytes | None]]", _headers(message) or ())
-    except (SystemError, UnicodeDecodeError):
-        return Record(value or b"", source, moment, key, (), topic, partition, offset, size, rank, "bad-headers")
-    for name, content in headers:
-        size += len(name.encode()) + len(content or b"") + _HEADER_BYTES
-    if value is None:
-        return Record(b"", source, moment, key, headers, topic, partition, offset, size, rank, "tombstone")
-    return Record(value, source, moment, key, headers, topic, partition, offset, size, rank)
+        if not is_blocked:
+            self._blocked_since = None
+        elif self._blocked_since is None:
+            self._blocked_since = now
+        elif now > self._blocked_since + self._limits.silent_partition:
+            for queue in self._queues.values():
+                if not queue.is_sure_of_its_turn:
+                    queue.at_end = True

@@ -1,15 +1,19 @@
 """Where reading resumes. Anything that would skip or repeat records stops the service until someone chooses."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
 from datetime import datetime
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster, Topic
-from streamdedup.kafka.failures import failure
+from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, Topic, same_topic
+from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.records import Partition, Positions
+from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED
+from streamdedup.service.input.records import Bookmark, as_record
 from streamdedup.service.names import Names
 from streamdedup.service.settings import Start
 from streamdedup.service.state.checkpoint import TopicPositions
@@ -17,38 +21,8 @@ from streamdedup.service.state.checkpoint import TopicPositions
 log = logging.getLogger(__name__)
 
 
-def partitions_of(topics: Collection[Topic]) -> list[Partition]:
+def partitions_of(topics: Iterable[Topic]) -> list[Partition]:
     return [(topic.name, number) for topic in topics for number in range(topic.partitions)]
-
-
-class GroupOffsets:
-    """A consumer group's offsets in some topics. Ours are signed with the topic's id, which a reset wipes."""
-
-    def __init__(self, consumer: Consumer, name: str, topic_ids: Mapping[str, str]) -> None:
-        self._consumer, self.name, self.topic_ids = consumer, name, topic_ids
-        self.refresh_metadata()
-
-    def refresh_metadata(self) -> None:
-        """A member's changes with each rebalance."""
-        self.metadata = self._consumer.consumer_group_metadata()
-
-    def offsets(self, positions: Positions) -> list[TopicPartition]:
-        """What to commit for `positions`, leaving out other topics."""
-        ids = self.topic_ids
-        return [TopicPartition(*each, offset, ids[each[0]]) for each, offset in positions.items() if each[0] in ids]
-
-    def read(self, partitions: Collection[Partition]) -> tuple[Positions, Positions]:
-        """All the offsets, and the signed ones among them, once no open transaction holds any."""
-        asked = [TopicPartition(*partition) for partition in partitions]
-        found, signed = {}, {}
-        for each in self._consumer.committed(asked, REQUEST_SECONDS) if asked else ():
-            if each.error:
-                raise failure(each.error, f"read the offsets of group {self.name}")
-            if each.offset >= 0:
-                found[each.topic, each.partition] = each.offset
-                if each.metadata == self.topic_ids[each.topic]:
-                    signed[each.topic, each.partition] = each.offset
-        return found, signed
 
 
 def first_positions(cluster: Cluster, partitions: Collection[Partition], start: Start) -> Positions:
@@ -57,11 +31,49 @@ def first_positions(cluster: Cluster, partitions: Collection[Partition], start: 
     return cluster.starts(partitions) if start == "earliest" else cluster.ends(partitions, stable=True)
 
 
+class GroupOffsets:
+    """A consumer group's offsets in some topics. Ours are signed with the topic's id, which a reset wipes."""
+
+    def __init__(self, consumer: Consumer, name: str, topic_ids: Mapping[str, str], timeout: float = 30) -> None:
+        self._consumer, self.name, self.topic_ids, self._timeout = consumer, name, topic_ids, timeout
+        self.refresh_metadata()
+
+    def refresh_metadata(self) -> None:
+        """A member of the group must call this before each commit, since a rebalance changes its metadata."""
+        self.metadata = self._consumer.consumer_group_metadata()
+
+    def offsets(self, positions: Positions) -> list[TopicPartition]:
+        """Returns what to commit for `positions`, leaving out other topics."""
+        return [
+            TopicPartition(topic, number, offset, self.topic_ids[topic])
+            for (topic, number), offset in positions.items()
+            if topic in self.topic_ids
+        ]
+
+    def read(self, partitions: Collection[Partition]) -> tuple[Positions, Positions]:
+        """Returns the committed offsets, and the signed ones among them. Blocks while a transaction holds any."""
+        found: Positions = {}
+        signed: Positions = {}
+        if not partitions:
+            return found, signed
+        for each in self._consumer.committed([TopicPartition(*each) for each in partitions], self._timeout):
+            if each.error:
+                raise broker_error(each.error, f"read the offsets of group {self.name}")
+            if each.offset >= 0:
+                found[each.topic, each.partition] = each.offset
+                if each.metadata and same_topic(each.metadata, self.topic_ids[each.topic]):
+                    signed[each.topic, each.partition] = each.offset
+        return found, signed
+
+
+@dataclass(frozen=True)
 class Resumption:
     """Weighs the saved positions against the `group`'s offsets and against what the log still holds."""
 
-    def __init__(self, cluster: Cluster, group: GroupOffsets, recover: Collection[str]) -> None:
-        self._cluster, self._group, self._recover = cluster, group, recover
+    cluster: Cluster
+    names: Names
+    group: GroupOffsets
+    recover: Collection[str]
 
     def resolve(
         self,
@@ -70,58 +82,95 @@ class Resumption:
         in_group: Positions,
         fresh: Positions,
     ) -> Positions:
-        """`fresh` is for topics that were never read. A partition added to a known topic is read from its start."""
-        starts, ends = self._cluster.starts(partitions), self._cluster.ends(partitions)
+        """Returns where each partition resumes, or raises a `BrokerError` that names a `--recover`.
+
+        `fresh` is for topics that were never read. A partition added to a known topic is read from its start.
+        """
+        starts, ends = self.cluster.starts(partitions), self.cluster.ends(partitions)
+        recreated = self.recreated_topics(partitions, saved)
         positions = {}
         for partition in partitions:
             name, number = partition
-            known = saved.get(name)
-            position = known.offsets.get(number) if known else None
-            is_recreated = known is not None and known.id != self._group.topic_ids[name]
-            offset = in_group.get(partition)
-            if (
-                offset is not None
-                and (offset != position or is_recreated)
-                and self._adopts(partition, offset, position)
-            ):
+            start, end, offset = starts[partition], ends[partition], in_group.get(partition)
+            position = saved[name].offsets.get(number) if name in saved else None
+            is_in_conflict = offset != position or name in recreated
+            if offset is not None and is_in_conflict and self._adopts(partition, offset, position):
                 position = offset
-            elif is_recreated:
-                self._skip(f"topic {name} was deleted and created anew", self._remedy_for_recreated(name))
-                position = starts[partition]
+            elif name in recreated:
+                self._require_skip(f"topic {name} was deleted and created anew", self._remedy_for_recreated(name))
+                position = start
             elif position is None:
-                position = starts[partition] if known else max(fresh[partition], starts[partition])
-            if not starts[partition] <= position <= ends[partition]:
-                self._skip(
-                    f"{name}:{number} should resume at offset {position}, but now holds only offsets "
-                    f"{starts[partition]} to {ends[partition]}",
-                    "to go on from the nearest that is left",
+                position = start if name in saved else max(fresh[partition], start)
+            if not start <= position <= end:
+                loss = (
+                    f"{name}:{number} should resume at offset {position}, but now holds only offsets {start} to {end}"
                 )
-                position = min(max(position, starts[partition]), ends[partition])
+                self._require_skip(loss, "to go on from the nearest that is left")
+                position = min(max(position, start), end)
             positions[partition] = position
         return positions
+
+    def recreated_topics(self, partitions: Collection[Partition], saved: Mapping[str, TopicPositions]) -> set[str]:
+        """Where the broker gives no topic ids, this looks whether the last record read is still in its place."""
+        recreated = set()
+        bookmarks = {}
+        for name, number in partitions:
+            if name not in saved:
+                continue
+            if not same_topic(saved[name].id, self.group.topic_ids[name]):
+                recreated.add(name)
+            elif saved[name].id == UNKNOWN_ID and number in saved[name].last_read:
+                bookmarks[name, number] = saved[name].last_read[number]
+        return recreated | {name for name, _ in self._misplaced(bookmarks)}
+
+    def _misplaced(self, bookmarks: Mapping[Partition, Bookmark]) -> list[Partition]:
+        """A record that retention or compaction has since removed proves nothing either way."""
+        starts, ends = self.cluster.starts(bookmarks), self.cluster.ends(bookmarks)
+        misplaced = []
+        for partition, bookmark in bookmarks.items():
+            if bookmark.offset >= ends[partition]:
+                misplaced.append(partition)
+            elif bookmark.offset >= starts[partition]:
+                found = self._first_record_from(partition, bookmark.offset)
+                if found and found.offset == bookmark.offset and found != bookmark:
+                    misplaced.append(partition)
+        return misplaced
+
+    def _first_record_from(self, partition: Partition, offset: int) -> Bookmark | None:
+        with closing(self.cluster.clients.consumer(self.group.name, FETCH_DEFAULTS, **FETCH_REQUIRED)) as consumer:
+            consumer.assign([TopicPartition(*partition, offset)])
+            message = consumer.poll(self.cluster.timeouts.request)
+        if message is None:
+            raise RetriableError(f"cannot read {partition[0]}: nothing arrives from offset {offset}")
+        if error := message.error():
+            if error.code() == KafkaError._PARTITION_EOF:
+                return None
+            raise broker_error(error, f"read {partition[0]}")
+        record = as_record(message)
+        return Bookmark(record.offset, record.timestamp)
 
     def _adopts(self, partition: Partition, offset: int, position: int | None) -> bool:
         ours = "has none, so it was lost or the group is not ours" if position is None else f"says {position}"
         conflict = (
-            f"group {self._group.name} is at offset {offset} of {partition[0]}:{partition[1]}, but the changelog {ours}"
+            f"group {self.group.name} is at offset {offset} of {partition[0]}:{partition[1]}, but the changelog {ours}"
         )
-        if not {"adopt-group", "keep-checkpoint"}.intersection(self._recover):
+        if "adopt-group" not in self.recover and "keep-checkpoint" not in self.recover:
             raise BrokerError(
                 f"{conflict}; start once with --recover adopt-group to go on from the group's offsets, "
                 "or --recover keep-checkpoint to disregard them"
             )
-        log.warning("%s; going on by --recover %s", conflict, ",".join(self._recover))
-        return "adopt-group" in self._recover
+        log.warning("%s; going on by --recover %s", conflict, ",".join(self.recover))
+        return "adopt-group" in self.recover
 
     def _remedy_for_recreated(self, name: str) -> str:
-        if name != Names(self._cluster.settings.app_id).handoff:
+        if name != self.names.handoff:
             return "to read the new one from its start"
         return (
             "to give up the records that were undecided in it; to keep them, first stop every worker, "
             "delete the topic again, and move the workers' group back to before them"
         )
 
-    def _skip(self, loss: str, remedy: str) -> None:
-        if "skip-lost" not in self._recover:
+    def _require_skip(self, loss: str, remedy: str) -> None:
+        if "skip-lost" not in self.recover:
             raise BrokerError(f"{loss}; start once with --recover skip-lost {remedy}")
         log.warning("%s; going on by --recover skip-lost", loss)

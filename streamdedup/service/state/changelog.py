@@ -2,15 +2,17 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError, Message, TopicPartition
 
+from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.failures import RetriableError, failure
-from streamdedup.kafka.transaction import Transactions
-from streamdedup.kafka.watchdog import Watchdog
+from streamdedup.kafka.failures import RetriableError, broker_error
+from streamdedup.kafka.stalls import StallDetector
+from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.names import Names
 from streamdedup.service.state.checkpoint import Checkpoint
 
@@ -19,82 +21,97 @@ CHANGES = b"changes"
 FORGET = b"forget"
 CHECKPOINT = b"checkpoint"
 
+_POLL_SECONDS = 0.1
 _TRIM_STEPS = 64
-_MOST_IDLE_PAGES = 900  # 90 s, which outlasts any open transaction of ours.
+_NUMBERS_IN_A_RECORD = 10_000
 _BULK_READ = {"max.partition.fetch.bytes": 8 << 20, "queued.max.messages.kbytes": 16 << 10}
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
 
 class Entry(NamedTuple):
     offset: int
-    kind: bytes | None
+    kind: bytes
     value: bytes
 
 
-class Page(NamedTuple):
-    """`position` is the next offset. `at_end` says that nothing committed lies beyond it."""
+class Chunk(NamedTuple):
+    """The entries that one poll brought, and the offset that comes next."""
 
     entries: list[Entry]
     position: int
-    at_end: bool
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The changelog's start is gone, with documents up to `last_number` that may still be needed."""
+
+    topic: str
+    shard: int
+    start: int
+    last_number: int
+
+    def __str__(self) -> str:
+        return (
+            f"retention has deleted {self.topic}:{self.shard} before offset {self.start}, with documents that are "
+            "still in the window"
+        )
 
 
 class Changelog:
+    """Its methods block on the cluster, and raise `BrokerError`. It has no state, so any thread may call them."""
+
     def __init__(self, cluster: Cluster, names: Names, shard: int) -> None:
         self._cluster, self._names = cluster, names
         self.shard = shard
-        self._partition = names.changelog, shard
+        self.partition = names.changelog, shard
 
     def start(self) -> int:
-        return self._cluster.starts([self._partition])[self._partition]
+        return self._cluster.starts([self.partition])[self.partition]
 
     def end(self, stable: bool = False) -> int:
-        return self._cluster.ends([self._partition], stable)[self._partition]
+        return self._cluster.ends([self.partition], stable)[self.partition]
 
-    def append(self, transactions: Transactions, kind: bytes, values: Iterable[bytes], checkpoint: Checkpoint) -> None:
-        """Adds to the open transaction. After its commit, the checkpoint is at `transactions.last_offset`."""
+    def append(
+        self, producer: TransactionalProducer, kind: bytes, values: Iterable[bytes], checkpoint: Checkpoint
+    ) -> None:
+        """Adds to the open transaction. After its commit, the checkpoint is at `producer.last_offset`."""
         for value in values:
-            transactions.send(self._names.changelog, value, kind, self.shard)
-        transactions.send_last(self._names.changelog, checkpoint.encode(), CHECKPOINT, self.shard)
+            producer.send(self._names.changelog, value, kind, self.shard)
+        producer.send_last(self._names.changelog, checkpoint.encode(), CHECKPOINT, self.shard)
 
-    def tail(self, position: int, in_bulk: bool = True) -> Generator[Page, None, None]:
-        """Committed records from `position` on, without end. A page comes at least ten times a second."""
+    def follow(self, position: int, in_bulk: bool = True) -> Generator[Chunk, None, None]:
+        """Yields committed records from `position` on, without end. A chunk comes at least ten times a second."""
         consumer = self._cluster.clients.consumer(self._names.owners_group, _BULK_READ if in_bulk else _PEEK)
         with closing(consumer):
-            consumer.assign([TopicPartition(*self._partition, position)])
-            at_end, watchdog = False, Watchdog(self._cluster)
+            consumer.assign([TopicPartition(*self.partition, position)])
+            stalls = StallDetector(self._cluster)
             while True:
                 self._cluster.check_stop()
-                entries = []
-                first = consumer.poll(0.1)
+                first = consumer.poll(_POLL_SECONDS)
                 if first is None:
-                    watchdog.drained({self._partition: position})
-                for message in [] if first is None else [first, *consumer.consume(10_000, 0)]:
-                    error, offset = message.error(), message.offset() or 0
-                    if error is None:
-                        if (kind := message.key()) in (CHANGES, FORGET, CHECKPOINT):
-                            entries.append(Entry(offset, kind, message.value() or b""))
-                        position, at_end = offset + 1, False
-                    elif error.code() == KafkaError._PARTITION_EOF:  # The only way to learn of a trailing marker.
-                        position, at_end = max(position, offset), True
-                    else:
-                        raise failure(error, f"read {self._names.changelog}")
-                yield Page(entries, position, at_end)
+                    stalls.drained({self.partition: position})
+                    yield Chunk([], position)
+                else:
+                    chunk = self._as_chunk([first, *consumer.consume(10_000, 0)], position)
+                    position = chunk.position
+                    yield chunk
 
     def read(self, start: int, end: int, in_bulk: bool = True) -> Iterator[Entry]:
-        """Committed records from `start` up to `end`, which must be stable."""
-        with closing(self.tail(start, in_bulk)) as pages:
-            idle_pages = 0
+        """Yields the committed records from `start` up to `end`, which must be stable or about to be."""
+        # This outlasts any transaction. Polls are counted, so that time spent frozen is not held against the broker.
+        most_idle_polls = 1.5 * self._cluster.timeouts.transaction / _POLL_SECONDS
+        with closing(self.follow(start, in_bulk)) as chunks:
+            idle_polls = 0
             while start < end:
-                page = next(pages)
-                idle_pages = 0 if page.position > start else idle_pages + 1
-                if idle_pages > _MOST_IDLE_PAGES:
+                chunk = next(chunks)
+                idle_polls = 0 if chunk.position > start else idle_polls + 1
+                if idle_polls > most_idle_polls:
                     raise RetriableError(f"cannot read {self._names.changelog}: nothing arrives from offset {start}")
-                yield from (entry for entry in page.entries if entry.offset < end)
-                start = page.position
+                yield from (entry for entry in chunk.entries if entry.offset < end)
+                start = chunk.position
 
     def last_checkpoint(self, fenced: bool = False) -> Checkpoint | None:
-        """The latest that is committed. A caller that has just `fenced` the shard gets the latest there can be."""
+        """Returns the latest that is committed. If the caller has just `fenced` the shard, no later one can appear."""
         start, end, reach = self.start(), self.end(stable=not fenced), 8
         while end > start:
             begin = max(start, end - reach)
@@ -103,25 +120,64 @@ class Changelog:
             end, reach = begin, reach * 4
         return None
 
-    def trim(self, first_live_number: int, keep_from: int) -> None:
-        """Deletes whole transactions before offset `keep_from` that hold no live document, found by bisection."""
-        start = low = self.start()
-        high, leeway = keep_from, (keep_from - start) // _TRIM_STEPS
+    def trim(self, needed_from: int, keep_from: int) -> None:
+        """Deletes the transactions before offset `keep_from` whose documents are all numbered below `needed_from`.
+
+        The last of their checkpoints stays. It shows `find_gap` that nothing needed came before it.
+        """
+        start = cut = low = self.start()
+        high, leeway = keep_from, max((keep_from - start) // _TRIM_STEPS, 0)
         probe = low + leeway  # Most often this first probe shows that there is too little to be worth it.
-        while high - low > max(leeway, 0):
-            entry = next((each for each in self.read(probe, high, in_bulk=False) if each.kind == CHECKPOINT), None)
-            if entry and Checkpoint.decode(entry.value).last_number < first_live_number:
-                low = entry.offset + 1
+        while high - low > leeway:
+            entry = self._first_checkpoint(probe, high)
+            if entry and Checkpoint.decode(entry.value).last_number < needed_from:
+                cut, low = entry.offset, entry.offset + 1
             else:
                 high = probe
             probe = (low + high) // 2
-        if low > start:
-            self._cluster.trim(self._partition, low)
+        if cut > start:
+            self._cluster.trim(self.partition, cut)
+
+    def find_gap(self) -> Gap | None:
+        """Finds out whether something other than `trim` has deleted records that a restore needs."""
+        start = self.start()
+        if start == 0:
+            return None
+        entry, last = self._first_checkpoint(start, self.end(stable=True)), self.last_checkpoint()
+        if entry is None or last is None:
+            return Gap(*self.partition, start, 0)
+        first = Checkpoint.decode(entry.value)
+        # Format 1's trim left no checkpoint behind as proof, and its topic could have no retention.
+        if first.format == "1" or first.last_number < max(last.needed_from, 1):
+            return None
+        return Gap(*self.partition, start, first.last_number)
+
+    def _first_checkpoint(self, start: int, end: int) -> Entry | None:
+        return next((entry for entry in self.read(start, end, in_bulk=False) if entry.kind == CHECKPOINT), None)
+
+    def _as_chunk(self, messages: list[Message], position: int) -> Chunk:
+        entries = []
+        for message in messages:
+            error, offset, kind = message.error(), message.offset() or 0, message.key() or b""
+            if error is not None:
+                if error.code() != KafkaError._PARTITION_EOF:
+                    raise broker_error(error, f"read {self._names.changelog}")
+                position = max(position, offset)  # The only way to learn of a trailing transaction marker.
+            elif kind in (CHANGES, FORGET, CHECKPOINT):
+                entries.append(Entry(offset, kind, message.value() or b""))
+                position = offset + 1
+            else:
+                raise BrokerError(
+                    f"{self._names.changelog}:{self.shard}:{offset} is a kind of record that this release does not "
+                    "know; use a newer release or another --app-id"
+                )
+        return Chunk(entries, position)
 
 
 def encode_numbers(numbers: Sequence[int]) -> list[bytes]:
-    """The values of `FORGET` records."""
-    return [msgspec.json.encode(numbers[at : at + 10_000]) for at in range(0, len(numbers), 10_000)]
+    """Returns the values of `FORGET` records."""
+    starts = range(0, len(numbers), _NUMBERS_IN_A_RECORD)
+    return [msgspec.json.encode(numbers[at : at + _NUMBERS_IN_A_RECORD]) for at in starts]
 
 
 def decode_numbers(values: Iterable[bytes]) -> list[int]:

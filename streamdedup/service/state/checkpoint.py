@@ -2,53 +2,100 @@
 
 from collections.abc import Collection, Mapping
 from datetime import timedelta
+from enum import Enum, auto
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from streamdedup.errors import BrokerError
-from streamdedup.formats import require_same
-from streamdedup.kafka.records import Positions
+from streamdedup.formats import FORMAT, require_same
+from streamdedup.index.changes import Changes
+from streamdedup.kafka.cluster import UNKNOWN_ID, same_topic
+from streamdedup.kafka.records import Partition, Positions
+from streamdedup.service.input.records import Bookmark
 
 UNLIMITED = 1 << 53
 
 
-class TopicPositions(Struct, frozen=True):
+class Phase(Enum):
+    """Where an app stands towards the one that it `--replaces`."""
+
+    INDEPENDENT = auto()  # It replaces none, or has passed all that its predecessor wrote.
+    WARMING_UP = auto()  # The predecessor still writes the output. This app only indexes.
+    CATCHING_UP = auto()  # The predecessor is retired. This app writes the output from where that one stopped.
+
+
+class TopicPositions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The next offset of each partition. `last_read` is kept only while the broker gives the topic no id."""
+
     id: str
     offsets: dict[int, int]
+    last_read: dict[int, Bookmark] = {}
 
 
-class Checkpoint(Struct, frozen=True, omit_defaults=True):
-    """`identity` is the format and the settings that shape fingerprints. `sharded` is None while only seeded.
+class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Stored as JSON. A field at its default is left out, so one of format 1 is written back as it was read."""
 
-    `topics` holds the next offset to read. A shard of a sharded app reads the handoff topic, and also notes how far
-    it has seen each input. `replaces` and `silent_until` are a successor's, `successor` a retired app's.
-    `window` is the last owner's, in milliseconds.
-    """
-
-    identity: dict[str, str]
+    identity: dict[str, str]  # The formats, and the settings that shape fingerprints.
     shards: int
-    sharded: bool | None = None
-    window: int = 0
+    sharded: bool | None = None  # None while the app is only seeded.
+    window: int = 0  # The last owner's, in milliseconds.
     clock: int = 0
     last_number: int = 0
+    # What to read next. A shard that reads the handoff topic also notes how far it has seen each input.
     topics: dict[str, TopicPositions] = {}
-    replaces: str | None = None
-    silent_until: dict[str, TopicPositions] | None = None
-    successor: str | None = None
+    replaces: str | None = None  # This app's predecessor.
+    silent_until: dict[str, TopicPositions] | None = None  # The predecessor's final positions; empty once passed.
+    successor: str | None = None  # The app that has retired this one.
+
+    # Since format 2:
+    handoff: int = 1  # The newest format of the handoff topic that this shard's owners can read.
+    needed_from: int = 0  # A restore needs every transaction whose `last_number` is this or more.
+    stories: str = "copies"  # The last owner's `--stories`.
+    story_topic: str | None = None  # The last owner's.
+    story_topic_id: str | None = None  # Set once that topic has been given every story.
+    stopped: bool = False  # The owner stopped cleanly after this.
+
+    @property
+    def format(self) -> str:
+        return self.identity.get("format", "1")
 
     @property
     def positions(self) -> Positions:
         return flattened(self.topics)
 
-    def moved(self, positions: Positions, topic_ids: Mapping[str, str]) -> "Checkpoint":
-        """With `positions` in place of the earlier ones. A topic whose id has changed starts afresh."""
+    @property
+    def phase(self) -> Phase:
+        if self.replaces is not None and self.silent_until is None:
+            return Phase.WARMING_UP
+        return Phase.CATCHING_UP if self.silent_until else Phase.INDEPENDENT
+
+    def after(self, changes: Changes, first_needed_number: int) -> "Checkpoint":
+        """Returns the checkpoint to append with `changes`. They are in the newest format, so it is too."""
+        return replace(
+            self,
+            identity=self.identity | {"format": FORMAT},
+            clock=changes.clock,
+            last_number=changes.last_number,
+            needed_from=max(self.needed_from, first_needed_number),
+        )
+
+    def moved(
+        self, positions: Positions, topic_ids: Mapping[str, str], last_read: Mapping[Partition, Bookmark] | None = None
+    ) -> "Checkpoint":
+        """Returns it with `positions` in place of the earlier ones. A topic that was created anew starts afresh."""
         topics = dict(self.topics)
         for name in {name for name, _ in positions}:
-            kept = topics[name].offsets if name in topics and topics[name].id == topic_ids[name] else {}
-            moved = {number: offset for (topic, number), offset in positions.items() if topic == name}
-            topics[name] = TopicPositions(topic_ids[name], kept | moved)
+            earlier = topics.get(name)
+            if earlier is None or not same_topic(earlier.id, topic_ids[name]):
+                earlier = TopicPositions(topic_ids[name], {})
+            offsets = earlier.offsets | {number: at for (topic, number), at in positions.items() if topic == name}
+            bookmarks = {}
+            if topic_ids[name] == UNKNOWN_ID:
+                newer = {number: each for (topic, number), each in (last_read or {}).items() if topic == name}
+                bookmarks = {n: each for n, each in (earlier.last_read | newer).items() if each.offset < offsets[n]}
+            topics[name] = TopicPositions(topic_ids[name], offsets, bookmarks)
         return replace(self, topics=topics)
 
     def require_fits(self, app_id: str, current: "Checkpoint") -> None:
@@ -77,12 +124,21 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def decode(cls, value: bytes) -> "Checkpoint":
+        """Raises `BrokerError` for an unknown field or a newer format."""
         try:
-            return _DECODER.decode(value)
+            checkpoint = _DECODER.decode(value)
         except (msgspec.DecodeError, UnicodeDecodeError):
+            checkpoint = None
+        if checkpoint is None or not checkpoint.format.isdecimal():
             raise BrokerError(
                 "the changelog has a checkpoint that this release cannot read; use a newer release or another --app-id"
-            ) from None
+            )
+        if int(checkpoint.format) > int(FORMAT):
+            raise BrokerError(
+                f"the changelog has format {checkpoint.format}, and this release reads up to {FORMAT}; "
+                "use a newer release"
+            )
+        return checkpoint
 
 
 _DECODER = msgspec.json.Decoder(Checkpoint)
@@ -93,18 +149,21 @@ def flattened(topics: Mapping[str, TopicPositions]) -> Positions:
 
 
 def furthest(checkpoints: list[Checkpoint], topic_ids: Mapping[str, str]) -> dict[str, TopicPositions]:
-    """How far any shard has seen each topic. Positions in a topic's present incarnation hide those in earlier ones."""
+    """How far any shard has seen each topic or, if none has, an earlier topic of that name."""
     merged: dict[str, TopicPositions] = {}
     for name, topic_id in topic_ids.items():
         seen = [checkpoint.topics[name] for checkpoint in checkpoints if name in checkpoint.topics]
-        if current := [each for each in seen if each.id == topic_id]:
-            ascending = sorted((pair for each in current for pair in each.offsets.items()), key=lambda pair: pair[1])
-            merged[name] = TopicPositions(topic_id, dict(ascending))
+        if current := [each for each in seen if same_topic(each.id, topic_id)]:
+            # Sorted, so that each partition's greatest comes last, and is the one that the dict keeps.
+            offsets = dict(sorted(pair for each in current for pair in each.offsets.items()))
+            last_read = dict(sorted(pair for each in current for pair in each.last_read.items()))
+            is_known = any(each.id != UNKNOWN_ID for each in current)
+            merged[name] = TopicPositions(topic_id if is_known else UNKNOWN_ID, offsets, last_read)
         elif seen:
             merged[name] = seen[0]
     return merged
 
 
 def stored_window(window: timedelta | None) -> int:
-    """As a checkpoint holds it."""
+    """Returns a window as a checkpoint holds it."""
     return window // timedelta(milliseconds=1) if window else UNLIMITED

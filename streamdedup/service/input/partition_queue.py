@@ -1,0 +1,68 @@
+"""One partition's records that were fetched, and wait for their turn."""
+
+from bisect import bisect_right
+
+from streamdedup.service.input.records import Record
+
+EARLIEST_TURN = -(1 << 62)
+_MOST_MISDATED = 16  # So many records in a row may be stamped ahead of the rest, and not hold their partition back.
+_RECORD_OVERHEAD_BYTES = 300
+
+
+class PartitionQueue:
+    """Each record has a turn: a time at which it is merged with the other partitions. Turns never fall along the queue.
+
+    A record's turn is its timestamp, unless that is out of line with its neighbours'. `fetched` is the next offset
+    to fetch. `at_end` says that the broker had nothing beyond it.
+    """
+
+    def __init__(self, offset: int) -> None:
+        self.records: list[Record] = []
+        self.turns: list[int] = []
+        self.held_bytes = 0
+        self.fetched = offset
+        self.at_end = False
+        self.is_paused = False
+        self.reported_position: int | None = None
+        self._last_turn_taken = EARLIEST_TURN
+
+    @property
+    def position(self) -> int:
+        """The first offset that has not been handed out."""
+        return self.records[0].offset if self.records else self.fetched
+
+    @property
+    def is_sure_of_its_turn(self) -> bool:
+        """A record's timestamp is believed only once the next one has been seen."""
+        return len(self.records) >= 2
+
+    @property
+    def reached_turn(self) -> int:
+        """The records still to be fetched are taken to come after this."""
+        return self.turns[-2] if self.is_sure_of_its_turn else self._last_turn_taken
+
+    def append(self, record: Record, now: int) -> None:
+        turns = self.turns
+        turn = record.timestamp or 0
+        if turn > now:
+            turn = now
+        if turns and turn < turns[-1]:
+            later = len(turns) - bisect_right(turns, turn)
+            if later <= _MOST_MISDATED:
+                turns[-later:] = [turn] * later  # Those few were stamped ahead, and go with this one.
+            else:
+                turn = turns[-1]  # This one is late, and goes with those before it.
+        turns.append(turn)
+        self.records.append(record)
+        self.held_bytes += record.size + _RECORD_OVERHEAD_BYTES
+        self.fetched, self.at_end = record.offset + 1, False
+
+    def count_due(self, turn: int) -> int:
+        """How many records have their turn by then."""
+        return bisect_right(self.turns, turn)
+
+    def remove_through(self, offset: int) -> None:
+        count = bisect_right(self.records, offset, key=lambda record: record.offset)
+        self._last_turn_taken = self.turns[count - 1]
+        self.held_bytes -= sum([record.size for record in self.records[:count]]) + count * _RECORD_OVERHEAD_BYTES
+        del self.records[:count], self.turns[:count]

@@ -1,0 +1,55 @@
+"""From an input topic's records to documents."""
+
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.rejections import DELETED
+from streamdedup.model import Rejection
+from streamdedup.service.batch import Batch, Reading
+from streamdedup.service.input.intake import Intake
+from streamdedup.service.input.records import Record
+from streamdedup.service.outputs import Outputs
+from streamdedup.service.runtime import Runtime
+
+
+class InputReader:
+    """Makes batches from the input topics, for a worker or for the owner of an app with no workers."""
+
+    def __init__(self, runtime: Runtime, intake: Intake, reader: RecordReader, outputs: Outputs) -> None:
+        self._monitor, self._limits = runtime.monitor, runtime.limits
+        self._intake, self._reader, self._outputs = intake, reader, outputs
+
+    def read(self, records: list[Record]) -> Batch:
+        """Reads as many of the intake's next `records` as time and memory allow, and takes those from it.
+
+        Raises `RegistryUnavailableError`, having taken none.
+        """
+        with self._monitor.stage("read"):
+            readings = self._read_first(records)
+            records = records[: len(readings)]
+            progress = self._intake.advance(records)
+            self._outputs.screen(records, readings)
+        return Batch(progress, records, readings)
+
+    def _read_first(self, records: list[Record]) -> list[Reading]:
+        ordinary = [record for record in records if record.quirk is None]
+        if not ordinary:
+            return [_reading_of_quirk(record) for record in records]
+        part = self._reader.read_some(ordinary, most_bytes=self._limits.batch_bytes, seconds=self._limits.read_batch)
+        self._monitor.irregular_times("future", part.future_times)
+        self._monitor.irregular_times("unreadable", part.unreadable_times)
+        if len(ordinary) == len(records):
+            return part.results
+
+        readings: list[Reading] = []
+        results = iter(part.results)
+        for record in records:
+            reading = _reading_of_quirk(record) if record.quirk else next(results, None)
+            if reading is None:
+                break
+            readings.append(reading)
+        return readings
+
+
+def _reading_of_quirk(record: Record) -> Rejection:
+    if record.quirk == "tombstone":
+        return Rejection(record.source, DELETED, "a tombstone, passed on")
+    return Rejection(record.source, "bad-headers", "a header's name is not UTF-8, so its headers cannot be forwarded")

@@ -1,0 +1,144 @@
+"""Watches the whole app's progress from outside its loops: the groups' offsets beside the topics' ends."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+
+from streamdedup.kafka.failures import as_broker_error, broker_error
+from streamdedup.kafka.records import Partition, Positions
+from streamdedup.service.runtime import Runtime
+from streamdedup.service.topics import TopicLayout
+
+_DO_NOT_WAIT_FOR_TRANSACTIONS = {"isolation.level": "read_uncommitted"}
+
+
+class Snapshot(NamedTuple):
+    """`taken_at` is a monotonic time. All that `offsets` covers of the inputs lies before the internal topics' ends."""
+
+    taken_at: float
+    offsets: Positions
+    ends: Positions
+
+
+class Stage(NamedTuple):
+    """Partitions that one `group` works through together. `hint` says what to look at when they stand still."""
+
+    group: str
+    partitions: Sequence[Partition]
+    hint: str
+
+
+def input_stage(runtime: Runtime, hint: str) -> Stage:
+    topics = runtime.layout.inputs.values()
+    partitions = [(topic.name, number) for topic in topics for number in range(topic.partitions)]
+    return Stage(runtime.names.input_group, partitions, hint)
+
+
+class ProgressWatch:
+    """Only the thread in `run` writes, by replacing the list of snapshots. Any thread may read.
+
+    It sees what no loop of this process would: that nobody at all is moving the feed.
+    """
+
+    def __init__(self, runtime: Runtime, stages: Callable[[], list[Stage]]) -> None:
+        self._runtime, self._stages = runtime, stages
+        self._snapshots: list[Snapshot] = []  # Those of the last few seconds, oldest first.
+        self._standing_since: dict[str, tuple[float, Positions]] = {}
+        self._first_positions: Positions = {}
+
+    @property
+    def latest(self) -> Snapshot | None:
+        snapshots = self._snapshots
+        return snapshots[-1] if snapshots else None
+
+    def recent_ends(self) -> Positions | None:
+        """The topics' ends as they were a few seconds ago, or None if Kafka has not answered since."""
+        oldest = time.monotonic() - self._runtime.limits.stale_index
+        return next((snapshot.ends for snapshot in self._snapshots if snapshot.taken_at >= oldest), None)
+
+    def has_kept_up(self, partitions: Collection[Partition]) -> bool:
+        """Whether the partitions' groups have passed their recent ends."""
+        ends, latest = self.recent_ends(), self.latest
+        if ends is None or latest is None:
+            return False
+        return all(latest.offsets.get(each, 0) >= ends.get(each, 0) for each in partitions)
+
+    def run(self) -> None:
+        """Watches until the process stops."""
+        if self._runtime.cluster.stores_offsets:
+            self._runtime.problems.retry(self._watch)
+        self._runtime.cluster.stop.wait()
+
+    def _watch(self) -> None:
+        runtime = self._runtime
+        with ExitStack() as stack:
+            consumers = {}
+            for group in {stage.group for stage in self._stages()}:
+                consumer = runtime.cluster.clients.consumer(group, None, **_DO_NOT_WAIT_FOR_TRANSACTIONS)
+                consumers[group] = stack.enter_context(closing(consumer))
+            while True:
+                runtime.check_running()
+                stages = self._stages()
+                snapshot = self._take_snapshot(runtime.layout, stages, consumers)
+                oldest = snapshot.taken_at - runtime.limits.stale_index
+                self._snapshots = [*(each for each in self._snapshots if each.taken_at >= oldest), snapshot]
+                runtime.problems.clear()
+                for stage in stages:
+                    self._report_if_stalled(stage, snapshot)
+                runtime.cluster.stop.wait(runtime.limits.progress_check)
+
+    def _take_snapshot(self, layout: TopicLayout, stages: list[Stage], consumers: dict[str, Consumer]) -> Snapshot:
+        cluster, taken_at = self._runtime.cluster, time.monotonic()
+        partitions = [partition for stage in stages for partition in stage.partitions]
+        inputs = [(topic, number) for topic, number in partitions if topic in layout.inputs]
+        ends = cluster.ends(inputs, stable=True)
+
+        offsets: Positions = {}
+        for group, consumer in consumers.items():
+            wanted = [partition for stage in stages if stage.group == group for partition in stage.partitions]
+            offsets |= self._committed(consumer, group, wanted)
+        if layout.handoff and not offsets.keys() >= set(inputs):
+            offsets = self._where_workers_begin() | offsets
+
+        changelog = [(layout.changelog.name, shard) for shard in range(layout.shards)]
+        ends |= cluster.ends([*(set(partitions) - set(inputs)), *changelog])
+        return Snapshot(taken_at, offsets, ends)
+
+    def _committed(self, consumer: Consumer, group: str, partitions: list[Partition]) -> Positions:
+        doing = f"read the offsets of group {group}"
+        consumer.poll(0)  # Or its log and its errors would pile up.
+        try:
+            found = consumer.committed(
+                [TopicPartition(*each) for each in partitions], self._runtime.cluster.timeouts.connect
+            )
+        except KafkaException as error:
+            raise as_broker_error(error, doing) from None
+        if errors := [each.error for each in found if each.error]:
+            raise broker_error(errors[0], doing)
+        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+
+    def _where_workers_begin(self) -> Positions:
+        """For partitions in which no worker has committed yet."""
+        if not self._first_positions and (checkpoint := self._runtime.changelog(0).last_checkpoint()):
+            self._first_positions = checkpoint.positions
+        return self._first_positions
+
+    def _report_if_stalled(self, stage: Stage, snapshot: Snapshot) -> None:
+        problems, limit = self._runtime.problems, self._runtime.limits.stalled_feed
+        source = f"group {stage.group} from {stage.partitions[0]}"
+        offsets = {partition: snapshot.offsets.get(partition, 0) for partition in stage.partitions}
+        waiting = [partition for partition, offset in offsets.items() if offset < snapshot.ends[partition]]
+        since, earlier_offsets = self._standing_since.get(source, (0.0, {}))
+        if not waiting or offsets != earlier_offsets:
+            self._standing_since[source] = snapshot.taken_at, offsets
+            problems.clear(source)
+        elif snapshot.taken_at > since + limit:
+            topic, number = waiting[0]
+            problems.report(
+                f"the feed is not moving: {topic}:{number} has records, and group {stage.group} has committed none "
+                f"for over {limit:.0f} s; {stage.hint}",
+                source,
+            )

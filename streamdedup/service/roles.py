@@ -1,0 +1,200 @@
+"""`--role`: what a process does. Each role checks its app, and names the tasks that then run, a thread each."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from streamdedup.api.shards import Shards
+from streamdedup.engine.analysis import Analyzer
+from streamdedup.engine.engine import Engine
+from streamdedup.errors import StateError
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.formats import HANDOFF
+from streamdedup.index.settings import IndexSettings
+from streamdedup.kafka.cluster import UNKNOWN_ID
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Document
+from streamdedup.service.election import Election
+from streamdedup.service.input.batch_size import BatchAllowance
+from streamdedup.service.input.handoff import shard_of
+from streamdedup.service.input.sources import Source, SourceOpener
+from streamdedup.service.progress import ProgressWatch, Stage, input_stage
+from streamdedup.service.runtime import Runtime
+from streamdedup.service.shard import Shard, ShardContext
+from streamdedup.service.startup import check_app
+from streamdedup.service.state.checkpoint import Checkpoint, stored_window
+from streamdedup.service.state.replica import share_of
+from streamdedup.service.supervisor import Task
+from streamdedup.service.upkeep import keep_up
+from streamdedup.service.worker import Worker
+from streamdedup.stories.settings import StorySettings
+
+log = logging.getLogger(__name__)
+
+# Kernels may have to be compiled, which must not wait for a takeover.
+_WARM_UP = [Document(str(number), "The same few words, 同样的几个字。" * 9, "A title", number) for number in range(3)]
+_NO_OWNER = "see whether any process is the owner, and what its log says"
+_NO_WORKER = "see whether a --role fingerprint process is running, and what its log says"
+
+
+@dataclass
+class Role(ABC):
+    """`offered` is how the API gets at the indexes."""
+
+    runtime: Runtime
+    reader: RecordReader
+    match: MatchSettings
+    index: IndexSettings
+    stories: StorySettings
+    offered: Shards
+
+    def __post_init__(self) -> None:
+        self.analyzer = Analyzer(self.match, self.stories)
+        self.watch = ProgressWatch(self.runtime, self.stages)
+
+    def start(self) -> dict[str, Task]:
+        """Blocks until the app's topics are there, and returns the tasks by name."""
+        runtime = self.runtime
+        runtime.problems.retry(self.check)
+        layout = runtime.problems.retry(runtime.refresh_layout)
+        log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), runtime.settings.role)
+        blank = Checkpoint(
+            dict(self.analyzer.identity),
+            layout.shards,
+            runtime.settings.is_sharded,
+            stored_window(runtime.window),
+            handoff=HANDOFF,
+            stories=self.stories.stories,
+        )
+        return {**self.tasks(blank), "the progress watch": self.watch.run}
+
+    def check(self) -> Checkpoint | None:
+        return check_app(self.runtime, self.groups(), self.analyzer.identity)
+
+    def groups(self) -> list[str]:
+        """The consumer groups that it must have the right to use."""
+        return [self.runtime.names.owners_group, self.runtime.names.input_group]
+
+    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """The parts of the feed whose progress it watches."""
+
+    @abstractmethod
+    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
+        """`blank` is the checkpoint of a new app with this process's settings."""
+
+    def announce_shards(self, count: int) -> None:
+        self.offered.set_topology(count, partial(shard_of, shards=count))
+
+
+class FingerprintRole(Role):
+    """Reads and fingerprints the input, and hands it to the shards. It keeps no index."""
+
+    def stages(self) -> list[Stage]:
+        return [input_stage(self.runtime, "see the workers' logs")]
+
+    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
+        self.analyzer.analyze(_WARM_UP)
+        self.announce_shards(blank.shards)
+        worker = Worker(self.runtime, self.reader, self.analyzer, blank)
+        return {"the worker": worker.run, "the upkeep": partial(keep_up, self.runtime, [worker.keep_up])}
+
+
+class IndexRole(Role):
+    """Keeps a replica of each shard, and owns those that it is elected for."""
+
+    @abstractmethod
+    def open_source(self, opener: SourceOpener) -> Source: ...
+
+    @abstractmethod
+    def directory(self, state: Path, shard: int) -> Path: ...
+
+    def check(self) -> Checkpoint | None:
+        if last := super().check():
+            last.require_window(stored_window(self.runtime.window), self.runtime.settings.recover)
+        return last
+
+    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
+        runtime, election = self.runtime, Election(self.runtime)
+        if runtime.settings.state is None:
+            log.info("with no --state, the index is temporary, and each start restores it from the changelog")
+        allowance = BatchAllowance(runtime.settings.batch_size, runtime.limits)
+        context = ShardContext(runtime, election, self.watch, allowance, self.open_source, blank)
+        tasks: dict[str, Task] = {}
+        shards = []
+        with ExitStack() as undo:
+            for number in range(blank.shards):
+                resources = undo.enter_context(ExitStack())
+                shard = Shard(context, number, resources.enter_context(self._open_engine(number)))
+                resources.enter_context(self.offered.offer(number, shard))
+                shards.append(shard)
+                tasks[f"shard {number}"] = partial(_run_then_close, shard.run, resources)
+            shards[0].engine.decide(shards[0].engine.prepare(_WARM_UP))
+            undo.pop_all()
+        self.announce_shards(blank.shards)
+        tasks["the election"] = partial(election.run, lambda: all(shard.is_warm for shard in shards))
+        tasks["the upkeep"] = partial(keep_up, runtime, [shard.keep_up for shard in shards])
+        return tasks
+
+    def _open_engine(self, shard: int) -> Engine:
+        layout, state = self.runtime.layout, self.runtime.settings.state
+        self.runtime.monitor.set_state("starting", shard)
+        directory = self.directory(state, shard) if state else None
+        open_as = partial(Engine, directory, self.match, share_of(self.index, layout.shards), self.stories)
+        owner = {
+            "command": "run",
+            "cluster": layout.cluster_id,
+            "app-id": self.runtime.names.app_id,
+            "changelog": layout.changelog.id,
+            "shard": str(shard),
+        }
+        try:
+            return open_as(owner=owner)
+        except StateError as refusal:
+            try:  # The directory may date from before the brokers gave topics an id.
+                return open_as(owner=owner | {"changelog": UNKNOWN_ID})
+            except StateError:
+                raise refusal from None
+
+
+class AllRole(IndexRole):
+    """The whole job, with one shard that reads the input itself."""
+
+    def stages(self) -> list[Stage]:
+        return [input_stage(self.runtime, _NO_OWNER)]
+
+    def open_source(self, opener: SourceOpener) -> Source:
+        return opener.open_inputs(self.reader)
+
+    def directory(self, state: Path, shard: int) -> Path:
+        return state
+
+
+class DecideRole(IndexRole):
+    """Decides what the workers hand over."""
+
+    def groups(self) -> list[str]:
+        return [*super().groups(), self.runtime.names.handoff_group]
+
+    def stages(self) -> list[Stage]:
+        names, shards = self.runtime.names, range(self.runtime.layout.shards)
+        handoff = [Stage(names.handoff_group, [(names.handoff, shard)], _NO_OWNER) for shard in shards]
+        return [input_stage(self.runtime, _NO_WORKER), *handoff]
+
+    def open_source(self, opener: SourceOpener) -> Source:
+        return opener.open_handoff(self.analyzer, self.watch)
+
+    def directory(self, state: Path, shard: int) -> Path:
+        return state / f"shard-{shard}"
+
+
+ROLES: dict[str, Callable[..., Role]] = {"all": AllRole, "fingerprint": FingerprintRole, "decide": DecideRole}
+
+
+def _run_then_close(task: Task, resources: ExitStack) -> None:
+    with resources:
+        task()

@@ -1,0 +1,54 @@
+"""A changelog from which the broker has deleted records."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.service.app import copies, stories
+
+
+@pytest.fixture
+def stopped(app):
+    """An app that has indexed thirty stories, ten to a transaction, and whose changelog has a finite retention."""
+    app.cluster.create_topic(app.changelog, config={"retention.ms": str(90 * 86_400_000)})
+    app.send(stories(range(30)))
+    running = app.start("whole", batch_size=10)
+    app.read(30)
+    running.stop()
+    return app
+
+
+def lose_first_stories(app):
+    """Deletes the changelog up to the first transaction that has documents, that one included."""
+    checkpoints = [each for each in app.cluster.stream(app.changelog) if each.key() == b"checkpoint"]
+    first = next(each for each in checkpoints if b'"last_number"' in each.value())
+    app.delete_records(app.changelog, first.offset() + 2)
+
+
+def test_part_of_an_index_is_restored_only_when_asked_for(stopped):
+    lose_first_stories(stopped)
+    stopped.send(copies([0, 29]))
+
+    failure = stopped.start("empty").failure()
+
+    assert "retention has deleted" in failure and "--recover partial-index" in failure
+    running = stopped.start("empty", recover=("partial-index",))
+    verdicts = stopped.verdicts(32)
+    assert (verdicts["copy-0"], verdicts["copy-29"]) == ("unique", "story-29")
+    running.stop()
+    stopped.start("later").wait_state("owner")
+
+
+@pytest.mark.parametrize("loses_all", [False, True])
+def test_a_whole_disk_goes_on_and_says_what_a_restore_would_lack(stopped, caplog, loses_all):
+    if loses_all:
+        stopped.delete_records(stopped.changelog, stopped.log_range(stopped.changelog)[1])
+    else:
+        lose_first_stories(stopped)
+    assert "--recover partial-index" in stopped.start("empty").failure()
+    stopped.send(copies([0]))
+
+    running = stopped.start("whole", upkeep_interval=timedelta(milliseconds=200))
+
+    assert stopped.verdicts(31)["copy-0"] == "story-0"
+    running.wait_until(lambda: "a restore would stop and ask for --recover partial-index" in caplog.text, "a warning")
