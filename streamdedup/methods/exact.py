@@ -5,7 +5,6 @@ import numpy as np
 from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array, absorb, kernel, mix, u64
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.formats import FORMAT
 from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all, hash_visible
@@ -13,7 +12,7 @@ from streamdedup.text.characters import fold_all, hash_visible
 
 class Exact(Method):
     def __init__(self, settings: MatchSettings) -> None:
-        self.identity = {"format": FORMAT, "method": "exact"}
+        self.identity = {"method": "exact"}
         self.plan = SearchPlan(1, np.zeros(1, np.int64), max_cost=0, sure_cost=0, shortlist=1, bucket_size=64)
 
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:

@@ -5,7 +5,6 @@ import numpy as np
 from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.formats import FORMAT
 from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all
@@ -18,7 +17,7 @@ _REWARD = 65
 
 class Sentences(Method):
     def __init__(self, settings: MatchSettings) -> None:
-        self.identity = {"format": FORMAT, "method": "sentences", "sentences": str(settings.sentences)}
+        self.identity = {"method": "sentences", "sentences": str(settings.sentences)}
         rewards = np.full(settings.sentences, _REWARD, np.int64)
         self.plan = SearchPlan(1, rewards, max_cost=0, sure_cost=-int(rewards.sum()), shortlist=2, bucket_size=32)
 

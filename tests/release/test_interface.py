@@ -17,10 +17,13 @@ def test_arguments_and_fields_keep_their_names_order_and_defaults(released):
     for name, every_parameter in released["signatures"].items():
         # `owner` was the service's own way in. The manual, which says what is public, never listed it.
         parameters = [each for each in every_parameter if (name, each[0]) != ("Deduplicator.__init__", "owner")]
-        positional = [each for each in parameters if each[1] != "KEYWORD_ONLY"]
-        assert today[name][: len(positional)] == positional, name
-        assert [each for each in parameters if each not in today[name]] == [], name
-        assert [added for added, _, default in today[name][len(parameters) :] if default is None] == [], name
+        positional = [each[:2] for each in parameters if each[1] != "KEYWORD_ONLY"]
+        assert [each[:2] for each in today[name][: len(positional)]] == positional, name
+        defaults = {parameter: default for parameter, _, default in today[name]}
+        for parameter, _, default in parameters:
+            # A required argument may have become optional.
+            assert defaults.pop(parameter) == default or default is None, (name, parameter)
+        assert None not in defaults.values(), f"{name} has a new required argument"
 
 
 def test_stats_keep_their_fields(released):

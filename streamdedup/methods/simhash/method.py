@@ -7,7 +7,6 @@ import numpy as np
 from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.formats import FORMAT
 from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.simhash.layouts import choose_layout
@@ -31,7 +30,6 @@ class SimHash(Method):
         self._segmenter = build_segmenter(settings.segmenter, settings.user_dictionary)
         self._weights = load_weights(settings.weights == "tfidf", settings.idf_table, settings.stop_words)
         self.identity = {
-            "format": FORMAT,
             "method": "simhash",
             "bits": str(settings.bits),
             "distance": str(settings.distance),
