@@ -1,19 +1,19 @@
-"""Where settings come from, and what a wrong one says."""
+"""Where settings come from, what a wrong one says, and what `--help` shows."""
 
+import json
 import os
-import subprocess
-import sys
+import re
+import shlex
 
 import pytest
+import typer
 
-
-def streamdedup(*arguments, **variables):
-    command = [sys.executable, "-m", "streamdedup", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "200"} | variables)
+from streamdedup.cli.app import COMMANDS, build_app
+from tests.scan.commands import streamdedup
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
-    (tmp_path / "settings.toml").write_text('method = "simhash"\ndistance = 1\n')
+    (tmp_path / "settings.toml").write_text('method = "simhash"\nweights = "equal"\ndistance = 1\n')
     pair = ["compare", "port reopens", "port reopens", "--config", tmp_path / "settings.toml"]
     assert "at most 1" in streamdedup(*pair).stdout
     assert "at most 2" in streamdedup(*pair, STREAMDEDUP_DISTANCE="2").stdout
@@ -23,24 +23,48 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "variables", "said"),
     [
-        ([], {"STREAMDEDUP_METOD": "exact"}, "did you mean STREAMDEDUP_METHOD?"),
-        (["--method", "fuzzy"], {}, "one of hybrid, simhash"),
-        (["--window", "a week"], {}, "not a duration"),
-        (["--distance", "-1"], {}, "from 0 to 32"),
-        (["--method", "simhash", "-k", "20"], {}, "candidates for each message"),
-        (["--config", "missing.toml"], {}, "cannot read missing.toml"),
+        (["scan", os.devnull], {"STREAMDEDUP_METOD": "exact"}, "did you mean STREAMDEDUP_METHOD?"),
+        (["scan", os.devnull, "--method", "fuzzy"], {}, "one of hybrid, simhash"),
+        (["scan", os.devnull, "--window", "a week"], {}, "not a duration"),
+        (["scan", os.devnull, "--distance", "-1"], {}, "from 0 to 32"),
+        (["scan", os.devnull, "--config", "missing.toml"], {}, "cannot read missing.toml"),
+        (["compare", "a", "b", "--method", "simhash", "-k", "20"], {}, "candidates for each message"),
     ],
 )
 def test_a_wrong_setting_is_one_line(arguments, variables, said):
-    done = streamdedup("scan", os.devnull, *arguments, **variables)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    done = streamdedup(*arguments, **variables)
+    assert (done.status, done.stderr.count("\n")) == (2, 1)
     assert said in done.stderr
+
+
+def test_a_pattern_keeps_its_commas_and_spaces_from_every_source(tmp_path):
+    pattern = r" seen \d{1,3} times"
+    (tmp_path / "settings.toml").write_text(f"ignore-pattern = ['{pattern}']")
+    pair = ["compare", "port reopens seen 5 times", "port reopens seen 120 times", "--method", "exact", "--json"]
+    runs = [
+        streamdedup(*pair, "--ignore-pattern", pattern),
+        streamdedup(*pair, STREAMDEDUP_IGNORE_PATTERN=pattern),
+        streamdedup(*pair, "--config", tmp_path / "settings.toml"),
+    ]
+    assert [json.loads(done.stdout)["verdict"] for done in runs] == ["duplicate"] * 3
 
 
 def test_the_variables_that_kubernetes_injects_are_ignored():
     injected = {"STREAMDEDUP_PORT": "tcp://127.0.0.1:9464", "STREAMDEDUP_SERVICE_HOST": "127.0.0.1"}
-    assert streamdedup("compare", "a", "b", **injected).returncode == 0
+    assert streamdedup("compare", "a", "b", **injected).status == 0
 
 
 def test_version():
-    assert streamdedup("--version").stdout.startswith("streamdedup 1.")
+    assert re.match(r"streamdedup \d+\.\d", streamdedup("--version").stdout)
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_shows_no_python_type_and_ends_with_examples_that_parse(command):
+    shown = streamdedup(*command.split(), "--help").stdout
+    assert not re.search(r"<(bool|str|int|list|path)", shown, re.IGNORECASE)
+    examples = [line for line in shown.partition("Examples:")[2].splitlines() if line.strip()]
+    assert examples
+    commands = typer.main.get_command(build_app()).commands
+    for example in examples:
+        _, name, *arguments = shlex.split(example.partition(">")[0])
+        commands[name].make_context(name, arguments)

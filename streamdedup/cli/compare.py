@@ -1,5 +1,6 @@
 """`streamdedup compare`: the verdict on a pair, and why."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -19,24 +20,32 @@ def compare(
     later: Annotated[str, typer.Argument(metavar="TEXT_OR_FILE", help="The message to judge.")],
     feed: FeedSettings,
     match: MatchSettings,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show the verdict on two messages, the evidence, and their differences. Each is text, HTML or a JSON record."""
     from rich.console import Console
 
     from streamdedup.cli.pair_view import show_pair
     from streamdedup.feeds.reader import RecordReader
+    from streamdedup.scan.comparison import compare_pair
 
     raws = [
         RawRecord(_bytes_of(earlier, feed), "the first message"),
         RawRecord(_bytes_of(later, feed), "the second message"),
     ]
     with RecordReader(feed) as reader:
-        first, second = (_judgeable(result, raw) for result, raw in zip(reader.read(raws), raws, strict=True))
-    show_pair(Console(), first, second, match)
+        first, second = (_require_document(result, raw) for result, raw in zip(reader.read(raws), raws, strict=True))
+    if as_json:
+        print(json.dumps(compare_pair(first, second, match).to_dict()))
+    else:
+        show_pair(Console(), first, second, match)
 
 
 def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
-    """Comparing a mistyped file name as if it were the text would give a confident, wrong answer."""
+    """Returns the file's bytes if the argument names one, and otherwise its own.
+
+    What looks like a file's name must be one: comparing a mistyped name would give a confident, wrong answer.
+    """
     looks_like_a_file = argument.lower().endswith(_FILE_SUFFIXES) and " " not in argument and "://" not in argument
     # Unlike Path's, these take a text of any length. A pipe, as from <(...), counts as a file.
     is_file = os.path.exists(argument) and not os.path.isdir(argument)  # noqa: PTH110, PTH112
@@ -49,7 +58,7 @@ def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
         raise InputError(f"cannot read {argument}: {error.strerror}") from None
 
 
-def _judgeable(result: Document | Rejection, raw: RawRecord) -> Document:
+def _require_document(result: Document | Rejection, raw: RawRecord) -> Document:
     if isinstance(result, Rejection):
         raise InputError(f"{raw.source} would be a dead letter: {result.reason}")
     return result

@@ -20,7 +20,7 @@ def idf(
     least_count: Annotated[int, typer.Option(metavar="N", min=1, help="Leave out words in fewer documents.")] = 2,
 ) -> None:
     """Print an IDF table of the words in these files, cut as --segmenter and --user-dictionary say."""
-    from streamdedup.feeds.files.files import read_batches
+    from streamdedup.feeds.files.reading import read_batches
     from streamdedup.text.segmenters import build_segmenter
     from streamdedup.text.weights import idf_lines
     from streamdedup.text.words import list_words
@@ -30,7 +30,8 @@ def idf(
     documents = unread = 0
     for results in read_batches(files, feed):
         texts = [f"{result.title}\n{result.text}" for result in results if isinstance(result, Document)]
-        documents, unread = documents + len(texts), unread + len(results) - len(texts)
+        documents += len(texts)
+        unread += len(results) - len(texts)
         for words in list_words(texts, segmenter):
             documents_with.update(set(words))
     if not documents:

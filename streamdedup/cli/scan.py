@@ -13,6 +13,7 @@ from streamdedup.cli.memory import collect_seldom
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.stories.settings import StorySettings
 
 _CLOSED_PIPE = 141  # What a shell reports of any filter whose reader went away.
 
@@ -22,17 +23,28 @@ def scan(
         list[Path],
         typer.Argument(
             metavar="FILE",
-            help="JSON Lines, JSON, CSV, text, HTML or WARC, compressed or not; a folder; or - for standard input.",
+            help="JSON, CSV, Parquet, Excel, RSS, WARC, HTML or text, compressed or not; a folder or archive; "
+            "or - for standard input.",
             readable=False,
         ),
     ],
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,
+    stories: StorySettings,
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the index here for later scans.")] = None,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Only ask the --state: judge each record alone, and remember nothing.")
+    ] = False,
+    no_resume: Annotated[
+        bool, typer.Option("--no-resume", help="Count what an interrupted scan left in the --state as delivered.")
+    ] = False,
     unique_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the unique records here.")] = None,
     duplicate_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the duplicates here.")] = None,
     dead_letter_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the dead letters here.")] = None,
+    stories_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each story's record here, as JSON Lines.")
+    ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page to judge the result by.")
     ] = None,
@@ -52,9 +64,12 @@ def scan(
         report,
         # A bar would be torn by verdicts printed to the same terminal.
         progress=not quiet and sys.stderr.isatty() and not sys.stdout.isatty(),
+        stories=stories_out,
     )
     try:
-        totals = run_scan(files, destinations, feed, match, index, state)
+        totals = run_scan(
+            files, destinations, feed, match, index, state, stories, read_only=read_only, resume=not no_resume
+        )
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on the way out.
         raise typer.Exit(_CLOSED_PIPE) from None

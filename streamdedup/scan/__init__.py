@@ -1,1 +1,1 @@
-"""The job with no broker: its pipeline, its outputs and its report."""
+"""The commands that need no broker: `scan` (start at `job.py`), `compare` and `evaluate`."""

@@ -4,8 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-from streamdedup.methods.simhash.layouts import choose_layout
-from streamdedup.methods.simhash.voting import vote
 
 from streamdedup import (
     Deduplicator,
@@ -16,6 +14,8 @@ from streamdedup import (
     simhash,
     similarity,
 )
+from streamdedup.methods.simhash.layouts import choose_layout
+from streamdedup.methods.simhash.voting import vote
 from streamdedup.text.segmenters import build_segmenter
 from streamdedup.text.words import list_words
 from tests.support.made_up import prose

@@ -1,5 +1,5 @@
 import csv
-import io
+import gzip
 import json
 import os
 import pty
@@ -8,19 +8,21 @@ import signal
 import subprocess
 import sys
 from functools import partial
-from html.parser import HTMLParser
 
+import pyarrow.parquet
 import pytest
 
-from streamdedup.errors import InputError, SettingsError, StreamdedupError
+from streamdedup.errors import InputError, SettingsError, StateError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
-from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.job import Destinations, run_scan
+from streamdedup.stories.settings import StorySettings
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines, page
+from tests.scan.commands import outcomes, scan
 
 SCAN = [sys.executable, "-m", "streamdedup", "scan"]
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+ADDED_KEYS = ("story", "version", "nearest", "score")
+TIMED = FeedSettings(time_field=("date",))
 FEED = [{"id": "a", "text": PORT}, {"id": "b", "text": ORCHARD}, {"id": "c"}, {"id": "d", "text": PORT}]
 
 
@@ -28,19 +30,6 @@ FEED = [{"id": "a", "text": PORT}, {"id": "b", "text": ORCHARD}, {"id": "c"}, {"
 def feed(tmp_path):
     (path := tmp_path / "feed.jsonl").write_text(json_lines(FEED))
     return path
-
-
-def scan(path, records=None, *, state=None, outputs=None, report=None, **settings):
-    if records is not None:
-        path.write_text(json_lines(records))
-    printed = io.BytesIO()
-    to = Destinations(printed, outputs or {}, report)
-    run_scan([path], to, FeedSettings(**settings), MatchSettings(), IndexSettings(), state)
-    return [json.loads(line) for line in printed.getvalue().splitlines()]
-
-
-def outcomes(lines):
-    return [line["verdict"] for line in lines]
 
 
 def test_the_command_prints_one_verdict_a_record_and_a_summary_apart(feed):
@@ -53,8 +42,10 @@ def test_the_command_prints_one_verdict_a_record_and_a_summary_apart(feed):
         ("d", "duplicate", "a"),
     ]
     assert {tuple(line) for line in lines} == {
-        ("id", "verdict", "duplicate_of", "updates", "similarity", "fingerprint", "reason")
+        ("id", "verdict", "duplicate_of", "updates", "similarity", "fingerprint", "reason", *ADDED_KEYS)
     }
+    assert [lines[3][key] for key in ADDED_KEYS] == [lines[0]["story"], 1, "a", 1]
+    assert [lines[2][key] for key in ADDED_KEYS] == [None] * 4
     assert re.fullmatch("[0-9a-f]+", lines[0]["fingerprint"])
     assert re.search("4 read.*2 unique.*1 duplicate.*1 dead-letter\n.*no field text", done.stderr)
 
@@ -107,9 +98,11 @@ def test_a_kept_index_remembers_earlier_scans(feed, tmp_path):
 
 
 def test_only_a_time_field_makes_anything_expire(feed):
-    records = [{"text": PORT, "date": date} for date in ("2024-05-01", "2024-05-03", "2024-06-01")]
-    assert outcomes(scan(feed, records)) == ["unique", "duplicate", "duplicate"]
-    assert outcomes(scan(feed, time_field=("date",))) == ["unique", "duplicate", "unique"]
+    records = [{"text": PORT, "date": date} for date in ("2024-05-01", "2024-05-03")]
+    records += [{"text": ORCHARD, "date": "2024-06-01"}] * 30 + [{"text": PORT, "date": "2024-06-01"}]
+    untimed, timed = outcomes(scan(feed, records)), outcomes(scan(feed, feed=TIMED))
+    assert (untimed[1], untimed[-1]) == ("duplicate", "duplicate")
+    assert (timed[1], timed[-1]) == ("duplicate", "unique")
 
 
 def test_a_page_is_a_duplicate_of_its_story_and_of_itself_in_another_charset(tmp_path):
@@ -144,34 +137,56 @@ def test_an_input_is_never_overwritten_and_bad_paths_fail_first(feed, tmp_path):
     assert feed.read_text() == json_lines(FEED)
 
 
-class Outline(HTMLParser):
-    def __init__(self, markup):
-        super().__init__()
-        self.names, self.text = set(), ""
-        self.feed(markup)
-
-    def handle_starttag(self, tag, attributes):
-        self.names |= {tag, *(name for name, _ in attributes)}
-
-    def handle_data(self, data):
-        self.text += data
+def test_the_name_of_an_output_chooses_its_format(feed, tmp_path):
+    outputs = {"unique": tmp_path / "u.parquet", "duplicate": tmp_path / "d.TSV.GZ"}
+    scan(feed, outputs=outputs)
+    assert pyarrow.parquet.read_table(outputs["unique"]).to_pylist() == FEED[:2]
+    table = gzip.decompress(outputs["duplicate"].read_bytes()).decode("utf-8-sig")
+    assert list(csv.DictReader(table.splitlines(keepends=True), delimiter="\t")) == FEED[3:]
+    with pytest.raises(SettingsError, match=r"end its name in \.jsonl"):
+        scan(feed, outputs={"unique": tmp_path / "u.xlsx"})
 
 
-def test_the_report_shows_groups_and_pairs_with_users_markup_as_text(feed, tmp_path):
-    markup = '"><marquee onstart=x>'
-    story = {"id": markup, "title": f"Port {markup}", "text": f"{PORT} {markup}"}
-    copies = [{**story, "id": f"copy{n}{markup}", "text": f"{story['text']} Reuse freely."} for n in range(7)]
-    lines = scan(feed, [story, *copies, {"id": markup, markup: 1}], report=tmp_path / "report.html")
-    assert outcomes(lines) == ["unique", *["duplicate"] * 7, "dead-letter"]
-    html = (tmp_path / "report.html").read_text()
-    outline = Outline(html)
-    assert not outline.names & {"marquee", "onstart", "script", "src", "href"}
-    assert f"Port {markup}" in outline.text
-    assert "7 duplicates (77.8%)" in outline.text
-    assert "and 2 more" in outline.text
-    assert re.search("<ins>[^<]*Reuse", html)
+def test_an_untimed_scan_leaves_the_window_that_a_state_remembers(feed, tmp_path):
+    state = tmp_path / "state"
+    scan(feed, [{"text": PORT, "date": "2024-05-01"}], feed=TIMED, index=IndexSettings("30d"), state=state)
+    scan(feed, [{"text": METRO}], state=state)
+    later = [{"text": ORCHARD, "date": "2024-05-20"}] * 30 + [{"text": PORT, "date": "2024-05-21"}]
+    assert outcomes(scan(feed, later, feed=TIMED, state=state))[-1] == "duplicate"
+    much_later = [{"text": ORCHARD, "date": "2024-07-20"}] * 30 + [{"text": PORT, "date": "2024-07-21"}]
+    assert outcomes(scan(feed, much_later, feed=TIMED, state=state))[-1] == "unique"
 
 
-def test_an_empty_input_still_gives_a_report(feed, tmp_path):
-    assert scan(feed, [], report=tmp_path / "report.html") == []
-    assert "0 records" in Outline((tmp_path / "report.html").read_text()).text
+def test_a_read_only_scan_asks_about_each_record_alone_and_changes_nothing(feed, tmp_path):
+    state = tmp_path / "state"
+    scan(feed, FEED[:1], state=state)
+    drafts = [*FEED[1:], FEED[1] | {"id": "again"}]
+    asked = scan(feed, drafts, state=state, read_only=True)
+    assert outcomes(asked) == ["unique", "dead-letter", "duplicate", "unique"]
+    assert scan(feed, state=state, read_only=True) == asked
+    assert scan(feed, state=state)[:3] == asked[:3]
+
+
+def test_a_read_only_scan_needs_a_state_that_exists(feed, tmp_path):
+    with pytest.raises(SettingsError, match="--state"):
+        scan(feed, read_only=True)
+    with pytest.raises(StateError):
+        scan(feed, state=tmp_path / "mistyped", read_only=True)
+    assert not (tmp_path / "mistyped").exists()
+
+
+@pytest.mark.parametrize("kind", ["copies", "events"])
+def test_stories_out_has_the_last_record_of_every_story_even_of_those_that_left_the_window(feed, tmp_path, kind):
+    early = [
+        {"id": f"p{n}", "title": "Port", "text": PORT, "site": f"site{n % 3}", "date": "2024-05-01"} for n in range(5)
+    ]
+    late = [{"id": f"o{n}", "title": "Drones", "text": ORCHARD, "date": "2024-08-01"} for n in range(500)]
+    path = tmp_path / "stories.jsonl"
+    lines = scan(feed, early + late, feed=TIMED, stories_out=path, stories=StorySettings(kind))
+    stories = [json.loads(line) for line in path.read_text().splitlines()]
+    assert [story["story"] for story in stories] == [lines[-1]["story"], lines[0]["story"]]
+    assert [(story["title"], story["messages"], story["copies"], story["first"]["id"]) for story in stories] == [
+        ("Drones", 500, 499, "o0"),
+        ("Port", 5, 4, "p0"),
+    ]
+    assert stories[1]["outlets"] == 3

@@ -1,0 +1,1 @@
+"""`evaluate`: how the matching does on a user's own labelled pairs."""

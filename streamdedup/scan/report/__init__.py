@@ -1,0 +1,1 @@
+"""The HTML pages that `scan --report` and `evaluate --report` write."""
