@@ -1,7 +1,8 @@
 """`streamdedup explain`: where is my story?"""
 
+import json
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,85 +16,149 @@ from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import TopicSettings
 
 if TYPE_CHECKING:
-    from streamdedup.ops.browse import Output
-    from streamdedup.ops.explain import Tracer
+    from streamdedup.ops.explain import Explanation, Routing
 
+# The headers that are shown, without their prefix, and the label of each.
 _LABELS = {
     "verdict": "verdict",
     "reason": "reason",
     "code": "code",
+    "released": "released from",
     "duplicate-of": "duplicate of",
     "updates": "updates",
     "original-source": "original at",
+    "nearest": "nearest",
     "similarity": "similarity",
+    "score": "score",
+    "story": "story",
+    "version": "version",
+    "scope": "scope",
     "fingerprint": "fingerprint",
     "source": "came from",
 }
+_NUMBERS = ("similarity", "score", "version")
+_LAST_SECOND = 2e11  # Kafka takes timestamps that lie past the year 9999.
 
 
 def explain(
     name: Annotated[
         str, typer.Argument(metavar="ID", help="A message's id, or its TOPIC:PARTITION:OFFSET in the input.")
     ],
-    cluster: AppSettings,
+    app: AppSettings,
     topics: TopicSettings,
     feed: FeedSettings,
     match: MatchSettings,
     since: Since = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
 ) -> None:
     """Find a message in the outputs, and show its verdict, its original, the evidence and the diff.
 
     Give it the settings that `run` has.
     """
     from streamdedup.feeds.reader import RecordReader
-    from streamdedup.ops.explain import Tracer
+    from streamdedup.ops.explain import Explainer
 
-    console, start = plain_console(), parse_since(since)
-    with connected(cluster) as (_, browser), RecordReader(feed) as reader:
-        tracer = Tracer(browser, topics, reader, start)
-        trace = tracer.trace(name)
-        if trace.found > 1:
-            shown = "" if trace.found == len(trace.outputs) else f"; the latest {len(trace.outputs)} follow"
-            console.print(f"{trace.found:,} records have this id{shown}.\n")
-        for output in trace.outputs:
-            _show(console, output, tracer, match)
-        if trace.copy_count:
-            more = ", ..." if trace.copy_count > len(trace.copies) else ""
-            console.print(printable(f"Duplicates of it: {trace.copy_count:,} ({', '.join(trace.copies)}{more})"))
-        if not trace.found:
-            searched = f"{name!r} is not among the {trace.searched:,} records of {', '.join(topics.outputs)}"
-            raise InputError(f"{searched}{f' since {since}' if since else ''}; {_whereabouts(name, tracer, topics)}")
+    start = parse_since(since)
+    with connected(app) as (cluster, browser), RecordReader(feed) as reader:
+        explanation = Explainer(cluster, browser, app.names, topics, reader, start).explain(name)
+    if as_json:
+        print(json.dumps(_as_dict(name, explanation, match)))
+    else:
+        _show(plain_console(), explanation, match)
+    if not explanation.found and not any(entry.was_seeded for entry in explanation.indexed):
+        searched = f"{name!r} is not among the {explanation.searched:,} records of {', '.join(topics.outputs)}"
+        raise InputError(f"{searched}{f' since {since}' if since else ''}; {_whereabouts(explanation, topics)}")
 
 
-def _whereabouts(name: str, tracer: "Tracer", topics: TopicSettings) -> str:
-    if not topics.inputs:
-        return "add --input TOPIC to look there too"
-    if source := tracer.find_in_input(name):
+def _whereabouts(explanation: "Explanation", topics: TopicSettings) -> str:
+    if explanation.indexed:
         return (
-            f"it is in the input at {source}, so either the service has not reached it, "
+            f"it is in the index, from {explanation.indexed[-1].source}, so it was unique, "
+            "and its output lies before --since or has passed that topic's retention"
+        )
+    if explanation.in_input:
+        return (
+            f"it is in the input at {explanation.in_input}, so either the service has not reached it, "
             "it lies before --start-from, or its output has passed that topic's retention"
         )
+    if explanation.copy_count:
+        return "it was seeded, or its output has passed retention, and it has since left the index"
+    if not topics.inputs:
+        return "add --input TOPIC to look there too"
     return f"nor is it in {', '.join(topics.inputs)}: it never arrived, has passed retention, or has another id"
 
 
-def _show(console: Console, output: "Output", tracer: "Tracer", match: MatchSettings) -> None:
-    facts, record = output.facts, output.record
-    time = datetime.fromtimestamp(min((record.timestamp or 0) / 1000, 2e11), UTC).isoformat(" ", "seconds")
+def _show(console: Console, explanation: "Explanation", match: MatchSettings) -> None:
+    found, shown = explanation.found, len(explanation.routings)
+    if found > 1:
+        console.print(
+            f"{found:,} records have this id" + (f"; the latest {shown} follow.\n" if found > shown else ".\n")
+        )
+    for routing in explanation.routings:
+        _show_routing(console, routing, match)
+    for entry in explanation.indexed:
+        if entry.was_seeded:
+            line = f"{entry.id} was seeded from {entry.source}: it is in the index, and was written to no output."
+            console.print(printable(line), soft_wrap=True)
+    if explanation.copy_count:
+        more = ", ..." if explanation.copy_count > len(explanation.copies) else ""
+        console.print(
+            printable(f"Duplicates of it: {explanation.copy_count:,} ({', '.join(explanation.copies)}{more})")
+        )
+
+
+def _show_routing(console: Console, routing: "Routing", match: MatchSettings) -> None:
+    facts, record = routing.output.facts, routing.output.record
+    moment = datetime.fromtimestamp(min((record.timestamp or 0) / 1000, _LAST_SECOND), UTC)
     lines = {label: facts[fact] for fact, label in _LABELS.items() if facts.get(fact)}
+    lines |= {"went to": record.source, "timestamp": moment.isoformat(" ", "seconds")}
     console.print(printable(facts["id"]), style="bold", soft_wrap=True)
-    for label, value in {**lines, "went to": record.source, "timestamp": time}.items():
+    for label, value in lines.items():
         console.print(f"  {label:<14}{printable(value)}", soft_wrap=True)
     console.print()
-    if "duplicate-of" not in facts and "updates" not in facts:
+    if not routing.has_original:
         return
-    later, earlier = tracer.document(output), tracer.original(output)
-    if later is None:
+    if routing.original_was_seeded:
+        console.print("No diff: the original was seeded, so Kafka does not have its text.\n")
+    elif routing.later is None:
         console.print("No diff: its text is in neither the output nor --input, or these settings cannot read it.\n")
-    elif earlier is None:
-        console.print("No diff: the original was seeded, or has passed the topics' retention.\n")
+    elif routing.earlier is None:
+        console.print("No diff: the original has passed the topics' retention.\n")
     else:
         from streamdedup.cli.pair_view import show_pair
 
         console.print("The pair, compared again with this command's settings:")
-        show_pair(console, earlier, later, match)
+        show_pair(console, routing.earlier, routing.later, match)
         console.print()
+
+
+def _as_dict(name: str, explanation: "Explanation", match: MatchSettings) -> dict[str, Any]:
+    return {
+        "id": name,
+        "found": explanation.found,
+        "records": [_routing_as_dict(routing, match) for routing in explanation.routings],
+        "duplicates": {"count": explanation.copy_count, "ids": explanation.copies},
+        "indexed": [{"id": each.id, "source": each.source, "seeded": each.was_seeded} for each in explanation.indexed],
+        "in_input": explanation.in_input,
+    }
+
+
+def _routing_as_dict(routing: "Routing", match: MatchSettings) -> dict[str, Any]:
+    from streamdedup.scan.comparison import compare_pair
+
+    facts, record = routing.output.facts, routing.output.record
+    fields: dict[str, Any] = {"id": facts["id"]}
+    for fact in _LABELS:
+        value = facts.get(fact)
+        fields[fact.replace("-", "_")] = _number(value) if value and fact in _NUMBERS else value
+    comparison = None
+    if routing.earlier and routing.later:
+        comparison = compare_pair(routing.earlier, routing.later, match).to_dict()
+    return {**fields, "went_to": record.source, "timestamp": record.timestamp, "comparison": comparison}
+
+
+def _number(text: str) -> float | None:
+    """None for what is no number: anyone may write to an output topic."""
+    if not text.replace(".", "", 1).isdecimal():
+        return None
+    return float(text) if "." in text else int(text)

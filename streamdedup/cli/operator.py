@@ -1,4 +1,4 @@
-"""What `doctor`, `explain` and `redrive` share: a connection, and text from the feed made safe for a terminal."""
+"""What the operator's commands share: a connection, and text from the feed made safe for a terminal."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,7 +32,9 @@ def parse_since(text: str | None) -> datetime | None:
         start = parse_start(text or "earliest")
     except SettingsError as error:
         raise SettingsError(f"--since: {error}") from None
-    return start if isinstance(start, datetime) else {"earliest": None, "latest": datetime.now(UTC)}[start]
+    if isinstance(start, datetime):
+        return start
+    return None if start == "earliest" else datetime.now(UTC)
 
 
 def require_inputs(topics: TopicSettings) -> None:
@@ -41,7 +43,7 @@ def require_inputs(topics: TopicSettings) -> None:
 
 
 def plain_console() -> Console:
-    """Prints text as it is, never as Rich's markup."""
+    """Returns a console that prints text as it is, never as Rich's markup."""
     return Console(markup=False, highlight=False, emoji=False)
 
 
@@ -54,7 +56,7 @@ def table_of(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Tabl
 
 @contextmanager
 def connected(settings: AppSettings) -> Iterator[tuple["Cluster", "Browser"]]:
-    """On a terminal, a scan shows its progress."""
+    """Connects, or raises `BrokerError`. On a terminal, the browser shows the progress of each scan."""
     from streamdedup.kafka.cluster import Cluster
     from streamdedup.ops.browse import Browser
 

@@ -1,23 +1,23 @@
 """`streamdedup redrive`: dead letters back to the input, after a fix."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from streamdedup.cli.operator import Since, connected, parse_since, plain_console, require_inputs, table_of
-from streamdedup.errors import BrokerError, SettingsError
+from streamdedup.errors import BrokerError, InputError, SettingsError
+from streamdedup.monitor.logs import printable
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import TopicSettings
 
 if TYPE_CHECKING:
-    from streamdedup.ops.browse import Output
+    from streamdedup.ops.redrive import Redriver
 
 
 def redrive(
-    cluster: AppSettings,
+    app: AppSettings,
     topics: TopicSettings,
     codes: Annotated[
         list[str] | None, typer.Option("--code", metavar="CODE", help="Only this kind, such as no-text. Repeatable.")
@@ -31,24 +31,32 @@ def redrive(
     Every other reader of the input will see them again too.
     """
     from streamdedup.monitor.metrics import DEAD_LETTER_CODES
-    from streamdedup.ops.redrive import Choice, Redriver
+    from streamdedup.ops.redrive import Redriver, Selection
 
     require_inputs(topics)
-    for code in set(codes or ()) - set(DEAD_LETTER_CODES):
-        raise SettingsError(f"--code: {code!r} is not one of {', '.join(DEAD_LETTER_CODES)}")
-    console, choice = plain_console(), Choice(set(codes or ()), set(ids or ()), parse_since(since))
-    with connected(cluster) as (connection, browser):
-        redriver = Redriver(connection, browser, topics)
+    if unknown := set(codes or ()) - set(DEAD_LETTER_CODES):
+        raise SettingsError(f"--code: {min(unknown)!r} is not one of {', '.join(DEAD_LETTER_CODES)}")
+    console, selection = plain_console(), Selection(set(codes or ()), set(ids or ()), parse_since(since))
+    with connected(app) as (cluster, browser):
+        redriver = Redriver(cluster, browser, app.names, topics, selection)
         if send:
-            _report_sending(console, redriver.send(choice))
+            _send(console, redriver)
         else:
-            _list(console, redriver.waiting(choice))
+            _list(console, redriver)
+    if redriver.sent_before:
+        console.print(f"{redriver.sent_before:,} had been sent before.")
+    if redriver.unmatched_ids:
+        narrowed = " that match --code and --since" if codes or since else ""
+        raise InputError(
+            f"not among this app's dead letters{narrowed}: {printable(', '.join(sorted(redriver.unmatched_ids)))}; "
+            "`streamdedup explain ID` shows where a message went, and `streamdedup release ID` delivers a duplicate"
+        )
 
 
-def _list(console: Console, letters: Iterable["Output"]) -> None:
+def _list(console: Console, redriver: "Redriver") -> None:
     counts: Counter[str] = Counter()
     examples: dict[str, dict[str, str]] = {}
-    for letter in letters:
+    for letter in redriver.waiting():
         code = letter.facts.get("code", "")
         counts[code] += 1
         examples[code] = letter.facts
@@ -62,16 +70,18 @@ def _list(console: Console, letters: Iterable["Output"]) -> None:
     console.print(f"\nNothing was sent. Once the cause is fixed, add --send to send these {counts.total():,}.")
 
 
-def _report_sending(console: Console, outcomes: Iterable[tuple["Output", bool]]) -> None:
-    sent, missing = 0, []
+def _send(console: Console, redriver: "Redriver") -> None:
+    sent, lost = 0, []
     try:
-        for letter, was_sent in outcomes:
-            sent += was_sent
-            missing += [] if was_sent else [letter.facts["source"]]
+        for letter, was_sent in redriver.send():
+            if was_sent:
+                sent += 1
+            else:
+                lost.append(letter.facts["source"])
     finally:
         console.print(f"Sent {sent:,} back to the input.")
-    if missing:
+    if lost:
         raise BrokerError(
-            f"{len(missing):,} could not be sent, such as {missing[0]}: the dead letter has no value, "
+            f"{len(lost):,} could not be sent, such as {lost[0]}: the dead letter has no value, "
             "and the input no longer has one either"
         )

@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-REQUEST_SECONDS = 30
 # The id of every topic on a cluster that keeps none: an inter-broker protocol before 2.8, or an older Redpanda.
 UNKNOWN_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
@@ -154,7 +153,7 @@ class Cluster:
                 raise RetriableError(f"topic {name} was created, but is not yet known to the brokers")
             time.sleep(0.05)
 
-    def active_groups(self, names: Collection[str] | None = None) -> set[str]:
+    def active_groups(self, names: Collection[str]) -> set[str]:
         """Returns those of the groups that have members. A group that we may not describe looks empty."""
 
         def ask() -> dict[str, Any]:
@@ -162,7 +161,7 @@ class Cluster:
             listing = self.admin.results({"groups": request}, "list")["groups"]
             if listing.errors:
                 raise broker_error(listing.errors[0], "list groups")
-            return {group.group_id: group.state for group in listing.valid if names is None or group.group_id in names}
+            return {group.group_id: group.state for group in listing.valid if group.group_id in names}
 
         # Groups are listed where that will do: librdkafka can abort the process when describing one fails.
         states = self._retrying(ask)

@@ -61,6 +61,3 @@ def broker_error(error: KafkaError, doing: str = "") -> BrokerError:
 def as_broker_error(error: KafkaException | BrokerError, doing: str = "") -> BrokerError:
     """Converts what a Kafka client raised. One of our own errors is returned as it is."""
     return broker_error(error.args[0], doing) if isinstance(error, KafkaException) else error
-
-
-failure, explained = broker_error, as_broker_error

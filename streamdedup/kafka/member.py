@@ -54,6 +54,3 @@ class GroupMember:
             listener([(each.topic, each.partition) for each in partitions])
         except Exception as error:
             self._failure = error
-
-
-Member = GroupMember

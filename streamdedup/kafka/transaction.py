@@ -15,7 +15,7 @@ from streamdedup.errors import SettingsError
 from streamdedup.kafka.background import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, as_broker_error
-from streamdedup.kafka.topics import Target
+from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target
 
 _DEFAULT_BATCH_BYTES = 1_000_000
 
@@ -43,14 +43,14 @@ class TransactionalProducer:
         self._has_disconnected = False  # Since the last commit.
 
         properties = cluster.clients.properties
-        largest = max(target.max_bytes for target in targets)
+        largest = max((target.max_bytes for target in targets), default=DEFAULT_MESSAGE_BYTES)
         if "queue.buffering.max.kbytes" in properties and int(properties["queue.buffering.max.kbytes"]) << 10 < largest:
             raise SettingsError(f"queue.buffering.max.kbytes must hold the largest record, {largest:,} bytes")
         # A topic's limit applies to a whole batch of records, so batches must fit the smallest.
-        smallest = min(target.max_bytes for target in targets)
+        smallest = min((target.max_bytes for target in targets), default=largest)
         required = {
             "transactional.id": transactional_id,
-            "message.max.bytes": max(target.max_uncompressed_bytes for target in targets),
+            "message.max.bytes": max((target.max_uncompressed_bytes for target in targets), default=largest),
             "batch.size": min(smallest, int(properties.get("batch.size", _DEFAULT_BATCH_BYTES))),
             "error_cb": self._note_error,
         }
@@ -172,6 +172,3 @@ class TransactionalProducer:
 
     def _note_offset(self, error: KafkaError | None, message: Message) -> None:
         self._last_offset = None if error else message.offset()
-
-
-Transactions = TransactionalProducer

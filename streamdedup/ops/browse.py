@@ -5,121 +5,172 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message, TopicPartition
+from msgspec.structs import replace
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.cluster import REQUEST_SECONDS, Cluster
-from streamdedup.kafka.failures import failure
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.model import RawRecord
-from streamdedup.service.input.intake import as_record
-from streamdedup.service.input.positions import partitions_of
+from streamdedup.service.input.records import HEADER_FRAME_BYTES, Record, as_record
 from streamdedup.service.names import Names
 
-Spans = Mapping[Partition, range]
+Spans = Mapping[Partition, range]  # The offsets to read in each partition.
 
 _PREFIX = "dedup-"
 # Every output has these. A record that something else wrote to the topic gets them empty.
 _ALWAYS = dict.fromkeys(("id", "verdict", "reason", "source"), "")
 
 
+class Place(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+
+
+def locate(source: str) -> Place | None:
+    """Parses `topic:partition:offset`. Returns None for any other source, such as a seeded document's `file:line`."""
+    match source.split(":"):
+        case [topic, partition, offset] if partition.isdecimal() and offset.isdecimal():
+            return Place(topic, int(partition), int(offset))
+    return None
+
+
 @dataclass(frozen=True)
 class Output:
-    """A record of an output topic: `record` has its own headers, and `facts` has ours, without their prefix."""
+    """A record of an output topic. `record` has only its own headers; `facts` has ours, without their prefix."""
 
     record: RawRecord
     facts: dict[str, str]
 
     @property
-    def has_payload(self) -> bool:
-        """A stub has none, and nor has anything written with --no-payloads."""
-        return bool(self.record.value)
+    def origin(self) -> Place | None:
+        """Where in the input it came from."""
+        return locate(self.facts["source"])
 
+    @property
+    def input_timestamp(self) -> int | None:
+        """Its timestamp in the input, which a header keeps if the output topic would have refused it."""
+        kept = self.facts.get("timestamp", "")
+        return int(kept) if kept.isdecimal() else self.record.timestamp
 
-def raw_record(message: Message) -> RawRecord:
-    """As the service reads it."""
-    return as_record(message, *_place(message), message.timestamp()[1])
+    def as_input(self) -> Record | None:
+        """Returns the input record that it forwards. None for a stub, or with --no-payloads, which keep no value."""
+        record, origin = self.record, self.origin
+        if not record.value or origin is None:
+            return None
+        size = len(record.value) + len(record.key or b"")
+        size += sum(len(name.encode()) + len(value or b"") + HEADER_FRAME_BYTES for name, value in record.headers)
+        source, timestamp = self.facts["source"], self.input_timestamp
+        return Record(record.value, source, timestamp, record.key, record.headers, *origin, size=size)
 
 
 def as_output(message: Message) -> Output:
     """Ours are the headers from the last `dedup-id` on: the record may have been through another app before."""
-    raw = raw_record(message)
-    ours = max((at for at, (name, _) in enumerate(raw.headers) if name == "dedup-id"), default=len(raw.headers))
-    facts = {name.removeprefix(_PREFIX): (value or b"").decode(errors="replace") for name, value in raw.headers[ours:]}
-    return Output(RawRecord(raw.value, raw.source, raw.timestamp, raw.key, raw.headers[:ours]), _ALWAYS | facts)
-
-
-def locate(source: str) -> tuple[Partition, int] | None:
-    """The place that `topic:partition:offset` names. A seeded document's source names none."""
-    match source.split(":"):
-        case [topic, partition, offset] if partition.isdecimal() and offset.isdecimal():
-            return (topic, int(partition)), int(offset)
-    return None
+    record = as_record(message)
+    headers = record.headers
+    ours = max((at for at, (name, _) in enumerate(headers) if name == "dedup-id"), default=len(headers))
+    facts = {name.removeprefix(_PREFIX): (value or b"").decode(errors="replace") for name, value in headers[ours:]}
+    return Output(replace(record, headers=headers[:ours]), _ALWAYS | facts)
 
 
 class Browser:
-    """`on_progress` hears how many offsets of how many a scan has covered."""
+    """For one thread. `on_progress` hears how many offsets a scan has covered, and of how many."""
 
     def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None] = lambda done, total: None) -> None:
         self._cluster, self._on_progress = cluster, on_progress
+        self._group = Names(cluster.settings.app_id).owners_group  # A consumer needs one, even if it never joins.
 
     def spans(self, topics: Collection[str], since: datetime | None = None) -> dict[Partition, range]:
-        """The committed offsets of each partition, now. A topic that does not exist has none."""
+        """Returns each partition's offsets up to its first open transaction. A missing topic has no partitions."""
         cluster = self._cluster
-        partitions = partitions_of(cluster.describe(topics).values())
+        found = cluster.describe(topics).values()
+        partitions = [(topic.name, number) for topic in found for number in range(topic.partitions)]
         starts = cluster.offsets_at(partitions, int(since.timestamp() * 1000)) if since else cluster.starts(partitions)
         ends = cluster.ends(partitions, stable=True)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
-    def scan(self, spans: Spans) -> Iterator[Message]:
-        """Committed records, in order within each partition."""
+    def spans_after(self, earlier: Spans) -> dict[Partition, range]:
+        """Returns the offsets of all that has been written since `earlier`, whether or not it is committed yet."""
+        ends = self._cluster.ends(list(earlier))
+        return {partition: range(span.stop, ends[partition]) for partition, span in earlier.items()}
+
+    def scan(self, spans: Spans, uncommitted: bool = False) -> Iterator[Message]:
+        """Yields committed records, in order within each partition. Waits for a transaction that is open in a span.
+
+        With `uncommitted` it does not wait, and also yields the records of open and aborted transactions.
+        """
         unread = {partition: span for partition, span in spans.items() if span}
         if not unread:
             return
-        total = sum(map(len, unread.values()))
-        # Retention may delete the start of a span before it is read.
-        options = {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
-        with closing(
-            self._cluster.clients.consumer(Names(self._cluster.settings.app_id).owners_group, None, **options)
-        ) as consumer:
+        total, patience = sum(map(len, unread.values())), self._cluster.timeouts.request
+        options = {
+            "auto.offset.reset": "earliest",  # Retention may delete the start of a span before it is read.
+            "fetch.wait.max.ms": 10,
+            "isolation.level": "read_uncommitted" if uncommitted else "read_committed",
+        }
+        with closing(self._cluster.clients.consumer(self._group, None, **options)) as consumer:
+            for topic in {topic for topic, _ in unread}:  # Or librdkafka may sleep a second before its first fetch.
+                consumer.list_topics(topic, timeout=patience)
             consumer.assign([TopicPartition(*partition, span.start) for partition, span in unread.items()])
-            deadline = time.monotonic() + REQUEST_SECONDS
+            deadline = time.monotonic() + patience
             while unread:
-                messages = consumer.consume(1000, 0.05)
+                messages = consumer.consume(1000, 0.02)
                 if not messages and time.monotonic() > deadline:
-                    raise BrokerError(f"cannot read {min(unread)[0]}: nothing has arrived for {REQUEST_SECONDS} s")
+                    raise BrokerError(f"cannot read {min(unread)[0]}: nothing has arrived for {patience:.0f} s")
                 yield from (message for message in messages if _advance(unread, message))
                 if messages:
-                    deadline = time.monotonic() + REQUEST_SECONDS
+                    deadline = time.monotonic() + patience
                     self._on_progress(total - sum(map(len, unread.values())), total)
 
-    def fetch(self, source: str, topics: Collection[str]) -> Message | None:
-        """The record at `source`, if that is in one of `topics` and still there."""
+    def outputs(self, topics: Collection[str], since: datetime | None = None) -> Iterator[Output]:
+        return map(as_output, self.scan(self.spans(topics, since)))
+
+    def fetch(self, source: str, topics: Collection[str]) -> Record | None:
+        """Returns the record at `source`, if that is in one of `topics` and still there."""
         place = locate(source)
-        if place is None or place[0][0] not in topics:
+        if place is None or place.topic not in topics:
             return None
-        partition, offset = place
-        if offset not in self.spans([partition[0]]).get(partition, ()):
+        partition = place.topic, place.partition
+        if place.offset not in self.spans([place.topic]).get(partition, ()):
             return None
-        return next(iter(list(self.scan({partition: range(offset, offset + 1)}))), None)
+        messages = list(self.scan({partition: range(place.offset, place.offset + 1)}))
+        return as_record(messages[0]) if messages else None
+
+    def fetch_input(self, output: Output, inputs: Collection[str], keeps_times: bool) -> Record | None:
+        """Returns the input record behind `output`, if the input still has it.
+
+        In an input that was created anew, another record lies at that offset, and its timestamp gives it away.
+        `keeps_times` is False for an output topic that stamps records with the time of their arrival.
+        """
+        record = self.fetch(output.facts["source"], inputs)
+        if record is None or record.quirk == "tombstone":
+            return None
+        if record.timestamp is None:
+            return record
+        forwarded = output.input_timestamp or 0
+        is_same = record.timestamp == forwarded if keeps_times else record.timestamp <= forwarded
+        return record if is_same else None
+
+    def keeps_times(self, topic: str) -> bool:
+        return self._cluster.configs([topic])[topic].get("message.timestamp.type") != "LogAppendTime"
 
 
 def _advance(unread: dict[Partition, range], message: Message) -> bool:
-    """Takes `message` off the unread spans, and says whether it is a record of one."""
-    topic, number, offset = _place(message)
-    error, partition = message.error(), (topic, number)
+    """Takes `message` off the unread spans, and says whether it is a record within one."""
+    partition = message.topic() or "", message.partition() or 0
+    offset, error = message.offset() or 0, message.error()
     if error and error.code() != KafkaError._PARTITION_EOF:
-        raise failure(error, f"read {topic or 'the topics'}")
+        raise broker_error(error, f"read {message.topic() or 'the topics'}")
     span = unread.get(partition)
     if span is None:
         return False
-    if rest := range(max(span.start, offset if error else offset + 1), span.stop):
-        unread[partition] = rest
+    next_offset = offset if error else offset + 1  # The end of a partition comes with the offset past its last record.
+    if next_offset < span.stop:
+        unread[partition] = range(max(span.start, next_offset), span.stop)
     else:
         del unread[partition]
     return error is None and offset in span
-
-
-def _place(message: Message) -> tuple[str, int, int]:
-    return message.topic() or "", message.partition() or 0, message.offset() or 0

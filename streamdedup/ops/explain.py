@@ -1,98 +1,140 @@
-"""Finds what became of a message, from the topics alone."""
+"""`explain`: finds what became of a message, from the topics alone."""
 
 import heapq
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from streamdedup.feeds.reader import RecordReader
+from streamdedup.kafka.cluster import Cluster
 from streamdedup.model import Document, RawRecord
-from streamdedup.ops.browse import Browser, Output, as_output, locate, raw_record
+from streamdedup.ops.browse import Browser, Output, locate
+from streamdedup.ops.lookup import IndexEntry, changelogs_of, find_entries
+from streamdedup.service.input.records import as_record
+from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
 
 MOST_SHOWN = 5
+_READ_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Routing:
+    """One output record. For a duplicate or an update, also the two messages, if Kafka still has their text."""
+
+    output: Output
+    later: Document | None = None
+    earlier: Document | None = None
+
+    @property
+    def has_original(self) -> bool:
+        return "duplicate-of" in self.output.facts or "updates" in self.output.facts
+
+    @property
+    def original_was_seeded(self) -> bool:
+        source = self.output.facts.get("original-source")
+        return source is not None and locate(source) is None
 
 
 @dataclass
-class Trace:
-    """`outputs` are the latest of the `found` records that have the id, oldest first. `copies` name it as original."""
+class Explanation:
+    """`routings` are the latest of the `found` output records that have the id, oldest first.
 
-    outputs: list[Output] = field(default_factory=list)
+    `copies` are the ids of the first few of the `copy_count` duplicates that name it as their original. Only if it is
+    in no output are the other two filled in: its entries in the index or, failing that, its place in the input.
+    """
+
+    routings: list[Routing] = field(default_factory=list)
     found: int = 0
+    searched: int = 0
     copies: list[str] = field(default_factory=list)
     copy_count: int = 0
-    searched: int = 0
+    indexed: list[IndexEntry] = field(default_factory=list)
+    in_input: str | None = None
 
 
-class Tracer:
-    """Looks only at records from `since` on, but for an original, which is as old as it is."""
+class Explainer:
+    """Searches from `since`. A duplicate's original is fetched however old it is."""
 
-    def __init__(self, browser: Browser, topics: TopicSettings, reader: RecordReader, since: datetime | None) -> None:
-        self._browser, self._topics, self._reader, self._since = browser, topics, reader, since
+    def __init__(
+        self,
+        cluster: Cluster,
+        browser: Browser,
+        names: Names,
+        topics: TopicSettings,
+        reader: RecordReader,
+        since: datetime | None,
+    ) -> None:
+        self._cluster, self._browser, self._names = cluster, browser, names
+        self._topics, self._reader, self._since = topics, reader, since
 
-    def trace(self, name: str) -> Trace:
-        """`name` is a message's id, or its place in the input."""
-        trace = Trace()
-        for output in map(as_output, self._browser.scan(self._browser.spans(self._topics.outputs, self._since))):
+    def explain(self, name: str) -> Explanation:
+        """`name` is a message's id, or its source. Blocks while whole topics are read: Kafka has no index by id."""
+        explanation = Explanation()
+        latest: list[Output] = []
+        for output in self._browser.outputs(self._topics.outputs, self._since):
             facts = output.facts
-            trace.searched += 1
+            explanation.searched += 1
             if facts["verdict"] and name in (facts["id"], facts["source"]):
-                trace.found += 1
-                trace.outputs = heapq.nlargest(MOST_SHOWN, [*trace.outputs, output], key=_age)
+                explanation.found += 1
+                latest = heapq.nlargest(MOST_SHOWN, [*latest, output], key=_recency)
             if "duplicate-of" in facts and name in (facts["duplicate-of"], facts.get("original-source")):
-                trace.copy_count += 1
-                trace.copies += [facts["id"]][: MOST_SHOWN - len(trace.copies)]
-        trace.outputs.reverse()
-        return trace
+                explanation.copy_count += 1
+                if len(explanation.copies) < MOST_SHOWN:
+                    explanation.copies.append(facts["id"])
+        explanation.routings = [self._routing(output) for output in reversed(latest)]
+        if not latest:
+            changelogs = changelogs_of(self._cluster, self._names)
+            explanation.indexed = [entry for changelog in changelogs for entry in find_entries(changelog, {name})]
+        if not latest and not explanation.indexed:
+            explanation.in_input = self._find_in_input(name)
+        return explanation
 
-    def find_in_input(self, name: str) -> str | None:
-        """The place of the first input record with this id or at this place."""
-        if self._browser.fetch(name, self._topics.inputs) is not None:
+    def _routing(self, output: Output) -> Routing:
+        if not Routing(output).has_original:
+            return Routing(output)
+        return Routing(output, self._document(output), self._original(output))
+
+    def _find_in_input(self, name: str) -> str | None:
+        """Returns the place of the first input record with this id, or at this place."""
+        browser, inputs = self._browser, self._topics.inputs
+        if browser.fetch(name, inputs):
             return name
-        for raws in _batched(
-            map(raw_record, self._browser.scan(self._browser.spans(self._topics.inputs, self._since)))
-        ):
-            for raw, reading in zip(raws, self._reader.read(raws), strict=True):
+        records = map(as_record, browser.scan(browser.spans(inputs, self._since)))
+        while batch := list(itertools.islice(records, _READ_AT_ONCE)):
+            for record, reading in zip(batch, self._reader.read(batch), strict=True):
                 if reading.id == name:
-                    return raw.source
+                    return record.source
         return None
 
-    def document(self, output: Output) -> Document | None:
-        """The message as the service read it. None if its text is no longer in Kafka, or cannot be read."""
-        if output.has_payload:
-            return self._read(replace(output.record, source=output.facts["source"]))
-        return self._from_input(output.facts["source"], output.facts["id"])
+    def _document(self, output: Output) -> Document | None:
+        """Reads the message as the service did. None if its text is no longer in Kafka, or cannot be read."""
+        record = output.as_input()
+        return self._read(record) if record else self._from_input(output.facts["source"], output.facts["id"])
 
-    def original(self, output: Output) -> Document | None:
-        """The earlier message that this one copies or updates: from the input or, failing that, the unique topic."""
+    def _original(self, output: Output) -> Document | None:
+        """Reads the message that this one copies or updates, from the input or, failing that, the unique topic."""
         source = output.facts.get("original-source", "")
         name = output.facts.get("duplicate-of", output.facts.get("updates", ""))
         if locate(source) is None:
             return None
         if document := self._from_input(source, name):
             return document
-        uniques = map(as_output, self._browser.scan(self._browser.spans([self._topics.unique_topic])))
-        kept = next((each for each in uniques if (each.facts["source"], each.facts["id"]) == (source, name)), None)
-        return self.document(kept) if kept else None
+        for unique in self._browser.outputs([self._topics.unique_topic]):
+            if (unique.facts["source"], unique.facts["id"]) == (source, name):
+                return self._document(unique)
+        return None
 
     def _from_input(self, source: str, name: str) -> Document | None:
-        message = self._browser.fetch(source, self._topics.inputs)
-        document = None if message is None else self._read(raw_record(message))
+        record = self._browser.fetch(source, self._topics.inputs)
+        document = self._read(record) if record else None
         return document if document and document.id == name else None  # The topic may have been created anew.
 
-    def _read(self, raw: RawRecord) -> Document | None:
-        reading = self._reader.read([raw])[0]
+    def _read(self, record: RawRecord) -> Document | None:
+        (reading,) = self._reader.read([record])
         return reading if isinstance(reading, Document) else None
 
 
-def _age(output: Output) -> tuple[int, int]:
-    place = locate(output.facts["source"])
-    return output.record.timestamp or 0, place[1] if place else 0
-
-
-def _batched(raws: Iterator[RawRecord]) -> Iterator[list[RawRecord]]:
-    while batch := list(itertools.islice(raws, 500)):
-        yield batch
+def _recency(output: Output) -> tuple[int, int, bool]:
+    """A released record has the timestamp and source of its duplicate, and came after it."""
+    return output.record.timestamp or 0, output.origin.offset if output.origin else 0, "released" in output.facts

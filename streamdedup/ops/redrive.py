@@ -1,4 +1,4 @@
-"""Sends dead letters back to the input, each at most once however often it is asked to."""
+"""`redrive`: sends dead letters back to the input, each at most once however often it is asked to."""
 
 import itertools
 import time
@@ -8,22 +8,21 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
 from streamdedup.kafka.topics import Target, find_targets
-from streamdedup.kafka.transaction import Transactions
-from streamdedup.model import RawRecord
-from streamdedup.ops.browse import Browser, Output, as_output, locate, raw_record
+from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.ops.browse import Browser, Output
+from streamdedup.service.input.records import Record
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
+from streamdedup.service.topics import TopicFinder
 
-# A receipt's key names a dead letter that has been sent. Compaction keeps every key for good.
-RECEIPTS_CONFIG = {"cleanup.policy": "compact"}
 _LETTERS_A_TRANSACTION = 200
 
 
 @dataclass(frozen=True)
-class Choice:
-    """Which dead letters are meant. An empty collection allows any."""
+class Selection:
+    """Which dead letters are meant. `ids` may also be places in the input. An empty collection allows any."""
 
     codes: Collection[str] = ()
     ids: Collection[str] = ()
@@ -31,74 +30,90 @@ class Choice:
 
     def allows(self, letter: Output) -> bool:
         has_code = not self.codes or letter.facts.get("code") in self.codes
-        return has_code and (not self.ids or letter.facts["id"] in self.ids or letter.facts["source"] in self.ids)
+        has_id = not self.ids or letter.facts["id"] in self.ids or letter.facts["source"] in self.ids
+        return has_code and has_id
 
 
 class Redriver:
-    """Deals only with dead letters that came from the inputs named in `topics`: apps may share a dead-letter topic."""
+    """Deals only with dead letters that came from the inputs named in `topics`: apps may share a dead-letter topic.
 
-    def __init__(self, cluster: Cluster, browser: Browser, topics: TopicSettings) -> None:
-        self._cluster, self._browser, self._topics = cluster, browser, topics
-        self._receipts = Names(cluster.settings.app_id).redrive_receipts
+    A receipt, in a compacted topic that keeps every key for good, marks each letter that has been sent.
+    """
+
+    def __init__(
+        self, cluster: Cluster, browser: Browser, names: Names, topics: TopicSettings, selection: Selection
+    ) -> None:
+        self._cluster, self._browser, self._names = cluster, browser, names
+        self._topics, self._selection = topics, selection
         self._found = cluster.describe([*topics.inputs, topics.dead_letter_topic])
-        for name in {*topics.inputs, topics.dead_letter_topic} - self._found.keys():
-            raise BrokerError(f"topic {name} does not exist; correct --input or --dead-letter-topic")
+        if missing := {*topics.inputs, topics.dead_letter_topic} - self._found.keys():
+            raise BrokerError(f"topic {min(missing)} does not exist; correct --input or --dead-letter-topic")
+        # Both are known once `waiting` or `send` has run to its end.
+        self.unmatched_ids = set(selection.ids)
+        self.sent_before = 0
 
-    def waiting(self, choice: Choice) -> Generator[Output, None, None]:
-        """The chosen dead letters that have not been sent back, as of the first one taken."""
+    def waiting(self) -> Generator[Output, None, None]:
+        """Yields the selected dead letters that have no receipt."""
         browser = self._browser
-        sent = {message.key() for message in browser.scan(browser.spans([self._receipts]))}
-        for letter in map(as_output, browser.scan(browser.spans([self._topics.dead_letter_topic], choice.since))):
-            place = locate(letter.facts["source"])
-            is_ours = place and place[0][0] in self._topics.inputs and letter.facts["verdict"] == "dead-letter"
-            if is_ours and choice.allows(letter) and self._receipt(letter) not in sent:
+        receipts = {message.key(): message.value() for message in browser.scan(browser.spans([self._receipts]))}
+        for letter in browser.outputs([self._topics.dead_letter_topic], self._selection.since):
+            is_ours = letter.origin is not None and letter.origin.topic in self._topics.inputs
+            if not (is_ours and letter.facts["verdict"] == "dead-letter" and self._selection.allows(letter)):
+                continue
+            self.unmatched_ids -= {letter.facts["id"], letter.facts["source"]}
+            if self._was_sent(letter, receipts):
+                self.sent_before += 1
+            else:
                 yield letter
 
-    def send(self, choice: Choice) -> Iterator[tuple[Output, bool]]:
-        """Each chosen letter once its transaction has committed, with False if its record is lost and so was not sent.
+    def send(self) -> Iterator[tuple[Output, bool]]:
+        """Yields each waiting letter once its transaction has committed, and False if its value is lost.
 
         A record goes back to its own partition with its key, value, own headers and, if still accepted, timestamp.
         """
-        cluster = self._cluster
-        if not cluster.describe([self._receipts]):
-            cluster.create(self._receipts, 1, None, RECEIPTS_CONFIG)
-        targets = find_targets(cluster, [self._receipts, *self._topics.inputs])
-        (config,) = cluster.configs([self._topics.dead_letter_topic]).values()
-        keeps_times = config.get("message.timestamp.type") != "LogAppendTime"
+        cluster, inputs = self._cluster, self._topics.inputs
+        targets = find_targets(cluster, inputs)
+        finder = TopicFinder(cluster, [self._found[name] for name in inputs], [self._receipts])
+        targets[self._receipts] = finder.receipts(self._receipts)
+        keeps_times = self._browser.keeps_times(self._topics.dead_letter_topic)
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
         with (
-            Transactions(cluster, Names(cluster.settings.app_id).redrive_transaction, targets.values()) as transactions,
-            closing(self.waiting(choice)) as letters,
+            TransactionalProducer(cluster, self._names.redrive_transaction, targets.values()) as producer,
+            closing(self.waiting()) as waiting,
         ):
-            while chosen := list(itertools.islice(letters, _LETTERS_A_TRANSACTION)):
-                records = [self._record(letter, keeps_times) for letter in chosen]
-                transactions.begin()
-                for letter, record in zip(chosen, records, strict=True):
+            while letters := list(itertools.islice(waiting, _LETTERS_A_TRANSACTION)):
+                records = [each.as_input() or self._browser.fetch_input(each, inputs, keeps_times) for each in letters]
+                producer.begin()
+                for letter, record in zip(letters, records, strict=True):
                     if record:
-                        self._send_back(transactions, targets, letter, record)
-                transactions.commit()
-                yield from ((letter, record is not None) for letter, record in zip(chosen, records, strict=True))
+                        self._send_back(producer, targets[record.topic], letter, record)
+                producer.commit()
+                yield from ((letter, record is not None) for letter, record in zip(letters, records, strict=True))
 
-    def _send_back(
-        self, transactions: Transactions, targets: Mapping[str, Target], letter: Output, record: RawRecord
-    ) -> None:
-        topic, number, _ = letter.facts["source"].split(":")
-        partition = int(number) % targets[topic].partitions  # It may have been created anew, narrower.
-        earliest, latest = targets[topic].accepted_times(int(time.time() * 1000))
+    @property
+    def _receipts(self) -> str:
+        return self._names.redrive_receipts
+
+    def _send_back(self, producer: TransactionalProducer, target: Target, letter: Output, record: Record) -> None:
+        partition = record.partition % target.partitions  # The input may have been created anew, narrower.
+        earliest, latest = target.accepted_times(int(time.time() * 1000))
         timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.
-        transactions.send(topic, record.value, record.key, partition, timestamp, list(record.headers))
-        transactions.send(self._receipts, b"", self._receipt(letter), 0)
+        producer.send(target.name, record.value, record.key, partition, timestamp, list(record.headers))
+        topic_id = self._found[self._topics.dead_letter_topic].id
+        producer.send(self._receipts, _receipt_value(letter), _receipt_key(topic_id, letter), 0)
 
-    def _record(self, letter: Output, keeps_times: bool) -> RawRecord | None:
-        if letter.has_payload:
-            return letter.record
-        message = self._browser.fetch(letter.facts["source"], self._topics.inputs)
-        if message is None or message.value() is None:
-            return None
-        # In an input that was created anew, another record lies at that offset.
-        record, stamped = raw_record(message), int(letter.facts.get("timestamp") or letter.record.timestamp or 0)
-        is_same = record.timestamp in (None, stamped) if keeps_times else (record.timestamp or 0) <= stamped
-        return record if is_same else None
+    def _was_sent(self, letter: Output, receipts: Mapping[bytes | None, bytes | None]) -> bool:
+        topic_id = self._found[self._topics.dead_letter_topic].id
+        if topic_id != UNKNOWN_ID and _receipt_key(topic_id, letter) in receipts:
+            return True
+        # While the cluster keeps no topic ids, only the value tells a letter from one at the same offset of an earlier
+        # topic. The first release left it empty.
+        return receipts.get(_receipt_key(UNKNOWN_ID, letter)) in (b"", _receipt_value(letter))
 
-    def _receipt(self, letter: Output) -> bytes:
-        return f"{self._found[self._topics.dead_letter_topic].id}:{letter.record.source}".encode()
+
+def _receipt_key(topic_id: str, letter: Output) -> bytes:
+    return f"{topic_id}:{letter.record.source}".encode()
+
+
+def _receipt_value(letter: Output) -> bytes:
+    return f"{letter.facts['source']}:{letter.record.timestamp}".encode()

@@ -55,8 +55,8 @@ class Names:
         return f"{self.app_id}-redrive"
 
     @property
-    def doctor_transaction(self) -> str:
-        """The transactional id that `doctor` tries. Trying a shard's would fence its owner."""
+    def doctor(self) -> str:
+        """The group and the transactional id that `doctor` tries. Trying the app's own would disturb its owner."""
         return f"{self.app_id}-doctor"
 
     def shard_transaction(self, shard: int) -> str:

@@ -4,12 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from streamdedup.errors import SettingsError
+from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.settings import ClusterSettings
 from streamdedup.service.settings import TopicSettings, parse_start
 from tests.support.process import run_command
 from tests.support.waiting import free_port
+
+OAUTHBEARER = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 
 
 def clients(**settings) -> Clients:
@@ -67,6 +69,37 @@ def test_a_secret_given_in_place_of_its_file_is_not_echoed():
 
     assert done.returncode == 2 and done.stderr.count("\n") == 1
     assert "sasl.password" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_kerberos_is_refused_by_name_since_the_wheels_lack_it():
+    with pytest.raises(SettingsError, match="no Kerberos"):
+        clients(properties={"security.protocol": "SASL_SSL"}).admin()
+
+
+@pytest.mark.parametrize(
+    ("properties", "callback", "cause"),
+    [
+        ({}, "time:time", "needs -X security.protocol"),
+        (OAUTHBEARER, "tokens", "must be MODULE:FUNCTION"),
+        (OAUTHBEARER, "no_such_module:token", "No module named"),
+        (OAUTHBEARER, "no/such/file.py:token", "FileNotFoundError"),
+        (OAUTHBEARER, "math:pi", "no function called pi"),
+    ],
+)
+def test_a_token_callback_that_cannot_be_used_is_named_at_once(properties, callback, cause):
+    with pytest.raises(SettingsError, match=cause):
+        clients(properties=properties, token_callback=callback)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [("'hunter2'", "must return"), ("'hunter2', 900", "future expiry"), ("'hunter2', time.time() * 1000", "seconds")],
+)
+def test_a_wrong_answer_from_a_token_callback_is_explained_without_the_token(tmp_path, answer, cause):
+    (tmp_path / "tokens.py").write_text(f"import time\ndef token(_):\n    return {answer}\n")
+    with pytest.raises(BrokerError, match=cause) as raised:
+        clients(properties=OAUTHBEARER, token_callback=f"{tmp_path / 'tokens.py'}:token").admin()
+    assert "hunter2" not in str(raised.value)
 
 
 def test_start_from_takes_words_times_and_durations():

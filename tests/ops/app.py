@@ -1,10 +1,15 @@
 """An app of a test's own on a shared broker, and the bundled stories to feed it."""
 
+import json
+from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+
 from confluent_kafka import OFFSET_END, TopicPartition
 
 from streamdedup.demo.samples import sample_feed
-from tests.support.cluster import Cluster, unique_name
-from tests.support.process import run_command
+from tests.service.app import Running
+from tests.support.cluster import Cluster, headers_of, unique_name
+from tests.support.process import call_command
 
 STORIES = {message["id"]: message for message in sample_feed()}
 
@@ -12,15 +17,37 @@ STORIES = {message["id"]: message for message in sample_feed()}
 class App:
     """Its topics do not start with its id, so that ACLs for the id's prefix do not cover them."""
 
-    def __init__(self, cluster: Cluster, partitions: int = 1, address: str | None = None, config=None) -> None:
-        self.cluster = cluster
-        self.id = unique_name("app")
-        self.input = cluster.create_topic(f"in-{self.id}", partitions, config)
+    def __init__(
+        self, cluster: Cluster, partitions: int = 1, address: str | None = None, config=None, name="app", replicas=-1
+    ) -> None:
+        self.cluster, self.address = cluster, address or cluster.address
+        self.id = unique_name(name)
+        self.input = cluster.create_topic(f"in-{self.id}", partitions, config, replicas)
         self.unique, self.duplicate, self.dead = self.outputs = [f"{each}-{self.id}" for each in ("uni", "dup", "dead")]
-        self.flags = [
-            *("-b", address or cluster.address, "--app-id", self.id, "--input", self.input),
-            *("--unique-topic", self.unique, "--duplicate-topic", self.duplicate, "--dead-letter-topic", self.dead),
+        self.stories, self.changelog = f"stories-{self.id}", f"{self.id}-changelog"
+        self.connection = ["-b", self.address, "--app-id", self.id]
+        self.settings = [
+            *("--input", self.input, "--unique-topic", self.unique),
+            *("--duplicate-topic", self.duplicate, "--dead-letter-topic", self.dead),
         ]
+        self._running = ExitStack()
+
+    @property
+    def flags(self) -> list[str]:
+        return [*self.connection, *self.settings]
+
+    def start(self, **settings) -> Running:
+        """Runs the service in this process. `settings` are fields of any of the settings classes."""
+        defaults = {
+            "bootstrap_servers": (self.address,),
+            "app_id": self.id,
+            "inputs": (self.input,),
+            "unique_topic": self.unique,
+            "duplicate_topic": self.duplicate,
+            "dead_letter_topic": self.dead,
+            "failover_timeout": timedelta(seconds=10),
+        }
+        return self._running.enter_context(closing(Running(defaults | settings)))
 
     def send(self, *messages: object, **fields: object) -> None:
         self.cluster.produce(self.input, messages, **fields)
@@ -28,15 +55,44 @@ class App:
     def read(self, at_least: int):
         return self.cluster.read(*self.outputs, at_least=at_least)
 
+    def verdicts(self, at_least: int) -> dict[str, str]:
+        """By id: the id of a duplicate's original, or else the verdict."""
+        headers = map(headers_of, self.read(at_least))
+        return {each["dedup-id"]: each.get("dedup-duplicate-of", each["dedup-verdict"]) for each in headers}
+
+    def story_records(self) -> dict[str, dict]:
+        """The story topic as compaction would leave it."""
+        latest = {message.key().decode(): message.value() for message in self.cluster.read(self.stories)}
+        return {story: json.loads(value) for story, value in latest.items() if value is not None}
+
     def command(self, name: str, *arguments: object, status: int = 0, env: dict[str, str] | None = None) -> str:
         """Both output streams of a command that ends with `status`, with runs of white space made one blank."""
-        done = run_command(name, *self.flags, *arguments, env=env)
+        done = call_command(name, *(self.connection if name == "forget" else self.flags), *arguments, env=env)
         output = done.stdout + done.stderr
         assert done.returncode == status and "Traceback" not in output, output
         return " ".join(output.split())
 
-    def trim_input(self) -> None:
-        """As retention would."""
-        ends = [TopicPartition(self.input, number, OFFSET_END) for number in self.cluster.partitions(self.input)]
+    def trim(self, topic: str) -> None:
+        """Deletes all its records, as retention would."""
+        ends = [TopicPartition(topic, number, OFFSET_END) for number in self.cluster.partitions(topic)]
         for request in self.cluster.admin.delete_records(ends).values():
             request.result(60)
+
+    def close(self) -> None:
+        """Deletes its topics too, which keeps the shared broker quick."""
+        self._running.close()
+        for prefix in (self.id, self.input, self.stories, *self.outputs):
+            self.cluster.delete_topics(prefix)
+
+
+@contextmanager
+def apps_on(cluster: Cluster):
+    """Gives a function that takes the options of `App`. The apps are closed at the end."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(closing(App(cluster, **options)))
+
+
+def write_history(directory, records):
+    path = directory / "history.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path

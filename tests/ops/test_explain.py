@@ -1,20 +1,28 @@
 """`explain`, over the outputs of a real run."""
 
+import json
+
 import pytest
 
-from tests.ops.app import STORIES, App
+from tests.ops.app import STORIES, apps_on, write_history
+from tests.support.process import call_command
 
 HOSTILE_ID = "[bold]x[/bold] :smile: \x1b[2J"
 
 
 @pytest.fixture(scope="module")
-def app(cluster, launch_for_module):
+def app(cluster, tmp_path_factory):
+    with apps_on(cluster) as new_app:
+        yield fed(new_app(), tmp_path_factory.mktemp("history"))
+
+
+def fed(app, directory):
     """The service has judged these, and has stopped before the last one came."""
-    app = App(cluster)
+    app.command("seed", write_history(directory, [STORIES["zh-1"]]))
     recrawls = [{"id": "page", "text": STORIES["zh-6"]["text"]}] * 7
-    judged = [*(STORIES[name] for name in ("en-1", "en-3", "en-7", "en-8", "en-9")), *recrawls]
+    judged = [*(STORIES[name] for name in ("en-1", "en-3", "en-7", "en-8", "en-9")), *recrawls, STORIES["zh-3"]]
     app.send(*judged, {**STORIES["en-1"], "id": HOSTILE_ID})
-    service = launch_for_module("run", *app.flags)
+    service = app.start()
     app.read(len(judged) + 1)
     service.stop()
     app.send({"id": "waiting", "text": "The service has not seen this one."})
@@ -36,6 +44,27 @@ def test_an_original_lists_its_duplicates_whose_ids_stay_text(app):
     assert r"Duplicates of it: 2 (en-3, [bold]x[/bold] :smile: \x1b[2J)" in app.command("explain", "en-1")
 
 
+def test_a_seeded_document_is_known_and_so_is_its_copy(app):
+    shown = app.command("explain", "zh-1")
+    assert "zh-1 was seeded from" in shown and "history.jsonl:1" in shown and "Duplicates of it: 1 (zh-3)" in shown
+    assert "the original was seeded" in app.command("explain", "zh-3")
+
+
+def test_json_has_the_same_facts_and_is_printed_even_for_a_message_that_is_not_found(app):
+    def explained(name, status=0):
+        done = call_command("explain", name, "--json", *app.flags)
+        assert done.returncode == status
+        return json.loads(done.stdout)
+
+    (record,) = explained("en-3")["records"]
+    assert (record["verdict"], record["duplicate_of"], record["source"]) == ("duplicate", "en-1", f"{app.input}:0:1")
+    assert record["version"] == 1 and 0.5 < record["similarity"] <= 1 and record["updates"] is None
+    assert record["comparison"]["verdict"] == "duplicate"
+    assert explained("en-1")["duplicates"] == {"count": 2, "ids": ["en-3", HOSTILE_ID]}
+    assert [entry["seeded"] for entry in explained("zh-1")["indexed"]] == [True]
+    assert explained("waiting", status=1)["in_input"] == f"{app.input}:0:14"
+
+
 def test_a_dead_letter_is_shown_with_its_code(app):
     assert "code no-text" in app.command("explain", "en-9")
 
@@ -52,18 +81,19 @@ def test_of_many_records_with_one_id_the_latest_are_shown(app):
         (["waiting"], "it is in the input at"),
         (["nonsense"], "it never arrived"),
         (["en-1", "--since", "2999-01-01"], "not among the 0 records"),
+        (["en-1", "--since", "2999-01-01"], "it is in the index"),
     ],
 )
 def test_a_message_that_is_not_in_the_outputs_is_looked_for_in_the_input(app, arguments, answer):
     assert answer in app.command("explain", *arguments, status=1)
 
 
-@pytest.mark.parametrize(("flags", "after_retention"), [([], "oddest"), (["--no-payloads"], "No diff")])
-def test_the_diff_comes_from_whichever_topic_still_has_the_text(cluster, launch, flags, after_retention):
-    app = App(cluster)
+@pytest.mark.parametrize(("payloads", "after_retention"), [(True, "oddest"), (False, "No diff")])
+def test_the_diff_comes_from_whichever_topic_still_has_the_text(new_app, payloads, after_retention):
+    app = new_app()
     app.send(STORIES["en-1"], STORIES["en-3"])
-    launch("run", *app.flags, *flags)
+    app.start(payloads=payloads)
     app.read(2)
     assert "oddest" in app.command("explain", "en-3")
-    app.trim_input()
+    app.trim(app.input)
     assert after_retention in app.command("explain", "en-3")

@@ -1,6 +1,6 @@
 """`redrive`, on the dead letters of a real run."""
 
-from tests.ops.app import STORIES, App
+from tests.ops.app import STORIES
 from tests.support.cluster import headers_of
 
 
@@ -8,13 +8,13 @@ def content(message):
     return message.partition(), message.key(), message.value(), message.timestamp(), message.headers()
 
 
-def test_chosen_dead_letters_go_back_unchanged_once_and_are_judged_after_the_fix(cluster, launch):
-    app = App(cluster, partitions=2)
+def test_chosen_dead_letters_go_back_unchanged_once_and_are_judged_after_the_fix(cluster, new_app):
+    app = new_app(partitions=2)
     own_headers = [("trace", b"1"), ("dedup-id", b"from an earlier app"), ("dedup-verdict", b"unique")]
     misread = [{"id": name, "prose": STORIES[name]["text"]} for name in ("en-1", "en-2")]
     app.send(*misread, key=b"site", partition=1, headers=own_headers)
     app.send(b'{"id": "cut short', partition=0)
-    service = launch("run", *app.flags, "--text-field", "text", "--format", "json")
+    service = app.start(text_field=("text",), format="json")
     assert len(cluster.read(app.dead, at_least=3)) == 3
     service.stop()
     first, second = (content(each) for each in cluster.read(app.input) if each.partition() == 1)
@@ -26,34 +26,35 @@ def test_chosen_dead_letters_go_back_unchanged_once_and_are_judged_after_the_fix
     assert "Sent 1 " in app.command("redrive", "--id", "en-1", "--send")
     assert "Sent 1 " in app.command("redrive", "--code", "no-text", "--send")
     assert "Sent 0 " in app.command("redrive", "--code", "no-text", "--send")
+    assert "Sent 0 back to the input. 1 had been sent before" in app.command("redrive", "--id", "en-1", "--send")
+    for flags in ([], ["--send"]):
+        assert "not among this app's dead letters: en-7" in app.command("redrive", "--id", "en-7", *flags, status=1)
     assert [content(each) for each in cluster.read(app.input, at_least=5) if each.partition() == 1] == [
         first,
         second,
     ] * 2
 
-    launch("run", *app.flags, "--text-field", "prose", "--format", "json")
+    app.start(text_field=("prose",), format="json")
     judged = map(headers_of, cluster.read(app.unique, app.duplicate, at_least=2))
     assert {each["dedup-id"]: each["dedup-verdict"] for each in judged} == {"en-1": "unique", "en-2": "duplicate"}
 
 
-def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, launch):
-    app = App(cluster)
+def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, app):
     for topic in app.outputs:
         cluster.create_topic(topic, config={"max.message.bytes": "5000"})
     app.send(*({"id": name, "text": "A long story. " * 1000} for name in ("kept", "expired")))
-    service = launch("run", *app.flags)
+    service = app.start()
     assert [each.value() for each in cluster.read(app.dead, at_least=2)] == [b"", b""]
     service.stop()
 
     app.command("redrive", "--id", "kept", "--send")
     kept, _, sent_back = cluster.read(app.input, at_least=3)
     assert content(sent_back) == content(kept)
-    app.trim_input()
+    app.trim(app.input)
     assert f"1 could not be sent, such as {app.input}:0:1" in app.command("redrive", "--send", status=1)
 
 
-def test_a_stub_is_not_sent_when_another_record_now_lies_at_its_offset(cluster):
-    app = App(cluster)
+def test_a_stub_is_not_sent_when_another_record_now_lies_at_its_offset(cluster, app):
     cluster.create_topic(app.dead)
     ours = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": f"{app.input}:0:0"}
     cluster.produce(app.dead, [b""], headers=ours)
@@ -62,8 +63,8 @@ def test_a_stub_is_not_sent_when_another_record_now_lies_at_its_offset(cluster):
     assert len(cluster.read(app.input)) == 1
 
 
-def test_a_timestamp_that_the_input_now_refuses_is_replaced(cluster):
-    app = App(cluster, config={"message.timestamp.before.max.ms": "3600000"})
+def test_a_timestamp_that_the_input_now_refuses_is_replaced(cluster, new_app):
+    app = new_app(config={"message.timestamp.before.max.ms": "3600000"})
     cluster.create_topic(app.dead)
     ours = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": f"{app.input}:0:0"}
     cluster.produce(app.dead, [b"old"], headers=ours, timestamp=1_700_000_000_000)
@@ -71,8 +72,7 @@ def test_a_timestamp_that_the_input_now_refuses_is_replaced(cluster):
     assert [each.value() for each in cluster.read(app.input, at_least=1)] == [b"old"]
 
 
-def test_another_apps_dead_letters_and_foreign_records_are_left_alone(cluster):
-    app = App(cluster)
+def test_another_apps_dead_letters_and_foreign_records_are_left_alone(cluster, app):
     cluster.create_topic(app.dead)
     theirs = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": "other-input:0:0"}
     cluster.produce(app.dead, [b"theirs"], headers=theirs)
@@ -80,7 +80,6 @@ def test_another_apps_dead_letters_and_foreign_records_are_left_alone(cluster):
     assert "No such dead letters" in app.command("redrive")
 
 
-def test_a_mistaken_code_or_topic_is_named(cluster):
-    app = App(cluster)
+def test_a_mistaken_code_or_topic_is_named(app):
     assert "'no-txt' is not one of" in app.command("redrive", "--code", "no-txt", status=2)
     assert f"topic {app.dead} does not exist" in app.command("redrive", status=1)

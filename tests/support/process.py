@@ -1,5 +1,7 @@
-"""The `streamdedup` command as a child process."""
+"""The `streamdedup` command, as a child process or in this one."""
 
+import io
+import logging
 import os
 import shutil
 import signal
@@ -8,11 +10,14 @@ import sys
 import urllib.error
 import urllib.request
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamdedup.cli.app import main
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +40,24 @@ def run_command(*arguments: object, env: Mapping[str, str] | None = None) -> sub
     """Runs `streamdedup ARGUMENTS` to its end."""
     command = [sys.executable, *STREAMDEDUP, *map(str, arguments)]
     return subprocess.run(command, env=environment(env), capture_output=True, text=True, timeout=300)
+
+
+def call_command(*arguments: object, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+    """Like `run_command`, but in this process, which saves a second or two. Not for `run`, which takes signals."""
+    words, output, errors = ["streamdedup", *map(str, arguments)], io.StringIO(), io.StringIO()
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, environment(env), clear=True))
+        stack.enter_context(mock.patch.object(sys, "argv", words))
+        stack.enter_context(redirect_stdout(output))
+        stack.enter_context(redirect_stderr(errors))
+        # The command sets up logging for the whole process, and pytest's own handlers must come through that.
+        stack.enter_context(mock.patch.object(logging.root, "handlers", []))
+        stack.callback(logging.captureWarnings, False)
+        for logger in (logging.root, logging.getLogger("streamdedup")):
+            stack.callback(logger.setLevel, logger.level)
+        with pytest.raises(SystemExit) as ended:
+            main()
+    return subprocess.CompletedProcess(words, ended.value.code or 0, output.getvalue(), errors.getvalue())
 
 
 def http_get(port: int, path: str, headers: Mapping[str, str] | None = None) -> tuple[int, str]:

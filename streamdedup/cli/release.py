@@ -1,0 +1,46 @@
+"""`streamdedup release`: deliver a message that was wrongly withheld."""
+
+from typing import Annotated
+
+import typer
+
+from streamdedup.cli.operator import Since, connected, parse_since, require_inputs
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.monitor.logs import printable
+from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import TopicSettings
+
+
+def release(
+    name: Annotated[
+        str, typer.Argument(metavar="ID", help="A duplicate's id, or its TOPIC:PARTITION:OFFSET in the input.")
+    ],
+    app: AppSettings,
+    topics: TopicSettings,
+    feed: FeedSettings,
+    match: MatchSettings,
+    index: IndexSettings,
+    scope: Annotated[str | None, typer.Option(metavar="TEXT", help="The one in this scope.")] = None,
+    source: Annotated[
+        str | None, typer.Option(metavar="TOPIC:PARTITION:OFFSET", help="The one at this place in the input.")
+    ] = None,
+    since: Since = None,
+) -> None:
+    """Deliver a duplicate to `unique` after all, once, and index it so that it keeps its own copies.
+
+    Give it the settings that `run` has. A running owner pauses for a few seconds while it picks the change up.
+    """
+    from streamdedup.feeds.reader import RecordReader
+    from streamdedup.ops.release import Releaser, Request
+
+    require_inputs(topics)
+    request = Request(name, scope, source, parse_since(since))
+    with connected(app) as (cluster, browser), RecordReader(feed) as reader:
+        outcome = Releaser(cluster, browser, app.names, topics, reader, match, index).release(request)
+    subject = f"{outcome.withheld.facts['id']} ({outcome.withheld.facts['source']})"
+    if outcome.verdict is None:
+        print(printable(f"{subject} was already released."))
+    else:
+        print(printable(f"Released {subject} to {topics.unique_topic}, as story {outcome.verdict.story}."))

@@ -1,5 +1,0 @@
-"""The old name of `stalls`."""
-
-from streamdedup.kafka.stalls import StallDetector
-
-Watchdog = StallDetector

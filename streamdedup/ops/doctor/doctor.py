@@ -1,0 +1,184 @@
+"""The doctor's checks, in the order of its report. None creates a topic, joins the app's groups or fences an owner."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+
+from confluent_kafka import KafkaError, KafkaException
+
+from streamdedup.engine.analysis import Analyzer
+from streamdedup.errors import BrokerError, SettingsError, StateError
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import RefusedError, as_broker_error, broker_error
+from streamdedup.kafka.member import GroupMember
+from streamdedup.kafka.records import Partition
+from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.ops.browse import Browser
+from streamdedup.ops.doctor.findings import Finding
+from streamdedup.ops.doctor.needs import Configuration, needs_of
+from streamdedup.ops.doctor.samples import check_samples
+from streamdedup.ops.doctor.topics import TopicChecks, refusal_finding
+from streamdedup.ops.lookup import changelogs_of
+from streamdedup.service.input.positions import GroupOffsets, Resumption, partitions_of
+from streamdedup.service.names import Names
+from streamdedup.service.predecessor import checkpoints_of
+from streamdedup.service.startup import ordering_problem
+from streamdedup.service.state.changelog import Changelog
+from streamdedup.service.state.checkpoint import Checkpoint, Phase, stored_window
+from streamdedup.service.succession import require_new
+from streamdedup.service.topics import require_not_internal
+
+
+class Doctor:
+    """Its methods block on the cluster. What is wrong becomes a finding, so that one run reports every problem."""
+
+    def __init__(self, cluster: Cluster, browser: Browser, configuration: Configuration) -> None:
+        self._cluster, self._browser, self._configuration = cluster, browser, configuration
+        self._names, self._topics, self._service = configuration.app.names, configuration.topics, configuration.service
+        require_not_internal(self._names, self._topics)
+        self._changelogs: list[Changelog] = []
+        with suppress(RefusedError):  # The check of the topics says why.
+            self._changelogs = changelogs_of(cluster, self._names)
+        self.needs = needs_of(configuration, len(self._changelogs) or None)
+        self._topic_checks = TopicChecks(cluster, configuration, self.needs)
+        self._is_stopped = False
+
+    def sections(self) -> dict[str, Iterable[Finding]]:
+        """Returns the findings under each title. Take them in order: later checks use what earlier ones found."""
+        return {
+            "Topics": self._topic_checks.run(),
+            "Groups": self._check_groups(),
+            "Transactional ids": self._check_transactions(),
+            "App": self._check_app(),
+            "The latest input records, as they would be read": check_samples(
+                self._browser, self._topics.inputs, self._configuration.feed
+            ),
+        }
+
+    def _check_groups(self) -> Iterator[Finding]:
+        """Without joining a group, only the right to describe it can be tried, which Read implies."""
+        active = self._cluster.active_groups(self.needs.groups)
+        self._is_stopped = not active
+        for name in self.needs.groups:
+            try:
+                self._cluster.require_group(name)
+            except BrokerError as error:
+                self._is_stopped = False
+                yield Finding("problem", name, "no ACL allows Read" if isinstance(error, RefusedError) else str(error))
+                continue
+            if name in active and name == self._names.input_group and not self._configuration.is_sharded:
+                yield Finding("problem", name, "other consumers use this group; choose another --app-id")
+            else:
+                yield Finding("ok", name, "has members" if name in active else "has no members")
+        if self._topic_checks.inputs:
+            yield self._try_joining(self._topic_checks.inputs[0].name)
+
+    def _try_joining(self, topic: str) -> Finding:
+        """Joins a group of its own as an owner would, which shows whether the broker takes --failover-timeout."""
+        name, assigned = self._names.doctor, []
+        deadline = time.monotonic() + self._cluster.timeouts.request
+
+        def note(partitions: list[Partition]) -> None:
+            assigned.append(partitions)
+
+        with closing(GroupMember(self._cluster.clients, name, self._service.failover_timeout)) as member:
+            member.join([topic], note, lambda _: None)
+            while not assigned and time.monotonic() < deadline:
+                message = member.consumer.poll(0.05)
+                error = None if message is None else message.error()
+                if error and isinstance(problem := broker_error(error, f"join group {name}"), RefusedError):
+                    return Finding("problem", name, str(problem))
+        if not assigned:
+            return Finding("problem", name, "the broker did not let it join, so no owner could be elected")
+        return Finding("ok", name, "joined as a trial, with this --failover-timeout")
+
+    def _check_transactions(self) -> Iterator[Finding]:
+        trial, subject = self._names.doctor, ", ".join(self.needs.transactional_ids)
+        try:
+            with TransactionalProducer(self._cluster, trial, self._topic_checks.targets.values()):
+                pass
+        except (KafkaException, BrokerError) as error:
+            problem = as_broker_error(error)
+            denied = KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            is_denied = isinstance(problem, RefusedError) and problem.error.code() == denied
+            yield Finding("problem", subject, f"no ACL allows Write on {trial}" if is_denied else str(problem))
+        else:
+            yield Finding("ok", subject, f"transactions work, tried as {trial}")
+
+    def _check_app(self) -> Iterator[Finding]:
+        app_id, checkpoint = self._names.app_id, None
+        try:
+            checkpoint = self._changelogs[0].last_checkpoint() if self._changelogs else None
+            self._require_fit(checkpoint)
+        except (BrokerError, StateError) as error:
+            yield Finding("problem", app_id, str(error))
+        else:
+            yield Finding("ok", app_id, "these settings fit its changelog" if checkpoint else "has not run yet")
+            yield from self._check_gaps()
+        if checkpoint and checkpoint.format == "1":
+            yield Finding("warning", app_id, "is in format 1; once this release has owned it, the first one cannot")
+        if self._configuration.is_sharded:
+            yield from self._check_sharding(has_run=bool(checkpoint and checkpoint.topics))
+        if self._service.replaces:
+            yield self._check_predecessor(Names(self._service.replaces), checkpoint)
+        yield self._check_state()
+
+    def _require_fit(self, checkpoint: Checkpoint | None) -> None:
+        configuration = self._configuration
+        current = Checkpoint(dict(Analyzer(configuration.match).identity), self.needs.shards, configuration.is_sharded)
+        if checkpoint:
+            checkpoint.require_fits(self._names.app_id, current)
+            if self._service.role != "fingerprint":
+                checkpoint.require_window(stored_window(configuration.index.window), self._service.recover)
+        # A running app moves its checkpoint and its group's offsets between our two reads.
+        if self._is_stopped and not configuration.is_sharded:
+            self._require_resumable(checkpoint or current)
+
+    def _require_resumable(self, checkpoint: Checkpoint) -> None:
+        cluster, name, inputs = self._cluster, self._names.input_group, self._topic_checks.inputs
+        partitions = partitions_of(inputs)
+        with closing(cluster.clients.consumer(name)) as consumer:
+            group = GroupOffsets(consumer, name, {topic.name: topic.id for topic in inputs})
+            in_group, _ = group.read(partitions)
+            resumption = Resumption(cluster, self._names, group, self._service.recover)
+            resumption.resolve(partitions, checkpoint.topics, in_group, cluster.starts(partitions))
+
+    def _check_gaps(self) -> Iterator[Finding]:
+        """A state directory that is whole would carry the app over a gap, but it is not opened here."""
+        for changelog in self._changelogs:
+            if gap := changelog.find_gap():
+                state = self._service.state
+                may_go_on = "partial-index" in self._service.recover or (state is not None and state.exists())
+                detail = f"{gap}; a restore stops until it is started with --recover partial-index"
+                yield Finding("warning" if may_go_on else "problem", gap.topic, detail)
+
+    def _check_sharding(self, has_run: bool) -> Iterator[Finding]:
+        app_id, unique = self._names.app_id, self._topic_checks.targets.get(self._topics.unique_topic)
+        if problem := ordering_problem([unique] if unique else [], self.needs.shards):
+            yield Finding("warning" if has_run else "problem", app_id, problem)
+        if self.needs.shards > 1 and not self._configuration.feed.scope_field:
+            yield Finding("warning", app_id, "with no --scope-field, one shard does all the work; use --shards 1")
+
+    def _check_predecessor(self, old: Names, ours: Checkpoint | None) -> Finding:
+        try:
+            if ours is None or ours.replaces != old.app_id:
+                require_new(ours, old.app_id, self._names.app_id)
+            elif ours.phase is not Phase.WARMING_UP:
+                return Finding("ok", old.app_id, "has been replaced")
+            checkpoints_of(self._cluster, old, self._names.app_id)
+        except BrokerError as error:
+            return refusal_finding(old.app_id, error, f"Read, Write on {old.changelog}")
+        except (SettingsError, StateError) as error:
+            return Finding("problem", old.app_id, str(error))
+        return Finding("ok", old.app_id, "can be replaced")
+
+    def _check_state(self) -> Finding:
+        """The index itself stays closed: a running owner holds its lock."""
+        state = self._service.state
+        if state is None:
+            return Finding("warning", "--state", "not set, so every start restores the whole index from the changelog")
+        nearest = next(path for path in (state.absolute(), *state.absolute().parents) if os.access(path, os.F_OK))
+        if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+            return Finding("ok", "--state", f"{state} can be written")
+        return Finding("problem", "--state", f"{nearest} is not a directory that this user can write")

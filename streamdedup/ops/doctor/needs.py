@@ -1,0 +1,90 @@
+"""Everything in Kafka that a configuration needs, and the least rights over it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.service.names import AppSettings, Names
+from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.topics import shards_of_new_app
+
+Purpose = Literal["input", "output", "stories", "internal"]
+
+# Read, Write and Delete each imply Describe.
+OPERATIONS: dict[Purpose, tuple[str, ...]] = {
+    "input": ("Read",),
+    "output": ("Write", "DescribeConfigs"),
+    "stories": ("Read", "Write", "DescribeConfigs"),
+    "internal": ("Read", "Write", "Delete", "DescribeConfigs"),
+}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The settings that `run` would be given."""
+
+    app: AppSettings
+    topics: TopicSettings
+    service: ServiceSettings
+    feed: FeedSettings
+    match: MatchSettings
+    index: IndexSettings
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.service.role != "all"
+
+
+@dataclass(frozen=True)
+class Acl:
+    """A name that ends in `*` is a prefix."""
+
+    kind: Literal["topic", "group", "transactional id"]
+    name: str
+    operations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """`topics` gives each topic's purpose."""
+
+    topics: dict[str, Purpose]
+    groups: list[str]
+    transactional_ids: list[str]
+    acls: list[Acl]
+    shards: int
+
+
+def needs_of(configuration: Configuration, existing_shards: int | None) -> Needs:
+    """`existing_shards` is how many the app has, or None if it has no changelog yet."""
+    app, topics, names = configuration.app, configuration.topics, configuration.app.names
+    shards = existing_shards or shards_of_new_app(app, configuration.is_sharded)
+
+    purposes: dict[str, Purpose] = dict.fromkeys(topics.inputs, "input")
+    purposes |= dict.fromkeys(topics.outputs, "output")
+    if topics.story_topic:
+        purposes[topics.story_topic] = "stories"
+    acls = [Acl("topic", name, OPERATIONS[purpose]) for name, purpose in purposes.items()] + _own_acls(names)
+    if configuration.service.replaces:
+        acls += _own_acls(Names(configuration.service.replaces))
+
+    purposes[names.changelog] = "internal"
+    groups = [names.input_group, names.owners_group]
+    transactional_ids = [names.shard_transaction(shard) for shard in range(shards)]
+    if configuration.is_sharded:
+        purposes[names.handoff] = "internal"
+        groups.append(names.handoff_group)
+        transactional_ids.append(names.worker_transaction("*"))
+    return Needs(purposes, groups, transactional_ids, acls, shards)
+
+
+def _own_acls(names: Names) -> list[Acl]:
+    prefix = f"{names.app_id}-*"
+    return [
+        Acl("topic", prefix, OPERATIONS["internal"]),
+        Acl("group", names.input_group, ("Read",)),
+        Acl("group", prefix, ("Read",)),
+        Acl("transactional id", prefix, ("Write",)),
+    ]
