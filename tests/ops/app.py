@@ -47,7 +47,7 @@ class App:
             "dead_letter_topic": self.dead,
             "failover_timeout": timedelta(seconds=10),
         }
-        return self._running.enter_context(closing(Running(defaults | settings)))
+        return self._running.enter_context(closing(Running(**defaults | settings)))
 
     def send(self, *messages: object, **fields: object) -> None:
         self.cluster.produce(self.input, messages, **fields)
