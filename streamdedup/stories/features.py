@@ -1,18 +1,30 @@
-"""What stories need of a message's text. It is stateless, so a fingerprint worker does it."""
+"""What stories need of a message's text. It is stateless, so a fingerprint worker does it.
+
+A message's features are the length of its text and then, with `--stories events`, its terms. All are little-endian
+32-bit words. A message without features is valid: it has no length, and joins no story by event.
+"""
 
 from collections.abc import Sequence
 
 from streamdedup.model import Document
 from streamdedup.stories.settings import StorySettings
 
-LENGTH_BYTES = 4
+_LENGTH_BYTES = 4
 
 
 def describe(documents: Sequence[Document], settings: StorySettings) -> list[bytes]:
-    """Returns each document's features, which begin with the length of its text. Any thread may call it."""
-    return [len(document.text).to_bytes(LENGTH_BYTES, "little") for document in documents]
+    """Returns each document's features. Any thread may call it."""
+    lengths = [len(document.text).to_bytes(_LENGTH_BYTES, "little") for document in documents]
+    if settings.stories != "events":
+        return lengths
+    from streamdedup.stories.events.terms import terms_of  # Its kernels are loaded only when they are needed.
+
+    return [length + terms for length, terms in zip(lengths, terms_of(documents), strict=True)]
 
 
 def text_length(features: bytes) -> int:
-    """Returns the number of characters in the text, or 0 if the message came without features."""
-    return int.from_bytes(features[:LENGTH_BYTES], "little")
+    return int.from_bytes(features[:_LENGTH_BYTES], "little")
+
+
+def packed_terms(features: bytes) -> bytes:
+    return features[_LENGTH_BYTES:]

@@ -18,7 +18,7 @@ class Links(NamedTuple):
 
     The earlier message is row `linked_rows` of the batch. Where that is -1 it is a stored one, with `linked_stories`
     and `linked_versions`; a version of 0 means that there is no link. `linked(row)` returns the stored message's id,
-    source and time.
+    source and time. With `is_release`, each row opens a story of its own, whatever event it reports.
     """
 
     numbers: Array
@@ -31,6 +31,7 @@ class Links(NamedTuple):
     linked_versions: Array
     linked: Callable[[int], tuple[str, str, int]]
     first_live_after: int = 0
+    is_release: bool = False
 
 
 class Assignment(NamedTuple):

@@ -25,7 +25,7 @@ def outlet_of(document: Document) -> str:
 
 def add_outlet(sketch: list[int], name: str) -> bool:
     """Adds an outlet to `sketch`, a sorted list of hashes. Returns whether that changed it."""
-    hashed = _hash(name)
+    hashed = hash_outlet(name)
     place = bisect.bisect_left(sketch, hashed)
     if place == _SKETCH_SIZE or (place < len(sketch) and sketch[place] == hashed):
         return False
@@ -41,7 +41,11 @@ def count_outlets(sketch: list[int]) -> int:
 
 
 @functools.lru_cache(maxsize=8192)
-def _hash(name: str) -> int:
+def hash_outlet(name: str) -> int:
     """Spellings that differ only in case, outer spaces or a leading `www.` are one outlet."""
-    spelling = name.strip().casefold().removeprefix("www.")
-    return int.from_bytes(hashlib.blake2b(spelling.encode(), digest_size=8).digest())
+    return hash_text(name.strip().casefold().removeprefix("www."))
+
+
+def hash_text(text: str) -> int:
+    """Returns a 64-bit hash that is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest())

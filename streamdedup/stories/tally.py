@@ -79,12 +79,12 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         return msgspec.json.encode(record)
 
     def _rank(self, message: Message) -> None:
-        """A message with no time is taken to be later than all before it."""
+        """A message with no time is `first` or `latest` only among others with none."""
         latest, longest = self.latest or self.first, self.longest or self.first
-        is_earlier = message.time is not None and latest.time is not None and message.time < latest.time
-        self.latest = latest if is_earlier else message
+        is_later = latest.time is None or (message.time is not None and message.time >= latest.time)
+        self.latest = message if is_later else latest
         self.longest = message if message.length > longest.length else longest
-        if message.time is not None and self.first.time is not None and message.time < self.first.time:
+        if message.time is not None and (self.first.time is None or message.time < self.first.time):
             self.first = message
 
 

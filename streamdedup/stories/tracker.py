@@ -6,10 +6,11 @@ import numpy as np
 
 from streamdedup.index.store import Store
 from streamdedup.model import Document
+from streamdedup.stories.features import describe
 from streamdedup.stories.ledger import Ledger
 from streamdedup.stories.links import Assignment, Links, RecordUpdate
 from streamdedup.stories.settings import StorySettings
-from streamdedup.stories.table import ExpiringTable
+from streamdedup.stories.table import Entry, ExpiringTable
 from streamdedup.stories.versions import follow_links, number_versions
 from streamdedup.stories.writes import Writes, decode_writes, encode_writes
 
@@ -26,6 +27,12 @@ class StoryTracker:
         self._settings = settings
         self._versions = ExpiringTable(store, b"v")
         self._ledger = Ledger(store, settings.keeps_titles)
+        self._event_pages = ExpiringTable(store, b"p")
+        self._events = None
+        if settings.stories == "events":
+            from streamdedup.stories.events.matcher import EventMatcher  # Its kernels are loaded only when needed.
+
+            self._events = EventMatcher(self._event_pages, settings.event_horizon)
 
     def assign(
         self, links: Links, documents: Sequence[Document], features: Sequence[bytes], alone: bool = False
@@ -35,16 +42,25 @@ class StoryTracker:
         With `alone`, each message is treated as if the others were not there, and there are no changes or records.
         """
         stories, linked_versions = follow_links(links)
+        pages: dict[int, Entry] = {}
+        first_needed_page = 0
+        if self._events:
+            stories, joined_rows, pages, first_needed_page = self._events.match(
+                links, documents, features, stories, alone
+            )
+            linked_versions[joined_rows] = 1  # Joining by event is like updating the story's first version.
         versions, highest = number_versions(self._versions, links, stories, linked_versions, alone)
         if alone:
             return Assignment(stories, versions, [], [])
 
+        # Every table is updated whatever the settings, since what earlier settings stored still has to expire.
         writes: Writes = {}
         records: list[RecordUpdate] = []
+        self._event_pages.update(pages, max(links.first_live_after, first_needed_page), writes)
         self._versions.update(highest, links.first_live_after, writes)
         if self._settings.keeps_records:
             records = self._ledger.count(links, documents, features, stories, versions, writes)
-        else:  # What was kept under earlier settings still has to expire.
+        else:
             self._ledger.table.update({}, links.first_live_after, writes)
         return Assignment(stories, versions, encode_writes(writes), records)
 
@@ -70,7 +86,7 @@ class StoryTracker:
 
         It is below `first_live` while something has expired and is yet to be removed, as a story is by its tombstone.
         """
-        stamps = [table.oldest_stamp() for table in (self._versions, self._ledger.table)]
+        stamps = [table.oldest_stamp() for table in (self._versions, self._ledger.table, self._event_pages)]
         return min([first_live, *(stamp for stamp in stamps if stamp is not None)])
 
     def record(self, story: int, first_live: int) -> bytes | None:
@@ -82,4 +98,7 @@ class StoryTracker:
         return self._ledger.records(first_live)
 
     def warm_up(self) -> None:
-        """Compiles the kernels that these settings need."""
+        """Compiles the kernels that these settings need, so that the first batch does not wait for them."""
+        describe([Document("", "")], self._settings)
+        if self._events:
+            self._events.warm_up()
