@@ -1,8 +1,6 @@
 """Bytes to text."""
 
-import re
-
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
 _SAMPLE_LENGTH = 4096
 _DETECTED_BYTES = 1 << 20
 # The detector's answer for English in Windows-1252, whose curly quotes are letters in this code page.
@@ -20,7 +18,7 @@ def to_text(data: bytes, charset: str | None = None) -> str:
         text = data.decode(_codec_for(charset or detect_charset(data)), "replace")
     else:
         # UTF-16 can be valid UTF-8 too, with a control character beside each letter.
-        if charset and is_wide(charset) and _CONTROL_CHARACTER.search(text):
+        if charset and is_wide(charset) and _count_controls(data):
             text = data.decode(_codec_for(charset), "replace")
     return text.removeprefix("\ufeff")
 
@@ -44,7 +42,11 @@ def is_binary(text: str) -> bool:
     One in nine random bytes is a control character, while a real text has a stray few at most.
     """
     sample = text[:_SAMPLE_LENGTH].rstrip("\0")
-    return len(_CONTROL_CHARACTER.findall(sample)) > 2 + len(sample) // 25
+    return _count_controls(sample.encode("ascii", "ignore")) > 2 + len(sample) // 25
+
+
+def _count_controls(data: bytes) -> int:
+    return len(data) - len(data.translate(None, _CONTROL_BYTES))
 
 
 def _codec_for(charset: str) -> str:

@@ -141,9 +141,10 @@ def test_stray_quotes_and_separators_do_not_swallow_other_rows(tmp_path):
         ("f.csv", "text,text\n1,x\n", "two columns are named text"),
         ("sitemap.xml", '<?xml version="1.0"?>\n<urlset/>', "not an RSS or Atom feed"),
         ("f.csv", table().encode("utf-16-le"), "such as UTF-16, set --charset"),
+        ("f.csv", "id,1,2\ntitle,a,b\ntext,c,d\n", "names down the first column"),
         ("f.bin", random.Random(1).randbytes(5000), "binary"),
     ],
-    ids=["absent", "no column", "two columns", "other XML", "unmarked UTF-16", "binary"],
+    ids=["absent", "no column", "two columns", "other XML", "unmarked UTF-16", "transposed", "binary"],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause):

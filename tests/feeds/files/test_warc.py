@@ -31,11 +31,13 @@ def test_a_warc_gives_its_pages_by_url(tmp_path, pack):
 
 
 def test_skipped_records_are_counted_by_kind(tmp_path):
-    (path := tmp_path / "crawl.warc").write_bytes(b"".join([*WARC, WARC[0]]))
+    log = warc_record("resource", "metadata://gnu.org/software/wget/warc/wget.log", b"Saved", "text/plain")
+    (path := tmp_path / "crawl.warc").write_bytes(b"".join([*WARC, WARC[0], log]))
     assert skipped_in(path) == [
         "2 skipped: WARC request records",
         "1 skipped: image/png content in a WARC",
         "1 skipped: redirects in a WARC",
+        "1 skipped: WARC metadata records",
     ]
 
 

@@ -7,10 +7,11 @@ from tests.feeds.files.saved import RECORDS, ROWS, as_records, skipped_in, workb
 from tests.feeds.samples import PORT, read_file
 
 
-def test_numbers_and_dates_read_as_they_are_shown_and_rows_keep_their_numbers(tmp_path):
-    rows = [[], [None, "Report"], [None, "ID", "Date", "Text"], [None, 7, datetime(2024, 5, 1, 0, 0, 1), PORT]]
+@pytest.mark.parametrize("date", [datetime(2024, 5, 1, 12), 45413.5])
+def test_numbers_and_dates_read_as_they_are_shown_and_rows_keep_their_numbers(tmp_path, date):
+    rows = [[], [None, "Report"], [None, "ID", "Date", "Text"], [None, 7, date, PORT]]
     (document,) = read_file(tmp_path / "f.xlsx", workbook({"News": rows}), time_field=("date",))
-    assert (document.id, document.time, document.source) == ("7", 1_714_521_601_000, f"{tmp_path}/f.xlsx:4")
+    assert (document.id, document.time, document.source) == ("7", 1_714_564_800_000, f"{tmp_path}/f.xlsx:4")
 
 
 def test_each_sheet_with_a_header_is_read_and_the_others_are_named(tmp_path):

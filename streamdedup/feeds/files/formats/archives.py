@@ -76,4 +76,4 @@ def _inside(archive: InputFile, path: str, member: IO[bytes]) -> InputFile:
 
 
 ZIP = FileFormat("zip", _read_zip, has_signature=_is_zip, is_archive=True)
-TAR = FileFormat("tar", _read_tar, has_signature=_is_tar, is_archive=True)
+TAR = FileFormat("tar", _read_tar, has_signature=_is_tar, suffixes=(".tar", ".tgz"), is_archive=True)

@@ -39,7 +39,7 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
         refuse_binary(file)
         raise no_header_error(file.name, rows, settings, ", or use --format text if each line is a message")
 
-    header = Header(rows[index], f"{file.name}:{index + 1}", settings)
+    header = Header(rows, index, file.name, settings)
     cutter = _RowCutter(file.name, header, separators[index], first_line_number=index + 2)
     for lines in chain([top[index + 1 :]], arrivals):
         yield RecordBatch(cutter.cut(lines))

@@ -22,7 +22,6 @@ _JSON_START = re.compile(
              )""",
     re.VERBOSE,
 )
-_TWO_LINES = re.compile(rb"\s*+([^\r\n]*+)\s*+([^\r\n]*+)")
 _LEAVES_A_LIST_OPEN = re.compile(rb"(?:\[|\}\s*,)\Z")
 
 
@@ -49,8 +48,10 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
 
 
 def _two_lines(head: bytes) -> tuple[bytes, bytes]:
-    lines = _TWO_LINES.match(_without_preamble(head))
-    return (lines[1].rstrip(), lines[2]) if lines else (b"", b"")
+    """Returns the first line that is not blank, and the start of the next."""
+    head = _without_preamble(head).lstrip()
+    first, _, rest = head.partition(b"\n" if b"\n" in head else b"\r")
+    return first.rstrip(), rest.lstrip()[:100]
 
 
 def _may_hold_many_records(line: bytes, file: InputFile) -> bool:

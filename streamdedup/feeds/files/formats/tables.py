@@ -1,7 +1,6 @@
 """What CSV files and workbooks share: finding the header row, and turning each row under it into a record."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.files.base import Item, as_record
@@ -41,18 +40,25 @@ def no_header_error(
 
 
 class Header:
-    """A table's column names. Raises InputError if it is unclear which of two columns to read."""
+    """The column names in row `index` of a table's first rows. Raises InputError if the table cannot be read so."""
 
-    def __init__(self, names: list[str], source: str, settings: FeedSettings) -> None:
-        self.names = names
-        for column in columns_used(names, settings):
-            if names.count(column) > 1:
-                raise InputError(f"{source}: two columns are named {column}; rename one")
+    def __init__(self, rows: Sequence[list[str]], index: int, place: str, settings: FeedSettings) -> None:
+        self.names = rows[index]
+        used = columns_used(self.names, settings)
+        for column in used:
+            if self.names.count(column) > 1:
+                raise InputError(f"{place}:{index + 1}: two columns are named {column}; rename one")
+        first_cells = [next(filter(None, row), "") for row in rows]
+        is_named_downwards = len(columns_used(first_cells, settings)) > len(used)
+        if is_named_downwards and len(self.names) > 1 and first_cells[index] in used:
+            raise InputError(
+                f"{place} has its field names down the first column; transpose it, so each row is a message"
+            )
 
-    def record(self, cells: list[Any], source: str) -> Item | None:
+    def record(self, cells: list[str], source: str) -> Item | None:
         """Returns None for a blank row, and for the header where it is repeated."""
         width = len(self.names)
-        if all(cell == "" for cell in cells) or self._is_repeated(cells):
+        if not any(cells) or self._is_repeated(cells):
             return None
         if any(cells[width:]):
             reason = f"the row has {len(cells)} cells and the header {width}; is a separator unquoted?"
@@ -60,7 +66,7 @@ class Header:
         cells = cells + [""] * (width - len(cells))
         return as_record({name: cell for name, cell in zip(self.names, cells, strict=False) if name or cell}, source)
 
-    def _is_repeated(self, cells: list[Any]) -> bool:
+    def _is_repeated(self, cells: list[str]) -> bool:
         if len(cells) != len(self.names):
             return False
-        return all(str(cell).lower() == name.lower() for cell, name in zip(cells, self.names, strict=True))
+        return all(cell.lower() == name.lower() for cell, name in zip(cells, self.names, strict=True))

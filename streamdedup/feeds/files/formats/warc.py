@@ -41,11 +41,13 @@ def _read_pages(file: InputFile) -> Iterator[Item]:
 def _page_of(record: Any, source: str, file: InputFile) -> Item | None:
     """Returns None for a record that is no message, and counts it as skipped."""
     kind = (record.headers.get("WARC-Type") or "untyped").lower()
+    url = (record.headers.get("WARC-Target-URI") or source).strip("<>")
+    if url.startswith("metadata:"):  # Wget stores its own log as a resource.
+        kind = "metadata"
     if kind not in _CONTENT_RECORDS:
         file.skipped[f"WARC {_label(kind)} records"] += 1
         return None
 
-    url = (record.headers.get("WARC-Target-URI") or source).strip("<>")
     content_type, status = record.headers.get("Content-Type"), None
     limit = file.settings.max_record_size
     try:

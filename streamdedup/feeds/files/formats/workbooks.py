@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Iterator
-from datetime import date, time, timedelta
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -62,17 +61,16 @@ def _read_sheets(file: InputFile, workbook: Any, sheet_names: list[str]) -> Iter
         sheet = workbook.get_sheet_by_name(sheet_name)
         if not sheet.height:
             continue
-        rows = ([_cell_value(cell) for cell in row] for row in sheet.iter_rows())
+        rows = ([_as_text(cell) for cell in row] for row in sheet.iter_rows())
         top = list(islice(rows, ROWS_SEARCHED))
-        top_as_text = [[str(cell) for cell in row] for row in top]
-        index = find_header(top_as_text, file.settings)
+        index = find_header(top, file.settings)
         if index is None:
-            rows_without_header += top_as_text
+            rows_without_header += top
             file.skipped[f"the sheet {sheet_name!r}, which has no column of text"] += 1
             continue
         has_table = True
         place = f"{file.name}:{sheet_name}" if len(sheet_names) > 1 else file.name
-        header = Header(top_as_text[index], f"{place}:{index + 1}", file.settings)
+        header = Header(top, index, place, file.settings)
         for number, cells in enumerate(chain(top[index + 1 :], rows), index + 2):
             if record := header.record(cells, f"{place}:{number}"):
                 yield record
@@ -80,14 +78,11 @@ def _read_sheets(file: InputFile, workbook: Any, sheet_names: list[str]) -> Iter
         raise no_header_error(file.name, rows_without_header, file.settings)
 
 
-def _cell_value(cell: Any) -> Any:
-    if isinstance(cell, str):
-        return cell.strip()
+def _as_text(cell: Any) -> str:
+    """Returns the cell as it would be saved in CSV."""
     if isinstance(cell, float) and cell.is_integer():
-        return int(cell)  # Excel has only floats, and the id 7 is not "7.0".
-    if isinstance(cell, date | time | timedelta):
-        return str(cell)
-    return cell
+        return str(int(cell))  # Excel has only floats, and the id 7 is not "7.0".
+    return str(cell).strip()
 
 
 WORKBOOK = FileFormat("workbook", _read, has_signature=_is_workbook)
