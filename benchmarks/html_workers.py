@@ -12,7 +12,7 @@ import os
 import statistics
 from pathlib import Path
 
-from streamdedup.feeds.files.files import Files
+from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("--pages", type=int, default=3000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    paths = list(itertools.islice(itertools.cycle(Files(arguments.paths, FeedSettings()).paths), arguments.pages))
+    paths = list(itertools.islice(itertools.cycle(InputFiles(arguments.paths, FeedSettings()).paths), arguments.pages))
     pages_a_second(paths[:10], 1)  # Loads the kernels.
     ratios = []
     for _ in range(arguments.rounds):

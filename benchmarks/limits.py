@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from streamdedup.engine.deduplicator import Deduplicator
-from streamdedup.feeds.files.files import read_batches
+from streamdedup.feeds.files.reading import read_batches
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings

@@ -13,6 +13,7 @@ from tests.feeds.files.test_archives import MEMBERS, as_tar, as_zip
 from tests.feeds.files.test_files import SAME_FEED
 from tests.feeds.files.test_warc import WARC
 from tests.feeds.samples import METRO, PORT, page, read_file
+from tests.feeds.shared_pool import POOL
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1500"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
@@ -72,7 +73,7 @@ def assert_sound(result, data):
 def test_any_message_gets_a_verdict():
     chance = random.Random(SEED)
     for settings in SETTINGS:
-        with RecordReader(FeedSettings(**settings)) as reader, Deduplicator() as dedup:
+        with RecordReader(FeedSettings(**settings), pool=POOL) as reader, Deduplicator() as dedup:
             values = [damaged(chance, chance.choice(MESSAGES)) for _ in range(ROUNDS)]
             raws = [RawRecord(value, "s", 5, values[n - 1], [("h", values[n - 2])]) for n, value in enumerate(values)]
             results = reader.read(raws)

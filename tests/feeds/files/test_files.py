@@ -50,6 +50,7 @@ SAME_FEED = {
     "utf32.csv": table().encode("utf-32"),
     "gbk-array.json": json.dumps(RECORDS, ensure_ascii=False).encode("gbk"),
     "columns.json": json.dumps(COLUMNS),
+    "columns-in-a-field.json": json.dumps({"status": "ok", "data": COLUMNS}),
     "frame-by-columns.json": json.dumps({name: dict(enumerate(column)) for name, column in COLUMNS.items()}),
     "frame-by-index.json": json.dumps(dict(enumerate(RECORDS))),
     "frame-split.json": json.dumps({"columns": ROWS[0], "index": [0, 1, 2], "data": ROWS[1:]}),

@@ -51,11 +51,17 @@ def test_inside_a_record_a_path_through_a_list_means_paragraphs(tmp_path, name, 
         {"comments": [{"id": 1, "text": "first"}], "text": PORT},
         {"data": {"text": PORT, "comments": [{"id": 1, "text": "first"}]}},
         {"title": ["Port"], "text": PORT.splitlines(), "tags": ["a", "b", "c"]},
+        {"text": PORT, "quotes": {"a": {"text": "first"}, "b": {"text": "second"}}},
         {"id": 1, "title": {"rendered": "Port"}, "content": {"rendered": PORT}},
     ],
 )
 def test_a_record_is_not_taken_for_a_wrapper_or_a_table(tmp_path, record):
     assert [document.text for document in read_file(tmp_path / "one.json", json.dumps(record))] == [PORT]
+
+
+def test_columns_of_unequal_length_are_not_joined_into_one_message(tmp_path):
+    one, two, three = read_file(tmp_path / "f.json", json.dumps({"id": [1, 2, 3], "text": [PORT, METRO]}))
+    assert (one.text, two.text, three.id, three.code) == (PORT, METRO, "3", "no-text")
 
 
 def test_wrappers_may_follow_each_other(tmp_path):

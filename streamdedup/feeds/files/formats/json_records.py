@@ -70,10 +70,12 @@ class _RecordCutter:
         is_whole = parsed.depth == 0
         if not self._list and (is_whole or isinstance(parsed.value, list) or self._held_bytes(parsed) >= _SAMPLE_BYTES):
             self._list = self._find_list(parsed.value)
+        if not self._list and is_whole and isinstance(parsed.value, dict):
+            self._list = table_rows(parsed.value, self._file.settings)
         if self._list:
             records = [(item, self._list.settings) for item in _pop_finished(self._list, parsed.depth)]
         elif is_whole:
-            records = [(row, self._file.settings) for row in self._rows_of(parsed.value)]
+            records = [(parsed.value, self._file.settings)]
         else:
             records = []
 
@@ -93,10 +95,6 @@ class _RecordCutter:
             return ItemList(value, (), self._file.settings, is_named=False)
         lists = item_lists(value, self._file.settings) if isinstance(value, dict) else []
         return lists[0] if lists else None
-
-    def _rows_of(self, value: Any) -> Iterator[Any]:
-        rows = table_rows(value, self._file.settings) if isinstance(value, dict) else None
-        return rows or iter([value])
 
     def _count_other_lists(self, wrapper: dict[str, Any]) -> None:
         for other in item_lists(wrapper, self._file.settings):

@@ -1,7 +1,7 @@
 """Where the records are in a file that is one JSON object: in a list somewhere inside it, or in its columns."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from streamdedup.feeds.files.base import with_paths_changed
@@ -49,7 +49,7 @@ def item_lists(wrapper: dict[str, Any], settings: FeedSettings) -> list[ItemList
 def _lists_of_objects(value: dict[str, Any], depth: int = 1) -> Iterator[tuple[tuple[str, ...], list[Any], list[Any]]]:
     """Yields each list's path, its items, and the objects that the path leads through."""
     for name, child in value.items():
-        if isinstance(child, list) and child and isinstance(child[0], dict):
+        if isinstance(child, list) and any(isinstance(item, dict) for item in child[:_ITEMS_SAMPLED]):
             yield (name,), child, [value]
         elif isinstance(child, dict) and depth < _DEEPEST_LIST:
             for path, items, parents in _lists_of_objects(child, depth + 1):
@@ -58,6 +58,8 @@ def _lists_of_objects(value: dict[str, Any], depth: int = 1) -> Iterator[tuple[t
 
 def _relative_to(list_path: tuple[str, ...], settings: FeedSettings) -> FeedSettings:
     """With the list at `hits.hits`, the path `hits.hits._source.content` becomes `_source.content`."""
+    if not list_path:
+        return settings
     prefix = [fields.plain(step) for step in ".".join(list_path).split(".")]
 
     def shorten(path: str) -> str:
@@ -91,40 +93,64 @@ def _holds_paragraphs(parent: dict[str, Any], step: str, is_named: bool, setting
     return bool(layout.title or step in layout.text or (is_named and layout.id))
 
 
-def table_rows(table: dict[str, Any], settings: FeedSettings) -> Iterator[dict[str, Any]] | None:
-    """Returns the rows of a table that is laid out by columns or keyed by row, as data frames are. Else None."""
-    names, rows = table.get("columns"), table.get("data")
-    if _is_list_of(names, str) and _is_list_of(rows, list):
-        return (dict(zip(table["columns"], row, strict=False)) for row in table["data"])
-
-    columns: dict[str, Any] = {name: column for name, column in table.items() if isinstance(column, list | dict)}
-    if not columns:
-        return None
-    layout = fields.layout_of(table, settings)
-    text_name = next(iter(layout.text or layout.title), None)
-    if text_name is None:
-        is_keyed_by_row = len(columns) == len(table) > 1 and all(
-            isinstance(row, dict) and fields.layout_of(row, settings).text
-            for row in islice(table.values(), _ITEMS_SAMPLED)
-        )
-        return iter(table.values()) if is_keyed_by_row else None
-    if text_name not in columns:
-        return None
-
-    keys = _row_keys(columns[text_name])
-    columns = {name: column for name, column in columns.items() if _row_keys(column) == keys}
-    is_numbered = isinstance(keys, list) and all(key.isdecimal() for key in keys)
-    # A lone list is one text's paragraphs. A table has an id or a title for each of them, or nothing but columns.
-    has_labels = any(name in columns for name in (*layout.id, *layout.title) if name != text_name)
-    is_all_columns = len(columns) == len(table) > 1
-    if is_numbered or (len(keys) > 1 and (has_labels or is_all_columns)):
-        return ({name: column[key] for name, column in columns.items()} for key in keys)
+def table_rows(table: dict[str, Any], settings: FeedSettings) -> ItemList | None:
+    """Returns the rows of a table as data frames write it, which may lie in a field such as `data`. Else None."""
+    places: list[tuple[tuple[str, ...], dict[str, Any]]] = [((), table)]
+    places += [
+        ((name,), child)
+        for name, child in islice(table.items(), _ITEMS_SAMPLED)
+        if isinstance(child, dict) and not _has_own_text(table, name, settings)
+    ]
+    for path, value in places:
+        row_settings = _relative_to(path, settings)
+        rows = _split_rows(value) or _keyed_rows(value, row_settings) or _rows_of_columns(value, row_settings)
+        if rows:
+            return ItemList(rows, (), row_settings, is_named=False)
     return None
+
+
+def _split_rows(table: dict[str, Any]) -> list[Any]:
+    """For `{"columns": ["id", "text"], "data": [[1, "..."], [2, "..."]]}`."""
+    if _is_list_of(table.get("columns"), str) and _is_list_of(table.get("data"), list):
+        return [dict(zip(table["columns"], row, strict=False)) for row in table["data"]]
+    return []
+
+
+def _keyed_rows(table: dict[str, Any], settings: FeedSettings) -> list[Any]:
+    """For `{"0": {"text": "..."}, "1": {"text": "..."}}`."""
+    rows = list(table.values())
+    if len(rows) < 2 or not _is_list_of(rows, dict) or fields.layout_of(table, settings).text:
+        return []
+    return rows if all(fields.layout_of(row, settings).text for row in rows[:_ITEMS_SAMPLED]) else []
+
+
+def _rows_of_columns(table: dict[str, Any], settings: FeedSettings) -> list[Any]:
+    """For `{"id": [1, 2], "text": ["...", "..."]}`, and for `{"text": {"0": "...", "1": "..."}}`."""
+    layout = fields.layout_of(table, settings)
+    text_name = next(iter(layout.text or layout.title), "")
+    texts = table.get(text_name)
+    columns: dict[str, Any]
+    if isinstance(texts, dict):
+        columns = {
+            name: cells for name, cells in table.items() if isinstance(cells, dict) and cells.keys() == texts.keys()
+        }
+    elif isinstance(texts, list):
+        columns = {name: cells for name, cells in table.items() if isinstance(cells, list)}
+    else:
+        return []
+
+    # A lone list is one text's paragraphs. A table has ids, or a title for each text, or nothing but columns.
+    is_numbered = isinstance(texts, dict) and all(key.isdecimal() for key in texts)
+    has_ids = any(len(columns.get(name, ())) > 1 for name in layout.id)
+    matching = [name for name, cells in columns.items() if name != text_name and len(cells) == len(texts) > 1]
+    has_titles = any(name in matching for name in layout.title)
+    is_all_columns = bool(matching) and len(matching) + 1 == len(table)
+    if not (is_numbered or has_ids or has_titles or is_all_columns):
+        return []
+    if isinstance(texts, dict):
+        return [{name: cells[key] for name, cells in columns.items()} for key in texts]
+    return [dict(zip(columns, row, strict=True)) for row in zip_longest(*columns.values())]
 
 
 def _is_list_of(value: Any, kind: type) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
-
-
-def _row_keys(column: list[Any] | dict[str, Any]) -> range | list[str]:
-    return range(len(column)) if isinstance(column, list) else list(column)
