@@ -22,6 +22,7 @@ class EmbeddedCluster(Cluster):
         super().__init__(settings, stop, timeouts)
         self._creator = self.clients.producer(None, **{"allow.auto.create.topics": True})
         self._partitions_wanted: dict[str, int] = {}
+        self._configs: dict[str, dict[str, str]] = {}
 
     def connect(self) -> str:
         return _ID
@@ -36,13 +37,14 @@ class EmbeddedCluster(Cluster):
         return found
 
     def configs(self, names: Collection[str]) -> dict[str, dict[str, str]]:
-        return {name: {} for name in names}
+        """Returns the settings that each topic was created with, though the broker ignores them."""
+        return {name: self._configs.get(name, {}) for name in names}
 
     def create(
         self, name: str, partitions: int, replicas: int | None, config: Mapping[str, str], dry_run: bool = False
     ) -> None:
         if not dry_run:
-            self._partitions_wanted[name] = partitions
+            self._partitions_wanted[name], self._configs[name] = partitions, dict(config)
             self._creator.list_topics(name, self.timeouts.request)  # Asking about a topic creates it.
 
     def require_group(self, group: str) -> None:
