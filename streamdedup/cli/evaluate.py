@@ -56,7 +56,7 @@ def _show(evaluation: "Evaluation") -> None:
     from streamdedup.monitor.logs import printable
 
     columns = [Column(heading, justify="right") for heading in evaluation.headings]
-    table = Table(*columns, "", box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(*columns, "", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for result in evaluation.results:
         table.add_row(*evaluation.cells(result), result.note, style="bold" if result.is_chosen else None)
     console = Console(markup=False, highlight=False, emoji=False)

@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pytest
 
@@ -26,3 +27,11 @@ def test_a_simple_method_scores_above_a_half_exactly_when_it_finds_a_duplicate(m
     results = [compare(PORT, later, "--method", method, "--weights", "equal") for later in laters]
     assert [result["score"] > 0.5 for result in results] == [result["verdict"] == "duplicate" for result in results]
     assert (results[0]["score"], results[-1]["score"]) == (1, 0)
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_lines_wrapped_elsewhere_leave_only_the_changed_words_marked(repeats):
+    text = " ".join(f"Report {number}: {PORT}" for number in range(repeats))
+    pieces = compare(textwrap.fill(text, 60), textwrap.fill(f"U.S. {text} Ends", 47), "--method", "exact")["text_diff"]
+    marked = [(change, piece.strip()) for change, piece in pieces if change != "same" and piece.strip()]
+    assert marked == [("added", "U.S."), ("added", "Ends")]

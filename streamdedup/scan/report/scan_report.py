@@ -65,7 +65,7 @@ class ScanReport(Output):
         self._scores, self._similarities = Histogram(), Histogram()
         # For each outcome, the verdicts that came nearest to being the other.
         self._borderline = {outcome: TopItems[ShownPair](_PAIRS) for outcome in ("unique", "duplicate")}
-        self._unlike_titles: list[ShownPair] = []
+        self._unlike_titles: dict[str, ShownPair] = {}  # The first for each original, by its id.
         self._unlike_title_count = 0
 
     def write(self, batch: ScannedBatch) -> None:
@@ -87,7 +87,7 @@ class ScanReport(Output):
             similarities=self._similarities,
             groups=groups,
             borderline={outcome: pairs.highest_first() for outcome, pairs in self._borderline.items()},
-            unlike_titles=self._unlike_titles,
+            unlike_titles=list(self._unlike_titles.values()),
             unlike_title_count=self._unlike_title_count,
         )
 
@@ -118,7 +118,7 @@ class ScanReport(Output):
         if original and have_nothing_in_common(original.title, document.title):
             self._unlike_title_count += 1
             if len(self._unlike_titles) < _PAIRS:
-                self._unlike_titles.append(ShownPair(original, document, verdict))
+                self._unlike_titles.setdefault(original.id, ShownPair(original, document, verdict))
 
     def _nearest(self, document: Document, verdict: Verdict) -> Document | None:
         return self._find(verdict.nearest, document.scope, verdict.original_source)
