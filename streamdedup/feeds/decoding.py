@@ -31,6 +31,14 @@ def detect_charset(data: bytes) -> str:
     return charset if charset and charset != _DOS_NORDIC else "cp1252"
 
 
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def is_wide(charset: str | None) -> bool:
     """Whether this is UTF-16 or UTF-32, in which even ASCII takes several bytes."""
     return charset is not None and b"\0" in "a".encode(charset)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from streamdedup.feeds.decoding import detect_charset, is_wide, to_text
+from streamdedup.feeds.decoding import detect_charset, is_utf8, is_wide, to_text
 
 _LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
 _WIDE_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -47,7 +47,7 @@ def _recode_lines(blocks: Iterator[bytes], charset: str | None) -> Iterator[byte
         whole = block.rstrip(_MAY_BE_PART_OF_A_CHARACTER)
         if len(block) - len(whole) > _MOST_BYTES_HELD_BACK:
             whole = block
-        if not whole.isascii() and _is_utf8(whole):
+        if not whole.isascii() and is_utf8(whole):
             yield block
             yield from blocks
             return
@@ -60,20 +60,12 @@ def _recode_lines(blocks: Iterator[bytes], charset: str | None) -> Iterator[byte
 def _recode_block(block: bytes, charset: str | None) -> bytes:
     """Lines in UTF-8 stay as they are. The others are decoded together, since one line says little of its charset."""
     lines = block.splitlines(keepends=True)
-    others = [number for number, line in enumerate(lines) if not _is_utf8(line)]
+    others = [number for number, line in enumerate(lines) if not is_utf8(line)]
     if others:
         charset = charset or detect_charset(b"".join(lines[number] for number in others))
     for number in others:
         lines[number] = to_text(lines[number], charset).encode()
     return b"".join(lines)
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def split_lines(blocks: Iterable[bytes], longest: int) -> Iterator[list[bytes]]:
