@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from tests.service.app import copies, stories, story
 from tests.support.cluster import headers_of
-from tests.support.process import run_command
+from tests.support.process import call_command
 
 
 def write_history(app, records):
@@ -22,19 +22,19 @@ def test_seeded_history_suppresses_copies_within_its_own_window_and_is_not_emitt
     seed = "seed", write_history(app, history), *app.connection(), "--method", "exact", "--time-field", "at"
     app.send(copies([1, 2]))
 
-    assert "2 indexed, 1 already known, 1 skipped" in run_command(*seed).stdout
+    assert "2 indexed, 1 already known, 1 skipped" in call_command(*seed).stdout
     app.start()
 
     assert app.verdicts(2) == {"copy-1": "unique", "copy-2": "story-2"}
-    refused = run_command(*seed)
+    refused = call_command(*seed)
     assert refused.returncode == 1 and "is running; stop it" in refused.stderr
 
 
 def test_seed_and_forget_reach_the_right_shards(app):
     tenants = "abcdef"
     history = write_history(app, [story(1, f"old-{tenant}", tenant=tenant) for tenant in tenants])
-    run_command("seed", history, *app.connection(), "--method", "exact", "--scope-field", "tenant", "--shards", 2)
-    assert run_command("forget", "old-a", "old-d", *app.connection()).returncode == 0
+    call_command("seed", history, *app.connection(), "--method", "exact", "--scope-field", "tenant", "--shards", 2)
+    assert call_command("forget", "old-a", "old-d", *app.connection()).returncode == 0
     app.send([story(1, tenant, tenant=tenant) for tenant in tenants])
     app.start(role="decide")
     app.start(role="fingerprint", scope_field=("tenant",))
@@ -47,7 +47,7 @@ def test_a_forgotten_story_stops_suppressing_copies_on_every_replica(app):
     replicas = [app.start("first").wait_state("owner"), app.start("second").wait_state("standby")]
     app.read(4)
 
-    done = run_command("forget", "story-0", "story-1", "story-2", "unknown", *app.connection())
+    done = call_command("forget", "story-0", "story-1", "story-2", "unknown", *app.connection())
 
     assert f"Forgot story-1 ({app.input}:0:1)." in done.stdout
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "unknown" in done.stderr

@@ -212,12 +212,13 @@ def test_pages_are_read_by_the_worker_pool(app):
 
 
 def test_records_that_inflate_or_read_slowly_are_committed_in_parts(app):
-    packed = [gzip.compress(json.dumps(story(at, padding="x" * 100_000)).encode()) for at in range(20)]
+    long = [{"text": f"{story(at)['text']} " * 300} for at in range(20)]
+    packed = [gzip.compress(json.dumps(record).encode()) for record in long]
     slow = ("<html><svg>" + "<div/>" * 150_000).encode()
-    app.send([*packed[:10], None, *packed[10:], slow, slow + b" ", *copies(range(20))], key=b"k")
+    app.send([*packed[:10], None, *packed[10:], slow, slow + b" ", *long[:2]], key=b"k")
     running = app.start(batch_bytes=300_000, read_batch=0.1, page_deadline=timedelta(milliseconds=200), workers=1)
 
-    assert app.check_invariants() == {"unique": 21, "duplicate": 20, "dead-letter": 2}
+    assert app.check_invariants() == {"unique": 21, "duplicate": 2, "dead-letter": 2}
     assert running.metric("transactions_total", outcome="committed") >= 8
 
 

@@ -55,8 +55,8 @@ def test_a_story_three_windows_old_survives_trimming_and_the_others_get_tombston
     keep_outputs(app)
     settings = {"window": WINDOW, "story_topic": app.story_topic, "batch_size": 10, "settle": 0.1}
 
-    text = story(0)["text"] * 3
-    versions = [(hour, {"id": "long", "text": f"{text} The toll is now {hour + 1}."}) for hour in range(35)]
+    paragraphs = [story(1000 + at)["text"] + "." for at in range(40)]
+    versions = [(hour, {"id": "long", "text": " ".join(paragraphs[hour : hour + 4])}) for hour in range(35)]
     others = [(at / 10, story(at + 1, f"story-{at}")) for at in range(340)]
     send_at(app, sorted([*versions[:-1], *others], key=lambda each: each[0]))
     first = app.start("first", method="hybrid", upkeep_interval=timedelta(milliseconds=200), **settings)

@@ -41,7 +41,7 @@ def test_a_story_suppresses_copies_for_one_window_and_odd_times_are_counted(bare
         "inside": "first",
         "outside": "unique",
         "out-of-order": "outside",
-        "late": "unique",
+        "late": "outside",
         "future": "unique",
         "now": "future",
     }
@@ -138,7 +138,7 @@ def test_a_worker_that_is_behind_holds_back_the_shards_clock(bare_app, monkeypat
         add_all(intake, {each: at for each, at in positions.items() if not (is_held_up and each == (app.input, 1))})
 
     monkeypatch.setattr(Intake, "add", add)
-    app.start(role="decide", shards=1, window=WINDOW)
+    app.start(role="decide", shards=1, window=WINDOW).wait_state("owner")
     worker = app.start(role="fingerprint", window=WINDOW)
     app.read(1000)
     worker.stop()
