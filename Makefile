@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest-kafka lint kafka chaos benchmark
+.PHONY: demo test test-bounds test-oldest-kafka coverage lint kafka chaos benchmark
 
 demo: .venv/installed
 	@$(BIN)/streamdedup demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3
+
+# Numba does not check indexes, so a kernel that reads past an array would otherwise go unnoticed.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/checked-kernels $(BIN)/pytest \
+		tests/text tests/methods tests/index tests/stories tests/engine
+
+coverage: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 3 --cov --cov-report term --cov-report html
 
 test-oldest-kafka: .venv/installed-dev
 	KAFKA_TEST_BROKER= KAFKA_TEST_VERSION=2.8.2 $(BIN)/pytest \

@@ -1,8 +1,8 @@
 """streamdedup and its peers side by side, in one run.
 
-    python -m benchmarks [CORPUS.jsonl[.gz] ...] [--chart FILE.svg]
+    python -m benchmarks [[NAME=]CORPUS.jsonl[.gz] ...] [--rounds 7] [--chart FILE.svg]
 
-A corpus has `id`, `title` and `text`. Files are grouped by language, and with none, both languages are made up.
+A corpus has `id`, `title` and `text`. Files are grouped by name, or else by language. With none, articles are made up.
 """
 
 import argparse
@@ -20,39 +20,46 @@ from statistics import median
 from benchmarks import peers
 from benchmarks.corpus import load, write_lines
 from benchmarks.timing import scan_seconds, seconds_of
-from streamdedup import Deduplicator, Document, MatchSettings
+from streamdedup import Document, MatchSettings
 from streamdedup.cli.memory import collect_seldom
+from streamdedup.engine.engine import Engine
 
-_ROUNDS = 7
+_BATCH = 4000
 _SLOW_PEER_RECORDS = 2000  # A sample is kind to them: their indexes stay small.
 _FLOOD_RECORDS = 20_000
 
 Records = list[dict[str, str]]
 
 
-def by_language(paths: list[Path]) -> dict[str, Records]:
-    if not paths:
+def named_corpora(arguments: list[str]) -> dict[str, Records]:
+    if not arguments:
         return {"Chinese": load([], language="zh"), "English": load([], language="en")}
     corpora: dict[str, Records] = {}
-    for records in (load([path]) for path in paths):
-        sample = "".join(record["text"] for record in records[:100])
-        is_chinese = len(re.findall("[\u4e00-\u9fff]", sample)) > len(sample) / 4
-        corpora.setdefault("Chinese" if is_chinese else "English", []).extend(records)
+    for argument in arguments:
+        name, _, path = argument.rpartition("=")
+        records = load([Path(path)])
+        corpora.setdefault(name or ("Chinese" if is_chinese(records) else "English"), []).extend(records)
     return corpora
 
 
-def median_rates(runs: dict[str, tuple[int, Callable[[], float]]]) -> dict[str, float]:
+def is_chinese(records: Records) -> bool:
+    sample = "".join(record["text"] for record in records[:100])
+    return len(re.findall("[\u4e00-\u9fff]", sample)) > len(sample) / 4
+
+
+def median_rates(runs: dict[str, tuple[int, Callable[[], float]]], count_of_rounds: int) -> dict[str, float]:
     """Records a second. Rounds are interleaved, so that a slow spell of the machine falls on all alike."""
-    rounds = [{name: count / run() for name, (count, run) in runs.items()} for _ in range(_ROUNDS)]
+    rounds = [{name: count / run() for name, (count, run) in runs.items()} for _ in range(count_of_rounds)]
     return {name: median(rates[name] for rates in rounds) for name in runs}
 
 
-def measure_speed(records: Records, is_chinese: bool, folder: Path) -> dict[str, float]:
+def measure_speed(records: Records, folder: Path, rounds: int) -> dict[str, float]:
+    chinese = is_chinese(records)
     few = records[:: max(len(records) // _SLOW_PEER_RECORDS, 1)]
     whole, sample = write_lines(records, folder / "whole.jsonl"), write_lines(few, folder / "sample.jsonl")
 
     def peer(work: peers.Peer, is_slow: bool = False) -> tuple[int, Callable[[], float]]:
-        return len(few if is_slow else records), lambda: seconds_of(work, sample if is_slow else whole, is_chinese)
+        return len(few if is_slow else records), lambda: seconds_of(work, sample if is_slow else whole, chinese)
 
     return median_rates(
         {
@@ -63,11 +70,12 @@ def measure_speed(records: Records, is_chinese: bool, folder: Path) -> dict[str,
             "rensa, band flags only": peer(peers.rensa_band_flags),
             "streamdedup, simhash": (len(records), lambda: scan_seconds(whole, "simhash")),
             "jieba + simhash": peer(peers.jieba_and_simhash, is_slow=True),
-        }
+        },
+        rounds,
     )
 
 
-def measure_floods(records: Records, folder: Path) -> dict[str, float]:
+def measure_floods(records: Records, folder: Path, rounds: int) -> dict[str, float]:
     """The template is an article of average length that has figures, with new figures each time."""
     usual = sum(len(record["text"]) for record in records) / len(records)
     with_figures = [record for record in records if len(re.findall(r"\d+", record["text"])) >= 5]
@@ -80,17 +88,19 @@ def measure_floods(records: Records, folder: Path) -> dict[str, float]:
     }
     paths = {name: write_lines(feed, folder / f"{name}.jsonl") for name, feed in feeds.items()}
     return median_rates(
-        {name: (len(feeds[name]), lambda path=path: scan_seconds(path)) for name, path in paths.items()}
+        {name: (len(feeds[name]), lambda path=path: scan_seconds(path)) for name, path in paths.items()}, rounds
     )
 
 
 def bytes_on_disk(records: Records, method: str) -> float:
-    """For each kept article, with its postings filed and a `topic:partition:offset` for its source."""
-    with Deduplicator(match=MatchSettings(method=method)) as dedup:
-        dedup.check_many(Document(**record, source=f"news:0:{offset}") for offset, record in enumerate(records))
-        dedup._index.file_recent()
-        dedup._index.store._db.compact_range(None, None)
-        return dedup.stats().disk_bytes / dedup.stats().documents
+    """For each kept article, with its postings flushed and a `topic:partition:offset` for its source."""
+    documents = [Document(**record, source=f"news:0:{offset}") for offset, record in enumerate(records)]
+    with Engine(match=MatchSettings(method=method)) as engine:
+        for start in range(0, len(documents), _BATCH):
+            engine.apply(engine.decide(engine.prepare(documents[start : start + _BATCH])).changes)
+        engine.flush()
+        engine.index.store.compact()
+        return engine.stats().disk_bytes / engine.stats().documents
 
 
 def seconds_to_first_verdict(path: Path) -> float:
@@ -102,15 +112,15 @@ def seconds_to_first_verdict(path: Path) -> float:
     return seconds
 
 
-def report(language: str, records: Records, folder: Path) -> dict[str, float]:
-    print(f"\n{language}, {len(records):,} articles, records a second, median of {_ROUNDS} rounds")
-    rates = measure_speed(records, language == "Chinese", folder)
+def report(corpus: str, records: Records, folder: Path, rounds: int) -> dict[str, float]:
+    print(f"\n{corpus}, {len(records):,} articles, records a second, median of {rounds} rounds")
+    rates = measure_speed(records, folder, rounds)
     for name, rate in rates.items():
         ours = rates["streamdedup, simhash" if "simhash" in name else "streamdedup"]
         print(
             f"  {name:24}{rate:>9,.0f}" + ("" if name.startswith("streamdedup") else f"   ours is {ours / rate:.2f}x")
         )
-    floods = measure_floods(records, folder)
+    floods = measure_floods(records, folder, rounds)
     for name in ("one template", "one message"):
         print(f"  {name:24}{floods[name]:>9,.0f}   {floods[name] / floods['ordinary news']:.2f} of ordinary news")
     for method in ("hybrid", "simhash"):
@@ -120,14 +130,15 @@ def report(language: str, records: Records, folder: Path) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("corpus", nargs="*", type=Path)
+    parser.add_argument("corpus", nargs="*")
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     print(*(f"{name} {importlib.metadata.version(name)}" for name in ("rensa", "gaoya", "datasketch", "simhash")))
-    corpora = by_language(arguments.corpus)
+    corpora = named_corpora(arguments.corpus)
     collect_seldom()  # As `scan` does, and here for the peers too.
     with tempfile.TemporaryDirectory() as name:
-        rates = {language: report(language, records, Path(name)) for language, records in corpora.items()}
+        rates = {corpus: report(corpus, records, Path(name), arguments.rounds) for corpus, records in corpora.items()}
         few = write_lines(next(iter(corpora.values()))[:5] * 2, Path(name, "few.jsonl"))
         print(f"\nstart to first verdict: {min(seconds_to_first_verdict(few) for _ in range(5)):.2f} s")
     if arguments.chart:

@@ -3,7 +3,8 @@
     python -m benchmarks.limits [CORPUS.jsonl] [--method hybrid] [--only WORD]
 
 Each record is read, judged, and judged again as its own copy, in a process of its own. Linear growth is a factor of
-10 or less at each step. With no corpus, the ordinary text is random words.
+10 or less at each step. With no corpus, the ordinary text is random words. HTML is read in a worker, whose memory is
+capped and is not counted here.
 """
 
 import argparse
@@ -14,9 +15,10 @@ import random
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from streamdedup.engine.deduplicator import Deduplicator
+from streamdedup import Deduplicator
 from streamdedup.feeds.files.reading import read_batches
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
@@ -84,7 +86,7 @@ def megabytes(field: str) -> float:
 
 
 def measure(values: list[bytes], method: str) -> list[tuple[float, float, str]]:
-    """For each value, CPU milliseconds, the rise of peak memory in MB (Linux), and what became of it."""
+    """For each value, milliseconds, the rise of this process's peak memory in MB (Linux), and what became of it."""
     figures = []
     with RecordReader(FeedSettings()) as reader, Deduplicator(match=MatchSettings(method=method)) as dedup:
         warm_up = [RawRecord(as_page("港口重新开放。".encode("gbk") * 50), "")] * 2
@@ -92,11 +94,11 @@ def measure(values: list[bytes], method: str) -> list[tuple[float, float, str]]:
         resident = megabytes("VmRSS")
         for value in values:
             Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-            started = time.process_time()
+            started = time.perf_counter()
             [result] = reader.read([RawRecord(value, "record")])
             is_judged = isinstance(result, Document)
             outcome = dedup.check_many([result, result])[1].verdict if is_judged else result.code
-            figures.append((1000 * (time.process_time() - started), megabytes("VmHWM") - resident, outcome))
+            figures.append((1000 * (time.perf_counter() - started), megabytes("VmHWM") - resident, outcome))
     return figures
 
 
@@ -108,10 +110,10 @@ def main() -> None:
     arguments = parser.parse_args()
     prose = ordinary_prose(arguments.corpus, SIZES[-1])
     print(f"{'':24}", *(f"{f'{size / 1e6:g} MB':>12}{'':17}" for size in SIZES))
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for name, shape in SHAPES.items():
             if arguments.only in name:
-                figures = pool.apply(measure, ([shape(prose[:size]) for size in SIZES], arguments.method))
+                figures = pool.submit(measure, [shape(prose[:size]) for size in SIZES], arguments.method).result()
                 cells = (f"{spent:6.0f} ms {memory:4.0f} MB {outcome:11}" for spent, memory, outcome in figures)
                 print(f"{name:24}", *cells, flush=True)
 

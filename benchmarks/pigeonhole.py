@@ -12,16 +12,18 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from benchmarks.timing import peak_memory
 from streamdedup import Document, IndexSettings, MatchSettings
 from streamdedup.arrays.fingerprints import Fingerprints
 from streamdedup.arrays.ragged import Ragged, rows_as_bytes
+from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
-from streamdedup.index.index import Head
-from streamdedup.index.recent import BUCKET_BIT
-from streamdedup.index.records import pack_records, record_keys
+from streamdedup.index.head import HEAD_KEY, Head
+from streamdedup.index.records import pack_records, record_keys, set_fields
+from streamdedup.index.write_buffer import BUCKET_BIT
 
 _LOAD_BATCH, _QUERY_BATCH = 25_000, 500
 _SLICES, _FILES = 16, 256
@@ -42,7 +44,7 @@ def open_index(state: Path, match: MatchSettings) -> Engine:
 def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
     """Writes the records, then the buckets of one slice of the key space at a time, so that nothing is rewritten."""
     with open_index(state, match) as engine:
-        index, count = engine._index, batches * _LOAD_BATCH
+        index, count = engine.index, batches * _LOAD_BATCH
         if index.head.documents or not count:
             return
         index.store.ingest(_records(numbers_of(batch)) for batch in range(batches))
@@ -59,12 +61,13 @@ def bulk_load(state: Path, match: MatchSettings, batches: int) -> None:
             files = filed[:, 0] // (BUCKET_BIT // _FILES)
             for file in np.unique(files):
                 index.store.ingest([_buckets(filed[files == file])])
-        index._write(Head(last_number=count, filed=count, documents=count), [], [], [])
+        index.store.write([HEAD_KEY], [msgspec.msgpack.encode(Head(last_number=count, flushed=count, documents=count))])
 
 
 def _records(numbers: np.ndarray) -> tuple[list[bytes], list[bytes]]:
     ids = list(map(str, numbers.tolist()))
-    records = pack_records(ids, [""] * len(ids), Ragged.empty(len(ids)))
+    records = pack_records(ids, [""] * len(ids), numbers, Ragged.empty(len(ids)))
+    set_fields(records, story=numbers, version=np.ones_like(numbers))
     return record_keys(numbers), records.to_bytes()
 
 
@@ -76,24 +79,25 @@ def _buckets(filed: np.ndarray) -> tuple[list[bytes], list[bytes]]:
 
 
 def stream(engine: Engine, batches: int) -> None:
-    started, first = time.perf_counter(), engine._index.head.last_number // _LOAD_BATCH
+    started, first = time.perf_counter(), engine.index.head.last_number // _LOAD_BATCH
     for batch in range(first, batches):
         for rows in np.split(np.arange(_LOAD_BATCH), _LOAD_BATCH // _QUERY_BATCH):
             documents = [Document(str(number), "") for number in numbers_of(batch)[rows].tolist()]
             engine.apply(
-                engine.decide(engine.prepare(documents, _prints(engine, stored_fingerprints(batch)[rows]))).changes
+                engine.decide(engine.prepare(documents, _analysis(engine, stored_fingerprints(batch)[rows]))).changes
             )
     if count := (batches - first) * _LOAD_BATCH:
         print(f"checked and added the last {count:,} at {count / (time.perf_counter() - started):,.0f} a second")
 
 
-def _prints(engine: Engine, sketches: np.ndarray) -> Fingerprints:
-    return Fingerprints(sketches, engine.analyzer.method.keys_of(sketches), Ragged.empty(len(sketches)))
+def _analysis(engine: Engine, sketches: np.ndarray) -> Analysis:
+    keys = engine.analyzer.method.keys_of(sketches)
+    return Analysis.of(Fingerprints(sketches, keys, Ragged.empty(len(sketches))))
 
 
 def query(engine: Engine, queries: int) -> None:
     random, stats = np.random.default_rng(2**40), engine.stats()
-    seconds = planted = found = 0
+    seconds = planted = found = candidates = 0
     for _ in range(queries // _QUERY_BATCH):
         batch, half = int(random.integers(stats.documents // _LOAD_BATCH)), _QUERY_BATCH // 2
         rows = random.choice(_LOAD_BATCH, half, replace=False)
@@ -101,16 +105,16 @@ def query(engine: Engine, queries: int) -> None:
         sketches = random.integers(0, 2**64, (_QUERY_BATCH, 1), np.uint64)
         sketches[:half, 0] = stored_fingerprints(batch)[rows, 0] ^ np.array(flips, np.uint64)
         started = time.perf_counter()
-        verdicts = engine.decide(
-            engine.prepare([Document("query", "")] * _QUERY_BATCH, _prints(engine, sketches))
-        ).verdicts
+        decision = engine.decide(engine.prepare([Document("query", "")] * _QUERY_BATCH, _analysis(engine, sketches)))
         seconds += time.perf_counter() - started
         expected = map(str, (rows + batch * _LOAD_BATCH + 1).tolist())
-        planted, found = planted + half, found + sum(v.duplicate_of == id for v, id in zip(verdicts, expected))  # noqa: B905
+        planted += half
+        found += sum(verdict.duplicate_of == id for verdict, id in zip(decision.verdicts, expected, strict=False))
+        candidates += decision.changes.notes.postings_examined
     print(
         f"{engine.analyzer.method.layout.tables} tables of {stats.documents:,}: "
         f"found {found:,} of {planted:,} planted; "
-        f"{(engine.stats().candidates - stats.candidates) / queries:,.1f} candidates a query; "
+        f"{candidates / queries:,.1f} candidates a query; "
         f"{queries / seconds:,.0f} queries a second; "
         f"{stats.disk_bytes / stats.documents:.0f} B each on disk; peak memory {peak_memory() >> 20} MB"
     )

@@ -75,5 +75,5 @@ class Verdict(Struct, frozen=True, gc=False):
         return self.verdict == "duplicate"
 
     def to_dict(self) -> dict[str, Any]:
-        """Returns the fields by name, as in a line of `scan`."""
+        """Returns the fields by name."""
         return asdict(self)

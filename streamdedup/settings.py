@@ -25,7 +25,7 @@ class OptionSpec:
 
 
 def setting(default: Any, help: str, **option: Any) -> Any:
-    """A dataclass field that is also a flag, a variable and a TOML key. `option` takes the fields of `OptionSpec`."""
+    """Declares a dataclass field that is also a flag, a variable and a TOML key. `option` is as in `OptionSpec`."""
     metadata = {"option": OptionSpec(help, **option)}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata, repr=False)  # May hold secrets.

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
 import subprocess
 import sys
@@ -31,3 +32,23 @@ def test_the_python_examples_run(tmp_path):
     assert done.stderr == ""
     assert "duplicate a " in done.stdout
     assert "[False, True]" in done.stdout
+    assert "kept: ['a']" in done.stdout
+
+
+def test_the_scrapy_pipeline_drops_a_repost(tmp_path):
+    pipeline = re.search(r"```python\n(from scrapy.*?)```", (ROOT / "docs/library.md").read_text("utf-8"), re.S)[1]
+    spider = """
+import scrapy
+
+class Spider(scrapy.Spider):
+    name, custom_settings = "made-up", {"ITEM_PIPELINES": {DropReposts: 1}, "TELNETCONSOLE_ENABLED": False}
+
+    async def start(self):
+        for site in "ab":
+            yield {"url": f"https://{site}.example/ferry", "text": "Ferry resumes on Monday"}
+"""
+    (tmp_path / "spider.py").write_text(pipeline + spider)
+    command = [sys.executable, "-m", "scrapy", "runspider", "spider.py", "-o", "items.jsonl"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    (item,) = map(json.loads, (tmp_path / "items.jsonl").read_text().splitlines())
+    assert item["story"] and f"a copy of {item['url']}" in done.stderr

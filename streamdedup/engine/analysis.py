@@ -33,11 +33,6 @@ class Analysis:
         """Wraps fingerprints that were made elsewhere."""
         return cls(fingerprints, [b""] * len(fingerprints), np.ones(len(fingerprints), np.bool_))
 
-    @staticmethod
-    def join(parts: Sequence[bytes]) -> "Analysis":  # SHIM
-        at = _FEATURES_AT + int.from_bytes(parts[0][2:6]) if parts[0].startswith(_MARK) else 0
-        return _join(parts, parts[0][at], parts[0][at + 2])
-
     def __len__(self) -> int:
         return len(self.fingerprints)
 
@@ -66,16 +61,12 @@ class Analyzer:
 
     def join(self, parts: Sequence[bytes]) -> Analysis:
         """Joins parts of either format. Raises `CorruptStateError` if one is damaged."""
+        features, fingerprints = [], []
+        is_marked = [part.startswith(_MARK) for part in parts]
+        for part, marked in zip(parts, is_marked, strict=True):
+            end = _FEATURES_AT + int.from_bytes(part[len(_MARK) : _FEATURES_AT]) if marked else 0
+            features.append(part[_FEATURES_AT:end])
+            fingerprints.append(part[end:])
         plan = self.method.plan
-        return _join(parts, plan.sketch_words, len(plan.key_rewards))
-
-
-def _join(parts: Sequence[bytes], sketch_words: int, key_count: int) -> Analysis:
-    features, fingerprints = [], []
-    is_marked = [part.startswith(_MARK) for part in parts]
-    for part, marked in zip(parts, is_marked, strict=True):
-        end = _FEATURES_AT + int.from_bytes(part[len(_MARK) : _FEATURES_AT]) if marked else 0
-        features.append(part[_FEATURES_AT:end])
-        fingerprints.append(part[end:])
-    joined = Fingerprints.join(fingerprints, sketch_words, key_count)
-    return Analysis(joined, features, np.array(is_marked, np.bool_))
+        joined = Fingerprints.join(fingerprints, plan.sketch_words, len(plan.key_rewards))
+        return Analysis(joined, features, np.array(is_marked, np.bool_))

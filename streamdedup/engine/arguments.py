@@ -37,15 +37,14 @@ def checked_document(document: Document, now: int) -> Document:
     """Returns the document with its time in milliseconds and no later than `now`. Raises `InputError` if malformed."""
     if not isinstance(document, Document):
         raise InputError(f"expected a Document, not {type(document).__name__}")
-    if not isinstance(document.title, str) and _is_missing(document.title):
-        document = replace(document, title="")
-    for name in ("id", "text", "title", "scope", "source", "outlet", "url"):
-        value = getattr(document, name)
-        if not isinstance(value, str):
-            raise InputError(f"a document's {name} must be a string, not {type(value).__name__}")
-    for label in (document.id, document.source):
-        if len(label) > _SURELY_SHORT and len(label.encode("utf-8", "surrogatepass")) > LONGEST_LABEL:
-            raise InputError(f"a document's id and source may each take at most {LONGEST_LABEL:,} bytes")
+    if not type(document.id) is type(document.text) is type(document.title) is type(document.scope) is str:
+        document = _with_strings(document, "id", "text", "title", "scope")
+    if not type(document.source) is type(document.outlet) is type(document.url) is str:
+        document = _with_strings(document, "source", "outlet", "url")
+    if len(document.id) + len(document.source) > _SURELY_SHORT:
+        for label in (document.id, document.source):
+            if len(label.encode("utf-8", "surrogatepass")) > LONGEST_LABEL:
+                raise InputError(f"a document's id and source may each take at most {LONGEST_LABEL:,} bytes")
     if document.time is None or (type(document.time) is int and document.time <= now):
         return document
     return replace(document, time=in_milliseconds(document.time, now))
@@ -62,6 +61,17 @@ def in_milliseconds(time: object, now: int) -> int | None:
     if isinstance(time, numbers.Real):
         return int(max(min(float(time), now), -now))
     raise InputError(f"a document's time must be a datetime or epoch milliseconds, not {type(time).__name__}")
+
+
+def _with_strings(document: Document, *names: str) -> Document:
+    """Requires these fields to be strings. One that only describes the document may also be missing."""
+    for name in names:
+        value = getattr(document, name)
+        if name in ("title", "outlet", "url") and _is_missing(value):
+            document = replace(document, **{name: ""})
+        elif not isinstance(value, str):
+            raise InputError(f"a document's {name} must be a string, not {type(value).__name__}")
+    return document
 
 
 def _is_missing(value: object) -> bool:

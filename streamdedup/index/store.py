@@ -131,6 +131,11 @@ class Store:
         with self._failures():
             self._db.flush()
 
+    def compact(self) -> None:
+        """Rewrites everything without what was deleted or replaced. Blocks until it is done."""
+        with self._failures():
+            self._db.compact_range(None, None)
+
     def close(self) -> None:
         if self._db is not None:
             with self._failures():

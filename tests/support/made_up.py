@@ -4,11 +4,12 @@ import random
 
 from streamdedup import Document
 
+_LETTERS = "bcfghjklmpqruvwxz"
 _HAN = [chr(code) for code in range(0x5440, 0x5540)]
 
 
 def words(rng, count):
-    return ["".join(rng.choices("bcfghjklmpqruvwxz", k=rng.randint(4, 7))) for _ in range(count)]
+    return ["".join(rng.choices(_LETTERS, k=rng.randint(4, 7))) for _ in range(count)]
 
 
 def prose(rng, count):
@@ -26,24 +27,27 @@ def busy_feed(seed, count, minutes_apart=0):
     documents = []
     for number in range(count):
         earlier = rng.choice(documents[-40:]) if documents else Document("", prose(rng, 80))
-        title, text = rng.choice(
-            [
-                (prose(rng, 5), prose(rng, rng.randint(70, 150))),
-                ("", chinese(rng, rng.choice([12, 30, 300]))),
-                ("", prose(rng, rng.randint(1, 9))),
-                ("", f"{template} {rng.randint(1, 40)} {footer}"),
-                ("", f"{prose(rng, 30)} {footer}"),
-                (earlier.title, earlier.text),
-                (earlier.title, f"{prose(rng, 2)} {earlier.text}"),
-                (earlier.title, f"{earlier.text[len(earlier.text) // 10 :]} {prose(rng, 6)}"),
-                (earlier.title, earlier.text[: len(earlier.text) // 2 + 1]),
-            ]
-        )
+        title, text = _next_message(rng, earlier, template, footer)
         late = rng.choice([0] * 8 + [20, 200])
         time = 1_700_000_000_000 + 60_000 * minutes_apart * (number - late) if minutes_apart else None
         id = earlier.id if rng.random() < 0.05 else f"m{number}"
         documents.append(Document(id, text, title, time, rng.choice(["", "", "", "other"]), f"feed:0:{number}"))
     return documents
+
+
+def _next_message(rng, earlier, template, footer):
+    kinds = [
+        lambda: (prose(rng, 5), prose(rng, rng.randint(70, 150))),
+        lambda: ("", chinese(rng, rng.choice([12, 30, 300]))),
+        lambda: ("", prose(rng, rng.randint(1, 9))),
+        lambda: ("", f"{template} {rng.randint(1, 40)} {footer}"),
+        lambda: ("", f"{prose(rng, 30)} {footer}"),
+        lambda: (earlier.title, earlier.text),
+        lambda: (earlier.title, f"{prose(rng, 2)} {earlier.text}"),
+        lambda: (earlier.title, f"{earlier.text[len(earlier.text) // 10 :]} {prose(rng, 6)}"),
+        lambda: (earlier.title, earlier.text[: len(earlier.text) // 2 + 1]),
+    ]
+    return rng.choice(kinds)()
 
 
 def in_random_batches(documents, rng, largest):
