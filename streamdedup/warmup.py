@@ -1,19 +1,59 @@
-"""Compiles the kernels into Numba's cache, so that no later start waits for them: python -m streamdedup.warmup"""
+"""Compiles the kernels into Numba's cache, so that no later start waits for them: python -m streamdedup.warmup
 
+Given a method and a part, it compiles only that. The engine runs it so, to compile several parts at once.
+"""
+
+import gc
+import sys
 import typing
 
-from streamdedup.engine.deduplicator import Deduplicator
+import numpy as np
+
+from streamdedup.arrays import kernel_cache
+from streamdedup.arrays.fingerprints import Fingerprints
+from streamdedup.arrays.ragged import Ragged
+from streamdedup.engine.analysis import Analysis
+from streamdedup.engine.engine import Engine
+from streamdedup.methods.base import Pairs, Side
+from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
+from streamdedup.stories.settings import StorySettings
 
 _TEXTS = ("青川地铁四号线今日开通", "青川地铁四号线今日开通（图）", "青川地铁四号线今日开通")
+_DOCUMENTS = [Document(str(number), text) for number, text in enumerate(_TEXTS)]
+
+
+def compile_everything() -> None:
+    for method in typing.get_args(MethodName):
+        with Engine(match=MatchSettings(method=method), stories=StorySettings("events")) as engine:
+            engine.analyzer.analyze_as_format_1(_DOCUMENTS)
+            for _ in range(2):
+                engine.apply(engine.decide(engine.prepare(_DOCUMENTS)).changes)
+
+
+def compile_part(method: MethodName, part: str) -> None:
+    """Each part is called with made-up input, so that it needs no kernel of another part."""
+    settings = MatchSettings(method=method)
+    if part == "fingerprint":
+        build_method(settings).fingerprint(_DOCUMENTS)
+    elif part == "judge":
+        no_side = Side(np.empty((0, 1), np.uint64), Ragged.empty(0).spans())
+        build_method(settings).judge(Pairs(no_side, no_side, np.empty(0, np.bool_), np.empty(0)))
+    else:
+        with Engine(match=MatchSettings(method="url")) as engine:
+            ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
+            analysis = Analysis.of(Fingerprints(ones, ones, Ragged.empty(len(ones))))
+            engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
 
 
 def main() -> None:
-    for method in typing.get_args(MethodName):
-        with Deduplicator(match=MatchSettings(method=method)) as dedup:
-            for _ in range(2):
-                dedup.check_many(Document(str(number), text) for number, text in enumerate(_TEXTS))
+    gc.disable()  # The compiler makes millions of objects, and looking through them would take a tenth of its time.
+    if sys.argv[1:]:
+        kernel_cache.COMPILER.work_alone()
+        compile_part(typing.cast(MethodName, sys.argv[1]), sys.argv[2])
+    else:
+        compile_everything()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import logging
+import os
+import subprocess
 import sys
 import zlib
 from collections.abc import Callable
@@ -18,6 +20,42 @@ log = logging.getLogger(__name__)
 _sources_of: dict[str, frozenset[tuple[str, int]]] = {}
 
 
+class ParallelCompiler:
+    """Fills an empty cache from several processes at once, since Numba compiles on only one core in each."""
+
+    def __init__(self) -> None:
+        self._commands: list[list[str]] = []
+        self._has_missed = False
+
+    def plan(self, commands: list[list[str]]) -> None:
+        """Names the commands that between them compile what this process is about to need."""
+        self._commands = commands
+
+    def work_alone(self) -> None:
+        """For the processes that those commands start, which must start no more."""
+        self._has_missed = True
+
+    def on_cache_miss(self) -> bool:
+        """The first time, says so, runs the commands and waits. Returns whether the cache is worth another look.
+
+        Numba calls it under its compiler lock. Whatever a command fails to compile is then compiled in this process.
+        """
+        if self._has_missed:
+            return False
+        self._has_missed = True
+        log.warning("compiling for this processor, which can take a minute; later starts will be quick")
+        if (os.cpu_count() or 1) < 2:
+            return False
+        quiet = subprocess.DEVNULL
+        with contextlib.suppress(OSError), contextlib.ExitStack() as running:
+            for command in self._commands:
+                running.enter_context(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+        return True
+
+
+COMPILER = ParallelCompiler()
+
+
 class KernelCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, made to notice changes in imported modules and to survive damaged files."""
 
@@ -26,15 +64,18 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(signature, codegen), tuple(sorted(_sources_of[self._py_func.__module__]))
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
+        compiled = self._load(signature, target_context)
+        if compiled is None and COMPILER.on_cache_miss():
+            compiled = self._load(signature, target_context)
+        return compiled
+
+    def _load(self, signature: Any, target_context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, target_context)
+            return super().load_overload(signature, target_context)
         except Exception:  # Unpickling a damaged file can raise nearly anything.
-            compiled = None
             with contextlib.suppress(OSError):
                 self.flush()
-        if compiled is None:
-            _announce_compiling()
-        return compiled
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A full disk, or a damaged file that cannot be replaced, only costs the next start a compilation.
@@ -59,9 +100,3 @@ def note_sources(function: Callable[..., Any]) -> None:
 @functools.cache
 def _checksum(module: str) -> int:
     return zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    """Logs once for each process."""
-    log.warning("compiling for this processor, which takes up to a minute; later starts will be quick")

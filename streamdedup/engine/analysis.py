@@ -1,5 +1,6 @@
 """The stateless half of the engine: all that needs a message's text. A fingerprint worker runs it with no index."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from streamdedup import formats
 from streamdedup.arrays.fingerprints import Fingerprints
+from streamdedup.arrays.kernel_cache import COMPILER
 from streamdedup.arrays.kernels import Array
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings
@@ -46,6 +48,8 @@ class Analyzer:
     """Any thread may call it. `identity` names the stored formats and every setting that shapes fingerprints."""
 
     def __init__(self, match: MatchSettings, stories: StorySettings | None = None) -> None:
+        parts = ("judge", "fingerprint", "index")
+        COMPILER.plan([[sys.executable, "-m", "streamdedup.warmup", match.method, part] for part in parts])
         self.method = build_method(match)
         self.stories = stories or StorySettings()
         versions = {"format": str(formats.CHANGELOG), "fingerprints": str(formats.FINGERPRINTS)}

@@ -41,7 +41,7 @@ def decide(method: Method, index: Index, tracker: StoryTracker, batch: Prepared,
         matches = find_matches(method, index, batch, timeline, alone=False)
 
     # 3. Put each in the story of the message that it copies or updates, or in a new one.
-    links = _links(batch, timeline, matches, clock.first_live)
+    links = _links(batch, timeline, matches, clock.first_live)._replace(is_release=release)
     assigned = tracker.assign(links, batch.documents, batch.analysis.story_features)
     set_fields(matches.records, story=assigned.stories, version=assigned.versions)
 

@@ -90,6 +90,7 @@ class Engine:
         self._tracker = StoryTracker(self.analyzer.stories, self.index.store)
         self._lock = threading.Lock()  # Keeps other threads' questions apart from this one's writes.
         self._postings_examined = self._full_buckets = 0
+        self._tracker.warm_up()
 
     def prepare(
         self, documents: Sequence[Document], analysis: Analysis | None = None, arrival: Arrival | None = None

@@ -45,6 +45,14 @@ def test_a_page_is_judged_by_its_article():
             dedup.check(article, html=page)
 
 
+def test_a_script_with_no_main_guard_can_check_a_page(tmp_path):
+    page = f"<html><body><p>{prose(random.Random(1), 200)}</p></body></html>"
+    script = f"import streamdedup\nprint(streamdedup.Deduplicator('state').check(html={page!r}).verdict)"
+    (tmp_path / "script.py").write_text(script)
+    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert (done.stdout, done.stderr) == ("unique\n", "")
+
+
 def test_rows_of_a_data_frame_go_in_and_verdicts_make_one():
     frame = pandas.DataFrame({"id": ["a", "b"], "text": STORY, "title": [None, float("nan")]})
     frame["time"] = pandas.to_datetime(["2024-05-01T08:00Z", None])

@@ -1,14 +1,16 @@
 """One process that reads HTML, under a deadline and a memory limit that the operating system enforces."""
 
 import ctypes
-import multiprocessing
 import resource
 import signal
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future, wait
+from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamdedup.feeds.html.markup import Extract, Markup
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
 Outcome = Extract | RecordError
 
-# A fork would copy the locks of librdkafka's and RocksDB's threads, but not the threads.
-_SPAWN = multiprocessing.get_context("spawn")
 _NO_PAGE = -1
 # A task reports back after this much CPU time, so that little is lost with a process and the caller can stop.
 _TASK_SECONDS = 0.25
@@ -28,6 +28,26 @@ _TASK_SECONDS = 0.25
 _FROZEN_DEADLINES = 30
 _LEAST_FROZEN_SECONDS = 30
 _POLL_SECONDS = 0.2
+
+
+class _Process(SpawnProcess):
+    def start(self) -> None:
+        """Hides the main script, which the child would otherwise run again unless it has a `__main__` guard."""
+        with _STARTING:
+            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
+
+class _Context(SpawnContext):
+    """Spawns, since a fork would copy the locks of librdkafka's and RocksDB's threads, but not the threads."""
+
+    Process = _Process
+
+
+_SPAWN, _STARTING = _Context(), threading.Lock()
 
 
 class Limits(NamedTuple):
