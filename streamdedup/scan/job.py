@@ -1,15 +1,14 @@
-"""The body of `scan`. Later batches are read and fingerprinted while this one is decided."""
+"""The body of `scan`: for each batch, decide, write the outputs, and then remember."""
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from streamdedup.engine.engine import Engine
 from streamdedup.errors import SettingsError
-from streamdedup.feeds.files.base import RecordBatch
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
@@ -17,9 +16,9 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.scan.batch import ScannedBatch
 from streamdedup.scan.journal import Journal, ScanIdentity
-from streamdedup.scan.judges import IndexingJudge, Judge, Pending, ReadOnlyJudge
+from streamdedup.scan.judges import IndexingJudge, Judge, ReadOnlyJudge
 from streamdedup.scan.outputs.destinations import Destinations, open_outputs, refuse_overlap
-from streamdedup.scan.prefetch import prefetch
+from streamdedup.scan.pipeline import prepared_batches
 from streamdedup.scan.totals import Totals
 from streamdedup.stories.settings import StorySettings
 
@@ -70,14 +69,10 @@ def run_scan(
         else:
             judge = IndexingJudge(engine)
 
-        def prepare(numbered: tuple[int, RecordBatch]) -> tuple[RecordBatch, Pending]:
-            first_record, batch = numbered
-            return batch, judge.prepare(batch.read(reader), first_record)
-
         with open_outputs(to, files, paths, feed, match, totals) as outputs:
             started = time.perf_counter()
-            with prefetch(prepare, _numbered(batches)) as prepared_batches:
-                for batch, pending in prepared_batches:
+            with prepared_batches(batches, reader, judge) as prepared:
+                for batch, pending in prepared:
                     judged = judge.decide(pending)
                     # The outputs come first, so that a kept index never holds a story that was not handed on.
                     scanned = ScannedBatch(batch, pending.readings, *judged)
@@ -92,11 +87,3 @@ def run_scan(
                 output.finish()
         judge.finish()
     return totals
-
-
-def _numbered(batches: Iterator[RecordBatch]) -> Iterator[tuple[int, RecordBatch]]:
-    """Yields each batch with the count of the records before it."""
-    count = 0
-    for batch in batches:
-        yield count, batch
-        count += len(batch.items)

@@ -1,5 +1,7 @@
+import base64
 import csv
 import gzip
+import io
 import json
 import os
 import pty
@@ -15,6 +17,8 @@ import pytest
 from streamdedup.errors import InputError, SettingsError, StateError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.scan.job import Destinations, run_scan
 from streamdedup.stories.settings import StorySettings
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines, page
 from tests.scan.commands import outcomes, scan
@@ -88,6 +92,23 @@ def test_a_terminal_shows_progress(feed):
 def test_order_holds_over_many_batches(feed):
     records = [{"id": str(n), "text": f"item {n % 3000}" if n % 7 else ""} for n in range(9000)]
     assert [line["id"] for line in scan(feed, records)] == [record["id"] for record in records]
+
+
+def test_a_batch_that_inflates_is_judged_in_parts_and_in_order(tmp_path):
+    class CountsBatches(io.BytesIO):
+        batches = 0
+
+        def flush(self):
+            self.batches += 1
+
+    packed = base64.b64encode(gzip.compress(b"All quiet at the port. " * 40_000)).decode()
+    rows = [f"{number},{packed}" + (",a cell too many" if number % 5 == 4 else "") for number in range(30)]
+    (path := tmp_path / "feed.csv").write_text("\n".join(["id,text", *rows, ""]))
+    options = {"feed": FeedSettings(base64=True), "match": MatchSettings(method="exact")}
+    lines = scan(path, printed=(printed := CountsBatches()), outputs={"unique": tmp_path / "u.jsonl"}, **options)
+    assert printed.batches > 1
+    assert [line["id"] for line in lines] == [f"{path}:{n + 2}" if n % 5 == 4 else str(n) for n in range(30)]
+    assert json.loads((tmp_path / "u.jsonl").read_text())["id"] == "0"
 
 
 def test_a_kept_index_remembers_earlier_scans(feed, tmp_path):
@@ -190,3 +211,11 @@ def test_stories_out_has_the_last_record_of_every_story_even_of_those_that_left_
         ("Port", 5, 4, "p0"),
     ]
     assert stories[1]["outlets"] == 3
+
+
+def test_the_summary_says_what_a_warc_held_besides_pages(tmp_path):
+    request = b"WARC/1.0\r\nWARC-Type: request\r\nContent-Length: 0\r\n\r\n\r\n\r\n"
+    (tmp_path / "crawl.warc").write_bytes(request * 2)
+    to = Destinations(io.BytesIO())
+    totals = run_scan([tmp_path / "crawl.warc"], to, FeedSettings(), MatchSettings(), IndexSettings())
+    assert re.search("\n  2 skipped: .*request", totals.describe())
