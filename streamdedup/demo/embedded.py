@@ -3,12 +3,15 @@
 import json
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
+import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, Producer, TopicPartition
 
+from streamdedup.api.shards import Shards
 from streamdedup.demo.samples import Message
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
@@ -17,32 +20,39 @@ from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.embedded import EmbeddedCluster
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.ops.browse import as_output
 from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
 from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.stories.record import StoryRecord, decode_record
 
 APP_ID = "demo"
-TOPICS = TopicSettings(inputs=("news",))
+INPUT_TOPIC, STORY_TOPIC = "news", "stories"
+FEED = FeedSettings()
+_TOPICS = TopicSettings(inputs=(INPUT_TOPIC,), story_topic=STORY_TOPIC)
 _PATIENCE_SECONDS = 300  # The first run compiles the kernels.
+_REQUEST_SECONDS = 30
+
+
+class Routed(NamedTuple):
+    """Where a message came out. `headers` are the service's, without their `dedup-`."""
+
+    topic: str
+    timestamp: int
+    headers: dict[str, str]
 
 
 class EmbeddedService:
-    def __init__(self, match: MatchSettings, monitor: Monitor) -> None:
+    """Starts the broker. The service runs, in another thread, inside `running()`."""
+
+    def __init__(self, match: MatchSettings, monitor: Monitor, shards: Shards) -> None:
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
-        broker = next(iter(self._producer.list_topics(timeout=30).brokers.values()))
-        self._cluster = AppSettings((f"{broker.host}:{broker.port}",), APP_ID)
-        self._partitions = [
-            TopicPartition(topic, partition, OFFSET_BEGINNING)
-            for topic in TOPICS.outputs
-            for partition in self._producer.list_topics(topic, timeout=30).topics[topic].partitions
-        ]
-        self._service = Service(
-            self._cluster, TOPICS, ServiceSettings(), FeedSettings(), match, IndexSettings(), monitor
-        )
+        broker = next(iter(self._producer.list_topics(timeout=_REQUEST_SECONDS).brokers.values()))
+        self._app = AppSettings((f"{broker.host}:{broker.port}",), APP_ID)
+        self._service = Service(self._app, _TOPICS, ServiceSettings(), FEED, match, IndexSettings(), monitor, shards)
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Leaving stops the service, and raises its error if it had one."""
         stop = threading.Event()
         with ThreadPoolExecutor(1) as thread:
             self._run = thread.submit(self._service.run, stop, EmbeddedCluster)
@@ -53,27 +63,51 @@ class EmbeddedService:
         self._run.result()
 
     def send(self, messages: Iterable[Message]) -> None:
-        """To one partition, so that they are read in this order."""
+        """Sends to one partition, so that the messages are read in this order."""
         for message in messages:
-            self._producer.produce(TOPICS.inputs[0], json.dumps(message, ensure_ascii=False), partition=0)
-        self._producer.flush(30)
+            timestamp = int(1000 * (time.time() - 60 * message.get("minutes_ago", 0)))
+            value = json.dumps(message, ensure_ascii=False)
+            self._producer.produce(INPUT_TOPIC, value, partition=0, timestamp=timestamp)
+        self._producer.flush(_REQUEST_SECONDS)
 
     def raise_if_failed(self) -> None:
         if self._run.done():
             self._run.result()
 
-    def read_outputs(self, count: int) -> dict[str, tuple[str, dict[str, str]]]:
-        """The topic and headers of the first `count` output messages, by id."""
-        found: dict[str, tuple[str, dict[str, str]]] = {}
+    def read_outputs(self, count: int) -> dict[str, Routed]:
+        """Blocks until `count` messages have come out, and returns them by id."""
+        routed: dict[str, Routed] = {}
+        for message in self._read(_TOPICS.outputs):
+            headers = {
+                name.removeprefix("dedup-"): _text(value) for name, value in dict(message.headers() or ()).items()
+            }
+            routed[headers["id"]] = Routed(message.topic() or "", message.timestamp()[1], headers)
+            if len(routed) == count:
+                break
+        return routed
+
+    def read_story(self, story: str, messages: int) -> StoryRecord:
+        """Blocks until the story topic has a record of `story` that counts that many messages."""
+        records = (decode_record(message.value() or b"") for message in self._read([STORY_TOPIC]))
+        return next(record for record in records if (record.story, record.messages) == (story, messages))
+
+    def _read(self, topics: Sequence[str]) -> Iterator[confluent_kafka.Message]:
+        """Yields the topics' messages from their start. Raises if the service fails, or they are too long coming."""
+        partitions = [
+            TopicPartition(topic, partition, OFFSET_BEGINNING)
+            for topic in topics
+            for partition in self._producer.list_topics(topic, timeout=_REQUEST_SECONDS).topics[topic].partitions
+        ]
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        with closing(Clients(self._cluster).consumer("demo-reader")) as consumer:
-            consumer.assign(self._partitions)
-            while len(found) < count:
+        with closing(Clients(self._app).consumer("demo-reader")) as consumer:
+            consumer.assign(partitions)
+            while time.monotonic() < deadline:
                 self.raise_if_failed()
-                if time.monotonic() > deadline:
-                    raise BrokerError(f"only {len(found)} of {count} messages came out of the embedded broker")
-                for message in consumer.consume(count, 0.1):
-                    if not message.error():
-                        headers = as_output(message).facts
-                        found[headers["id"]] = (message.topic() or "", headers)
-        return found
+                message = consumer.poll(0.1)
+                if message is not None and not message.error():
+                    yield message
+        raise BrokerError(f"not every message came out of the embedded broker within {_PATIENCE_SECONDS} s")
+
+
+def _text(value: str | bytes | None) -> str:
+    return value.decode() if isinstance(value, bytes) else value or ""

@@ -6,9 +6,9 @@ import random
 from collections import deque
 from collections.abc import Iterator
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-Message = dict[str, str]
+Message = dict[str, Any]
 
 
 class _Language(NamedTuple):
@@ -17,8 +17,11 @@ class _Language(NamedTuple):
     sentences: list[str]
     space: str
     credit: str
+    outlets: list[str]
 
 
+_CHINESE_TOWNS = ["lanchuan", "yunling", "wangyun", "qingshi", "luxi", "songqiao", "baisha", "linyan", "fengdu"]
+_ENGLISH_TOWNS = ["averly", "dunmarrow", "tessaly", "kestrel", "orlingwood", "saltmere", "harlow", "wrenhithe"]
 _CHINESE = _Language(
     ["澜川", "云岭", "望云", "青石港", "鹿溪", "松桥", "白沙湾", "临雁", "枫渡", "石泉岭"],
     ["新建{}座口袋公园", "开通{}条夜间公交", "修复{}处古建筑", "新增{}个充电站", "改造{}个老旧小区", "开放{}间自习室"],
@@ -33,6 +36,7 @@ _CHINESE = _Language(
     ],
     "",
     "（责任编辑：新闻中心）",
+    [f"{town}-{kind}.example" for town in _CHINESE_TOWNS for kind in ("ribao", "wanbao", "chenbao", "zaixian")],
 )
 _ENGLISH = _Language(
     ["Port Averly", "Dunmarrow", "Tessaly", "Kestrel Bay", "Orlingwood", "Saltmere", "Harlow Finch", "Wrenhithe"],
@@ -48,30 +52,46 @@ _ENGLISH = _Language(
     ],
     " ",
     " (Coast Wire)",
+    [f"{town}-{kind}.example" for town in _ENGLISH_TOWNS for kind in ("post", "echo", "times", "radio")],
 )
 
 
+_SHARE_OF_FAILURES = 0.005
+_SHARE_OF_REPOSTS = 0.35
+
+
 def sample_feed() -> list[Message]:
-    """A short feed. Each message's `note` tells the reader what it is; the service never looks at it."""
-    return [json.loads(line) for line in (files(__package__) / "feed.jsonl").read_text("utf-8").splitlines()]
+    """Returns a short feed. Each message's `note` tells the reader what it is; the service never looks at it."""
+    return _read("feed.jsonl")
+
+
+def developing_story() -> list[Message]:
+    """Returns one report as it grows and is reprinted. Each message also has its `site`, and its `minutes_ago`."""
+    return _read("developing.jsonl")
 
 
 def endless_feed(chance: random.Random) -> Iterator[Message]:
-    """New stories, reposts of recent ones (a few of them much reposted), and now and then a failed crawl."""
+    """Yields new stories, reposts of recent ones (a few of them much reposted), and now and then a failed crawl."""
     recent: deque[tuple[Message, _Language]] = deque(maxlen=200)
     appeal: deque[float] = deque(maxlen=200)
     for number in itertools.count(1):
-        kind = chance.random()
-        if kind < 0.005:
-            yield {"id": f"wire-{number}", "status": "504"}
-        elif kind < 0.35 and recent:
+        name, draw = f"wire-{number}", chance.random()
+        if draw < _SHARE_OF_FAILURES:
+            yield {"id": name, "status": "504"}
+        elif draw < _SHARE_OF_REPOSTS and recent:
             story, language = chance.choices(recent, appeal)[0]
-            yield {**story, "id": f"wire-{number}", "text": story["text"] + chance.choice(["", language.credit])}
+            text = story["text"] + chance.choice(["", language.credit])
+            yield {**story, "id": name, "site": chance.choice(language.outlets), "text": text}
         else:
             language = chance.choice([_CHINESE, _ENGLISH])
-            recent.append((_new_story(language, chance), language))
+            story = _new_story(language, chance)
+            recent.append((story, language))
             appeal.append(min(chance.paretovariate(1), 60))
-            yield {**recent[-1][0], "id": f"wire-{number}"}
+            yield {**story, "id": name, "site": chance.choice(language.outlets)}
+
+
+def _read(name: str) -> list[Message]:
+    return [json.loads(line) for line in (files(__package__) / name).read_text("utf-8").splitlines()]
 
 
 def _new_story(language: _Language, chance: random.Random) -> Message:
