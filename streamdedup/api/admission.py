@@ -1,36 +1,42 @@
 """Takes in bodies and runs questions in threads, within the limits on size, number and time."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+import re
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
 from streamdedup.api.limits import Limits, Pacer
+from streamdedup.api.questions import DOCUMENTS_AT_ONCE, Answer, Check, Questions
 from streamdedup.api.refusals import RefusalError
 
 T = TypeVar("T")
 
-_THREADS = 2
+_SLOW_THREADS = 2
+_LARGEST_QUICK_BODY = 64 << 10
+_MARKUP = re.compile(rb"<|\\u003[cC]")
 
 
 class Admission:
-    """For the event loop's thread only. Past any limit, it raises RefusalError."""
+    """Its public methods are for the event loop's thread only. Past any limit, they raise RefusalError."""
 
-    def __init__(self, limits: Limits, pacer: Pacer) -> None:
-        self._limits, self._pacer = limits, pacer
+    def __init__(self, questions: Questions, limits: Limits, pacer: Pacer) -> None:
+        self._questions, self._limits, self._pacer = questions, limits, pacer
         self._bytes_in_hand = 0
         self._questions_in_hand = 0
-        # A page can take seconds to read, so pages queue apart and cannot hold up other questions.
-        self._threads = ThreadPoolExecutor(_THREADS, "api")
-        self._page_threads = ThreadPoolExecutor(_THREADS, "api-pages")
+        self._quick_thread = ThreadPoolExecutor(1, "api-quick")
+        self._quick_checks: deque[tuple[Check, Future[Answer]]] = deque()  # The quick thread takes from the left.
+        # A page can take seconds to read, so pages and large bodies queue apart and cannot hold up the rest.
+        self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS, "api-slow")
 
     def close(self) -> None:
         """Drops the questions that have not begun, and does not wait for the rest."""
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        self._page_threads.shutdown(wait=False, cancel_futures=True)
+        self._quick_thread.shutdown(wait=False, cancel_futures=True)
+        self._slow_threads.shutdown(wait=False, cancel_futures=True)
 
     @asynccontextmanager
     async def body_of(self, request: Request) -> AsyncIterator[bytes]:
@@ -42,24 +48,55 @@ class Admission:
         finally:
             self._bytes_in_hand -= sum(map(len, chunks))
 
-    async def run(self, question: Callable[[], T], may_hold_pages: bool = False) -> T:
-        """Answers `question` in another thread."""
-        limits = self._limits
-        if self._questions_in_hand >= limits.questions_in_hand:
-            raise RefusalError("busy", f"{limits.questions_in_hand} questions are waiting already; ask again")
-        threads = self._page_threads if may_hold_pages else self._threads
+    async def check(self, check: Check) -> Answer:
+        self._require_room()
+        future: Future[Answer] = Future()
+        if len(check.body) > _LARGEST_QUICK_BODY or _MARKUP.search(check.body):
+            self._slow_threads.submit(self._answer_checks, deque([(check, future)]))
+        else:
+            self._quick_checks.append((check, future))
+            self._quick_thread.submit(self._answer_checks, self._quick_checks)
+        return await self._wait_for(future)
+
+    async def look_up(self, question: Callable[[], T]) -> T:
+        self._require_room()
+        return await self._wait_for(self._quick_thread.submit(self._answer_look_up, question))
+
+    def _require_room(self) -> None:
+        if self._questions_in_hand >= self._limits.questions_in_hand:
+            raise RefusalError("busy", f"{self._questions_in_hand} questions are waiting already; ask again")
+
+    async def _wait_for(self, future: Future[T]) -> T:
+        """Cancels `future` if its time runs out."""
+        seconds = self._limits.answer_seconds
         self._questions_in_hand += 1
         try:
-            async with asyncio.timeout(limits.answer_seconds):
-                return await asyncio.wrap_future(threads.submit(self._paced, question))
+            async with asyncio.timeout(seconds):
+                return await asyncio.wrap_future(future)
         except TimeoutError:
-            raise RefusalError("busy", f"there was no answer within {limits.answer_seconds:g} s; ask again") from None
+            raise RefusalError("busy", f"there was no answer within {seconds:g} s; ask again") from None
         finally:
             self._questions_in_hand -= 1
 
-    def _paced(self, question: Callable[[], T]) -> T:
+    def _answer_look_up(self, question: Callable[[], T]) -> T:
         self._pacer.pace()  # This pays for the thread's previous question.
         return question()
+
+    def _answer_checks(self, waiting: deque[tuple[Check, Future[Answer]]]) -> None:
+        """Runs in a thread, once for each check. It takes all that wait, so after a burst most calls find none."""
+        self._pacer.pace()
+        taken = [waiting.popleft() for _ in range(min(len(waiting), DOCUMENTS_AT_ONCE))]
+        wanted = [(check, future) for check, future in taken if future.set_running_or_notify_cancel()]
+        results: Sequence[Answer | Exception]
+        try:
+            results = self._questions.check_all([check for check, _ in wanted])
+        except Exception as error:  # Each caller gets a 500, and the log gets the traceback.
+            results = [error] * len(wanted)
+        for (_, future), result in zip(wanted, results, strict=True):
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
 
     async def _receive(self, request: Request, chunks: list[bytes]) -> None:
         limits, size = self._limits, 0

@@ -17,13 +17,13 @@ class Limits:
     body_seconds: float = 10
     answer_seconds: float = 10
     connection_seconds: float = 30  # From opening, or from one reply, to the next reply.
-    cpu_share: float = 0.5  # Of one core.
+    cpu_share: float = 0.6  # Of one core.
 
 
 # Work may run ahead of its share by this much wall time, so a short burst is answered at once.
 _BURST_SECONDS = 0.5
 # Shorter pauses would hand the interpreter back and forth without letting the feed get anything done.
-_LEAST_PAUSE_SECONDS = 0.02
+_LEAST_PAUSE_SECONDS = 0.01
 
 
 class Pacer:

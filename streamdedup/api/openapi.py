@@ -28,9 +28,8 @@ def check_operation(limits: Limits) -> Json:
     """A record that cannot be read gets the verdict `dead-letter`, so the schema takes any value for one."""
     record = {"description": "One record, as a producer would send it.", "not": {"type": "array"}}
     records = {"type": "array", "items": {}, "maxItems": limits.list_length}
-    text = {"schema": {"type": "string", "minLength": 1}}
-    content = {"application/json": {"schema": {"anyOf": [record, records]}, "example": _EXAMPLE}}
-    content |= {"text/html": text, "text/plain": text}
+    content: Json = {"application/json": {"schema": {"anyOf": [record, records]}, "example": _EXAMPLE}}
+    content |= {"text/html": {}, "application/octet-stream": {}}
     answers = {"type": "array", "items": {"anyOf": [_reference(Verdict), _reference(Refusal)]}}
     responses = _responses({"anyOf": [_reference(Verdict), answers]}, impossible={"not-found"})
     return {"requestBody": {"required": True, "content": content}, "responses": responses}
@@ -40,7 +39,8 @@ def lookup_operation(answer: type) -> Json:
     return {"responses": _responses(_reference(answer), impossible={"too-slow", "too-large", "unavailable"})}
 
 
-def document_of(app: FastAPI, needs_token: bool) -> Json:
+def document_of(app: FastAPI, needs_token: bool, has_scopes: bool) -> Json:
+    """Describes the API as this process is set up."""
     if app.openapi_schema:
         return app.openapi_schema
     summary = "Questions to the live index. None of them changes it."
@@ -51,11 +51,21 @@ def document_of(app: FastAPI, needs_token: bool) -> Json:
     for path in document["paths"].values():
         for operation in path.values():
             del operation["responses"]["422"]  # FastAPI's own; a wrong parameter gets a 400 here.
+            operation["parameters"] = _parameters_of(operation, has_scopes)
     if needs_token:
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
     app.openapi_schema = document
     return document
+
+
+def _parameters_of(operation: Json, has_scopes: bool) -> list[Json]:
+    others = [each for each in operation["parameters"] if each["name"] != "scope"]
+    if not has_scopes:
+        return others
+    scope = {"name": "scope", "in": "query", "description": "The scope to look in."}
+    schema = {"type": "string", "minLength": 1}
+    return [*others, {**scope, "schema": schema, "required": operation["operationId"] == "document"}]
 
 
 def _responses(answer: Json, impossible: set[str]) -> Json:

@@ -1,12 +1,14 @@
 """The three questions and their answers, with nothing of HTTP in them."""
 
 import dataclasses
+import itertools
 import json
 import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +16,7 @@ from msgspec.structs import replace
 from streamdedup.api.limits import Limits
 from streamdedup.api.refusals import Refusal, RefusalError
 from streamdedup.api.shards import Shards
+from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.rejections import DELETED
@@ -22,8 +25,9 @@ from streamdedup.model import Document, RawRecord, Rejection, Verdict
 from streamdedup.stories.record import StoryRecord, decode_record
 
 # A query holds off the feed's writes, so a long list is asked a part at a time.
-_DOCUMENTS_AT_ONCE = 10
+DOCUMENTS_AT_ONCE = 10
 _STORY_ID = re.compile(r"[0-9a-f]{16}")
+# For a body that is not declared to be JSON. A headline can start with a bracket too.
 _STARTS_AS_LIST = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[]{"]')
 
 
@@ -37,6 +41,9 @@ class Check:
     scope: str | None = None
     key: bytes | None = None
     headers: Sequence[tuple[str, bytes]] = ()
+
+
+Answer = Verdict | list[Verdict | Refusal]
 
 
 class Delivery(Struct, frozen=True):
@@ -57,35 +64,41 @@ class FoundDocument(Delivery, frozen=True):
 
 
 class Questions:
-    """Thread-safe. Each question blocks on the index, and raises RefusalError if it cannot be answered.
+    """Thread-safe. Each question blocks on the index. A look-up raises RefusalError if it cannot be answered.
 
     `pace` is called between the steps of a long question, and may block too.
     """
 
     def __init__(self, feed: FeedSettings, shards: Shards, limits: Limits, pace: Callable[[], None]) -> None:
+        self.has_scopes = bool(feed.scope_field)
         self._feed, self._shards, self._limits, self._pace = feed, shards, limits, pace
-        # Readers of its own, so that no question waits in the feed's queue of pages, or the other way round.
+        # A reader of its own, so that no question waits in the feed's queue of pages, or the other way round.
         self._reader = RecordReader(dataclasses.replace(feed, workers=1), quiet=True)
-        self._unscoped_reader = RecordReader(dataclasses.replace(feed, workers=1, scope_field=()), quiet=True)
+        self._feed_without_scopes = dataclasses.replace(feed, scope_field=())
 
     def close(self) -> None:
         self._reader.close()
-        self._unscoped_reader.close()
 
-    def check(self, check: Check) -> Verdict | list[Verdict | Refusal]:
-        """Returns the verdict that each record would get if it were the feed's next.
+    def check_all(self, checks: Sequence[Check]) -> list[Answer | RefusalError]:
+        """Returns, for each request, the verdicts that its records would get if each were the feed's next.
 
-        In a list, a refusal stands in for a record whose shard cannot answer, unless that is so for them all.
+        Requests are taken together because ten documents cost the index about twice what one does.
         """
-        self._refuse_stray_scope(check.scope)
-        values = self._split_list(check)
-        answers = self._judge(self._read([check.body] if values is None else values, check))
-        refusals = [answer for answer in answers if isinstance(answer, Refusal)]
-        if refusals and len(refusals) == len(answers):
-            raise RefusalError(refusals[0].error, refusals[0].message)
-        if values is None and isinstance(answers[0], Verdict):
-            return answers[0]
-        return answers
+        results: dict[int, Answer | RefusalError] = {}
+        readings: dict[int, list[Document | Rejection]] = {}
+        lists = set()
+        for place, check in enumerate(checks):
+            try:
+                values = self._split_list(check)
+                if values is not None:
+                    lists.add(place)
+                readings[place] = self._read([check.body] if values is None else values, check)
+            except RefusalError as error:
+                results[place] = error
+        answers = iter(self._judge(list(itertools.chain(*readings.values()))))
+        for place, records in readings.items():
+            results[place] = _answer(list(itertools.islice(answers, len(records))), is_list=place in lists)
+        return [results[place] for place in range(len(checks))]
 
     def story(self, story: str, scope: str | None) -> StoryRecord:
         """A story's id does not tell its shard, so with no scope each is asked."""
@@ -108,7 +121,7 @@ class Questions:
 
     def document(self, id_or_url: str, scope: str | None) -> FoundDocument:
         self._refuse_stray_scope(scope)
-        if scope is None and self._feed.scope_field:
+        if scope is None and self.has_scopes:
             raise RefusalError("bad-request", "this feed has scopes, so name one with the parameter `scope`")
         with self._shards.borrow(self._shards.number_of(scope or "")) as engine:
             found = engine.find(id_or_url, scope or "")
@@ -122,38 +135,37 @@ class Questions:
 
     def _refuse_stray_scope(self, scope: str | None) -> None:
         """Nothing is ever found in a scope that the feed cannot have, and `unique` would then mislead."""
-        if scope is not None and not self._feed.scope_field:
+        if scope is not None and not self.has_scopes:
             raise RefusalError("bad-request", "this feed has no --scope-field, so leave out the parameter `scope`")
 
     def _split_list(self, check: Check) -> list[bytes] | None:
         """Returns the records of a JSON list, where a string is a message's whole value, or None for one record."""
-        if check.is_json:
-            is_list = check.body.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"[")
-        else:  # A headline can start with a bracket too.
-            may_be_json = (check.format or self._feed.format) in ("auto", "json")
-            is_list = may_be_json and bool(_STARTS_AS_LIST.match(check.body))
-        if not is_list:
+        may_be_json = (check.format or self._feed.format) in ("auto", "json")
+        if not check.is_json and not (may_be_json and _STARTS_AS_LIST.match(check.body)):
             return None
         try:
             items = json.loads(check.body, strict=False)
+            if not isinstance(items, list):
+                return None
             if len(items) > self._limits.list_length:
                 raise RefusalError("bad-request", f"a list may have {self._limits.list_length} records; send several")
             texts = [item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items]
         except (ValueError, RecursionError) as error:
-            raise RefusalError("bad-request", f"the body starts as a JSON list, but is not one: {error}") from None
+            raise RefusalError("bad-request", f"the body is not valid JSON: {error}") from None
         return [text.encode(errors="backslashreplace") for text in texts]
 
     def _read(self, values: list[bytes], check: Check) -> list[Document | Rejection]:
+        self._refuse_stray_scope(check.scope)
         now = int(time.time() * 1000)  # As a producer would stamp it.
         raws = [RawRecord(value, f"request:{n}", now, check.key, check.headers) for n, value in enumerate(values, 1)]
-        reader = self._reader if check.scope is None else self._unscoped_reader
-        limits = self._limits
+        feed = self._feed if check.scope is None else self._feed_without_scopes
+        most_bytes, seconds = self._limits.text_bytes, self._limits.answer_seconds / 2
         try:
-            readings = reader.read_some(
-                raws, check.format, most_bytes=limits.text_bytes, seconds=limits.answer_seconds / 2
-            ).results
-        except RegistryUnavailableError:
+            readings = self._reader.read_some(raws, check.format, feed, most_bytes=most_bytes, seconds=seconds).results
+        except RegistryUnavailableError:  # Its text can name the registry's address, which is not for callers.
             raise RefusalError("unavailable", "the Schema Registry does not answer; ask again") from None
+        except InputError as error:
+            raise RefusalError("unavailable", str(error)) from None
         if len(readings) < len(raws):
             raise RefusalError(
                 "too-large", f"the list is too much to read at once; send its first {len(readings)} records alone"
@@ -167,7 +179,10 @@ class Questions:
         by_shard: dict[int, dict[int, Document]] = defaultdict(dict)
         for place, reading in enumerate(readings):
             if isinstance(reading, Document):
-                by_shard[self._shards.number_of(reading.scope)][place] = reading
+                try:
+                    by_shard[self._shards.number_of(reading.scope)][place] = reading
+                except RefusalError as error:
+                    answers[place] = error.refusal
             else:
                 # The service passes a delete on to `unique`, and makes a dead letter of any other such record.
                 is_delete = reading.code == DELETED
@@ -181,8 +196,16 @@ class Questions:
 
     def _query(self, shard: int, documents: list[Document]) -> list[Verdict]:
         verdicts = []
-        for start in range(0, len(documents), _DOCUMENTS_AT_ONCE):
+        for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
             self._pace()
             with self._shards.borrow(shard) as engine:
-                verdicts += engine.query(documents[start : start + _DOCUMENTS_AT_ONCE])
+                verdicts += engine.query(documents[start : start + DOCUMENTS_AT_ONCE])
         return verdicts
+
+
+def _answer(answers: list[Verdict | Refusal], is_list: bool) -> Answer | RefusalError:
+    """In a list, a refusal stands in for a record whose shard cannot answer, unless that is so for them all."""
+    refusals = [answer for answer in answers if isinstance(answer, Refusal)]
+    if refusals and len(refusals) == len(answers):
+        return RefusalError(refusals[0].error, refusals[0].message)
+    return answers if is_list else cast(Verdict, answers[0])

@@ -189,7 +189,7 @@ class TopStories:
         by_scope = defaultdict(list)
         for age, (story_id, story) in enumerate(reversed(self._stories.items())):
             by_scope[story.scope].append((-story.messages_since(first_slot), age, story_id))
-        placed = []
+        placed: list[tuple[int, tuple[int, int, str]]] = []
         for entries in by_scope.values():
             placed += enumerate(sorted(entries)[:count])
         return [story_id for _, (_, _, story_id) in sorted(placed)[:count]]

@@ -2,9 +2,11 @@
 
 import json
 import re
+import subprocess
 
 from tests.ops.app import STORIES
-from tests.support.process import run_command
+from tests.support.process import ROOT, require_program, run_command
+from tests.support.waiting import free_port
 
 COPIES = {
     "zh-2": "zh-1",
@@ -27,11 +29,27 @@ def test_every_sample_goes_where_its_note_leads_the_reader_to_expect():
         assert re.search(r"  (unique|duplicate|dead-letter)  ", row)[1] == expected, name
         assert name not in COPIES or f"  of {COPIES[name]}" in row
     assert "updates en-7" in rows["en-8"]
+    versions = re.findall(r"^ *ship-\d .* (unique|duplicate) +(\d)", done.stdout, re.MULTILINE)
+    assert " ".join(verdict[0] + version for verdict, version in versions) == "u1 d1 d1 u2 d2 u3 d3 d3"
+    assert "carried by 5 outlets, in 3 versions and 5 copies, first at " in done.stdout
 
 
-def test_serve_keeps_a_feed_running_until_it_is_stopped(launch):
-    demo = launch("demo", "--serve").wait_ready()
+def test_serve_keeps_a_feed_running_and_answers_the_manuals_curl_examples(launch):
+    require_program("curl")
+    api_port = free_port()
+    demo = launch("demo", "--serve", "--api-port", api_port).wait_ready()
     demo.wait_until(lambda: demo.metric("streamdedup_messages_total", verdict="duplicate") > 30, "more duplicates")
-    assert json.loads(demo.get("/status.json")[1])["stories"][0]["title"]
+    top_story = json.loads(demo.get("/status.json")[1])["stories"][0]
+    assert top_story["title"] and top_story["outlets"] > 1
+
+    examples = re.findall(r"```console\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.DOTALL)
+    lines = "".join(examples).replace("9470", str(api_port)).splitlines()
+    script = "; ".join(f"{line[2:]}; echo" for line in lines if line.startswith("$ "))
+    printed = subprocess.run(["sh", "-c", f"export no_proxy=*; {script}"], capture_output=True, text=True).stdout
+    shown = [line for line in lines if not line.startswith("$ ")]
+    assert len(shown) >= 5
+    for expected, answer in zip(shown, filter(None, printed.splitlines()), strict=True):
+        assert re.fullmatch(".*".join(map(re.escape, expected.split("..."))), answer), answer
+
     assert demo.stop() == 0
     assert f"http://127.0.0.1:{demo.port}/" in demo.output

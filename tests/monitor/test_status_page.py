@@ -5,6 +5,7 @@ from selenium.webdriver.support.select import Select
 from streamdedup.model import Document, Verdict
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
+from tests.api import served
 from tests.support.waiting import wait_for
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>大桥</b> &amp;"
@@ -90,3 +91,50 @@ def test_without_titles_it_shows_ids_and_fits_a_phone(browser):
         assert "Ferry" not in browser.page_source
         assert count(browser, "#titles-hidden:not([hidden])") == 1
         assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def search(browser, question, **fields):
+    wait_for(lambda: count(browser, "#search:not([hidden])"), "the search box")
+    for name, value in {"question": question, **fields}.items():
+        browser.execute_script("arguments[0].value = arguments[1]", browser.find_element("id", name), value)
+    browser.find_element("css selector", "#search button").click()
+
+
+def test_the_search_box_asks_the_api_with_its_token_and_markup_stays_text(browser):
+    text, title = served.SAMPLES["en-1"]["text"], "&lt;b&gt;大桥&lt;/b&gt;"
+    original = {"id": MARKUP, "title": title, "text": text, "url": "https://wire.example/ferry?a=1&b=2", "site": MARKUP}
+    with served.serving(served.TOKEN, scope_field=("tenant",)) as api:
+        verdict, _ = api.feed({**original, "tenant": "coast"}, {**original, "id": "copy", "url": "", "tenant": "coast"})
+        browser.get(api.monitor.url)
+        search(browser, text, **{"question-scope": "coast"})
+        wait_to_read(browser, "answer", "needs its token")
+        assert verdict.story not in browser.page_source
+
+        search(browser, text + " (Coast Wire)", token=served.TOKEN)
+        for expected in ("duplicate", f"{MARKUP} (news:0:7)", verdict.story, "<b>大桥</b>", "1 copy, 1 outlet"):
+            wait_to_read(browser, "answer", expected)
+        assert count(browser, "img, b") == 0
+        assert browser.title == "streamdedup"
+
+        for question, expected in [
+            (MARKUP, "delivered as unique"),
+            ("https://wire.example/other", "No delivered document"),
+            (original["url"], "delivered as unique"),
+            ("Otters return to the Wren", "Verdict\nunique"),
+            (verdict.story, f"First report\n{MARKUP}"),
+        ]:
+            search(browser, question)
+            wait_to_read(browser, "answer", expected)
+        api.shards[0].behind = "restoring"
+        search(browser, text)
+        wait_to_read(browser, "answer", "is behind: restoring")
+
+
+def test_the_search_box_works_with_no_token_on_loopback_and_hides_titles_as_the_page_does(browser):
+    with served.serving(status_titles="never") as api:
+        api.feed(served.SAMPLES["en-1"], served.SAMPLES["en-2"])
+        browser.get(api.monitor.url)
+        search(browser, "en-1")
+        wait_to_read(browser, "answer", "1 copy")
+        assert "electric ferry" not in browser.page_source
+        assert count(browser, "#token[hidden], #question-scope[hidden]") == 2

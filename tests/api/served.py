@@ -1,0 +1,102 @@
+"""The API over real indexes, with no Kafka."""
+
+import http.client
+import json
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamdedup.api.limits import Limits
+from streamdedup.api.server import ApiServer
+from streamdedup.api.settings import ApiSettings
+from streamdedup.api.shards import Shards
+from streamdedup.demo.samples import developing_story, sample_feed
+from streamdedup.engine.engine import Engine
+from streamdedup.feeds.reader import RecordReader
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.index.settings import IndexSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import RawRecord
+from streamdedup.monitor.monitor import Monitor
+from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.stories.settings import StorySettings
+
+SAMPLES = {message["id"]: message for message in [*sample_feed(), *developing_story()]}
+TOKEN = "a-token-for-the-tests"
+JSON = {"Content-Type": "application/json"}
+
+
+class Reply(NamedTuple):
+    status: int
+    body: Any
+    headers: http.client.HTTPMessage
+
+    @property
+    def refusal(self):
+        return self.status, self.body["error"]
+
+
+def ask(port, path, body=None, headers=None, method=None):
+    """`body` is sent as JSON unless it is bytes."""
+    if body is not None and not isinstance(body, bytes):
+        body, headers = json.dumps(body).encode(), JSON | (headers or {})
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request(method or ("GET" if body is None else "POST"), path, body, headers or {})
+        response = connection.getresponse()
+        return Reply(response.status, json.loads(response.read() or "null"), response.headers)
+
+
+@dataclass
+class Shard:
+    engine: Engine
+    held: bool = True
+    behind: str | None = None
+
+    def is_held(self):
+        return self.held
+
+    def why_behind(self):
+        return self.behind
+
+
+@dataclass
+class Served:
+    """A scope's shard is its length, modulo the number of shards."""
+
+    port: int
+    monitor: Monitor
+    reader: RecordReader
+    shards: list[Shard] = field(default_factory=list)
+
+    def ask(self, path, body=None, headers=None, method=None):
+        return ask(self.port, path, body, headers, method)
+
+    def feed(self, *messages):
+        """Indexes the messages as the service would, and returns their verdicts."""
+        verdicts = []
+        for message in messages:
+            (document,) = self.reader.read([RawRecord(json.dumps(message).encode(), "news:0:7", 1_700_000_000_000)])
+            engine = self.shards[len(document.scope) % len(self.shards)].engine
+            decision = engine.decide(engine.prepare([document]))
+            engine.apply(decision.changes)
+            verdicts += decision.verdicts
+        return verdicts
+
+
+@contextmanager
+def serving(token=None, shard_count=1, limits=None, status_titles="loopback", **feed_settings):
+    feed, shards = FeedSettings(**feed_settings), Shards()
+    stories = StorySettings(keeps_records=True, keeps_titles=True)
+    with ExitStack() as stack:
+        monitoring = MonitorSettings(metrics_port=0, status_titles=status_titles)
+        monitor = stack.enter_context(Monitor(monitoring, "news", "all", "hybrid"))
+        settings = ApiSettings(api_port=0, api_token=token)
+        server = stack.enter_context(ApiServer(settings, feed, shards, monitor, limits or Limits(cpu_share=4)))
+        served = Served(server.port, monitor, stack.enter_context(RecordReader(feed)))
+        for number in range(shard_count):
+            engine = stack.enter_context(Engine(None, MatchSettings(), IndexSettings(window=None), stories))
+            served.shards.append(Shard(engine))
+            stack.enter_context(shards.offer(number, served.shards[-1]))
+        if shard_count:
+            shards.set_topology(shard_count, lambda scope: len(scope) % shard_count)
+        yield served

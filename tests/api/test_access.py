@@ -1,0 +1,98 @@
+"""Who may ask."""
+
+import pytest
+
+from streamdedup.api.access import Access
+from streamdedup.api.server import ApiServer
+from streamdedup.api.settings import ApiSettings
+from streamdedup.api.shards import Shards
+from streamdedup.errors import SettingsError
+from streamdedup.feeds.settings import FeedSettings
+from tests.api.served import TOKEN, serving
+
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+@pytest.fixture(scope="module")
+def open_api():
+    with serving() as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    with serving(TOKEN) as served:
+        yield served
+
+
+@pytest.mark.parametrize("given", [None, "", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", TOKEN, "Bearer é"])
+def test_every_question_needs_the_token(guarded, given):
+    headers = {} if given is None else {"Authorization": given}
+    for path, body in [("/v1/check", b"text"), ("/v1/stories/x", None), ("/v1/documents?id=x", None)]:
+        reply = guarded.ask(path, body, headers)
+        assert (reply.refusal, reply.headers["WWW-Authenticate"]) == ((401, "no-token"), "Bearer")
+
+
+def test_the_token_lets_a_caller_in_and_the_description_needs_none(guarded):
+    assert guarded.ask("/v1/check", b"text", BEARER).status == 200
+    assert guarded.ask("/openapi.json").body["security"] == [{"token": []}]
+    assert TOKEN not in repr(ApiSettings(api_port=0, api_token=TOKEN))
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9470"}, 200),
+        ({"Host": "[::1]:9470"}, 200),
+        ({"Host": "127.0.0.1"}, 200),
+        ({"Host": "news.example:9470"}, 403),
+        ({"Host": "localhost.news.example"}, 403),
+        ({"Host": "localhost:x.news.example"}, 403),
+        ({"Origin": "http://localhost:9464"}, 200),
+        ({"Origin": "https://news.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://["}, 403),
+    ],
+    ids=str,
+)
+def test_on_loopback_a_foreign_host_or_page_is_refused(open_api, headers, status):
+    reply = open_api.ask("/v1/check", b"text", headers)
+    assert reply.status == status
+    assert reply.headers["Access-Control-Allow-Origin"] == (headers.get("Origin") if status == 200 else None)
+
+
+def test_the_host_is_checked_on_loopback_even_with_a_token_and_nowhere_else(guarded):
+    assert guarded.ask("/v1/check", b"text", {**BEARER, "Host": "news.example"}).refusal == (403, "foreign-host")
+    assert Access(TOKEN, listens_on_loopback=False).check_caller({"host": "news.example"}) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"api_host": "0.0.0.0"}, "needs a token"),
+        ({"api_host": "::"}, "needs a token"),
+        ({"api_host": ""}, "needs a token"),
+        ({"api_port": 70_000}, "0 to 65535"),
+        ({"api_token": "short"}, "16 to 512"),
+        ({"api_token": ""}, "16 to 512"),
+        ({"api_token_file": "missing"}, "cannot read"),
+        ({"api_token": TOKEN, "api_token_file": "missing"}, "not both"),
+    ],
+    ids=str,
+)
+def test_unsafe_settings_are_refused(settings, cause, tmp_path):
+    if "api_token_file" in settings:
+        settings = settings | {"api_token_file": tmp_path / "missing"}
+    with pytest.raises(SettingsError, match=cause):
+        ApiSettings(**{"api_port": 0, **settings}).read_token()
+
+
+def test_a_token_file_may_be_as_an_editor_saves_it(tmp_path):
+    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n", encoding="utf-8")
+    assert ApiSettings(api_port=0, api_token_file=tmp_path / "token").read_token() == TOKEN
+
+
+def test_a_taken_port_is_refused_with_the_way_forward(open_api):
+    server = ApiServer(ApiSettings(api_port=open_api.port), FeedSettings(), Shards(), open_api.monitor)
+    with pytest.raises(SettingsError, match=r"in use.*--api-port"), server:
+        pass
