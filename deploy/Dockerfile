@@ -15,7 +15,8 @@ RUN NUMBA_CACHE_DIR=/opt/kernels python -m streamdedup.warmup \
  && useradd --uid 10001 --no-create-home streamdedup \
  && install -d -o 10001 -g 10001 /var/lib/streamdedup
 
-ENV NUMBA_CACHE_DIR=/tmp/kernels STREAMDEDUP_METRICS_HOST=0.0.0.0
+# The API stays off until --api-port is given, and on this address it then needs a token.
+ENV NUMBA_CACHE_DIR=/tmp/kernels STREAMDEDUP_METRICS_HOST=0.0.0.0 STREAMDEDUP_API_HOST=0.0.0.0
 USER 10001:10001
 EXPOSE 9464
 # The root file system may be read-only, with /tmp and the state directory writable.

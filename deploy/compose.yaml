@@ -1,15 +1,18 @@
 # A stack for one machine: docker compose -f deploy/compose.yaml up --build
 # Nothing in it asks for a password, so every port is published on loopback only.
+# Set API_TOKEN to 16 characters or more to turn on the API and the status pages' search box.
 name: streamdedup
 
 x-streamdedup: &streamdedup
   build: {context: .., dockerfile: deploy/Dockerfile}
   command: [run]
-  environment:
+  environment: &environment
     STREAMDEDUP_BOOTSTRAP_SERVERS: kafka:19092
     STREAMDEDUP_INPUT: news
     STREAMDEDUP_STATE: /var/lib/streamdedup/index
+    STREAMDEDUP_STORY_TOPIC: stories
     STREAMDEDUP_STATUS_TITLES: always
+    STREAMDEDUP_API_TOKEN: ${API_TOKEN:-}
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -50,14 +53,17 @@ services:
     depends_on: [kafka]
 
   # The two are alike: whichever joins first is the owner.
+  # A status page calls the API on the port that its process listens on, so each is published under its own number.
   streamdedup:
     <<: *streamdedup
-    ports: ["127.0.0.1:9464:9464"]
+    environment: {<<: *environment, STREAMDEDUP_API_PORT: "${API_TOKEN:+9470}"}
+    ports: ["127.0.0.1:9464:9464", "127.0.0.1:9470:9470"]
     volumes: ["first-index:/var/lib/streamdedup"]
 
   standby:
     <<: *streamdedup
-    ports: ["127.0.0.1:9465:9464"]
+    environment: {<<: *environment, STREAMDEDUP_API_PORT: "${API_TOKEN:+9471}"}
+    ports: ["127.0.0.1:9465:9464", "127.0.0.1:9471:9471"]
     volumes: ["second-index:/var/lib/streamdedup"]
 
   prometheus:

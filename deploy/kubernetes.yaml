@@ -1,5 +1,5 @@
 # An owner and a warm standby. Set the image and the ConfigMap, and create the Secret:
-#   kubectl create secret generic streamdedup --from-file=password=FILE
+#   kubectl create secret generic streamdedup --from-file=password=FILE --from-file=api-token=FILE
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -10,6 +10,9 @@ data:
     input = ["news"]
     state = "/var/lib/streamdedup/index"
     log-format = "json"
+    # Without these two lines there is no API.
+    api-port = 9470
+    api-token-file = "/run/secrets/streamdedup/api-token"
 
     [kafka]
     "security.protocol" = "SASL_SSL"
@@ -33,6 +36,17 @@ spec:
   ports:
     - {name: metrics, port: 9464, targetPort: metrics}
 ---
+# Questions go to whichever replicas are ready: the owner, and a standby that has caught up.
+apiVersion: v1
+kind: Service
+metadata:
+  name: streamdedup-api
+spec:
+  selector:
+    app.kubernetes.io/name: streamdedup
+  ports:
+    - {name: api, port: 9470, targetPort: api}
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -40,7 +54,9 @@ metadata:
 spec:
   serviceName: streamdedup
   replicas: 2
-  podManagementPolicy: Parallel
+  # A rollout then waits until every pod is ready. With Parallel it would replace the owner while the standby is still
+  # restoring, and a disruption budget does not govern rollouts.
+  podManagementPolicy: OrderedReady
   minReadySeconds: 10
   selector:
     matchLabels: &labels
@@ -76,6 +92,7 @@ spec:
             - {name: STREAMDEDUP_CONFIG, value: /etc/streamdedup/streamdedup.toml}
           ports:
             - {name: metrics, containerPort: 9464}
+            - {name: api, containerPort: 9470}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 5
@@ -85,7 +102,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
             timeoutSeconds: 10
-          # A standby is ready once it has caught up, so a rolling update never takes down the only warm index.
+          # A standby is ready once it has caught up, which is what a rollout and the disruption budget wait for.
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5

@@ -89,4 +89,4 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.job }} is duplicates, far above the past day"
-          description: A producer may be replaying, or a crawler fetching one page. The status page shows what is copied.
+          description: A producer may be replaying, or a crawler fetching one page. The status page shows the top stories.

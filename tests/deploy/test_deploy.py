@@ -27,7 +27,7 @@ EXAMPLE = DEPLOY / "streamdedup.example.toml"
 
 @pytest.mark.parametrize(
     "arguments",
-    [("check", "config", "deploy/prometheus/prometheus.yml"), ("test", "rules", "tests/ops/alert_cases.yml")],
+    [("check", "config", "deploy/prometheus/prometheus.yml"), ("test", "rules", "tests/deploy/alert_cases.yml")],
 )
 def test_promtool_accepts_the_rules_and_they_fire_when_they_should(arguments):
     done = subprocess.run([require_program("promtool"), *arguments], cwd=ROOT, capture_output=True, text=True)
@@ -41,7 +41,8 @@ def test_the_rules_name_only_metrics_of_the_catalogue():
 
 def test_every_dashboard_query_gets_numbers_from_a_prometheus_that_scrapes_the_service(cluster, launch, tmp_path):
     app = App(cluster)
-    service = launch("run", *app.flags).wait_ready()
+    api_port = free_port()
+    service = launch("run", *app.flags, "--api-port", api_port).wait_ready()
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
@@ -60,6 +61,7 @@ def test_every_dashboard_query_gets_numbers_from_a_prometheus_that_scrapes_the_s
 
     def all_answered():
         app.send(*itertools.islice(feed, 20))
+        http_get(api_port, "/v1/documents?id=wire-1")
         unanswered.difference_update(list(filter(has_numbers, unanswered)))
         return not unanswered
 
@@ -78,16 +80,54 @@ def test_the_example_configuration_runs_the_service(cluster, launch, tmp_path):
     assert sorted(message.topic() for message in app.read(2)) == [app.duplicate, app.unique]
 
 
+def test_a_rollout_waits_for_a_warm_standby():
+    stateful_set = manifest("StatefulSet")["spec"]
+    assert stateful_set["podManagementPolicy"] == "OrderedReady"
+    assert stateful_set["template"]["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_a_container_killed_while_it_copies_the_kernels_starts_with_a_whole_cache_next_time(tmp_path):
+    built, programs, cache = tmp_path / "built", tmp_path / "bin", tmp_path / "volume" / "kernels"
+    for folder in (built, programs):
+        folder.mkdir()
+    (built / "search.nbi").write_text("whole")
+    scripts = {"streamdedup": 'cat "$NUMBA_CACHE_DIR"/*', "cp": 'touch "$3/search.nbi" "$3/cut.nbc"; kill -9 $PPID'}
+    for name, script in scripts.items():
+        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (programs / name).chmod(0o755)
+    variables = {"PATH": f"{programs}:{os.environ['PATH']}", "NUMBA_CACHE_DIR": f"{cache}/", "BUILT_KERNELS": built}
+
+    def start():
+        return subprocess.run(["sh", DEPLOY / "entrypoint.sh"], env=variables, capture_output=True, text=True)
+
+    assert start().returncode == -9
+    assert not cache.exists()
+    (programs / "cp").unlink()
+    assert start().stdout == "whole"
+    assert [path.name for path in cache.parent.rglob("*")] == ["kernels", "search.nbi"]
+
+
+def manifest(kind):
+    return next(each for each in yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()) if each["kind"] == kind)
+
+
+def interpolated(compose, token):
+    """Fills in API_TOKEN as Compose does."""
+    text = compose.replace("${API_TOKEN:-}", token)
+    return yaml.safe_load(re.sub(r"\$\{API_TOKEN:\+(\d+)\}", r"\1" if token else "", text))
+
+
 def deployed_settings():
     """The settings of each deployment file, as a TOML text and variables."""
-    documents = {each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())}
-    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
+    compose = (DEPLOY / "compose.yaml").read_text()
+    plain, with_api = (interpolated(compose, token)["services"]["standby"]["environment"] for token in ("", "t" * 16))
     image = dict(re.findall(r"(STREAMDEDUP_\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text()))
     uncommented = re.sub(r'^# (?=\[|"?[\w.-]+"? = )', "", EXAMPLE.read_text(), flags=re.MULTILINE)
     assert len(tomllib.loads(uncommented)) > len(tomllib.loads(EXAMPLE.read_text()))
     return {
-        "kubernetes": (documents["ConfigMap"]["data"]["streamdedup.toml"], image),
-        "compose": ("", image | compose["services"]["streamdedup"]["environment"]),
+        "kubernetes": (manifest("ConfigMap")["data"]["streamdedup.toml"], image),
+        "compose": ("", image | {name: value or "" for name, value in plain.items()}),
+        "compose with a token": ("", image | with_api),
         "example with every option on": (uncommented, {}),
     }
 
@@ -102,3 +142,4 @@ def test_deployed_settings_are_all_known_and_well_formed(name, tmp_path, monkeyp
     built = {name: sources.build(group, {}) for name, group in groups.items()}
     assert built["topics"].inputs == ("news",)
     assert built["monitoring"].metrics_host == "0.0.0.0"
+    assert (built["api"].api_port is None) == (name == "compose")
