@@ -11,10 +11,14 @@ _LONGEST_ID_SHOWN = 200
 
 @dataclass
 class Totals:
-    """`rejections` and `first_rejections` are by a dead letter's code. `skipped` says what was not a record."""
+    """`rejections` and `first_rejections` are by a dead letter's code. `skipped` says what was not a record.
+
+    `scanned_before` counts the duplicates whose original is the same record of the same file.
+    """
 
     outcomes: Counter[str] = field(default_factory=Counter)
     updates: int = 0
+    scanned_before: int = 0
     rejections: Counter[str] = field(default_factory=Counter)
     first_rejections: dict[str, Rejection] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
@@ -31,15 +35,16 @@ class Totals:
         return self.outcomes["duplicate"] / max(self.records, 1)
 
     def add(self, batch: ScannedBatch) -> None:
-        outcomes = Counter([verdict.verdict for verdict in batch.verdicts])
-        self.outcomes.update(outcomes)
+        self.outcomes.update([verdict.verdict for verdict in batch.verdicts])
         self.updates += len([verdict for verdict in batch.verdicts if verdict.updates is not None])
-        if not outcomes["dead-letter"]:
-            return
-        for reading in batch.readings:
+        for reading, verdict in zip(batch.readings, batch.verdicts, strict=True):
+            if verdict.verdict == "unique":
+                continue
             if isinstance(reading, Rejection):
                 self.rejections[reading.code] += 1
                 self.first_rejections.setdefault(reading.code, reading)
+            elif (verdict.duplicate_of, verdict.original_source) == (reading.id, reading.source):
+                self.scanned_before += 1
 
     def describe(self) -> str:
         unique, duplicate, dead = (self.outcomes[outcome] for outcome in ("unique", "duplicate", "dead-letter"))
@@ -52,6 +57,8 @@ class Totals:
             first = self.first_rejections[code]
             details.append(f"{count:,} {code}, first at {first.id[:_LONGEST_ID_SHOWN]!r}: {first.reason}")
         details += self.skipped
+        if self.scanned_before:
+            details.append(f"{self.scanned_before:,} are duplicates of themselves: an earlier scan put them in --state")
         if self.unreadable_times:
             details.append(f"{self.unreadable_times:,} with no readable time took the latest time before them")
         if self.future_times:

@@ -10,8 +10,9 @@ import threading
 
 import pytest
 
-from streamdedup import Deduplicator, InputError, MatchSettings, StateError
+from streamdedup import Deduplicator, IndexSettings, InputError, MatchSettings, StateError
 from streamdedup.feeds.settings import FeedSettings
+from streamdedup.scan.job import Destinations, run_scan
 from tests.feeds.samples import json_lines
 from tests.scan.commands import outcomes, scan
 from tests.support.made_up import busy_feed
@@ -101,9 +102,10 @@ def test_a_scan_that_failed_on_a_cut_file_goes_on_once_the_file_is_whole(feed, s
     assert scan(feed, state=state) == scan(feed)
 
 
-def test_a_finished_scan_is_not_resumed(feed, state):
+def test_a_finished_scan_is_not_resumed_and_the_summary_says_so(feed, state):
     assert outcomes(scan(feed, RECORDS[:1], state=state)) == ["unique"]
-    assert outcomes(scan(feed, state=state)) == ["duplicate"]
+    totals = run_scan([feed], Destinations(io.BytesIO()), FeedSettings(), MatchSettings(), IndexSettings(), state)
+    assert "1 are duplicates of themselves" in totals.describe()
 
 
 def test_the_library_in_between_does_not_lose_the_place(feed, state):
