@@ -16,7 +16,9 @@ class Limits:
     questions_in_hand: int = 100
     body_seconds: float = 10
     answer_seconds: float = 10
-    connection_seconds: float = 30  # From opening, or from one reply, to the next reply.
+    idle_seconds: int = 10
+    # From opening, or from one reply, to the next reply. It leaves room for the three above in a row.
+    connection_seconds: float = 35
     cpu_share: float = 0.6  # Of one core.
 
 

@@ -73,7 +73,7 @@ def _config(app: Gate, limits: Limits, pacer: Pacer) -> uvicorn.Config:
         ws="none",
         lifespan="off",
         backlog=LISTEN_BACKLOG,
-        timeout_keep_alive=int(limits.connection_seconds),
+        timeout_keep_alive=limits.idle_seconds,
         timeout_graceful_shutdown=_STOP_SECONDS,
         proxy_headers=False,
         server_header=False,

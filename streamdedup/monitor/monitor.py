@@ -195,7 +195,7 @@ class Monitor:
             self._activity.count(counts, now)
             self._activity.add_duplicates([pair for pair in judged if pair[0].duplicate_of is not None], now)
             self._top_stories.add_messages(judged, now)
-            self._top_stories.add_records(story_records)
+            self._top_stories.add_records(story_records, now)
             metrics.observe_delays(timestamps, now)
             metrics.count_findings(verdicts)
             metrics.count_inputs(topics, outcomes)

@@ -2,7 +2,9 @@
 // It uses status.js's helpers, and like that file it puts text from the feed only into text nodes.
 "use strict";
 
-const LONGEST_ID = 2000;
+// An id is looked up in the query string, which proxies log, so anything longer is taken for a text.
+const LONGEST_ID = 200;
+const LONGEST_URL = 2000;
 let latestStatus = null;
 let latestSearch = 0;
 
@@ -74,7 +76,8 @@ async function verdictRows(verdict) {
 // One short line may be an id, a URL, a story's id or a headline, so each is tried in turn.
 async function search(question) {
   if (question.startsWith("{")) return verdictRows(await ask("check", {}, question));
-  const mayBeId = question.length <= LONGEST_ID && !question.includes("\n");
+  const isUrl = /^https?:\/\/\S+$/.test(question) && question.length <= LONGEST_URL;
+  const mayBeId = isUrl || (question.length <= LONGEST_ID && !question.includes("\n"));
   if (mayBeId) {
     const found = await ask("documents", { id: question });
     if (found) return documentRows(found);
@@ -82,9 +85,12 @@ async function search(question) {
     if (record) return [["Story", record.story], ...describeStory(record)];
   }
   const notFound = "No delivered document has this id or URL. Duplicates are not indexed: `streamdedup explain` finds those.";
-  if (/^https?:\/\/\S+$/.test(question)) return [["Not found", notFound]];
+  if (isUrl) return [["Not found", notFound]];
   const rows = await verdictRows(await ask("check", { format: "text" }, question));
-  return mayBeId && /^[!-~]+$/.test(question) ? [["Not found", notFound], ["As a text", rows[0][1]], ...rows.slice(1)] : rows;
+  const looksLikeId = mayBeId && /^[!-~]+$/.test(question);
+  if (!looksLikeId) return rows;
+  const [[, verdict], ...details] = rows;
+  return [["Not found", notFound], ["As a text", verdict], ...details];
 }
 
 function showAnswer(rows) {

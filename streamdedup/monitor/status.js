@@ -137,7 +137,7 @@ function draw(status) {
   show("documents", number(sum(shards, (shard) => shard.documents)));
   const memory = sum(shards, (shard) => shard.memory_bytes);
   const disk = sum(shards, (shard) => shard.disk_bytes);
-  show("size", `${bytes(memory)} memory, ${disk ? `${bytes(disk)} disk` : "not yet flushed"}`);
+  show("size", `${bytes(memory)} memory\n${disk ? `${bytes(disk)} disk` : "not yet flushed"}`);
 
   drawChart(history);
   fillScopes(status.scopes);

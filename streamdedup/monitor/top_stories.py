@@ -35,6 +35,7 @@ class _Story(Struct, gc=False):
     messages: int = 0
     copies: int = 0
     outlets: int = 0
+    slot_of_last_record: int | None = None
 
     def messages_since(self, first_slot: int) -> int:
         total = 0
@@ -50,17 +51,19 @@ class _Story(Struct, gc=False):
             self.outlet_names.add(outlet[:LONGEST_TEXT])
             self.outlets = len(self.outlet_names)
 
-    def copy_figures(self, record: StoryRecord) -> None:
+    def take_record(self, record: StoryRecord, now: float) -> None:
+        if record.messages > self.messages:
+            self._add_unseen(record, now)
         self.messages, self.copies, self.outlets = record.messages, record.copies, record.outlets
-        self.first, self.outlet_names = record.first, None
+        self.first, self.outlet_names, self.slot_of_last_record = record.first, None, _slot_of(now)
 
-    def add_unseen(self, record: StoryRecord, now: float) -> None:
+    def _add_unseen(self, record: StoryRecord, now: float) -> None:
         """Counts the messages that only `record` knows of, as if they had come evenly up to its latest."""
         unseen = record.messages - self.messages
-        if unseen == 0 or record.latest.time is None:
+        if record.latest.time is None:
             return
         last_slot = _slot_of(min(record.latest.time / 1000, now))
-        first_slot = max(self.slots, default=_slot_of((record.first.time or record.latest.time) / 1000))
+        first_slot = self.slot_of_last_record or _slot_of((record.first.time or record.latest.time) / 1000)
         placed, slot = 0, _merged_slot(last_slot, now)
         while placed < unseen and slot >= _first_slot_of(DAY, now):
             due = unseen  # How many came in this slot or later.
@@ -110,12 +113,12 @@ class TopStories:
                 story.first = Mention(verdict.id, outlet, document.time, document.source)
         self._keep_in_bounds(now)
 
-    def add_records(self, records: Iterable[tuple[str, bytes | None]]) -> None:
+    def add_records(self, records: Iterable[tuple[str, bytes | None]], now: float) -> None:
         """Takes the records of the batch just added. A tombstone is passed over: the story was still news today."""
         for story_id, value in records:
             if value is not None and (story := self._stories.get(story_id)):
                 record = decode_record(value)
-                story.copy_figures(record)
+                story.take_record(record, now)
                 story.title = (record.title or story.title)[: self._title_length]
 
     def load(self, records: Sequence[StoryRecord], now: float) -> None:
@@ -128,8 +131,7 @@ class TopStories:
                 story = self._stories[record.story] = _Story(record.scope, "", record.first, None, {})
             story.title = record.title[: self._title_length]  # Even if it is empty: `forget` removes a title.
             if record.messages >= story.messages:  # Otherwise a batch has brought a newer record since this was read.
-                story.add_unseen(record, now)
-                story.copy_figures(record)
+                story.take_record(record, now)
         self._keep_in_bounds(now)
 
     def top(self, period: int, now: float, scope: str | None = None) -> list[dict[str, Any]]:

@@ -106,7 +106,12 @@ def test_a_record_knows_better_than_this_process(monitor):
     commit(monitor, [copy("fire")], [("fire", record("fire", 500, first=START - HOUR)), ("gone", None)])
     (row,) = rows(monitor, HOUR)
     assert (row["title"], row["copies"], row["outlets"], row["first_outlet"]) == ("Stored", 499, 37, "gazette")
-    assert row["recent_messages"] == 1
+
+
+def test_a_story_keeps_its_rank_though_a_copy_comes_before_its_stored_record_is_read(monitor):
+    commit(monitor, [copy("fire")], [("fire", record("fire", 500, first=START - 600))])
+    monitor.load_stories([record("fire", 499, first=START - 600), record("flood", 20)])
+    assert ranking(monitor, HOUR) == [("fire", pytest.approx(500, abs=1)), ("flood", 20)]
 
 
 def test_stored_records_bring_the_stories_back_and_loading_twice_counts_nothing_twice(monitor):
