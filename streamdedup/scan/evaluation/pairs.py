@@ -61,7 +61,9 @@ class PairReader:
         try:
             yield from self._files.batches()
         except InputError as error:
-            raise InputError(str(error).replace("--text-field", "--label-field")) from None
+            # Advice about the text field is here about the label's, and a file of plain lines holds no pairs.
+            message = str(error).replace("--text-field", "--label-field").partition(", or use --format text")[0]
+            raise InputError(message) from None
 
     def _labelled_rows(self, batch: RecordBatch) -> Iterator[_Row]:
         for number, item in enumerate(batch.items):
