@@ -10,6 +10,7 @@ from streamdedup.demo.samples import sample_feed
 from tests.service.app import Running
 from tests.support.cluster import Cluster, headers_of, unique_name
 from tests.support.process import call_command
+from tests.support.waiting import wait_for
 
 STORIES = {message["id"]: message for message in sample_feed()}
 
@@ -30,7 +31,7 @@ class App:
             *("--input", self.input, "--unique-topic", self.unique),
             *("--duplicate-topic", self.duplicate, "--dead-letter-topic", self.dead),
         ]
-        self._running = ExitStack()
+        self._running: list[Running] = []
 
     @property
     def flags(self) -> list[str]:
@@ -47,13 +48,21 @@ class App:
             "dead_letter_topic": self.dead,
             "failover_timeout": timedelta(seconds=10),
         }
-        return self._running.enter_context(closing(Running(**defaults | settings)))
+        self._running.append(Running(**defaults | settings))
+        return self._running[-1]
 
     def send(self, *messages: object, **fields: object) -> None:
         self.cluster.produce(self.input, messages, **fields)
 
     def read(self, at_least: int):
-        return self.cluster.read(*self.outputs, at_least=at_least)
+        """The outputs, once they hold so many messages. Fails at once if the service does."""
+
+        def look():
+            assert [running.error for running in self._running if running.error] == []
+            messages = list(self.cluster.stream(*self.outputs))
+            return messages if len(messages) >= at_least else None
+
+        return wait_for(look, f"{at_least} messages in the outputs", pause=0.2)
 
     def verdicts(self, at_least: int) -> dict[str, str]:
         """By id: the id of a duplicate's original, or else the verdict."""
@@ -80,7 +89,8 @@ class App:
 
     def close(self) -> None:
         """Deletes its topics too, which keeps the shared broker quick."""
-        self._running.close()
+        for running in self._running:
+            running.close()
         for prefix in (self.id, self.input, self.stories, *self.outputs):
             self.cluster.delete_topics(prefix)
 

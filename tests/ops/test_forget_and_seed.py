@@ -54,7 +54,9 @@ def test_seed_fills_the_story_topic_and_forget_takes_a_title_out_of_it(app, tmp_
     assert {name: title for name, title in titles().items() if title} == {"en-7": STORIES["en-7"]["title"]}
 
 
-def test_seed_keeps_the_apps_window_when_it_is_given_none(app, tmp_path):
+def test_seed_keeps_the_apps_window_when_it_is_given_none(new_app, tmp_path):
+    app = new_app(config={"retention.ms": "-1"})
+    app.cluster.create_topic(app.unique, config={"retention.ms": "-1"})
     now, settings = int(time.time() * 1000), {"method": "exact", "window": None}
     app.send(*map(story, range(20)), timestamp=now - 30 * 86_400_000)
     running = app.start(**settings)
@@ -83,9 +85,14 @@ def test_an_app_that_has_been_replaced_is_refused_with_its_successors_name(app, 
 
 @pytest.fixture
 def old(cluster):
+    """Its documents' sources name the input that the first release read, so that gets the same records."""
     app = ReplayedApp(cluster, "single-app.json")
+    app.first_input = json.loads((FIXTURES / "single-app.json").read_bytes())["app_id"] + "-input"
+    cluster.create_topic(app.first_input)
+    cluster.produce(app.first_input, [message.value() for message in cluster.read(app.input)])
     yield app
-    cluster.delete_topics(app.id)
+    for prefix in (app.id, app.first_input):
+        cluster.delete_topics(prefix)
 
 
 def test_an_app_in_format_1_stays_in_it_and_loses_nothing(cluster, old, tmp_path, launch):
@@ -97,7 +104,7 @@ def test_an_app_in_format_1_stays_in_it_and_loses_nothing(cluster, old, tmp_path
     done = call_command("seed", write_history(tmp_path, [seeded, {**feed[0], "id": "known"}]), *flags)
     assert "1 indexed, 1 already known" in done.stdout, done.stderr
     unsure = call_command("forget", "m1", "--scope", feed[1]["tenant"], *connection)
-    assert unsure.returncode == 1 and "--scope-field" in unsure.stderr and f"{old.input}:0:1" in unsure.stderr
+    assert unsure.returncode == 1 and "--scope-field" in unsure.stderr and f"{old.first_input}:0:1" in unsure.stderr
     assert call_command("forget", "m1", "--scope", "elsewhere", *connection, *fields).returncode == 1
     assert call_command("forget", "m1", "--scope", feed[1]["tenant"], *connection, *fields).returncode == 0
 
