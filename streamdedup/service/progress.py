@@ -68,9 +68,7 @@ class ProgressWatch:
 
     def run(self) -> None:
         """Watches until the process stops."""
-        if self._runtime.cluster.stores_offsets:
-            self._runtime.problems.retry(self._watch)
-        self._runtime.cluster.stop.wait()
+        self._runtime.problems.retry(self._watch)
 
     def _watch(self) -> None:
         runtime = self._runtime

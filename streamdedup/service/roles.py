@@ -70,7 +70,10 @@ class Role(ABC):
             handoff=HANDOFF,
             stories=self.stories.stories,
         )
-        return {**self.tasks(blank), "the progress watch": self.watch.run}
+        tasks = self.tasks(blank)
+        if runtime.cluster.stores_offsets:
+            tasks["the progress watch"] = self.watch.run
+        return tasks
 
     def check(self) -> Checkpoint | None:
         return check_app(self.runtime, self.groups(), self.analyzer.identity)

@@ -32,7 +32,7 @@ class _Input(_Stored):
     partition: int
     offset: int
     size: int
-    unused: int
+    turn: int  # No shard reads it.
     quirk: Quirk | None
 
 
@@ -76,7 +76,7 @@ class Envelope(NamedTuple):
         each = self.record
         record = _Input(
             each.value, each.source, each.timestamp, each.key, each.headers,
-            each.topic, each.partition, each.offset, each.size, 0, each.quirk,
+            each.topic, each.partition, each.offset, each.size, each.timestamp or 0, each.quirk,
         )  # fmt: skip
         return msgspec.msgpack.encode(_Value(self.topic_id, record, _pack(self.reading, self.analysis, format)))
 
