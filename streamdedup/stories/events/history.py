@@ -14,9 +14,11 @@ from streamdedup.stories.events.terms import HASH_SHIFT
 
 # A profile is filed under its story, and under each of its heaviest terms.
 FILED_TERMS = 12
-STORY_KEY = FILED_TERMS
+STORY_PLACE = FILED_TERMS
 KEYS = FILED_TERMS + 1
 NO_POSTING = -1
+# A posting repeats its term's weight, so that a search touches no profile until it has chosen the nearest.
+_POSTING = np.dtype([("earlier", np.int32), ("tag", np.uint16), ("weight", np.uint16)])
 
 # The places in `History.marks`.
 COUNT, OLDEST, SAMPLE_SIZE = range(3)
@@ -25,13 +27,13 @@ COUNT, OLDEST, SAMPLE_SIZE = range(3)
 class History(NamedTuple):
     """Rows from `marks[OLDEST]` up to `marks[COUNT]` are live, and `marks[SAMPLE_SIZE]` of those were sampled.
 
-    A posting is `row * KEYS + key`. `heads` holds each bucket's newest, and `earlier` the one before each. A sampled
-    row's terms are `sample[sample_starts[row] : sample_starts[row + 1]]`, and `frequencies` counts those of live rows.
+    A row's postings start at `row * KEYS`. `heads` holds each bucket's newest, which leads to the earlier ones. A
+    sampled row's terms are `sample[sample_starts[row] : sample_starts[row + 1]]`. `frequencies` counts the live ones.
     """
 
     profiles: Array
     heads: Array
-    earlier: Array
+    postings: Array
     sample: Array
     sample_starts: Array
     frequencies: Array
@@ -43,7 +45,7 @@ def new_history(horizon: int) -> History:
     return History(
         profiles=np.empty(0, PROFILE),
         heads=np.full(1 << (horizon * KEYS).bit_length(), NO_POSTING, np.int32),
-        earlier=np.empty(0, np.int32),
+        postings=np.empty(0, _POSTING),
         sample=np.empty(0, np.uint32),
         sample_starts=np.zeros(1, np.int64),
         frequencies=np.zeros(FREQUENCY_SLOTS, np.uint16),
@@ -67,7 +69,7 @@ def with_room(history: History, rows: int, terms: int, horizon: int) -> History:
     history.heads[:], history.frequencies[:], history.marks[:] = NO_POSTING, 0, 0
     roomier = history._replace(
         profiles=np.empty(capacity, PROFILE),
-        earlier=np.empty(capacity * KEYS, np.int32),
+        postings=np.empty(capacity * KEYS, _POSTING),
         sample=np.empty(2 * (len(sample) + terms), np.uint32),
         sample_starts=np.zeros(capacity + 1, np.int64),
     )
@@ -90,9 +92,10 @@ def truncate(history: History, count: int) -> None:
     move_oldest(history, min(history.marks[OLDEST], count))
     for row in range(history.marks[COUNT] - 1, count - 1, -1):
         _count_sample(history, row, -1)
-        for key in range(KEYS - 1, -1, -1):
-            if _is_filed(history.profiles[row], key):
-                history.heads[_bucket(history, history.profiles[row], key)] = history.earlier[row * KEYS + key]
+        for place in range(KEYS - 1, -1, -1):
+            if _is_filed(history.profiles[row], place):
+                bucket = bucket_of(history, _key_at(history.profiles[row], place))
+                history.heads[bucket] = history.postings[row * KEYS + place]["earlier"]
     history.marks[COUNT] = count
 
 
@@ -105,11 +108,12 @@ def append(history: History, profile: Any, sampled_terms: Array) -> None:
         history.sample[start + place] = term
     history.sample_starts[row + 1] = start + len(sampled_terms)
     _count_sample(history, row, 1)
-    for key in range(KEYS):
-        if _is_filed(profile, key):
-            bucket = _bucket(history, profile, key)
-            history.earlier[row * KEYS + key] = history.heads[bucket]
-            history.heads[bucket] = row * KEYS + key
+    for place in range(KEYS):
+        if _is_filed(profile, place):
+            key, posting = _key_at(profile, place), history.postings[row * KEYS + place]
+            posting["earlier"] = history.heads[bucket_of(history, key)]
+            posting["tag"], posting["weight"] = tag_of(key), profile["weights"][place]
+            history.heads[bucket_of(history, key)] = row * KEYS + place
     history.marks[COUNT] = row + 1
 
 
@@ -137,25 +141,29 @@ def first_row_from(history: History, number: int) -> int:
 
 
 @tight
-def term_bucket(history: History, scope: Any, term: Any) -> Any:
-    return mix(absorb(scope, term >> HASH_SHIFT)) & u64(len(history.heads) - 1)
+def term_key(profile: Any, place: int) -> Any:
+    return mix(absorb(profile["scope"], profile["terms"][place] >> HASH_SHIFT))
 
 
 @tight
-def story_bucket(history: History, story: Any) -> Any:
-    return mix(story) & u64(len(history.heads) - 1)
+def bucket_of(history: History, key: Any) -> Any:
+    return u64(key) & u64(len(history.heads) - 1)
 
 
 @tight
-def _is_filed(profile: Any, key: int) -> bool:
-    return key == STORY_KEY or key < size_of(profile)
+def tag_of(key: Any) -> Any:
+    """Returns the key's top bits, which tell it from the other keys in its bucket."""
+    return np.uint16(u64(key) >> u64(48))
 
 
 @tight
-def _bucket(history: History, profile: Any, key: int) -> Any:
-    if key == STORY_KEY:
-        return story_bucket(history, profile["story"])
-    return term_bucket(history, profile["scope"], profile["terms"][key])
+def _is_filed(profile: Any, place: int) -> bool:
+    return place == STORY_PLACE or place < size_of(profile)
+
+
+@tight
+def _key_at(profile: Any, place: int) -> Any:
+    return mix(profile["story"]) if place == STORY_PLACE else term_key(profile, place)
 
 
 @tight

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, kernel, mix, prefetch, tight, u64
 from streamdedup.index.clock import COUNT_BITS
 from streamdedup.stories.events.history import (
     COUNT,
@@ -17,24 +17,24 @@ from streamdedup.stories.events.history import (
     KEYS,
     OLDEST,
     SAMPLE_SIZE,
-    STORY_KEY,
+    STORY_PLACE,
     History,
     append,
+    bucket_of,
     first_row_from,
     move_oldest,
-    story_bucket,
-    term_bucket,
+    tag_of,
+    term_key,
 )
 from streamdedup.stories.events.profiles import LARGEST_SAMPLE, PROFILE_TERMS, size_of, weigh
 from streamdedup.stories.events.score import LOOKUP_SLOTS, WEIGHTS, index_terms, measure
-from streamdedup.stories.events.terms import HASH_SHIFT
 
-_POSTINGS_A_TERM = 16
+_POSTINGS_A_TERM = 20
 _NEAREST = 8
 _CANDIDATE_STORIES = 4
 _LATEST_MEMBERS = 8
 _COUNTED_MEMBERS = 16
-_MOST_STEPS = 48  # Along one bucket, which other keys share.
+_MOST_STEPS = 48  # Along a story's bucket, which other keys share.
 _LEAST_SHARED_TERMS = 3
 _FOUND_SLOTS = 512
 _A_DAY = 86_400_000 << COUNT_BITS  # In document numbers.
@@ -75,6 +75,8 @@ class Scratch(NamedTuple):
     weights: Array
     lookup: Array
     signals: Array
+    cursors: Array
+    tags: Array
     found_rows: Array
     found_overlaps: Array
     nearest_rows: Array
@@ -86,6 +88,8 @@ def new_scratch() -> Scratch:
         weights=np.empty(PROFILE_TERMS),
         lookup=np.empty(LOOKUP_SLOTS, np.int8),
         signals=np.empty(len(WEIGHTS)),
+        cursors=np.empty(FILED_TERMS, np.int32),
+        tags=np.empty(FILED_TERMS, np.uint16),
         found_rows=np.empty(_FOUND_SLOTS, np.int32),
         found_overlaps=np.empty(_FOUND_SLOTS, np.int32),
         nearest_rows=np.empty(_NEAREST, np.int32),
@@ -134,7 +138,8 @@ def _best_story(history: History, profile: Any, rule: Rule, scratch: Scratch) ->
     best_member, best_score, tried = -1, rule.threshold, 0
     for place, member in enumerate(nearest):
         story = history.profiles[member]["story"]
-        if tried == _CANDIDATE_STORIES or _has_member(history, nearest[:place], story):
+        is_in_scope = history.profiles[member]["scope"] == profile["scope"]  # Two keys can have one tag.
+        if tried == _CANDIDATE_STORIES or not is_in_scope or _has_member(history, nearest[:place], story):
             continue
         tried += 1
         score = _score_story(history, profile, story, nearest[place:], traffic, rule, scratch)
@@ -148,31 +153,40 @@ def _find_nearest(history: History, profile: Any, scratch: Scratch) -> int:
     """Fills `nearest_rows`, nearest first, by the overlap of the filed terms. Returns how many there are."""
     rows, overlaps = scratch.found_rows, scratch.found_overlaps  # An open-addressed table.
     rows[:] = -1
-    oldest_posting = history.marks[OLDEST] * KEYS
-    for place in range(min(size_of(profile), FILED_TERMS)):
-        term = profile["terms"][place]
-        posting = history.heads[term_bucket(history, profile["scope"], term)]
-        steps = matches = 0
-        while posting >= oldest_posting and matches < _POSTINGS_A_TERM and steps < _MOST_STEPS:
-            row, key = posting // KEYS, posting % KEYS
-            other = history.profiles[row]
-            is_same_term = key != STORY_KEY and other["terms"][key] >> HASH_SHIFT == term >> HASH_SHIFT
-            if is_same_term and other["scope"] == profile["scope"]:
-                slot = row % _FOUND_SLOTS
-                while rows[slot] >= 0 and rows[slot] != row:
-                    slot = (slot + 1) % _FOUND_SLOTS
-                if rows[slot] < 0:
-                    rows[slot], overlaps[slot] = row, 0
-                overlaps[slot] += np.int32(profile["weights"][place]) * other["weights"][key]
-                matches += 1
-            posting = history.earlier[posting]
-            steps += 1
+    filed = min(size_of(profile), FILED_TERMS)
+    for place in range(filed):
+        key = term_key(profile, place)
+        scratch.cursors[place], scratch.tags[place] = history.heads[bucket_of(history, key)], tag_of(key)
+
+    # The buckets are walked side by side, so that the processor waits for their postings all at once.
+    for _ in range(_POSTINGS_A_TERM):
+        for place in range(filed):
+            at = scratch.cursors[place]
+            if at < history.marks[OLDEST] * KEYS:
+                continue
+            posting = history.postings[at]
+            scratch.cursors[place] = posting["earlier"]
+            prefetch(history.postings, u64(max(posting["earlier"], 0)))
+            if posting["tag"] == scratch.tags[place] and at % KEYS != STORY_PLACE:
+                slot = _slot_of(at // KEYS, rows, overlaps)
+                overlaps[slot] += np.int32(profile["weights"][place]) * posting["weight"]
 
     size = 0
     for slot in range(_FOUND_SLOTS):
         if rows[slot] >= 0:
             size = _rank(rows[slot], overlaps[slot], scratch.nearest_rows, scratch.nearest_overlaps, size)
     return size
+
+
+@tight
+def _slot_of(row: int, rows: Array, overlaps: Array) -> int:
+    """Finds a row in the table, or adds it with no overlap."""
+    slot = row % _FOUND_SLOTS
+    while rows[slot] >= 0 and rows[slot] != row:
+        slot = (slot + 1) % _FOUND_SLOTS
+    if rows[slot] < 0:
+        rows[slot], overlaps[slot] = row, 0
+    return slot
 
 
 @tight
@@ -202,18 +216,18 @@ def _score_story(
 ) -> float:
     total, compared, members, most_shared = 0.0, 0, 0, 0
     oldest_compared = history.marks[COUNT]
-    posting = history.heads[story_bucket(history, story)]
+    posting = history.heads[bucket_of(history, mix(story))]
     for _ in range(_MOST_STEPS):
         if posting < history.marks[OLDEST] * KEYS or members == _COUNTED_MEMBERS:
             break
         row = posting // KEYS
-        if posting % KEYS == STORY_KEY and history.profiles[row]["story"] == story:
+        if posting % KEYS == STORY_PLACE and history.profiles[row]["story"] == story:
             members += 1
             if members <= _LATEST_MEMBERS:
                 log_odds, shared = _log_odds(profile, history.profiles[row], traffic, rule, scratch)
                 total, compared, most_shared = total + log_odds, compared + 1, max(most_shared, shared)
                 oldest_compared = row
-        posting = history.earlier[posting]
+        posting = history.postings[posting]["earlier"]
 
     for row in nearest:
         if row < oldest_compared and history.profiles[row]["story"] == story:
