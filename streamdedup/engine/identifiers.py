@@ -27,15 +27,16 @@ def identify(documents: Sequence[Document], prints: Fingerprints, has_scope: Arr
     """A document whose scope is not known gets no keys, since they could meet those of another scope."""
     id_hashes = hash_ids([document.id for document in documents])
     scopes = _hash_texts([document.scope for document in documents])
-    keys = np.full((len(documents), KEY_COUNT), NO_KEY)
-    keys[:, 0] = _keys(id_hashes, scopes)
+    id_keys = _keys(id_hashes, scopes)
 
-    # An id made from where the record lay, such as `-:3`, says nothing of versions. It only serves to find it.
+    # An id made from where the record lay, such as `-:3`, says nothing of versions. It serves as an address instead,
+    # unless the document has a real one.
     is_made_up = np.array([document.id in ("", document.source) for document in documents], np.bool_)
-    keys[is_made_up] = keys[is_made_up, ::-1]
+    address_keys = np.where(is_made_up, id_keys, NO_KEY)
+    id_keys[is_made_up] = NO_KEY
     if rows := [row for row, document in enumerate(documents) if document.url and document.url != document.id]:
-        url_keys = _keys(hash_ids([documents[row].url for row in rows]), scopes[rows])
-        keys[rows, 1] = np.where(url_keys == keys[rows, 0], NO_KEY, url_keys)
+        address_keys[rows] = _keys(hash_ids([documents[row].url for row in rows]), scopes[rows])
+    keys = np.column_stack([id_keys, np.where(address_keys == id_keys, NO_KEY, address_keys)])
     keys[~has_scope] = NO_KEY
 
     # Each term is a hash already. The odd factors keep two that are equal from cancelling or changing places.

@@ -1,5 +1,6 @@
 """Gathers one document's candidates: the earlier documents that share a key with it, each with a cost.
 
+The cost is the distance between the sketches, less a reward for each shared key. The cheaper, the likelier a copy.
 An earlier document is either stored, and so in the batch's `Buckets`, or an earlier row of the same batch.
 """
 
@@ -16,7 +17,7 @@ _TAKEN = 1 << 40  # A cost above any plan's limit.
 
 
 class BatchBuckets(NamedTuple):
-    """The batch's kept rows, as a linked list for each bucket.
+    """The batch's unique rows so far, as a linked list for each bucket.
 
     A link is row × columns + column. `newest[slot]` is a bucket's first link, and `older[link]` the next, or `NONE`.
     `postings` has each row's own posting.
@@ -46,6 +47,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def empty(cls, buckets: Buckets, postings: Array, plan: SearchPlan) -> "Candidates":
+        # A document's keys differ, so it has no more candidates than there are postings.
         most = min(buckets.slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(postings))
         costs, used_places, rows = np.empty((3, most), np.int64)
         places = np.full(1 << (2 * most).bit_length(), NONE)
@@ -53,24 +55,24 @@ class Candidates(NamedTuple):
 
 
 @tight
-def add_to_buckets(row: int, slots: Array, batch: BatchBuckets) -> None:
+def add_to_buckets(row: int, slots: Array, in_batch: BatchBuckets) -> None:
     """Lets the later rows of the batch find this one."""
     for column in range(slots.shape[1]):
         slot, link = slots[row, column], row * slots.shape[1] + column
         if slot != NONE:
-            batch.older[link] = batch.newest[slot]
-            batch.newest[slot] = link
+            in_batch.older[link] = in_batch.newest[slot]
+            in_batch.newest[slot] = link
 
 
 @tight
-def read_newest(slot: int, first_live: np.uint64, stored: Buckets, batch: BatchBuckets, out: Array) -> bool:
+def read_newest(slot: int, first_live: np.uint64, indexed: Buckets, in_batch: BatchBuckets, out: Array) -> bool:
     """Copies a bucket's newest posting to the first row of `out`. Returns whether it has one that is live."""
     if slot == NONE:
         return False
-    if batch.newest[slot] != NONE:
-        copy_posting(batch.postings, batch.newest[slot] // stored.slots.shape[1], out, 0)
-    elif stored.starts[slot] < stored.starts[slot + 1]:
-        copy_posting(stored.postings, stored.starts[slot + 1] - 1, out, 0)
+    if in_batch.newest[slot] != NONE:
+        copy_posting(in_batch.postings, in_batch.newest[slot] // indexed.slots.shape[1], out, 0)
+    elif indexed.starts[slot] < indexed.starts[slot + 1]:
+        copy_posting(indexed.postings, indexed.starts[slot + 1] - 1, out, 0)
     else:
         return False
     return bool(out[0, 0] >= first_live)
@@ -78,7 +80,7 @@ def read_newest(slot: int, first_live: np.uint64, stored: Buckets, batch: BatchB
 
 @tight
 def gather(
-    row: int, first_live: np.uint64, plan: SearchPlan, stored: Buckets, batch: BatchBuckets, found: Candidates
+    row: int, first_live: np.uint64, plan: SearchPlan, indexed: Buckets, in_batch: BatchBuckets, found: Candidates
 ) -> tuple[int, int, int]:
     """Puts the row's distinct candidates in `found`. Returns their count, then the postings and full buckets met."""
     farthest = plan.max_cost  # Beyond this distance, no rewards could bring a candidate's cost within the limit.
@@ -86,11 +88,11 @@ def gather(
         farthest += reward
     count = postings_examined = full_buckets = 0
     for column in range(len(plan.key_rewards)):
-        slot = stored.slots[row, column]
-        if slot == NONE or (batch.newest[slot] == NONE and stored.starts[slot] == stored.starts[slot + 1]):
+        slot = indexed.slots[row, column]
+        if slot == NONE or (in_batch.newest[slot] == NONE and indexed.starts[slot] == indexed.starts[slot + 1]):
             continue
-        row_count, start = _live_members(slot, first_live, plan.bucket_size, stored, batch, found.rows)
-        rows, postings = found.rows[:row_count], stored.postings[start : stored.starts[slot + 1]]
+        row_count, start = _live_members(slot, first_live, plan.bucket_size, indexed, in_batch, found.rows)
+        rows, postings = found.rows[:row_count], indexed.postings[start : indexed.starts[slot + 1]]
         size = len(rows) + len(postings)
         postings_examined += size
         reward = plan.key_rewards[column]
@@ -98,11 +100,11 @@ def gather(
             full_buckets += 1
             reward = 0
         for member in range(size):
-            table = batch.postings if member < len(rows) else postings
+            table = in_batch.postings if member < len(rows) else postings
             at = rows[member] if member < len(rows) else member - len(rows)
-            distance = sketch_distance(batch.postings[row], table[at])
+            distance = sketch_distance(in_batch.postings[row], table[at])
             if distance <= farthest:
-                count = _reward(found, count, table, at, distance, reward)
+                count = _add_or_reward(found, count, table, at, distance, reward)
     for candidate in range(count):
         found.places[found.used_places[candidate]] = NONE
     return count, postings_examined, full_buckets
@@ -133,26 +135,26 @@ def sketch_distance(first: Array, second: Array) -> int:
 
 @tight
 def _live_members(
-    slot: int, first_live: np.uint64, size: int, stored: Buckets, batch: BatchBuckets, rows: Array
+    slot: int, first_live: np.uint64, size: int, indexed: Buckets, in_batch: BatchBuckets, rows: Array
 ) -> tuple[int, int]:
     """Finds a bucket's newest `size` live members. Returns how many are batch `rows`, and where the stored begin."""
-    count, link = 0, batch.newest[slot]
+    count, link = 0, in_batch.newest[slot]
     while link != NONE and count < size:
-        row = link // stored.slots.shape[1]
-        if batch.postings[row, 0] < first_live:
+        row = link // indexed.slots.shape[1]
+        if in_batch.postings[row, 0] < first_live:
             break
         rows[count] = row
         count += 1
-        link = batch.older[link]
-    end = stored.starts[slot + 1]
-    start = max(stored.starts[slot], end - (size - count))
-    while start < end and stored.postings[start, 0] < first_live:
+        link = in_batch.older[link]
+    end = indexed.starts[slot + 1]
+    start = max(indexed.starts[slot], end - (size - count))
+    while start < end and indexed.postings[start, 0] < first_live:
         start += 1
     return count, start
 
 
 @tight
-def _reward(found: Candidates, count: int, table: Array, at: int, distance: int, reward: int) -> int:
+def _add_or_reward(found: Candidates, count: int, table: Array, at: int, distance: int, reward: int) -> int:
     """Lowers the cost of the candidate `table[at]`, adding it first if it is new. Returns the count of candidates."""
     number, last_place = table[at, 0], len(found.places) - 1
     place = np.int64(mix(number) & u64(last_place))

@@ -6,6 +6,9 @@ grow, so the live documents are those from one number on, and a posting shows by
 Each partition's *progress* is the latest time that most of its recent messages bear out. The *high* mark is the
 greatest progress, and numbers new documents. The *low* mark waits for partitions that still have unread messages, and
 expires documents one window behind it.
+
+Say the feed leaps a month ahead. It takes eight messages to prove that, and the first seven get numbers of the old
+clock, which the leap would expire at once. So a *hold* delays all expiry from their numbers on, for one more window.
 """
 
 import zlib
@@ -23,17 +26,20 @@ UNLIMITED = 2 * LATEST_TIME + 1  # A window that outlasts any clock.
 NO_TIME = np.iinfo(np.int64).min
 
 _HISTORY = 15  # Messages remembered for each partition, so it takes eight to prove a leap.
+# Two times bear each other out if they are within a step: a few usual gaps between messages, plus a least step.
 _GAPS_IN_A_STEP = 4
-_STEPS_IN_A_WINDOW = 64
-_LONGEST_SMALL_STEP = 3_600_000
+_LEAST_STEPS_IN_A_WINDOW = 64
+_LONGEST_LEAST_STEP = 3_600_000  # An hour.
 _MOST_HOLDS = 64
-# Partitions share this many slots, which bounds the state. One more slot follows the feed as a whole.
-_SLOTS = 64
-_WHOLE_FEED = _SLOTS
+# Each partition's history is kept in a lane. There are only so many, to bound the state.
+# One more lane follows the feed as a whole.
+_LANES = 64
+_WHOLE_FEED = _LANES
 
 _MARKS = np.dtype([("high", "<i8"), ("low", "<i8"), ("first_live", "<i8"), ("untimed_from", "<i8")])
-# `numbers` has, for each remembered time, the first number given out after the timed message before it.
-_SLOT = np.dtype([("seen", "<i8"), ("progress", "<i8"), ("times", "<i8", _HISTORY), ("numbers", "<i8", _HISTORY)])
+# Beside each time, `numbers` has that message's number or, if untimed messages came just before it, their first one's.
+# `untimed_from` above is that number for the next timed message.
+_LANE = np.dtype([("seen", "<i8"), ("progress", "<i8"), ("times", "<i8", _HISTORY), ("numbers", "<i8", _HISTORY)])
 # Keeps the documents from `number` on until one window after `time`. A time of 0 marks a free place.
 _HOLD = np.dtype([("number", "<i8"), ("time", "<i8")])
 
@@ -50,11 +56,11 @@ class Arrival(NamedTuple):
 class Times(NamedTuple):
     """What the clock needs of a batch.
 
-    `times` and `slots` have an entry for each document. Slot `waiting[i]` has unread messages until row `until[i]`.
+    `times` and `lanes` have an entry for each document. Lane `waiting[i]` has unread messages until row `until[i]`.
     """
 
     times: Array
-    slots: Array
+    lanes: Array
     waiting: Array
     until: Array
 
@@ -64,11 +70,20 @@ class Times(NamedTuple):
         known = np.where(given == -np.inf, NO_TIME, np.clip(given, -LATEST_TIME, LATEST_TIME).astype(np.int64))
         if arrival is None:
             return cls(known, np.full(len(times), _WHOLE_FEED), np.empty(0, np.int64), np.empty(0, np.int64))
-        slot_of = {partition: _slot_of(partition) for partition in {*arrival.partitions, *arrival.unread}}
-        slots = [slot_of[partition] for partition in arrival.partitions]
-        until = {slot: row for row, slot in enumerate(slots)}
-        until.update((slot_of[partition], len(times)) for partition in arrival.unread)
-        return cls(known, *(np.array(list(column), np.int64) for column in (slots, until, until.values())))
+        lane_of = {partition: _lane_of(partition) for partition in {*arrival.partitions, *arrival.unread}}
+        lanes = [lane_of[partition] for partition in arrival.partitions]
+        last_row_of_lane = {lane: row for row, lane in enumerate(lanes)}
+        last_row_of_lane.update((lane_of[partition], len(times)) for partition in arrival.unread)
+        return cls(
+            times=known,
+            lanes=np.array(lanes, np.int64),
+            waiting=np.array(list(last_row_of_lane.keys()), np.int64),
+            until=np.array(list(last_row_of_lane.values()), np.int64),
+        )
+
+    def alone(self, row: int) -> "Times":
+        """Returns one document as a batch of its own, with nothing unread behind it."""
+        return Times(self.times[row : row + 1], self.lanes[row : row + 1], self.waiting[:0], self.until[:0])
 
 
 class Timeline(NamedTuple):
@@ -85,8 +100,8 @@ class Timeline(NamedTuple):
 
 class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     marks: bytes
-    used_slots: list[int]
-    slots: bytes
+    used_lanes: list[int]
+    lanes: bytes
     holds: bytes
 
 
@@ -94,7 +109,7 @@ class Clock(NamedTuple):
     """The clock between two batches. It never changes: `advance` returns the next one."""
 
     marks: Array
-    slots: Array
+    lanes: Array
     holds: Array
 
     @classmethod
@@ -102,7 +117,7 @@ class Clock(NamedTuple):
         """Makes a clock with no history, for a new index or from format 1, which stored only the greatest time."""
         first_live = max(time - window + 1, 0) << COUNT_BITS
         marks = np.array([(time, time, first_live, last_number + 1 if time else 0)], _MARKS)
-        return cls(marks, np.zeros(_SLOTS + 1, _SLOT), np.zeros(_MOST_HOLDS, _HOLD))
+        return cls(marks, np.zeros(_LANES + 1, _LANE), np.zeros(_MOST_HOLDS, _HOLD))
 
     @property
     def time(self) -> int:
@@ -119,23 +134,20 @@ class Clock(NamedTuple):
         count = len(batch.times)
         numbers, first_live = np.empty((2, count), np.uint64)
         timeline = Timeline(numbers, first_live, np.empty(count, np.int64), np.empty(count, np.bool_))
-        after = Clock(self.marks.copy(), self.slots.copy(), self.holds.copy())
+        after = Clock(self.marks.copy(), self.lanes.copy(), self.holds.copy())
         _advance(*after, batch, last_number, window, timeline)
         return timeline, after
 
     def try_each(self, batch: Times, last_number: int, window: int) -> Timeline:
         """Returns the timeline that each document of a batch would have if it came next."""
-        rows = [
-            self.advance(batch._replace(times=batch.times[row : row + 1]), last_number, window)[0]
-            for row in range(len(batch.times))
-        ]
+        rows = [self.advance(batch.alone(row), last_number, window)[0] for row in range(len(batch.times))]
         return Timeline(*map(np.concatenate, zip(*rows, strict=True)))
 
     def encode(self) -> bytes:
-        used = np.flatnonzero(self.slots["seen"])
+        used = np.flatnonzero(self.lanes["seen"])
         holds = self.holds[self.holds["time"] > 0]
         return msgspec.msgpack.encode(
-            _Encoded(self.marks.tobytes(), used.tolist(), self.slots[used].tobytes(), holds.tobytes())
+            _Encoded(self.marks.tobytes(), used.tolist(), self.lanes[used].tobytes(), holds.tobytes())
         )
 
     @classmethod
@@ -144,76 +156,82 @@ class Clock(NamedTuple):
         encoded, clock = msgspec.msgpack.decode(value, type=_Encoded), cls.at(0, 0, UNLIMITED)
         holds = np.frombuffer(encoded.holds, _HOLD)
         clock.marks[:] = np.frombuffer(encoded.marks, _MARKS)
-        clock.slots[encoded.used_slots] = np.frombuffer(encoded.slots, _SLOT)
+        clock.lanes[encoded.used_lanes] = np.frombuffer(encoded.lanes, _LANE)
         clock.holds[: len(holds)] = holds
         return clock
 
 
-def _slot_of(partition: Partition) -> int:
+def _lane_of(partition: Partition) -> int:
     topic, number = partition
-    return (zlib.crc32(topic.encode()) + number) % _SLOTS
+    return (zlib.crc32(topic.encode()) + number) % _LANES
 
 
 @kernel
 def _advance(
-    all_marks: Array, slots: Array, holds: Array, batch: Times, last_number: int, window: int, timeline: Timeline
+    all_marks: Array, lanes: Array, holds: Array, batch: Times, last_number: int, window: int, timeline: Timeline
 ) -> None:
     """Moves the clock's arrays on, in place, and fills `timeline`."""
     marks, scratch = all_marks[0], np.empty((2, _HISTORY), np.int64)
-    small_step = min(window // _STEPS_IN_A_WINDOW, _LONGEST_SMALL_STEP)
+    least_step = min(window // _LEAST_STEPS_IN_A_WINDOW, _LONGEST_LEAST_STEP)
     for row in range(len(batch.times)):
-        time, own, feed = batch.times[row], slots[batch.slots[row]], slots[_WHOLE_FEED]
-        is_timed = time != NO_TIME
-        if is_timed:
-            earliest = _observe(feed, time, marks.untimed_from, small_step, scratch)
-            if batch.slots[row] != _WHOLE_FEED:
-                earliest = _observe(own, time, marks.untimed_from, small_step, scratch)
-            is_timed = time >= earliest - window // 2
+        time, own, feed = batch.times[row], lanes[batch.lanes[row]], lanes[_WHOLE_FEED]
+        has_time, is_believed = time != NO_TIME, False
+        if has_time:
+            # 1. Note the time. Its own partition's history says whether it is merely late, or too old to believe.
+            if batch.lanes[row] != _WHOLE_FEED:
+                _observe(feed, time, marks.untimed_from, least_step, scratch)
+            earliest = _observe(own, time, marks.untimed_from, least_step, scratch)
+            is_believed = time >= earliest - window // 2
+
+            # 2. Move the high mark.
             high = max(marks.high, feed.progress, own.progress)
-            if high > marks.high + small_step:
-                _hold_forerunners(holds, feed, marks, high, small_step, last_number)
-                _hold_forerunners(holds, own, marks, high, small_step, last_number)
+            if high > marks.high + least_step:
+                _hold_forerunners(holds, feed, marks, high, least_step, last_number)
+                _hold_forerunners(holds, own, marks, high, least_step, last_number)
             marks.high = high
 
+        # 3. Move the low mark, and expire what is a window behind it.
         low = marks.high
         for at in range(len(batch.waiting)):
             if batch.until[at] > row:
-                low = min(low, slots[batch.waiting[at]].progress)
+                low = min(low, lanes[batch.waiting[at]].progress)
         marks.low = max(marks.low, low)
         marks.first_live = max(marks.first_live, _first_live(holds, marks.low - window + 1))
 
+        # 4. Number the document.
         last_number = max(marks.high << COUNT_BITS, last_number + 1)
-        if time != NO_TIME:
+        if has_time:
             marks.untimed_from = last_number + 1
         timeline.numbers[row], timeline.first_live[row] = last_number, marks.first_live
-        timeline.times[row], timeline.is_timed[row] = marks.high if time == NO_TIME else time, is_timed
+        timeline.times[row] = time if has_time else marks.high
+        timeline.is_timed[row] = is_believed
 
 
 @tight
-def _observe(slot: Any, time: int, number: int, small_step: int, scratch: Array) -> int:
-    """Adds a time to a slot's history, and moves its progress. Returns the earliest time that the history bears out.
+def _observe(lane: Any, time: int, number: int, least_step: int, scratch: Array) -> int:
+    """Adds a time to a lane's history, and moves its progress. Returns the earliest time that the history bears out.
 
     The median of the history is believed, and so is each time within a step of one that is. A step is a few of the
     usual gaps between these times, so a feed of one message a week moves the clock at once, and a busy one does not.
     """
-    slot.times[slot.seen % _HISTORY] = time
-    slot.numbers[slot.seen % _HISTORY] = number
-    slot.seen += 1
-    count, times, gaps = min(slot.seen, _HISTORY), scratch[0], scratch[1]
+    lane.times[lane.seen % _HISTORY] = time
+    lane.numbers[lane.seen % _HISTORY] = number
+    lane.seen += 1
+    count, times, gaps = min(lane.seen, _HISTORY), scratch[0], scratch[1]
     if count == 1:
         return time
     for at in range(count):  # Oldest first, which is nearly sorted already.
-        _insert_sorted(times, at, slot.times[(slot.seen - count + at) % _HISTORY])
+        _insert_sorted(times, at, lane.times[(lane.seen - count + at) % _HISTORY])
     for at in range(count - 1):
         _insert_sorted(gaps, at, times[at + 1] - times[at])
     usual_gap = gaps[(count - 2) // 2] if count > 2 else 0
-    step = small_step + _GAPS_IN_A_STEP * usual_gap
+    step = least_step + _GAPS_IN_A_STEP * usual_gap
     first = last = (count - 1) // 2
     while last + 1 < count and times[last + 1] - times[last] <= step:
         last += 1
     while first > 0 and times[first] - times[first - 1] <= step:
         first -= 1
-    slot.progress = max(slot.progress, times[last])
+    lane.progress = max(lane.progress, times[last])
     return int(times[first])
 
 
@@ -226,14 +244,14 @@ def _insert_sorted(values: Array, count: int, value: int) -> None:
 
 
 @tight
-def _hold_forerunners(holds: Array, slot: Any, marks: Any, high: int, small_step: int, last_number: int) -> None:
+def _hold_forerunners(holds: Array, lane: Any, marks: Any, high: int, least_step: int, last_number: int) -> None:
     """Before the clock leaps to `high`, protects the messages that proved the leap, and untimed ones before them.
 
     They were numbered by the old clock, so the leap would cut their window short.
     """
-    for at in range(min(slot.seen, _HISTORY)):
-        time, number = slot.times[at], slot.numbers[at]
-        if time > marks.high + small_step and marks.first_live <= number <= last_number:
+    for at in range(min(lane.seen, _HISTORY)):
+        time, number = lane.times[at], lane.numbers[at]
+        if time > marks.high + least_step and marks.first_live <= number <= last_number:
             _add_hold(holds, number, min(time, high))
 
 

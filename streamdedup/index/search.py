@@ -1,8 +1,8 @@
 """Finds each document's best candidate, as if the batch had arrived one message at a time.
 
-One at a time, it would be simple: gather a document's candidates, judge the cheapest few, and keep the document unless
-one of them is its original. But judging is only fast in bulk, and which candidates a document meets depends on which
-earlier rows of the batch were kept, and so on how *their* candidates were judged.
+One at a time, it would be simple: gather a document's candidates, judge the cheapest few, and *keep* the document (call
+it unique, and index it) unless one of them is its original. But judging is only fast in bulk, and which candidates a
+document meets depends on which earlier rows of the batch were kept, and so on how *their* candidates were judged.
 
 So the search runs in passes. A pass goes down the rows. Where it needs a judgement that it does not have, it asks for
 that pair, and guesses whether the row will be kept. The caller then judges all those pairs at once. A pass that asks
@@ -75,6 +75,17 @@ class _Judged(NamedTuple):
     merits: Array
     same_id: Array
 
+    @classmethod
+    def empty(cls, rows: int) -> "_Judged":
+        return cls(
+            last=np.full(rows, NONE),
+            before=np.empty(0, np.int64),
+            numbers=np.empty(0, np.uint64),
+            relations=np.empty(0, np.int64),
+            merits=np.empty(0, np.float64),
+            same_id=np.empty(0, np.bool_),
+        )
+
 
 class _Asked(NamedTuple):
     """Room for a pass's `Questions`. `used` holds one number: how many there are so far."""
@@ -84,8 +95,15 @@ class _Asked(NamedTuple):
     used: Array
 
 
+class _Own(NamedTuple):
+    """The latest delivered version of a row's own id. If there is one, it is the one row of `posting`."""
+
+    exists: bool
+    posting: Array
+
+
 def search(
-    stored: Buckets,
+    indexed: Buckets,
     sketches: Array,
     timeline: Timeline,
     plan: SearchPlan,
@@ -94,20 +112,25 @@ def search(
 ) -> SearchResult:
     """Searches for a batch. With `alone`, its documents do not meet each other.
 
-    If the plan follows ids, `stored` has one more column than the plan has keys, for the id.
+    If the plan follows ids, `indexed` has one more column than the plan has keys: the last, for the id.
     """
     count = len(sketches)
     postings = np.column_stack([timeline.numbers, sketches])
-    found = Candidates.empty(stored, postings, plan)
-    result = SearchResult(np.ones(count, np.bool_), np.full(count, NONE), *np.zeros((2, count), np.int64))
-    judged = _Judged(np.full(count, NONE), *(np.empty(0, kind) for kind in ("i8", "u8", "i8", "f8", "?")))
+    found = Candidates.empty(indexed, postings, plan)
+    result = SearchResult(
+        kept=np.ones(count, np.bool_),
+        best=np.full(count, NONE),
+        postings_examined=np.zeros(count, np.int64),
+        full_buckets=np.zeros(count, np.int64),
+    )
+    judged = _Judged.empty(count)
     settled = passes = 0  # The rows before `settled` depend on no guess.
     while True:
         passes += 1
         room = count * (plan.shortlist + 1) if passes <= _FULL_PASSES or alone else _PAIRS_IN_LATE_PASS
         asked = _Asked(np.empty(room, np.int64), np.empty((room, postings.shape[1]), np.uint64), np.zeros(1, np.int64))
-        batch = BatchBuckets.empty(stored, postings)
-        _run_pass(settled, alone, timeline.first_live, plan, stored, batch, found, judged, asked, result)
+        in_batch = BatchBuckets.empty(indexed, postings)
+        _run_pass(settled, alone, timeline.first_live, plan, indexed, in_batch, found, judged, asked, result)
         if not asked.used[0]:
             return result
         questions = Questions(asked.rows[: asked.used[0]], asked.postings[: asked.used[0]])
@@ -119,7 +142,7 @@ def _with_answers(judged: _Judged, questions: Questions, answers: Answers) -> _J
     """Appends the pairs, and links each to the one before it in its row. A row's questions lie together."""
     rows, pairs = questions.rows, len(judged.numbers) + np.arange(len(questions.rows))
     starts_row = np.diff(rows, prepend=NONE) != 0
-    ends_row = np.roll(starts_row, -1)
+    ends_row = np.append(starts_row[1:], True)
     before = np.where(starts_row, judged.last[rows], pairs - 1)
     judged.last[rows[ends_row]] = pairs[ends_row]
     added = before, questions.postings[:, 0], *answers
@@ -132,96 +155,87 @@ def _run_pass(
     alone: bool,
     first_live: Array,
     plan: SearchPlan,
-    stored: Buckets,
-    batch: BatchBuckets,
+    indexed: Buckets,
+    in_batch: BatchBuckets,
     found: Candidates,
     judged: _Judged,
     asked: _Asked,
     result: SearchResult,
 ) -> None:
     """Fills `result` and `asked`, and stops early if `asked` is full."""
-    newest = np.empty((1, batch.postings.shape[1]), np.uint64)
+    own_posting = np.empty((1, in_batch.postings.shape[1]), np.uint64)
     for row in range(len(first_live)):
         if row >= settled:
-            count, postings_examined, full_buckets = gather(row, first_live[row], plan, stored, batch, found)
+            count, postings_examined, full_buckets = gather(row, first_live[row], plan, indexed, in_batch, found)
             result.postings_examined[row], result.full_buckets[row] = postings_examined, full_buckets
-            id_slot = stored.slots[row, -1] if plan.follows_ids else NONE
-            latest = newest if read_newest(id_slot, first_live[row], stored, batch, newest) else newest[:0]
-            result.kept[row], result.best[row] = _decide_row(row, latest, count, plan, batch, found, judged, asked)
+            id_slot = indexed.slots[row, -1] if plan.follows_ids else NONE
+            own = _Own(read_newest(id_slot, first_live[row], indexed, in_batch, own_posting), own_posting)
+            result.kept[row], result.best[row] = _decide_row(row, own, count, plan, in_batch, found, judged, asked)
             if asked.used[0] == len(asked.rows):
                 return
         if result.kept[row] and not alone:
-            add_to_buckets(row, stored.slots, batch)
+            add_to_buckets(row, indexed.slots, in_batch)
 
 
 @tight
 def _decide_row(
     row: int,
-    latest: Array,
+    own: _Own,
     count: int,
     plan: SearchPlan,
-    batch: BatchBuckets,
+    in_batch: BatchBuckets,
     found: Candidates,
     judged: _Judged,
     asked: _Asked,
 ) -> tuple[bool, int]:
     """Returns whether the row is kept, and its best pair. Both are guesses if it had to ask about a pair.
 
-    `latest` has the posting of the latest delivered version of the row's id, if there is one. It is judged first.
+    1. The latest version of the row's own id is judged first. If the row copies it, that settles it.
+    2. Then the cheapest candidates are, up to the plan's shortlist. The row is kept unless it copies one of them.
+    3. A void candidate, or an older version of the row's id, takes no place on the shortlist.
+    4. If the row updates its own id, only a copy of something newer than that version overrides it. So when an id
+       says A, then B, then A again, the second A is delivered.
+    5. A copy at the plan's `sure_cost` ends the walk.
     """
-    version = NONE
-    if len(latest):
-        version = _find_pair(row, latest[0, 0], judged)
-        if version == NONE:
-            _ask(row, latest, 0, asked)
-            if sketch_distance(batch.postings[row], latest[0]) == 0:
+    own_number, own_pair = own.posting[0, 0], NONE
+    if own.exists:
+        own_pair = _find_pair(row, own_number, judged)
+        if own_pair == NONE:
+            _ask(row, own.posting, 0, asked)
+            if sketch_distance(in_batch.postings[row], own.posting[0]) == 0:
                 return False, NONE
-        elif judged.relations[version] == COPY:
-            return False, version
-        elif judged.relations[version] == VOID:
-            version = NONE
-    return _walk_shortlist(row, latest, version, count, plan, found, judged, asked)
+        elif judged.relations[own_pair] == COPY:
+            return False, own_pair
+        elif judged.relations[own_pair] == VOID:
+            own_pair = NONE
+    updates_own = own_pair != NONE and judged.relations[own_pair] == UPDATE
 
-
-@tight
-def _walk_shortlist(
-    row: int,
-    latest: Array,
-    version: int,
-    count: int,
-    plan: SearchPlan,
-    found: Candidates,
-    judged: _Judged,
-    asked: _Asked,
-) -> tuple[bool, int]:
-    """Looks at the cheapest candidates. `version` is the pair with the latest version of the row's id, or `NONE`."""
-    updates_version = version != NONE and judged.relations[version] == UPDATE
-    best, is_kept, has_guessed = version, True, False
-    seen = voids = 0
-    # Where some candidates were void, more may be. Asking about that many more at once saves passes.
-    while seen < plan.shortlist + (voids if has_guessed else 0):
+    best, is_kept, has_asked = own_pair, True, False
+    seen = skipped = extra_questions = 0
+    while seen < plan.shortlist + extra_questions:
         candidate, cost = take_cheapest(found, count)
         if cost > plan.max_cost:
             break
         number = found.postings[candidate, 0]
-        # An update must reach those who hold the latest version, even if it goes back to what was said before that.
-        if len(latest) and (number == latest[0, 0] or (updates_version and number < latest[0, 0])):
+        if own.exists and (number == own_number or (updates_own and number < own_number)):
             continue
         pair = _find_pair(row, number, judged)
         if pair == NONE:
             _ask(row, found.postings, candidate, asked)
-            has_guessed = True
-            if cost <= plan.sure_cost:
-                is_kept = False
-        elif judged.relations[pair] == VOID or (version != NONE and judged.same_id[pair]):
-            voids += 1
-            continue
-        elif judged.relations[pair] == COPY or not updates_version:
-            if best == NONE or _is_better(pair, best, judged):
+            has_asked = True
+            is_kept = is_kept and cost > plan.sure_cost
+            seen += 1
+        elif judged.relations[pair] == VOID or (own_pair != NONE and judged.same_id[pair]):
+            skipped += 1
+        else:
+            can_be_best = judged.relations[pair] == COPY or not updates_own
+            if can_be_best and (best == NONE or _is_better(pair, best, judged)):
                 best = pair
-            is_kept = judged.relations[best] != COPY
-        seen += 1
-        if not is_kept and cost <= plan.sure_cost and not (has_guessed and voids):
+                is_kept = judged.relations[pair] != COPY
+            seen += 1
+        # Where some candidates were skipped, more may be. Asking about that many more at once saves passes.
+        extra_questions = skipped if has_asked else 0
+        if not is_kept and cost <= plan.sure_cost and not extra_questions:
             break
     return is_kept, best
 
