@@ -7,9 +7,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from typing import Any, Protocol, Self, get_args
+from typing import Any, Self
 
 from streamdedup.model import Document, Outcome, Verdict
 from streamdedup.monitor.activity import Activity
@@ -18,37 +17,13 @@ from streamdedup.monitor.health import Health
 from streamdedup.monitor.metrics import Irregularity, Metrics, Route, Stage, State
 from streamdedup.monitor.server import MetricsServer
 from streamdedup.monitor.settings import MonitorSettings
+from streamdedup.monitor.shard_board import IndexFigures, ShardBoard
 from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
 from streamdedup.stories.record import decode_record
 
 log = logging.getLogger(__name__)
 
 _RECORDS_LOADED_AT_ONCE = 1000
-
-
-class IndexFigures(Protocol):
-    @property
-    def documents(self) -> int: ...
-    @property
-    def disk_bytes(self) -> int: ...
-    @property
-    def memory_bytes(self) -> int: ...
-    @property
-    def candidates(self) -> int: ...
-    @property
-    def full_buckets(self) -> int: ...
-
-
-@dataclass
-class _ShardFigures:
-    state: State = "starting"
-    lag: int = 0
-    restore_remaining: int = 0
-    documents: int = 0
-    disk_bytes: int = 0
-    memory_bytes: int = 0
-    candidates: int = 0
-    full_buckets: int = 0
 
 
 class Monitor:
@@ -68,15 +43,15 @@ class Monitor:
         self._metrics = Metrics()
         self._metrics.info.labels(**self._info).set(1)
         self._health = Health(clock)
+        self._shards = ShardBoard(self._metrics)
         self._started = clock()
         self._last_commit: float | None = None
 
         is_local = settings.status_titles == "loopback" and is_loopback(settings.metrics_host)
         self._keeps_titles = is_local or settings.status_titles == "always"
-        self._lock = threading.Lock()  # Guards the next three, and the metrics that take whole batches.
+        self._lock = threading.Lock()  # Guards the next two, and the metrics that take whole batches.
         self._activity = Activity(self._keeps_titles)
         self._top_stories = TopStories(self._keeps_titles)
-        self._shards: dict[int | None, _ShardFigures] = {}
 
     def __enter__(self) -> Self:
         self._server = MetricsServer(self._settings, self, self._metrics.registry, self._clock)
@@ -113,48 +88,22 @@ class Monitor:
 
     def why_unready(self) -> str | None:
         """Returns None when the process is doing its job, or could take over at once."""
-        if problem := self._health.why_not_moving():
-            return problem
-        with self._lock:
-            states = {figures.state for figures in self._shards.values()}
-        if "restoring" in states:
-            return "restoring"
-        if "starting" in states or not states:
-            return "starting"
-        return None
+        return self._health.why_not_moving() or self._shards.why_unready()
 
     def set_state(self, state: State, shard: int | None = 0) -> None:
-        with self._figures_of(shard) as figures:
-            figures.state = state
-            for each in get_args(State):
-                self._metrics.state.labels(_label(shard), each).set(1 if each == state else 0)
-        if state in ("restoring", "standby"):
-            self.set_lag(0, shard)  # The owner reports it; a stale figure here would be counted twice.
+        self._shards.set_state(state, shard)
 
     def set_lag(self, messages: int, shard: int | None = 0) -> None:
-        with self._figures_of(shard) as figures:
-            figures.lag = max(messages, 0)
-            self._metrics.lag.labels(_label(shard)).set(figures.lag)
+        self._shards.set_lag(messages, shard)
 
     def set_index(self, index: IndexFigures, shard: int = 0) -> None:
-        metrics = self._metrics
-        with self._figures_of(shard) as figures:
-            metrics.candidates.inc(_growth(figures.candidates, index.candidates))
-            metrics.full_buckets.inc(_growth(figures.full_buckets, index.full_buckets))
-            figures.candidates, figures.full_buckets = index.candidates, index.full_buckets
-            figures.documents = index.documents
-            figures.disk_bytes, figures.memory_bytes = index.disk_bytes, index.memory_bytes
-            metrics.documents.labels(shard).set(index.documents)
-            metrics.disk_bytes.labels(shard).set(index.disk_bytes)
-            metrics.memory_bytes.labels(shard).set(index.memory_bytes)
+        self._shards.set_index(index, shard)
 
     def restored(self, records: int, remaining: int, shard: int = 0) -> None:
         """Says that `records` more of the changelog are applied, with `remaining` offsets to go."""
         self.beat()
         self._metrics.restored.inc(records)
-        with self._figures_of(shard) as figures:
-            figures.restore_remaining = max(remaining, 0)
-            self._metrics.restore_remaining.labels(shard).set(figures.restore_remaining)
+        self._shards.set_restore_remaining(remaining, shard)
 
     @contextmanager
     def stage(self, stage: Stage) -> Iterator[None]:
@@ -244,7 +193,7 @@ class Monitor:
         now, problem = self._clock(), self.why_unready()
         with self._lock:
             figures = {
-                "shards": [{"shard": shard, **asdict(figures)} for shard, figures in self._shards.items()],
+                "shards": self._shards.rows(),
                 "history": self._activity.history(now),
                 "totals": dict(self._activity.totals),
                 "scopes": self._top_stories.scopes(),
@@ -269,17 +218,3 @@ class Monitor:
             **figures,
             **tables,
         }
-
-    @contextmanager
-    def _figures_of(self, shard: int | None) -> Iterator[_ShardFigures]:
-        with self._lock:
-            yield self._shards.setdefault(shard, _ShardFigures())
-
-
-def _label(shard: int | None) -> str:
-    return "" if shard is None else str(shard)
-
-
-def _growth(before: int, now: int) -> int:
-    """Returns how much a total has grown. An index's totals start again from 0 when it is reopened."""
-    return now - before if now >= before else now
