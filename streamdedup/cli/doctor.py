@@ -8,14 +8,17 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from streamdedup.api.settings import ApiSettings
 from streamdedup.cli.operator import connected, plain_console, require_inputs, table_of
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
+from streamdedup.monitor.settings import LogSettings, MonitorSettings
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import ServiceSettings, TopicSettings, require_topology
+from streamdedup.stories.settings import StorySettings
 
 if TYPE_CHECKING:
     from streamdedup.ops.doctor.findings import Finding
@@ -30,16 +33,22 @@ def doctor(
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,
+    # Nothing in Kafka depends on these. They are taken, and so checked, for `run`'s whole command line to work here.
+    stories: StorySettings,
+    api: ApiSettings,
+    monitoring: MonitorSettings,
+    logs: LogSettings,
 ) -> None:
     """Check the topics, groups, transactional ids and ACLs that `run` would need, and try reading some input.
 
-    Give it `run`'s --config file, or the same settings. It changes nothing, and is safe beside a running service.
+    Give it `run`'s --config file, or the same options. It changes nothing, and is safe beside a running service.
     """
     from streamdedup.ops.doctor.doctor import Doctor
     from streamdedup.ops.doctor.needs import Configuration
 
     require_inputs(topics)
     require_topology(app, service)
+    api.read_token()
     console, configuration = plain_console(), Configuration(app, topics, service, feed, match, index)
     with connected(app) as (cluster, browser):
         console.print(f"Connected to {', '.join(app.bootstrap_servers)}.")

@@ -10,6 +10,7 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
 from streamdedup.service.names import AppSettings
+from streamdedup.service.settings import TopicSettings
 
 
 def forget(
@@ -18,6 +19,7 @@ def forget(
         typer.Argument(metavar="ID...", help="As in a duplicate's dedup-duplicate-of or dedup-original-source header."),
     ],
     app: AppSettings,
+    topics: TopicSettings,
     feed: FeedSettings,
     match: MatchSettings,
     scope: Annotated[str | None, typer.Option(metavar="TEXT", help="Only in this scope, not in all.")] = None,
@@ -31,7 +33,8 @@ def forget(
 
     missing = set(ids)
     with connected(app) as (cluster, browser):
-        for entry in Forgetter(cluster, browser, app.names, feed, match).forget(set(ids), scope, dry_run):
+        forgetter = Forgetter(cluster, browser, app.names, topics, feed, match)
+        for entry in forgetter.forget(set(ids), scope, dry_run):
             print(printable(f"{'Would forget' if dry_run else 'Forgot'} {entry.id} ({entry.source})."))
             missing -= {entry.id, entry.source}
     if missing:

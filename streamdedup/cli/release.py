@@ -11,6 +11,7 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import TopicSettings
+from streamdedup.stories.settings import StorySettings
 
 
 def release(
@@ -22,6 +23,7 @@ def release(
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,
+    stories: StorySettings,
     scope: Annotated[str | None, typer.Option(metavar="TEXT", help="The one in this scope.")] = None,
     source: Annotated[
         str | None, typer.Option(metavar="TOPIC:PARTITION:OFFSET", help="The one at this place in the input.")
@@ -33,12 +35,13 @@ def release(
     Give it the settings that `run` has. A running owner pauses for a few seconds while it picks the change up.
     """
     from streamdedup.feeds.reader import RecordReader
-    from streamdedup.ops.release import Releaser, Request
+    from streamdedup.ops.release import Releaser
+    from streamdedup.ops.withheld import Request
 
     require_inputs(topics)
     request = Request(name, scope, source, parse_since(since))
     with connected(app) as (cluster, browser), RecordReader(feed) as reader:
-        outcome = Releaser(cluster, browser, app.names, topics, reader, match, index).release(request)
+        outcome = Releaser(cluster, browser, app.names, topics, reader, match, index, stories).release(request)
     subject = f"{outcome.withheld.facts['id']} ({outcome.withheld.facts['source']})"
     if outcome.verdict is None:
         print(printable(f"{subject} was already released."))

@@ -24,6 +24,7 @@ from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.service.names import Names
+from streamdedup.service.settings import TopicSettings
 from streamdedup.service.state.changelog import CHANGES, Changelog
 from streamdedup.service.state.checkpoint import UNLIMITED, Checkpoint, Phase
 from streamdedup.service.state.replica import Replica
@@ -146,3 +147,11 @@ def with_window(index: IndexSettings, window_ms: int) -> IndexSettings:
     if window_ms == 0:
         return index
     return dataclasses.replace(index, window=None if window_ms == UNLIMITED else timedelta(milliseconds=window_ms))
+
+
+def with_stories(checkpoint: Checkpoint, topics: TopicSettings, stories: StorySettings) -> Checkpoint:
+    """Returns `checkpoint` with the options' story settings, wherever the app has none of its own yet."""
+    if checkpoint.format == "1":  # It has no stories, and no place for these.
+        return checkpoint
+    grouping = stories.stories if checkpoint.stories == StorySettings().stories else checkpoint.stories
+    return replace(checkpoint, stories=grouping, story_topic=checkpoint.story_topic or topics.story_topic)

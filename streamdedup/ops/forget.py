@@ -14,22 +14,28 @@ from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.monitor.logs import printable
-from streamdedup.ops.amendment import as_owner, copy_of_shard, current_checkpoint, never_ran, with_window
+from streamdedup.ops.amendment import as_owner, copy_of_shard, current_checkpoint, never_ran, with_stories, with_window
 from streamdedup.ops.browse import Browser, locate
 from streamdedup.ops.lookup import IndexEntry, changelogs_of, find_entries
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.names import Names
+from streamdedup.service.settings import TopicSettings
 from streamdedup.service.state.changelog import FORGET, Changelog, encode_numbers
 from streamdedup.service.state.checkpoint import Checkpoint
+from streamdedup.stories.settings import StorySettings
 
 
 @dataclass(frozen=True)
 class Forgetter:
-    """It needs `feed` only to tell the scope of a document of format 1, and `match` only with a story topic."""
+    """It needs `feed` only to tell the scope of a document of format 1, and `match` only with a story topic.
+
+    That is the one in the app's checkpoint. The one in `topics` serves for an app that has stopped writing it.
+    """
 
     cluster: Cluster
     browser: Browser
     names: Names
+    topics: TopicSettings
     feed: FeedSettings
     match: MatchSettings
 
@@ -47,6 +53,7 @@ class Forgetter:
             checkpoint = current_checkpoint(changelog, self.names)
             if checkpoint is None:
                 continue
+            checkpoint = with_stories(checkpoint, self.topics, StorySettings())
             entries = [each for each in find_entries(changelog, wanted) if scope is None or self._is_in(each, scope)]
             numbers = [entry.number for entry in entries]
             if numbers and not dry_run:

@@ -14,7 +14,7 @@ from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 from streamdedup.ops import format_1
-from streamdedup.ops.amendment import ShardCopy, copy_of_shard, current_checkpoint, with_window
+from streamdedup.ops.amendment import ShardCopy, copy_of_shard, current_checkpoint, with_stories, with_window
 from streamdedup.ops.lookup import changelogs_of
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.names import AppSettings
@@ -43,8 +43,8 @@ def seed_documents(
     cluster.require_group(names.owners_group)
     if cluster.active_groups([names.owners_group]):
         raise BrokerError(f"app {names.app_id} is running; stop it, seed, and start it again")
-    found = [current_checkpoint(changelog, names) for changelog in changelogs_of(cluster, names)]
-    existing = next(filter(None, found), None)
+    found = {changelog.shard: current_checkpoint(changelog, names) for changelog in changelogs_of(cluster, names)}
+    existing = next(filter(None, found.values()), None)
     if existing and existing.window > stored_window(index.window):  # A shorter one would expire the app's documents.
         index = with_window(index, existing.window)
 
@@ -56,7 +56,7 @@ def seed_documents(
     with ExitStack() as stack:
         seeders = []
         for shard in range(shards):
-            template = _with_stories((found[shard] if found else None) or blank, topics, stories)
+            template = with_stories(found.get(shard) or blank, topics, stories)
             if template.story_topic:
                 TopicFinder(cluster, inputs, [template.story_topic]).stories(template.story_topic)
             copy = stack.enter_context(copy_of_shard(cluster, names, shard, template, match, share_of(index, shards)))
@@ -68,14 +68,6 @@ def seed_documents(
                 by_shard.setdefault(shard_of(document.scope, shards), []).append(document)
             for shard, its_documents in by_shard.items():
                 yield from seeders[shard].add(its_documents)
-
-
-def _with_stories(checkpoint: Checkpoint, topics: TopicSettings, stories: StorySettings) -> Checkpoint:
-    """What the options leave at its default stays as the app had it. Format 1 has no stories."""
-    if checkpoint.format == "1":
-        return checkpoint
-    grouping = checkpoint.stories if stories == StorySettings() else stories.stories
-    return replace(checkpoint, stories=grouping, story_topic=topics.story_topic or checkpoint.story_topic)
 
 
 class _Seeder:

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from confluent_kafka import ConsumerGroupState, KafkaError, Producer
+from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamdedup.kafka.cluster import Cluster
@@ -76,12 +76,13 @@ def test_another_clients_lost_connection_does_not_cut_a_commit_short(cluster, ne
     assert [message.value() for message in cluster.read(topic, at_least=1)] == [b"kept"]
 
 
+@pytest.mark.filterwarnings("ignore:Producer .* during close")
 def test_a_producer_whose_id_was_taken_is_told_that_it_is_fenced(cluster, new_app):
     topic, ours, name = new_app().input, Cluster(ClusterSettings((cluster.address,))), unique_name("id")
     targets = find_targets(ours, [topic]).values()
     with TransactionalProducer(ours, name, targets) as first, TransactionalProducer(ours, name, targets):
         first.begin()
-        with pytest.raises(Exception) as raised:
+        with pytest.raises(KafkaException) as raised:
             first.send(topic, b"late", None, 0)
             first.commit()
     assert isinstance(as_broker_error(raised.value), FencedError)

@@ -76,7 +76,7 @@ class App:
 
     def command(self, name: str, *arguments: object, status: int = 0, env: dict[str, str] | None = None) -> str:
         """Both output streams of a command that ends with `status`, with runs of white space made one blank."""
-        done = call_command(name, *(self.connection if name == "forget" else self.flags), *arguments, env=env)
+        done = call_command(name, *self.flags, *arguments, env=env)
         output = done.stdout + done.stderr
         assert done.returncode == status and "Traceback" not in output, output
         return " ".join(output.split())

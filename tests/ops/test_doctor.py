@@ -78,7 +78,8 @@ def test_it_foresees_a_stop_over_input_that_retention_has_deleted(app):
 def test_an_input_of_which_nothing_could_be_judged_is_a_problem(app):
     app.send(*({"id": name, "prose": STORIES[name]["text"]} for name in ("en-1", "zh-1")))
     assert "none of its latest 2 record(s) could be judged" in app.command("doctor", "--text-field", "body", status=1)
-    assert "No problems found" in app.command("doctor", "--text-field", "prose")
+    runs_own = "--stories", "events", "--api-port", "0", "--metrics-port", "0", "--log-format", "json"
+    assert "No problems found" in app.command("doctor", "--text-field", "prose", *runs_own)
 
 
 def test_it_joins_a_group_and_opens_a_producer_with_the_timeouts_that_run_would_ask_for(app):

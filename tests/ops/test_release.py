@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from streamdedup.service.outputs import Outputs
 from tests.ops.app import STORIES
 from tests.ops.dying import STEPS
 from tests.release.replay import ReplayedApp
@@ -150,6 +151,23 @@ def test_on_a_compacted_output_it_never_overwrites_a_newer_value_or_a_tombstone(
     app.trim(app.input)
     assert "too short to rule out" in app.command("release", "ancient", status=1)
     assert released(app) == []
+
+
+def test_a_tombstone_that_another_shard_writes_at_the_last_moment_is_not_overwritten(app, monkeypatch):
+    app.cluster.create_topic(app.unique, config=COMPACTED)
+    app.send(story(1), story(1, "copy"), key=b"page")
+    running = app.start(method="exact")
+    app.read(2)
+    running.stop()
+    send = Outputs.send
+
+    def overtaken(*arguments, **keywords):
+        app.cluster.produce(app.unique, [None], key=b"page")
+        send(*arguments, **keywords)
+
+    monkeypatch.setattr(Outputs, "send", overtaken)
+    assert "has a tombstone for its key" in app.command("release", "copy", *EXACT, status=1)
+    assert app.cluster.read(app.unique)[-1].value() is None
 
 
 def test_an_app_in_format_1_is_refused_until_it_is_upgraded(cluster):
