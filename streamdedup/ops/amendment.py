@@ -125,15 +125,16 @@ def copy_of_shard(
     template: Checkpoint,
     match: MatchSettings,
     index: IndexSettings,
-    keeps_records: bool = False,
+    stories: StorySettings,
 ) -> Iterator[ShardCopy]:
     """Restores a shard, which reads its whole changelog. Raises `StateError` if the app has other `match` settings.
 
-    The story settings are the `template`'s. `keeps_records` makes stories' records even with no story topic.
+    The `template` says how stories are grouped and whether they have a topic, whatever `stories` does.
     """
     has_topic = template.story_topic is not None
     grouping: Literal["copies", "events"] = "events" if template.stories == "events" else "copies"
-    stories = StorySettings(grouping, keeps_records=keeps_records or has_topic, keeps_titles=has_topic)
+    keeps_records = stories.keeps_records or has_topic
+    stories = dataclasses.replace(stories, stories=grouping, keeps_records=keeps_records, keeps_titles=has_topic)
     with Engine(None, match, index, stories, owner={"command": "amend"}) as engine:
         copy = ShardCopy(cluster, names, shard, engine, template)
         with closing(copy.replica):

@@ -77,7 +77,7 @@ class Forgetter:
     def _remove_with_titles(self, shard: int, checkpoint: Checkpoint, numbers: list[int]) -> None:
         """Only an index can tell what the stories' records become, so this restores one."""
         index = with_window(IndexSettings(), checkpoint.window)
-        with copy_of_shard(self.cluster, self.names, shard, checkpoint, self.match, index) as copy:
+        with copy_of_shard(self.cluster, self.names, shard, checkpoint, self.match, index, StorySettings()) as copy:
 
             def commit(producer: TransactionalProducer) -> None:
                 copy.catch_up(fenced=True)

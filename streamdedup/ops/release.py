@@ -89,7 +89,8 @@ class Releaser:
         # Any partition may have a backlog, and saying so keeps this one message from expiring anything.
         arrival = Arrival([(record.topic, record.partition)], unread=partitions_of(inputs))
         # An owner that answers questions keeps stories' records. To any other, one record that expires does no harm.
-        with copy_of_shard(cluster, names, changelog.shard, template, self.match, index, keeps_records=True) as copy:
+        stories = dataclasses.replace(self.stories, keeps_records=True)
+        with copy_of_shard(cluster, names, changelog.shard, template, self.match, index, stories) as copy:
 
             def commit(producer: TransactionalProducer) -> Verdict | None:
                 # 2. With the owner fenced, nothing else can release this message or change its shard.

@@ -53,13 +53,14 @@ def seed_documents(
     shards = changelog.partitions
     require_shard_count(changelog.name, shards, app, sharded=True)
     blank = Checkpoint(existing.identity if existing else dict(Analyzer(match).identity), shards)
+    share = share_of(index, shards)
     with ExitStack() as stack:
         seeders = []
         for shard in range(shards):
             template = with_stories(found.get(shard) or blank, topics, stories)
             if template.story_topic:
                 TopicFinder(cluster, inputs, [template.story_topic]).stories(template.story_topic)
-            copy = stack.enter_context(copy_of_shard(cluster, names, shard, template, match, share_of(index, shards)))
+            copy = stack.enter_context(copy_of_shard(cluster, names, shard, template, match, share, stories))
             producer = TransactionalProducer(cluster, names.shard_transaction(shard), copy.targets.values())
             seeders.append(_Seeder(copy, stack.enter_context(producer)))
         for documents in batches:
