@@ -25,9 +25,9 @@ class Routed(Struct, frozen=True, gc=False):
 class Progress:
     """Where reading stands after a batch.
 
-    `positions` and `last_read` have only the partitions that moved. `unread` names the input partitions that still
-    have undecided records. `has_backlog` says that more can be read at once, and `lag` counts the offsets that
-    were waiting, the batch's own included.
+    `positions` and `last_read` may leave out the partitions that did not move. `unread` names the input partitions
+    that still have undecided records. `has_backlog` says that more is waiting to be read, and `lag` counts the offsets
+    that were waiting, the batch's own included.
     """
 
     positions: Positions = field(default_factory=dict)

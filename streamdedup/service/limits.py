@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Limits:
+class ServiceLimits:
     """Sizes are in bytes, and everything else in seconds. Tests pass smaller ones to `Service`."""
 
     batch_bytes: int = 16 << 20  # Of a batch's records, once decompressed. A process's shards split it.

@@ -1,7 +1,7 @@
 """The main loop: one message's way from `consume` to `commit`, for as long as this process owns a shard.
 
-Read it from the top. `read_batch` turns Kafka's records into a batch that is ready to decide, `commit` decides it and
-writes the result, and `run` calls the two in turn.
+Read it from the top. `read_batch` turns Kafka's records into a batch that is ready to decide,
+`decide_and_commit` decides it and writes the result, and `run` calls the two in turn.
 """
 
 import dataclasses
@@ -59,15 +59,16 @@ class Owner:
     _is_settled: bool = field(default=False, init=False)
 
     def read_batch(self) -> Batch:
-        """Does all that does not depend on earlier batches, so another thread may run it while `commit` runs."""
-        engine, stage = self.replica.engine, self.reporter.stage
+        """Does all that does not depend on earlier batches, so another thread may run it during a commit."""
+        engine, stage, most = self.replica.engine, self.reporter.stage, self.batch_size.most()
 
-        # 1. Consume. The partitions are merged in timestamp order.
+        # 1. Consume, merging the partitions in timestamp order. The records stay in the intake until step 2.
         with stage("consume"):
-            records = self.source.intake.peek(*self.batch_size.most())
+            records = self.source.intake.peek(most.records, most.bytes)
 
-        # 2. Read each record into a document, or into the reason why it is a dead letter.
-        batch = self.source.read(records)
+        # 2. Take as many of them as time and memory allow, and read each into a document or a dead letter's reason.
+        # This is `InputReader.read` or, where workers have done the reading, `HandoffReader.read`.
+        batch = self.source.read(records, most)
         documents = batch.documents()
         if not documents:
             return batch
@@ -82,14 +83,15 @@ class Owner:
         with stage("decide"):
             return dataclasses.replace(batch, prepared=engine.prepare(documents, analysis, batch.arrival()))
 
-    def commit(self, batch: Batch) -> None:
+    def decide_and_commit(self, batch: Batch) -> None:
         """Everything that Kafka gets commits together or not at all. RocksDB comes last, so it is never ahead."""
         engine, producer, stage, progress = self.replica.engine, self.producer, self.reporter.stage, batch.progress
 
         # 5. Decide. This changes nothing, so a batch that fails to commit leaves no trace.
         with stage("decide"):
             decision = engine.decide(batch.prepared or engine.prepare([]))
-        routed = self.succession.ours_to_write(route(batch, decision.verdicts), self.checkpoint)
+        routed = route(batch, decision.verdicts)
+        routed = self.succession.ours_to_write(routed, self.checkpoint)  # All, unless this app --replaces another.
         stories, checkpoint = self.stories.plan(decision.story_records, self.checkpoint)
         checkpoint = checkpoint.moved(progress.positions, self.layout.topic_ids, progress.last_read)
         checkpoint = checkpoint.after(decision.changes, engine.first_needed_number)
@@ -122,9 +124,8 @@ class Owner:
 
     def run(self, check_running: Callable[[], None]) -> None:
         """Loops until an exception, such as the one that `check_running` raises when it is time to stop."""
-        self.commit(
-            Batch(Progress(self.source.start))
-        )  # Pins the start, so that `latest` means the same after a crash.
+        # Pins the start, so that `latest` means the same after a crash.
+        self.decide_and_commit(Batch(Progress(self.source.start)))
         self.reporter.took_over()
         try:
             while True:
@@ -148,10 +149,13 @@ class Owner:
         if batch.progress.has_backlog:
             self._next_batch = in_background(self.read_batch)
 
+        # Only an app that --replaces another waits here, so as not to get ahead of that one.
         self.checkpoint = self.succession.admit(batch, self.checkpoint, check_running)
-        if batch.records or batch.progress.positions.items() - self.checkpoint.positions.items():
+        committed = self.checkpoint.positions
+        has_moved = any(committed.get(partition) != offset for partition, offset in batch.progress.positions.items())
+        if has_moved or batch.records:
             with self.batch_size.timing_commit(len(batch.records)):
-                self.commit(batch)
+                self.decide_and_commit(batch)
         elif self._must_commit_while_idle():
             self._commit_in_place()
         else:
@@ -173,7 +177,7 @@ class Owner:
         """Commits no records, and every position again."""
         current = self.checkpoint.positions
         positions = {partition: current[partition] for partition in self.source.start}
-        self.commit(Batch(Progress(positions)))
+        self.decide_and_commit(Batch(Progress(positions)))
 
     def _note_clean_stop(self) -> None:
         """Lets an app that `--replaces` this one take over at once. Without it, that one waits to be sure."""

@@ -23,7 +23,7 @@ class Snapshot(NamedTuple):
     ends: Positions
 
 
-class Stage(NamedTuple):
+class Subscription(NamedTuple):
     """Partitions that one `group` works through together. `hint` says what to look at when they stand still."""
 
     group: str
@@ -31,10 +31,10 @@ class Stage(NamedTuple):
     hint: str
 
 
-def input_stage(runtime: Runtime, hint: str) -> Stage:
+def input_subscription(runtime: Runtime, hint: str) -> Subscription:
     topics = runtime.layout.inputs.values()
     partitions = [(topic.name, number) for topic in topics for number in range(topic.partitions)]
-    return Stage(runtime.names.input_group, partitions, hint)
+    return Subscription(runtime.names.input_group, partitions, hint)
 
 
 class ProgressWatch:
@@ -43,8 +43,8 @@ class ProgressWatch:
     It sees what no loop of this process would: that nobody at all is moving the feed.
     """
 
-    def __init__(self, runtime: Runtime, stages: Callable[[], list[Stage]]) -> None:
-        self._runtime, self._stages = runtime, stages
+    def __init__(self, runtime: Runtime, subscriptions: Callable[[], list[Subscription]]) -> None:
+        self._runtime, self._subscriptions = runtime, subscriptions
         self._snapshots: list[Snapshot] = []  # Those of the last few seconds, oldest first.
         self._standing_since: dict[str, tuple[float, Positions]] = {}
         self._first_positions: Positions = {}
@@ -74,29 +74,36 @@ class ProgressWatch:
         runtime = self._runtime
         with ExitStack() as stack:
             consumers = {}
-            for group in {stage.group for stage in self._stages()}:
+            for group in {subscription.group for subscription in self._subscriptions()}:
                 consumer = runtime.cluster.clients.consumer(group, None, **_DO_NOT_WAIT_FOR_TRANSACTIONS)
                 consumers[group] = stack.enter_context(closing(consumer))
             while True:
                 runtime.check_running()
-                stages = self._stages()
-                snapshot = self._take_snapshot(runtime.layout, stages, consumers)
+                subscriptions = self._subscriptions()
+                snapshot = self._take_snapshot(runtime.layout, subscriptions, consumers)
                 oldest = snapshot.taken_at - runtime.limits.stale_index
                 self._snapshots = [*(each for each in self._snapshots if each.taken_at >= oldest), snapshot]
                 runtime.problems.clear()
-                for stage in stages:
-                    self._report_if_stalled(stage, snapshot)
+                for subscription in subscriptions:
+                    self._report_if_stalled(subscription, snapshot)
                 runtime.cluster.stop.wait(runtime.limits.progress_check)
 
-    def _take_snapshot(self, layout: TopicLayout, stages: list[Stage], consumers: dict[str, Consumer]) -> Snapshot:
+    def _take_snapshot(
+        self, layout: TopicLayout, subscriptions: list[Subscription], consumers: dict[str, Consumer]
+    ) -> Snapshot:
         cluster, taken_at = self._runtime.cluster, time.monotonic()
-        partitions = [partition for stage in stages for partition in stage.partitions]
+        partitions = [partition for subscription in subscriptions for partition in subscription.partitions]
         inputs = [(topic, number) for topic, number in partitions if topic in layout.inputs]
         ends = cluster.ends(inputs, stable=True)
 
         offsets: Positions = {}
         for group, consumer in consumers.items():
-            wanted = [partition for stage in stages if stage.group == group for partition in stage.partitions]
+            wanted = [
+                partition
+                for subscription in subscriptions
+                if subscription.group == group
+                for partition in subscription.partitions
+            ]
             offsets |= self._committed(consumer, group, wanted)
         if layout.handoff and not offsets.keys() >= set(inputs):
             offsets = self._where_workers_begin() | offsets
@@ -124,10 +131,10 @@ class ProgressWatch:
             self._first_positions = checkpoint.positions
         return self._first_positions
 
-    def _report_if_stalled(self, stage: Stage, snapshot: Snapshot) -> None:
+    def _report_if_stalled(self, subscription: Subscription, snapshot: Snapshot) -> None:
         problems, limit = self._runtime.problems, self._runtime.limits.stalled_feed
-        source = f"group {stage.group} from {stage.partitions[0]}"
-        offsets = {partition: snapshot.offsets.get(partition, 0) for partition in stage.partitions}
+        source = f"group {subscription.group} from {subscription.partitions[0]}"
+        offsets = {partition: snapshot.offsets.get(partition, 0) for partition in subscription.partitions}
         waiting = [partition for partition, offset in offsets.items() if offset < snapshot.ends[partition]]
         since, earlier_offsets = self._standing_since.get(source, (0.0, {}))
         if not waiting or offsets != earlier_offsets:
@@ -136,7 +143,7 @@ class ProgressWatch:
         elif snapshot.taken_at > since + limit:
             topic, number = waiting[0]
             problems.report(
-                f"the feed is not moving: {topic}:{number} has records, and group {stage.group} has committed none "
-                f"for over {limit:.0f} s; {stage.hint}",
+                f"the feed is not moving: {topic}:{number} has records, and group {subscription.group} has committed none "
+                f"for over {limit:.0f} s; {subscription.hint}",
                 source,
             )

@@ -22,7 +22,7 @@ from streamdedup.service.election import Election
 from streamdedup.service.input.batch_size import BatchAllowance
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.input.sources import Source, SourceOpener
-from streamdedup.service.progress import ProgressWatch, Stage, input_stage
+from streamdedup.service.progress import ProgressWatch, Subscription, input_subscription
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.shard import Shard, ShardContext
 from streamdedup.service.startup import check_app
@@ -54,7 +54,7 @@ class Role(ABC):
 
     def __post_init__(self) -> None:
         self.analyzer = Analyzer(self.match, self.stories)
-        self.watch = ProgressWatch(self.runtime, self.stages)
+        self.watch = ProgressWatch(self.runtime, self.subscriptions)
 
     def start(self) -> dict[str, Task]:
         """Blocks until the app's topics are there, and returns the tasks by name."""
@@ -83,7 +83,7 @@ class Role(ABC):
         return [self.runtime.names.owners_group, self.runtime.names.input_group]
 
     @abstractmethod
-    def stages(self) -> list[Stage]:
+    def subscriptions(self) -> list[Subscription]:
         """The parts of the feed whose progress it watches."""
 
     @abstractmethod
@@ -97,8 +97,8 @@ class Role(ABC):
 class FingerprintRole(Role):
     """Reads and fingerprints the input, and hands it to the shards. It keeps no index."""
 
-    def stages(self) -> list[Stage]:
-        return [input_stage(self.runtime, "see the workers' logs")]
+    def subscriptions(self) -> list[Subscription]:
+        return [input_subscription(self.runtime, "see the workers' logs")]
 
     def tasks(self, blank: Checkpoint) -> dict[str, Task]:
         self.analyzer.analyze(_WARM_UP)
@@ -167,8 +167,8 @@ class IndexRole(Role):
 class AllRole(IndexRole):
     """The whole job, with one shard that reads the input itself."""
 
-    def stages(self) -> list[Stage]:
-        return [input_stage(self.runtime, _NO_OWNER)]
+    def subscriptions(self) -> list[Subscription]:
+        return [input_subscription(self.runtime, _NO_OWNER)]
 
     def open_source(self, opener: SourceOpener) -> Source:
         return opener.open_inputs(self.reader)
@@ -183,10 +183,10 @@ class DecideRole(IndexRole):
     def groups(self) -> list[str]:
         return [*super().groups(), self.runtime.names.handoff_group]
 
-    def stages(self) -> list[Stage]:
+    def subscriptions(self) -> list[Subscription]:
         names, shards = self.runtime.names, range(self.runtime.layout.shards)
-        handoff = [Stage(names.handoff_group, [(names.handoff, shard)], _NO_OWNER) for shard in shards]
-        return [input_stage(self.runtime, _NO_WORKER), *handoff]
+        handoff = [Subscription(names.handoff_group, [(names.handoff, shard)], _NO_OWNER) for shard in shards]
+        return [input_subscription(self.runtime, _NO_WORKER), *handoff]
 
     def open_source(self, opener: SourceOpener) -> Source:
         return opener.open_handoff(self.analyzer, self.watch)

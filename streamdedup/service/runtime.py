@@ -7,7 +7,7 @@ from datetime import timedelta
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 from streamdedup.service.names import AppSettings, Names
 from streamdedup.service.problems import Problems
 from streamdedup.service.settings import ServiceSettings, TopicSettings
@@ -30,7 +30,7 @@ class Runtime:
     settings: ServiceSettings
     window: timedelta | None
     monitor: Monitor
-    limits: Limits
+    limits: ServiceLimits
     problems: Problems
     _layout: TopicLayout | None = field(default=None, init=False)
     _survey_lock: threading.Lock = field(default_factory=threading.Lock, init=False)

@@ -15,7 +15,7 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import StoppedError
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 from streamdedup.service.names import AppSettings
 from streamdedup.service.problems import Problems
 from streamdedup.service.roles import ROLES
@@ -40,7 +40,7 @@ class Service:
     monitor: Monitor
     shards: Shards = field(default_factory=Shards)
     stories: StorySettings = field(default_factory=StorySettings)
-    limits: Limits = field(default_factory=Limits)
+    limits: ServiceLimits = field(default_factory=ServiceLimits)
 
     def __post_init__(self) -> None:
         if not self.topics.inputs:

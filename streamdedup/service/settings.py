@@ -10,7 +10,7 @@ from streamdedup.kafka.settings import require_name
 from streamdedup.service.names import AppSettings
 from streamdedup.settings import parse_duration, setting
 
-Role = Literal["all", "fingerprint", "decide"]
+RoleName = Literal["all", "fingerprint", "decide"]
 Start = datetime | Literal["earliest", "latest"]
 
 RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window", "partial-index")
@@ -66,7 +66,7 @@ class TopicSettings:
 class ServiceSettings:
     """Service"""
 
-    role: Role = setting("all", "The whole job, or one half of it when scaling out.")
+    role: RoleName = setting("all", "The whole job, or one half of it when scaling out.")
     state: Path | None = setting(
         None, "Keep the index here. Without it, each start restores a temporary one.", metavar="DIR"
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.failures import StoppedError
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ Task = Callable[[], None]
 _CHECKS_OF_A_STUCK_LOOP = 15  # After the whole process has been frozen, its loops need a moment to beat again.
 
 
-def supervise(tasks: Mapping[str, Task], monitor: Monitor, stop: threading.Event, limits: Limits) -> None:
+def supervise(tasks: Mapping[str, Task], monitor: Monitor, stop: threading.Event, limits: ServiceLimits) -> None:
     """Blocks until `stop` is set, or sets it and raises the first failure."""
     failures: list[BaseException] = []
 
@@ -49,7 +49,7 @@ def supervise(tasks: Mapping[str, Task], monitor: Monitor, stop: threading.Event
     log.info("stopped")
 
 
-def _watch_for_stuck_loops(monitor: Monitor, stop: threading.Event, limits: Limits) -> None:
+def _watch_for_stuck_loops(monitor: Monitor, stop: threading.Event, limits: ServiceLimits) -> None:
     """A process with a stuck loop would keep its shard from every standby."""
     failed_checks = 0
     while not stop.wait(limits.health_check):

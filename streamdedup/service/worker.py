@@ -94,14 +94,14 @@ class Worker:
                     self.commit(batch, producer, writer, group)
 
     def _read_batch(self, member: GroupMember, intake: Intake, reader: InputReader) -> Batch | None:
-        runtime = self._runtime
+        runtime, most = self._runtime, self._batch_size.most()
         try:
             with runtime.monitor.stage("consume"):
-                records = intake.peek(*self._batch_size.most())
+                records = intake.peek(most.records, most.bytes)
         finally:
             member.check()  # A failed rebalance comes first: it may be why reading failed.
         try:
-            batch = reader.read(records)
+            batch = reader.read(records, most)
         except RegistryUnavailableError as error:
             runtime.problems.wait_out(RetriableError(str(error)))
             return None

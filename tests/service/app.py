@@ -24,7 +24,7 @@ from streamdedup.kafka.timeouts import Timeouts
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
 from streamdedup.service.settings import ServiceSettings, TopicSettings
@@ -61,7 +61,7 @@ class Running:
 
         self.monitor = Monitor(MonitorSettings(metrics_port=0), settings["app_id"], "all", "exact", clock=clock)
         self.shards = Shards()
-        service = Service(*map(build, _GROUPS), self.monitor, self.shards, build(StorySettings), build(Limits))
+        service = Service(*map(build, _GROUPS), self.monitor, self.shards, build(StorySettings), build(ServiceLimits))
         self._connect = partial(connect, timeouts=build(Timeouts))
         assert not settings
         self.monitor.__enter__()
@@ -136,7 +136,7 @@ class App:
         self.cluster.produce(self.input, values, **fields)
 
     def start(self, state: str | None = "state", **settings) -> Running:
-        """`settings` are fields of any of the settings classes, of `Limits` or of `Timeouts`."""
+        """`settings` are fields of any of the settings classes, of `ServiceLimits` or of `Timeouts`."""
         defaults = {
             "bootstrap_servers": (self.cluster.address,),
             "app_id": self.id,

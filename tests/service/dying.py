@@ -55,7 +55,7 @@ def arm(step: str, batches: int, signal_number: int) -> None:
             print("struck at", step, flush=True)
             signal.raise_signal(signal_number)  # At this thread, or it might run on for a moment.
 
-    count(Owner, "commit")
+    count(Owner, "decide_and_commit")
     count(Worker, "commit")
     after(TransactionalProducer, "__enter__", producers.append)
     after(*STEPS[step], die)

@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from streamdedup.service.input.positions import GroupOffsets
-from tests.service.app import stories, story
+from tests.service.app import copies, stories, story
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
 TENANTS = "abcdefgh"
@@ -129,3 +129,29 @@ def test_a_compacted_output_is_refused_to_a_new_app_with_shards_and_an_old_one_i
     assert "with no --scope-field" in caplog.text and "overtake" not in caplog.text
     app.start(role="decide", unique_topic=compacted).wait_state("owner", shards=2)
     assert "a delete can overtake its record" in caplog.text
+
+
+def test_a_foreign_record_stops_a_shard_only_once_all_before_it_are_decided(app):
+    app.start(role="decide", shards=1).wait_state("owner").stop()
+    app.send(stories(range(5)))
+    worker = app.start(role="fingerprint")
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 5, "the handoff").stop()
+    app.cluster.produce(app.handoff, [b"not ours"])
+
+    assert "move the app's -decide group past it" in app.start(role="decide").failure()
+    assert app.check_invariants() == {"unique": 5}
+
+
+def test_records_of_an_input_that_was_created_anew_are_still_decided_once(app):
+    app.start(role="decide", shards=1).wait_state("owner").stop()
+    app.send(stories(range(5)))
+    worker = app.start(role="fingerprint")
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 5, "the handoff").stop()
+    app.delete_topic(app.input)
+    app.create_input().send(copies(range(3)))
+    app.start(role="fingerprint", recover=("skip-lost",))
+    app.start(role="decide")
+
+    assert app.verdicts(8) == {f"story-{at}": "unique" for at in range(5)} | {
+        f"copy-{at}": f"story-{at}" for at in range(3)
+    }

@@ -12,13 +12,14 @@ from tests.support.cluster import headers_of
 
 DAY = 24 * HOUR
 WINDOW = timedelta(hours=10)
+START = int(time.time() * 1000) - 30 * DAY
 
 
 def send_at(app, timed) -> None:
     """`timed` holds (hours from a month ago, record), and then perhaps a partition."""
-    producer, start = Producer({**app.cluster.config, "enable.idempotence": True}), int(time.time() * 1000) - 30 * DAY
+    producer = Producer({**app.cluster.config, "enable.idempotence": True})
     for hours, record, *partition in timed:
-        producer.produce(app.input, json.dumps(record), timestamp=start + int(hours * HOUR), partition=sum(partition))
+        producer.produce(app.input, json.dumps(record), timestamp=START + int(hours * HOUR), partition=sum(partition))
     assert producer.flush(120) == 0
 
 
@@ -138,7 +139,7 @@ def test_a_worker_that_is_behind_holds_back_the_shards_clock(bare_app, monkeypat
         add_all(intake, {each: at for each, at in positions.items() if not (is_held_up and each == (app.input, 1))})
 
     monkeypatch.setattr(Intake, "add", add)
-    app.start(role="decide", shards=1, window=WINDOW).wait_state("owner")
+    app.start(role="decide", shards=1, window=WINDOW, silent_partition=0.5).wait_state("owner")
     worker = app.start(role="fingerprint", window=WINDOW)
     app.read(1000)
     worker.stop()
@@ -146,3 +147,49 @@ def test_a_worker_that_is_behind_holds_back_the_shards_clock(bare_app, monkeypat
     app.start(role="fingerprint", window=WINDOW)
 
     assert app.check_invariants() == {"unique": 1000, "duplicate": 1000}
+
+
+def test_a_shard_merges_its_workers_backlogs_by_time_across_a_restart(bare_app, monkeypatch):
+    app, reads, add_all = bare_app.create_input(partitions=2), {0}, Intake.add
+    keep_outputs(app)
+    timed = backlog_with_copies(2)
+    send_at(app, [each for each in timed if each[2] == 0 or each[0] < 250])
+
+    def add(intake, positions):
+        add_all(intake, {each: at for each, at in positions.items() if each[0] != app.input or each[1] in reads})
+
+    def hand_over(count):
+        worker = app.start(role="fingerprint")
+        worker.wait_until(lambda: worker.metric("fingerprinted_total") == count, "the handoff").stop()
+
+    monkeypatch.setattr(Intake, "add", add)
+    settings = {"role": "decide", "shards": 1, "silent_partition": 600, "batch_size": 100}
+    app.start(**settings).wait_state("owner").stop()
+    hand_over(1000)
+    reads.add(1)
+    hand_over(sum(each[2] == 1 and each[0] < 250 for each in timed))
+    send_at(app, [each for each in timed if each[2] == 1 and each[0] >= 250])
+
+    halfway = app.start(**settings)
+    halfway.wait_until(lambda: halfway.metric("messages_total") > 900, "the first half").stop()
+    assert halfway.metric("messages_total") <= 1000
+    app.start(**settings)
+    app.start(role="fingerprint")
+
+    assert app.check_invariants() == {"unique": 1000, "duplicate": 1000}
+    assert all(headers_of(each)["dedup-id"].startswith("copy") for each in app.cluster.read(app.duplicate))
+
+
+def test_a_bulk_load_is_decided_in_the_order_of_its_time_field(bare_app):
+    app, start = bare_app.create_input(partitions=2), int(time.time() * 1000) - DAY
+    for partition in range(2):
+        records = [each for each in backlog_with_copies(2)[:200] if each[2] == partition]
+        app.send(
+            [record | {"at": start + int(hours * 1000)} for hours, record, _ in records],
+            partition=partition,
+            timestamp=start,
+        )
+    app.start(time_field=("at",), batch_wait=timedelta(seconds=1))
+
+    assert app.check_invariants()["duplicate"] > 90
+    assert all(headers_of(each)["dedup-id"].startswith("copy") for each in app.cluster.read(app.duplicate))

@@ -4,16 +4,22 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 
 _FIRST_BATCH = 256
+
+
+class Size(NamedTuple):
+    records: int
+    bytes: int
 
 
 class BatchAllowance:
     """A process's one batch of memory, which the shards that it owns split. Thread-safe."""
 
-    def __init__(self, records: int, limits: Limits) -> None:
+    def __init__(self, records: int, limits: ServiceLimits) -> None:
         self.records, self.limits = records, limits
         self._lock = threading.Lock()
         self._holders = 0
@@ -28,10 +34,10 @@ class BatchAllowance:
             with self._lock:
                 self._holders -= 1
 
-    def share(self) -> tuple[int, int]:
-        """Returns the most records and the most bytes for one holder."""
+    def share(self) -> Size:
+        """Returns the most that one holder's batch may have."""
         holders = max(self._holders, 1)
-        return max(self.records // holders, 1), self.limits.batch_bytes // holders
+        return Size(max(self.records // holders, 1), self.limits.batch_bytes // holders)
 
 
 class BatchSize:
@@ -45,10 +51,9 @@ class BatchSize:
         self._allowance = allowance
         self._records = min(_FIRST_BATCH, allowance.records)
 
-    def most(self) -> tuple[int, int]:
-        """Returns the most records and the most bytes."""
-        records, size = self._allowance.share()
-        return min(self._records, records), size
+    def most(self) -> Size:
+        share = self._allowance.share()
+        return Size(min(self._records, share.records), share.bytes)
 
     @contextmanager
     def timing_commit(self, records: int) -> Iterator[None]:

@@ -1,9 +1,7 @@
-"""Merges partitions roughly in timestamp order, so that a backlog is decided in the order in which it happened."""
+"""Merges partitions in timestamp order, so that a backlog is decided in the order in which it happened."""
 
 import time
-from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import accumulate
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
@@ -11,17 +9,15 @@ from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Progress
-from streamdedup.service.input.partition_queue import PartitionQueue
+from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, fitting
 from streamdedup.service.input.records import Bookmark, Record, as_record
-from streamdedup.service.limits import Limits
+from streamdedup.service.limits import ServiceLimits
 
 # librdkafka decompresses a whole fetch at once, and repetitive records inflate a thousandfold or more. So fetches
 # are small. The broker sends a producer's batch whole even if it is larger.
 FETCH_DEFAULTS = {"fetch.max.bytes": 64 << 10}
 FETCH_REQUIRED = {"message.max.bytes": 1000}  # librdkafka allows no fetch below this, and a consumer has no other use.
 
-_LEVEL_MS = 1000  # Partitions this close are level, so a live feed is never held back.
-_LATEST_TURN = 1 << 62
 _IDLE_SECONDS = 0.1
 _FIRST_STEP, _LONGEST_STEP = 16, 1000
 
@@ -32,7 +28,7 @@ class Intake:
     `wait` is how many seconds a batch that is not full waits for more.
     """
 
-    def __init__(self, consumer: Consumer, wait: float, stalls: StallDetector, limits: Limits) -> None:
+    def __init__(self, consumer: Consumer, wait: float, stalls: StallDetector, limits: ServiceLimits) -> None:
         self._consumer, self._wait, self._stalls, self._limits = consumer, wait, stalls, limits
         self._queues: dict[Partition, PartitionQueue] = {}
         self._removed_during_fetch: set[Partition] = set()
@@ -66,8 +62,7 @@ class Intake:
             self._fetch(most_records, most_bytes, is_idle=not due)
             due = self._due(most_records)
         self._give_up_on_silent_partitions(is_blocked=not due and any(each.records for each in self._queues.values()))
-        fitting = bisect_right(list(accumulate([record.size for record in due])), most_bytes)
-        return due[: max(fitting, 1)]
+        return fitting(due, most_bytes)
 
     def advance(self, records: list[Record]) -> Progress:
         """Takes `records`, which are the first of those that `peek` has just returned."""
@@ -87,15 +82,8 @@ class Intake:
     def _due(self, most_records: int) -> list[Record]:
         """The held records that no partition can still come before."""
         queues = self._queues.values()
-        horizon = min((queue.reached_turn + _LEVEL_MS for queue in queues if not queue.at_end), default=_LATEST_TURN)
-        records: list[Record] = []
-        turns: list[int] = []
-        for queue in queues:
-            count = min(queue.count_due(horizon), most_records)
-            records += queue.records[:count]
-            turns += queue.turns[:count]
-        order = sorted(range(len(turns)), key=turns.__getitem__)  # Stable, so each partition keeps its own order.
-        return [records[at] for at in order[:most_records]]
+        horizon = min((queue.reached_turn for queue in queues if not queue.at_end), default=LATEST_TURN)
+        return due_records(queues, horizon, most_records)
 
     def _fetch(self, most_records: int, most_bytes: int, is_idle: bool) -> None:
         """Fetches in steps that suit the records' size, since the consumer counts only records."""
@@ -134,7 +122,7 @@ class Intake:
             size += record.size
             queue = queues.get((record.topic, record.partition))
             if queue is not None and record.offset >= queue.fetched:
-                queue.append(record, now)
+                queue.append(record, min(record.timestamp or 0, now))
         return size
 
     def _note_event(self, message: Message, error: KafkaError) -> None:

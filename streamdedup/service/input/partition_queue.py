@@ -1,10 +1,13 @@
-"""One partition's records that were fetched, and wait for their turn."""
+"""Merging partitions by time: each one's records wait in a queue for their turn."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate
 
+from streamdedup.model import Document, Rejection
 from streamdedup.service.input.records import Record
 
-EARLIEST_TURN = -(1 << 62)
+EARLIEST_TURN, LATEST_TURN = -(1 << 62), 1 << 62
 _MOST_MISDATED = 16  # So many records in a row may be stamped ahead of the rest, and not hold their partition back.
 _RECORD_OVERHEAD_BYTES = 300
 
@@ -12,7 +15,7 @@ _RECORD_OVERHEAD_BYTES = 300
 class PartitionQueue:
     """Each record has a turn: a time at which it is merged with the other partitions. Turns never fall along the queue.
 
-    A record's turn is its timestamp, unless that is out of line with its neighbours'. `fetched` is the next offset
+    A record's turn is its time, unless that is out of line with its neighbours'. `fetched` is the next offset
     to fetch. `at_end` says that the broker had nothing beyond it.
     """
 
@@ -33,7 +36,7 @@ class PartitionQueue:
 
     @property
     def is_sure_of_its_turn(self) -> bool:
-        """A record's timestamp is believed only once the next one has been seen."""
+        """A record's time is believed only once the next one has been seen."""
         return len(self.records) >= 2
 
     @property
@@ -41,12 +44,13 @@ class PartitionQueue:
         """The records still to be fetched are taken to come after this."""
         return self.turns[-2] if self.is_sure_of_its_turn else self._last_turn_taken
 
-    def append(self, record: Record, now: int) -> None:
+    def append(self, record: Record, time: int | None) -> None:
+        """A record with no `time` goes with the one before it."""
         turns = self.turns
-        turn = record.timestamp or 0
-        if turn > now:
-            turn = now
-        if turns and turn < turns[-1]:
+        turn = time
+        if turn is None:
+            turn = turns[-1] if turns else self._last_turn_taken
+        elif turns and turn < turns[-1]:
             later = len(turns) - bisect_right(turns, turn)
             if later <= _MOST_MISDATED:
                 turns[-later:] = [turn] * later  # Those few were stamped ahead, and go with this one.
@@ -66,3 +70,26 @@ class PartitionQueue:
         self._last_turn_taken = self.turns[count - 1]
         self.held_bytes -= sum([record.size for record in self.records[:count]]) + count * _RECORD_OVERHEAD_BYTES
         del self.records[:count], self.turns[:count]
+
+
+def due_records(queues: Iterable[PartitionQueue], horizon: int, most_records: int) -> list[Record]:
+    """Returns the first records whose turn is no later than `horizon`, earliest first, and leaves them queued."""
+    records: list[Record] = []
+    turns: list[int] = []
+    for queue in queues:
+        count = min(queue.count_due(horizon), most_records)
+        records += queue.records[:count]
+        turns += queue.turns[:count]
+    order = sorted(range(len(turns)), key=turns.__getitem__)  # Stable, so each partition keeps its own order.
+    return [records[at] for at in order[:most_records]]
+
+
+def fitting(records: list[Record], most_bytes: int) -> list[Record]:
+    """Returns as many of the first records as fit. One that is too large comes alone."""
+    count = bisect_right(list(accumulate([record.size for record in records])), most_bytes)
+    return records[: max(count, 1)]
+
+
+def time_of(reading: Document | Rejection) -> int | None:
+    """A record that cannot be judged has none: its timestamp may be far from its neighbours' times."""
+    return reading.time if isinstance(reading, Document) else None

@@ -1,10 +1,15 @@
 """From an input topic's records to documents."""
 
+from collections import defaultdict
+
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
+from streamdedup.kafka.records import Partition
 from streamdedup.model import Rejection
 from streamdedup.service.batch import Batch, Reading
+from streamdedup.service.input.batch_size import Size
 from streamdedup.service.input.intake import Intake
+from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, time_of
 from streamdedup.service.input.records import Record
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
@@ -17,23 +22,25 @@ class InputReader:
         self._monitor, self._limits = runtime.monitor, runtime.limits
         self._intake, self._reader, self._outputs = intake, reader, outputs
 
-    def read(self, records: list[Record]) -> Batch:
+    def read(self, records: list[Record], most: Size) -> Batch:
         """Reads as many of the intake's next `records` as time and memory allow, and takes those from it.
 
         Raises `RegistryUnavailableError`, having taken none.
         """
         with self._monitor.stage("read"):
-            readings = self._read_first(records)
+            readings = self._read_first(records, most.bytes)
             records = records[: len(readings)]
             progress = self._intake.advance(records)
+            if len(progress.last_read) > 1 and _has_times_of_its_own(records, readings):
+                records, readings = _in_time_order(records, readings)
             self._outputs.screen(records, readings)
         return Batch(progress, records, readings)
 
-    def _read_first(self, records: list[Record]) -> list[Reading]:
+    def _read_first(self, records: list[Record], most_bytes: int) -> list[Reading]:
         ordinary = [record for record in records if record.quirk is None]
         if not ordinary:
             return [_reading_of_quirk(record) for record in records]
-        part = self._reader.read_some(ordinary, most_bytes=self._limits.batch_bytes, seconds=self._limits.read_batch)
+        part = self._reader.read_some(ordinary, most_bytes=most_bytes, seconds=self._limits.read_batch)
         self._monitor.irregular_times("future", part.future_times)
         self._monitor.irregular_times("unreadable", part.unreadable_times)
         if len(ordinary) == len(records):
@@ -47,6 +54,24 @@ class InputReader:
                 break
             readings.append(reading)
         return readings
+
+
+def _has_times_of_its_own(records: list[Record], readings: list[Reading]) -> bool:
+    """Whether `--time-field` gives other times than the timestamps that the intake went by."""
+    return any(
+        time_of(reading) not in (None, record.timestamp) for record, reading in zip(records, readings, strict=True)
+    )
+
+
+def _in_time_order(records: list[Record], readings: list[Reading]) -> tuple[list[Record], list[Reading]]:
+    """Merges a batch's partitions again, by the times that were read. Each partition keeps its own order."""
+    queues: defaultdict[Partition, PartitionQueue] = defaultdict(lambda: PartitionQueue(0))
+    reading_of = {}
+    for record, reading in zip(records, readings, strict=True):
+        queues[record.topic, record.partition].append(record, time_of(reading))
+        reading_of[record.source] = reading
+    ordered = due_records(queues.values(), LATEST_TURN, len(records))
+    return ordered, [reading_of[record.source] for record in ordered]
 
 
 def _reading_of_quirk(record: Record) -> Rejection:

@@ -10,7 +10,9 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Batch
-from streamdedup.service.input.handoff import HandoffReader
+from streamdedup.service.input.backlog_merge import BacklogMerge
+from streamdedup.service.input.batch_size import Size
+from streamdedup.service.input.handoff_reader import HandoffReader
 from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions, partitions_of
 from streamdedup.service.input.reading import InputReader
@@ -28,7 +30,7 @@ class Source(NamedTuple):
     """`read` makes a batch of the `intake`'s next records. `group` shows the progress to lag tools."""
 
     intake: Intake
-    read: Callable[[list[Record]], Batch]
+    read: Callable[[list[Record], Size], Batch]
     group: GroupOffsets
     start: Positions
 
@@ -66,7 +68,8 @@ class SourceOpener:
         intake.add(start)
         unread = UnreadInputs(inputs, handoff, lambda: watch.latest, runtime.limits.stale_index)
         checkpoint = self.checkpoint.moved(new_inputs | start, layout.topic_ids)
-        read = HandoffReader(intake, analyzer, self.outputs, unread, checkpoint, layout.topic_ids).read
+        merge = BacklogMerge(runtime.limits.silent_partition)
+        read = HandoffReader(intake, handoff, merge, unread, analyzer, self.outputs, checkpoint, layout.topic_ids).read
         return Source(intake, read, group, new_inputs | start)
 
     def _open(self, group: str, topics: Collection[str]) -> tuple[Intake, GroupOffsets]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from streamdedup.errors import BrokerError
-from streamdedup.formats import FORMAT, require_same
+from streamdedup.formats import CHANGELOG, require_same
 from streamdedup.index.changes import Changes
 from streamdedup.kafka.cluster import UNKNOWN_ID, same_topic
 from streamdedup.kafka.records import Partition, Positions
@@ -75,7 +75,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         """Returns the checkpoint to append with `changes`. They are in the newest format, so it is too."""
         return replace(
             self,
-            identity=self.identity | {"format": FORMAT},
+            identity=self.identity | {"format": str(CHANGELOG)},
             clock=changes.clock,
             last_number=changes.last_number,
             needed_from=max(self.needed_from, first_needed_number),
@@ -133,9 +133,9 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             raise BrokerError(
                 "the changelog has a checkpoint that this release cannot read; use a newer release or another --app-id"
             )
-        if int(checkpoint.format) > int(FORMAT):
+        if int(checkpoint.format) > CHANGELOG:
             raise BrokerError(
-                f"the changelog has format {checkpoint.format}, and this release reads up to {FORMAT}; "
+                f"the changelog has format {checkpoint.format}, and this release reads up to {CHANGELOG}; "
                 "use a newer release"
             )
         return checkpoint

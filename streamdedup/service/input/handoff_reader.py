@@ -1,0 +1,130 @@
+"""A shard's end of the handoff topic."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamdedup.engine.analysis import Analyzer
+from streamdedup.errors import BrokerError
+from streamdedup.kafka.cluster import same_topic
+from streamdedup.kafka.records import Partition, Positions
+from streamdedup.model import Document
+from streamdedup.service.batch import Batch, Progress
+from streamdedup.service.input.backlog_merge import BacklogMerge
+from streamdedup.service.input.batch_size import Size
+from streamdedup.service.input.envelope import Envelope, open_envelope
+from streamdedup.service.input.intake import Intake
+from streamdedup.service.input.records import Bookmark, Record
+from streamdedup.service.input.unread import UnreadInputs
+from streamdedup.service.outputs import Outputs
+from streamdedup.service.state.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+
+_HELD_BATCHES = 3  # How much may wait for a worker that is behind.
+
+
+@dataclass
+class HandoffReader:
+    """Makes batches from the `handoff` partition, for one thread at a time. It starts at `checkpoint`.
+
+    It drops any input record at an offset that the shard has seen, so workers may safely go back.
+    """
+
+    intake: Intake
+    handoff: Partition
+    merge: BacklogMerge
+    unread: UnreadInputs
+    analyzer: Analyzer
+    outputs: Outputs
+    checkpoint: Checkpoint
+    topic_ids: Mapping[str, str]
+    _seen: Positions = field(init=False)  # How far each partition has arrived, decided or not.
+
+    def __post_init__(self) -> None:
+        self._seen = {
+            (topic, number): offset
+            for (topic, number), offset in self.checkpoint.positions.items()
+            if self._is_current(topic, self.checkpoint.topics[topic].id)
+        }
+
+    def read(self, carriers: list[Record], most: Size) -> Batch:
+        """Takes some of the intake's next records, and returns those whose turn has come."""
+        has_room = self.merge.held_bytes <= _HELD_BATCHES * most.bytes
+        taken = self._hold(carriers) if has_room else 0
+        unchecked: list[Envelope] = []
+        if taken == 0 and self.merge.first_offset is None:
+            unchecked = self._open_unchecked(carriers)
+            taken = len(unchecked)
+        arrived = self.intake.advance(carriers[:taken])
+        self._seen |= arrived.positions
+
+        on_their_way = self.unread.update(self._seen)
+        may_wait = has_room and taken == len(carriers)
+        due = self.merge.take(on_their_way if may_wait else (), most.records, most.bytes)
+
+        last_read = {
+            (each.record.topic, each.record.partition): Bookmark(each.record.offset, each.record.timestamp)
+            for each in due
+        }
+        positions = {partition: last.offset + 1 for partition, last in last_read.items()}
+        first_held = self.merge.first_offset
+        positions[self.handoff] = self._seen[self.handoff] if first_held is None else first_held
+        unread = on_their_way | self.merge.held_partitions()
+        has_backlog = arrived.has_backlog or first_held is not None
+        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, arrived.lag)
+        return self._as_batch(unchecked + due, progress)
+
+    def _hold(self, carriers: list[Record]) -> int:
+        """Gives records to the merge, up to the first that cannot be checked against those seen. Returns how many."""
+        taken = dropped = 0
+        for carrier in carriers:
+            try:
+                envelope = open_envelope(carrier)
+            except BrokerError:
+                break  # It is reported once all before it have been committed.
+            record = envelope.record
+            if not self._is_current(record.topic, envelope.topic_id):
+                break
+            taken += 1
+            if record.offset < self._seen.get((record.topic, record.partition), 0):
+                dropped += 1
+            else:
+                self._seen[record.topic, record.partition] = record.offset + 1
+                self.merge.add(carrier, envelope)
+        if dropped:
+            log.info("dropped %d record(s) that the shard has already seen", dropped)
+        return taken
+
+    def _open_unchecked(self, carriers: list[Record]) -> list[Envelope]:
+        """Opens the leading records from an earlier or a dropped input topic. Raises if the very first is unreadable.
+
+        Their offsets prove nothing, so they could not be dropped if they were read again. Nothing may be held, so that
+        the shard's position passes them as they are decided.
+        """
+        envelopes: list[Envelope] = []
+        for carrier in carriers:
+            try:
+                envelope = open_envelope(carrier)
+            except BrokerError:
+                if envelopes:
+                    break
+                raise
+            if self._is_current(envelope.record.topic, envelope.topic_id):
+                break
+            envelopes.append(envelope)
+        return envelopes
+
+    def _is_current(self, topic: str, topic_id: str) -> bool:
+        return topic in self.topic_ids and same_topic(topic_id, self.topic_ids[topic])
+
+    def _as_batch(self, envelopes: list[Envelope], progress: Progress) -> Batch:
+        records = [envelope.record for envelope in envelopes]
+        readings = [envelope.reading for envelope in envelopes]
+        self.outputs.screen(records, readings)  # Again: the topics may have changed since the worker looked.
+        parts = [
+            envelope.analysis
+            for envelope, reading in zip(envelopes, readings, strict=True)
+            if isinstance(reading, Document)
+        ]
+        return Batch(progress, records, readings, self.analyzer.join(parts) if parts else None)
