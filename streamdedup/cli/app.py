@@ -12,7 +12,20 @@ from streamdedup.cli.sources import settings_of
 from streamdedup.errors import SettingsError, StreamdedupError
 
 # Each is the function of that name in the module of that name.
-COMMANDS = ("demo", "run", "scan", "compare", "evaluate", "doctor", "seed", "explain", "forget", "redrive", "idf")
+COMMANDS = (
+    "demo",
+    "run",
+    "scan",
+    "compare",
+    "evaluate",
+    "doctor",
+    "seed",
+    "explain",
+    "forget",
+    "release",
+    "redrive",
+    "idf",
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -28,7 +28,8 @@ EXAMPLES = {
     "doctor": ["doctor -b localhost:9092 -i news"],
     "seed": ["seed archive.jsonl -b localhost:9092"],
     "explain": ["explain story-17 -b localhost:9092 -i news"],
-    "forget": ["forget story-17 -b localhost:9092"],
+    "forget": ["forget story-17 -b localhost:9092", "forget story-17 --scope customer-7 --dry-run -b localhost:9092"],
+    "release": ["release story-17 -b localhost:9092 -i news"],
     "redrive": ["redrive -b localhost:9092 -i news"],
     "idf": ["idf dump.jsonl > idf.txt"],
 }
