@@ -136,7 +136,8 @@ def test_a_managed_clusters_limits_are_worked_around_as_doctor_foresees(broker, 
     app = new_app(name="managed")
     foreseen = app.command("doctor", "--method", "exact")
     assert "the cluster forbids retention.bytes, segment.bytes" in foreseen
-    assert "retention.ms must be at most 90 days" in app.command("doctor", "--window", "60d", status=1)
+    refused = app.command("doctor", "--window", "60d", "--failover-timeout", "2m", status=1)
+    assert "retention.ms must be at most 90 days" in refused and "set --failover-timeout within" in refused
 
     app.send(story(1), story(1, "copy"))
     app.start(method="exact")

@@ -1,6 +1,9 @@
 """A cluster that gives every topic the zero id. It needs Kafka 2.8, so only `make test-oldest-kafka` runs this."""
 
+from contextlib import suppress
+
 import pytest
+from confluent_kafka import KafkaException
 
 from tests.ops.app import apps_on
 from tests.service.app import story
@@ -23,9 +26,12 @@ def app(broker):
 
 
 def create_anew(app, topic):
+    def create():
+        with suppress(KafkaException):  # ZooKeeper keeps the name for a moment after the topic has left the listings.
+            return app.cluster.create_topic(topic)
+
     app.cluster.delete_topics(topic)
-    wait_for(lambda: not app.cluster.partitions(topic), f"{topic} to go")
-    app.cluster.create_topic(topic)
+    wait_for(create, f"{topic} to go")
 
 
 def test_an_input_that_was_created_anew_is_noticed_and_nothing_is_skipped(app):

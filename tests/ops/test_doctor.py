@@ -65,7 +65,7 @@ def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(app)
     assert service.metric("transactions_total", outcome="aborted") == 0
 
 
-def test_it_foresees_a_stop_over_input_that_retention_has_deleted(app):
+def test_it_foresees_a_stop_over_input_or_changelog_that_retention_has_deleted(app):
     app.send(STORIES["en-1"])
     service = app.start()
     app.read(1)
@@ -73,6 +73,8 @@ def test_it_foresees_a_stop_over_input_that_retention_has_deleted(app):
     app.send(STORIES["en-2"])
     app.trim(app.input)
     assert "--recover skip-lost" in app.command("doctor", status=1)
+    app.trim(app.changelog)
+    assert "--recover partial-index" in app.command("doctor", "--recover", "skip-lost,adopt-group", status=1)
 
 
 def test_an_input_of_which_nothing_could_be_judged_is_a_problem(app):

@@ -61,6 +61,7 @@ class SecuredBroker:
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
             "auto.create.topics.enable": "false",
+            "group.max.session.timeout.ms": "60000",
             "create.topic.policy.class.name": "ManagedPolicy",
         }
         broker = start_broker(properties, listeners=ports, version=NEWEST, plugins=_compile_policy(directory))
