@@ -143,7 +143,7 @@ class ProgressWatch:
         elif snapshot.taken_at > since + limit:
             topic, number = waiting[0]
             problems.report(
-                f"the feed is not moving: {topic}:{number} has records, and group {subscription.group} has committed none "
-                f"for over {limit:.0f} s; {subscription.hint}",
+                f"the feed is not moving: {topic}:{number} has records, and group {subscription.group} has "
+                f"committed none for over {limit:.0f} s; {subscription.hint}",
                 source,
             )

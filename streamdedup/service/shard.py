@@ -102,7 +102,8 @@ class Shard:
             return "this process is waiting out a failure"
         if self._reporter.state == "owner":
             drained_at = self._reporter.drained_at
-            if drained_at is None or time.monotonic() > drained_at + runtime.limits.stale_index:
+            has_drained = drained_at is not None and time.monotonic() < drained_at + runtime.limits.stale_index
+            if not has_drained and not watch.has_kept_up(handoff or inputs):  # A busy feed may never quite drain.
                 return "it is working through a backlog"
             return "the workers have a backlog" if handoff and not watch.has_kept_up(inputs) else None
         if followed_to is None:

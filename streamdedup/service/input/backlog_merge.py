@@ -33,6 +33,10 @@ class BacklogMerge:
         return min((queue.position for queue in self._queues.values() if queue.records), default=None)
 
     @property
+    def held_records(self) -> int:
+        return len(self._envelopes)
+
+    @property
     def held_bytes(self) -> int:
         return sum(queue.held_bytes for queue in self._queues.values())
 

@@ -50,10 +50,11 @@ class HandoffReader:
 
     def read(self, carriers: list[Record], most: Size) -> Batch:
         """Takes some of the intake's next records, and returns those whose turn has come."""
+        held_before = self.merge.held_records
         has_room = self.merge.held_bytes <= _HELD_BATCHES * most.bytes
         taken = self._hold(carriers) if has_room else 0
         unchecked: list[Envelope] = []
-        if taken == 0 and self.merge.first_offset is None:
+        if taken == 0 and held_before == 0:
             unchecked = self._open_unchecked(carriers)
             taken = len(unchecked)
         arrived = self.intake.advance(carriers[:taken])
@@ -72,7 +73,7 @@ class HandoffReader:
         positions[self.handoff] = self._seen[self.handoff] if first_held is None else first_held
         unread = on_their_way | self.merge.held_partitions()
         has_backlog = arrived.has_backlog or first_held is not None
-        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, arrived.lag)
+        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, arrived.lag + held_before)
         return self._as_batch(unchecked + due, progress)
 
     def _hold(self, carriers: list[Record]) -> int:

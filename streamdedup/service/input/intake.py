@@ -18,6 +18,7 @@ from streamdedup.service.limits import ServiceLimits
 FETCH_DEFAULTS = {"fetch.max.bytes": 64 << 10}
 FETCH_REQUIRED = {"message.max.bytes": 1000}  # librdkafka allows no fetch below this, and a consumer has no other use.
 
+_LIVE_MS = 1000  # Once every partition is this close to the present, none waits for another.
 _IDLE_SECONDS = 0.1
 _FIRST_STEP, _LONGEST_STEP = 16, 1000
 
@@ -83,6 +84,8 @@ class Intake:
         """The held records that no partition can still come before."""
         queues = self._queues.values()
         horizon = min((queue.reached_turn for queue in queues if not queue.at_end), default=LATEST_TURN)
+        if horizon > time.time() * 1000 - _LIVE_MS:
+            horizon = LATEST_TURN
         return due_records(queues, horizon, most_records)
 
     def _fetch(self, most_records: int, most_bytes: int, is_idle: bool) -> None:

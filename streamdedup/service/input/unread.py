@@ -57,6 +57,7 @@ class UnreadInputs:
 
     def _pursue_goal(self, partition: Partition, seen: Positions, snapshot: Snapshot) -> None:
         goal, seen_here, handed = self._goals[partition], seen.get(partition, 0), snapshot.offsets.get(partition, 0)
+        goal.end = min(goal.end, snapshot.ends.get(partition, 0))  # It falls if the topic is created anew.
         if goal.handoff_end is None and handed >= goal.end:
             goal.handoff_end = snapshot.ends[self._handoff]
 
