@@ -1,6 +1,7 @@
 """`--story-topic`."""
 
 import json
+import random
 from datetime import timedelta
 
 import pytest
@@ -103,3 +104,31 @@ def test_a_successor_replaces_its_predecessors_records_and_leaves_another_apps(a
 
     wait_for_counts(app, {"story-1": 2, "story-2": 2, "theirs": 9})
     assert len(records_of(app)) == 3
+
+
+def test_events_can_be_turned_on_for_a_running_sharded_app(app):
+    def report(name, seed):
+        """The same rare words in another order, which is no copy."""
+        words = story(1)["text"].split()
+        random.Random(seed).shuffle(words)
+        return {"id": name, "title": " ".join(sorted(words)[:6]), "text": " ".join(words)}
+
+    def run_until(count, **settings):
+        both = [
+            app.start(role=role, shards=1, story_topic=app.story_topic, **settings)
+            for role in ("decide", "fingerprint")
+        ]
+        outputs = {headers["dedup-id"]: headers for headers in map(headers_of, app.read(count))}
+        for running in both:
+            running.stop()
+        return outputs
+
+    app.send([story(number) for number in range(100, 150)])
+    run_until(50)
+    app.send([report("first", 1), report("second", 2)])
+
+    outputs = run_until(52, stories="events")
+
+    assert outputs["second"]["dedup-verdict"] == "unique"
+    assert outputs["second"]["dedup-story"] == outputs["first"]["dedup-story"]
+    assert records_of(app)[outputs["first"]["dedup-story"]]["messages"] == 2
