@@ -20,7 +20,7 @@ from streamdedup.model import Document
 DIFFERENT, UPDATE, COPY = range(3)
 
 # Small enough that a slice's arrays stay in the processor's cache from one kernel to the next.
-_SLICE_CHARACTERS = 1 << 19
+_SLICE_CHARACTERS = 1 << 17
 
 Fill = Callable[[list[str], Array, Array], Ragged]
 

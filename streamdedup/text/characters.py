@@ -1,6 +1,7 @@
 """Folds away width, case, traditional script and invisible characters, and tells what kind each character is.
 
-A folded character is a 32-bit value: its kind above, and its code point below.
+A folded character is a 32-bit value: its kind in the top byte, its code point in the low 21 bits, and between them
+the `CAPITAL` flag if the caller asked for it.
 """
 
 import functools
@@ -14,6 +15,7 @@ from streamdedup.arrays.kernels import Array, absorb, helper, kernel, mix, tight
 from streamdedup.arrays.ragged import Ragged
 
 CODE = (1 << 21) - 1
+CAPITAL = 1 << 21
 KIND_SHIFT = 24
 # UNSPACED is any script but Han that puts no spaces between words. EXPANDS never leaves the table.
 SPACE, PAUSE, STOP, SYMBOL, HAN, UNSPACED, LETTER, DIGIT, EXPANDS = range(9)
@@ -21,11 +23,18 @@ SPACE, PAUSE, STOP, SYMBOL, HAN, UNSPACED, LETTER, DIGIT, EXPANDS = range(9)
 TABLE_PATH = Path(__file__).with_name("fold_table.npz")
 TABLE_SIZE = 0x32400  # Above this lie only tags, variation selectors and private use: all invisible.
 LONGEST_EXPANSION = 4
+# Latin, Greek, Cyrillic and Armenian. Unicode has long stopped changing their case, so every Python agrees on it.
+_CASED_CODES = (*range(0x41, 0x557), *range(0x1E00, 0x2000), *range(0xFF21, 0xFF3B))
 
 
 def fold_all(texts: Sequence[str]) -> Ragged:
     """The folded characters of each text."""
     return Ragged(*_fold_rows(*Ragged.of_texts(texts), *_tables()))
+
+
+def fold_noting_capitals(texts: Ragged) -> Ragged:
+    """Folds rows of code points as `fold_all` does, and sets `CAPITAL` on each letter that was one."""
+    return Ragged(*_fold_rows(*texts, *_tables_with_capitals()))
 
 
 def fold(text: str) -> str:
@@ -50,6 +59,16 @@ def kinds_by_code() -> Array:
 def _tables() -> tuple[Array, Array]:
     with np.load(TABLE_PATH) as stored:
         return stored["changes"] ^ np.arange(TABLE_SIZE, dtype=np.uint32), stored["expansions"]
+
+
+@functools.cache
+def _tables_with_capitals() -> tuple[Array, Array]:
+    table, expansions = (each.copy() for each in _tables())
+    capitals = np.array([code for code in _CASED_CODES if chr(code).isupper()])
+    expands = table[capitals] >> KIND_SHIFT == EXPANDS
+    expansions[table[capitals[expands]] & CODE, 0] |= CAPITAL
+    table[capitals[~expands]] |= CAPITAL
+    return table, expansions
 
 
 @kernel
@@ -88,19 +107,26 @@ def _fold_into(folded: Array, text: Array, table: Array, expansions: Array) -> i
             continue
         for part in range(LONGEST_EXPANSION + 1):
             folded[size] = expansions[entry & CODE, part]
-            size += folded[size] != 0
+            if folded[size]:
+                size += 1
     return size
 
 
 @tight
 def kind_at(text: Array, at: int) -> Any:
-    """Beyond either end of the text lies space."""
+    """Returns the kind of a character. Beyond either end of the text it is `SPACE`."""
     return np.int64(text[u64(at)] >> KIND_SHIFT) if 0 <= at < len(text) else SPACE
 
 
 @tight
 def code_at(text: Array, at: int) -> Any:
+    """Returns the code point of a character. Beyond either end of the text it is 0."""
     return np.int64(text[u64(at)] & CODE) if 0 <= at < len(text) else 0
+
+
+@tight
+def is_capital_at(text: Array, at: int) -> Any:
+    return 0 <= at < len(text) and text[u64(at)] & CAPITAL != 0
 
 
 @tight

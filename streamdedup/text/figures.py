@@ -42,14 +42,19 @@ def _han_numeral(code: int) -> Any:
 
 @tight
 def _figure(value: float, end: int) -> tuple[Any, int, bool]:
-    """The hash is of the value rounded to 44 bits, so that 1.1 × 10,000 is 11,000."""
     is_calendar = value == np.floor(value) and (abs(value) <= 60 or 1900 <= value <= 2100)
-    return mix((np.float64(value).view(np.uint64) + u64(128)) >> u64(8)), end, is_calendar
+    return hash_value(value), end, is_calendar
+
+
+@tight
+def hash_value(value: float) -> Any:
+    """Rounds to 44 bits first, so that 1.1 × 10,000 hashes as 11,000."""
+    return mix((np.float64(value).view(np.uint64) + u64(128)) >> u64(8))
 
 
 @tight
 def read_digits(text: Array, start: int) -> tuple[Any, int, bool]:
-    """The hash of the figure whose first digit is at `start`, where it ends, and whether it could be of a date."""
+    """Reads the figure that begins at `start`. Returns its hash, its end, and whether it could be part of a date."""
     value, at = _read_whole(text, start)
     while code_at(text, at) == ord(",") and _read_whole(text, at + 1)[1] == at + 4 and at - start < 2 * _EXACT_DIGITS:
         value, at = value * 1000 + _read_whole(text, at + 1)[0], at + 4
@@ -61,6 +66,7 @@ def read_digits(text: Array, start: int) -> tuple[Any, int, bool]:
         value += fraction
     if at - start >= _EXACT_DIGITS - 2:
         return hash_span(text, start, at), at, False
+    # 12万 is one figure, but in 3千米 the 千 belongs to "kilometre".
     while _han_numeral(code_at(text, at)) >= 100 and code_at(text, at + 1) not in (ord("米"), ord("克"), ord("瓦")):
         value, at = value * _han_numeral(code_at(text, at)), at + 1
     is_negative = code_at(text, start - 1) == ord("-") and code_at(text, start - 2) != ord("-")
@@ -98,7 +104,7 @@ def _read_whole(text: Array, at: int) -> tuple[float, int]:
 
 @tight
 def _read_fraction(text: Array, at: int) -> tuple[float, int]:
-    """The 1/2 of 16-1/2, if one follows the mark at `at`."""
+    """Reads the 1/2 of 16-1/2, after the mark at `at`. Returns its value and end, or 0 and `at` if there is none."""
     above, slash = _read_whole(text, at + 1)
     if code_at(text, slash) == ord("/"):
         below, end = _read_whole(text, slash + 1)
@@ -109,7 +115,7 @@ def _read_fraction(text: Array, at: int) -> tuple[float, int]:
 
 @tight
 def _power_of_ten(exponent: int) -> float:
-    """By multiplication, which unlike `pow` rounds alike on every machine."""
+    """Multiplies, because `pow` does not round alike on every machine."""
     power = 1.0
     for _ in range(min(exponent, 40)):
         power *= 10

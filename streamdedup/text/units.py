@@ -1,6 +1,7 @@
 """Cuts folded text into units: a character of an unspaced script, a word of a spaced one, a figure or a symbol.
 
-A unit is 64 bits: a hash above, and below it the unit's kind, role and whether it is an aside. Marks are not units.
+A unit is 64 bits: a hash in the upper 56, and flags for its kind, its role and whether it is an aside. Punctuation
+makes no units. Stored indexes hold these hashes and flags, so they must never change.
 """
 
 import functools
@@ -47,10 +48,13 @@ _BRACKETS[[ord(mark) for mark in "|_"]] = _SEPARATES
 
 
 class _Lexicon(NamedTuple):
-    """Open addressing: a unit as it is spelt, and the unit that stands for it. `pairs` has rows of two and two.
+    """The lexicon as kernels read it.
 
-    `traits` spares the commonest units any search. It has the role bits of each character of an unspaced script, or
-    else `_NUMERAL`, `_IDLE` for a space or a mark that affects no unit, or `_OTHER`.
+    `spelt` is a hash table of units as they are written, and `meant` has the unit that stands for each. A row of
+    `pairs` has two characters, then the two units that stand for them.
+
+    `traits`, indexed by code point, spares the commonest units any search. For a character of an unspaced script it
+    has the role bits, or `_NUMERAL`. For a space, or a mark that affects no unit, it has `_IDLE`; otherwise `_OTHER`.
     """
 
     spelt: Array
@@ -59,8 +63,33 @@ class _Lexicon(NamedTuple):
     traits: Array
 
 
+class Units(NamedTuple):
+    """The units of many texts. Those of text `i` are `values[starts[i] : starts[i + 1]]`.
+
+    `places` has a row for each unit: where in its own folded text it starts, and where it ends.
+    """
+
+    values: Array
+    starts: Array
+    places: Array
+
+
 def cut_units(folded: Ragged) -> Ragged:
-    return Ragged(*_cut_rows(*folded, _lexicon()))
+    """Returns the units of each folded text."""
+    units = locate_units(folded)
+    return Ragged(units.values, units.starts)
+
+
+def locate_units(folded: Ragged) -> Units:
+    """Returns the units of each folded text, and where each one stands."""
+    return _cut_with(folded, _lexicon())
+
+
+def _cut_with(folded: Ragged, known: _Lexicon) -> Units:
+    most = len(folded.values)
+    units = Units(np.empty(most, np.uint64), np.zeros(len(folded.starts), np.int64), np.empty((most, 2), np.int32))
+    size = _cut_rows(*folded, known, np.empty(4, np.uint64), *units)
+    return Units(units.values[:size], units.starts, units.places[:size])
 
 
 @functools.cache
@@ -73,7 +102,7 @@ def _lexicon() -> _Lexicon:
     table = _Lexicon(np.zeros(places, np.uint64), np.zeros(places, np.uint64), np.zeros((0, 4), np.uint64), traits)
 
     def units_of(words: str) -> list[int]:
-        units = _cut_rows(*fold_all([words]), table)[0].tolist()
+        units = _cut_with(fold_all([words]), table).values.tolist()
         return [unit & ~ASIDE for unit in units]
 
     meanings: dict[int, int] = {}
@@ -94,16 +123,17 @@ def _lexicon() -> _Lexicon:
 
 
 @kernel
-def _cut_rows(folded: Array, starts: Array, known: _Lexicon) -> tuple[Array, Array]:
-    units = np.empty(len(folded), np.uint64)
-    unit_starts = np.zeros(len(starts), np.int64)
-    size, trail = 0, np.empty(4, np.uint64)
+def _cut_rows(
+    folded: Array, starts: Array, known: _Lexicon, trail: Array, units: Array, unit_starts: Array, places: Array
+) -> int:
+    """Returns the count of units. `trail` is room for a word's hash as it stood after each of its last four letters."""
+    size = 0
     for row in range(len(starts) - 1):
-        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], known, trail)
+        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], places[size:], known, trail)
         unit_starts[row + 1] = size
         if size - unit_starts[row] <= MOST_BRIEF_UNITS:
             _respell_pairs(units[unit_starts[row] : size], known.pairs)
-    return units[:size], unit_starts
+    return size
 
 
 @tight
@@ -116,58 +146,70 @@ def _respell_pairs(units: Array, pairs: Array) -> None:
 
 
 @tight
-def _cut(text: Array, units: Array, known: _Lexicon, trail: Array) -> int:
+def _cut(text: Array, units: Array, places: Array, known: _Lexicon, trail: Array) -> int:
+    """Cuts one text, and returns the count of its units. Two fast loops take the commonest units many at a time."""
     size = at = aside_until = 0
     while at < len(text):
         kind, code = text[u64(at)] >> KIND_SHIFT, text[u64(at)] & CODE
-        aside = u64(ASIDE * (at < aside_until))
         if kind < SYMBOL:
             if kind != SPACE:
                 aside_until = _aside_after(text, at, aside_until)
             at += 1
             continue
+        aside = u64(ASIDE if at < aside_until else 0)
         stretch = text[: aside_until if aside else len(text)]
         if HAN <= kind <= UNSPACED and known.traits[code] != _NUMERAL:
-            at, size = _cut_unspaced(stretch, at, units, size, known.traits, aside)
+            at, size = _cut_unspaced(stretch, at, units, places, size, known.traits, aside)
             continue
+        start = at
         if kind == LETTER:
-            start, (at, size) = at, _cut_plain_words(stretch, at, units, size, known, trail, aside)
+            at, size = _cut_plain_words(stretch, at, units, places, size, known, trail, aside)
             if at > start:
                 continue
-            (hashed, at), unit_kind = _read_word(text, at, trail), WORD
-        elif kind == DIGIT:
-            hashed, at, is_calendar = read_digits(text, at)
-            unit_kind = FIGURE | CALENDAR * is_calendar
-        elif kind == HAN:
-            hashed, at, is_calendar = read_han_numerals(text, at)
-            unit_kind = FIGURE | CALENDAR * is_calendar
+            hashed, at = _read_word(text, at, trail)
+            flags = WORD
+        elif kind == SYMBOL:
+            hashed, flags, at = mix(code), WORD, at + 1
         else:
-            hashed, unit_kind, at = mix(code), WORD, at + 1
-        units[u64(size)] = _meaning(hashed & ~_FLAGS | u64(unit_kind), known) | aside
+            hashed, at, is_calendar = read_digits(text, at) if kind == DIGIT else read_han_numerals(text, at)
+            flags = FIGURE | CALENDAR if is_calendar else FIGURE
+        units[u64(size)] = _meaning(hashed & ~_FLAGS | u64(flags), known) | aside
+        places[size, 0], places[size, 1] = start, at
         size += 1
-    if not size and hash_visible(text) != hash_visible(text[:0]):  # Marks alone: they are all there is to go by.
-        units[0], size = hash_visible(text) & ~_FLAGS | u64(WORD), 1
+    if not size:
+        marks = hash_visible(text)
+        if marks != mix(u64(1)):  # The text is only punctuation, which then makes one unit.
+            units[0] = marks & ~_FLAGS | u64(WORD)
+            places[0, 0], places[0, 1] = 0, len(text)
+            return 1
     return size
 
 
 @tight
-def _cut_unspaced(text: Array, at: int, units: Array, size: int, traits: Array, aside: Any) -> tuple[int, int]:
-    """Takes characters of unspaced scripts, and the marks that mean nothing between them, with no branch on which."""
+def _cut_unspaced(
+    text: Array, at: int, units: Array, places: Array, size: int, traits: Array, aside: Any
+) -> tuple[int, int]:
+    """Takes characters of unspaced scripts, and skips the punctuation between them. Returns the new `at` and `size`.
+
+    Punctuation comes too irregularly for a branch, so it is written too, and the next character overwrites it.
+    """
     while at < len(text):
         code = text[u64(at)] & CODE
         trait = traits[code]
         if trait >= _OTHER:
             break
         units[u64(size)] = u64(code) * GOLDEN & ~_FLAGS | u64(trait) | aside
-        at, size = at + 1, size + (trait < _IDLE)
+        places[u64(size), 0], places[u64(size), 1] = at, at + 1
+        at += 1
+        size += int(trait < _IDLE)
     return at, size
 
 
 @tight
 def _cut_plain_words(
-    text: Array, at: int, units: Array, size: int, known: _Lexicon, trail: Array, aside: Any
+    text: Array, at: int, units: Array, places: Array, size: int, known: _Lexicon, trail: Array, aside: Any
 ) -> tuple[int, int]:
-    """Takes words for as long as each is letters and then a space or a mark that means nothing."""
+    """Takes words while each is only letters and ends at a space or plain mark. Returns the new `at` and `size`."""
     while True:
         end, state, ending = u64(at), u64(1), u64(0)
         while end < u64(len(text)) and text[end] >> KIND_SHIFT == LETTER:
@@ -179,34 +221,39 @@ def _cut_plain_words(
             return at, size
         hashed = mix(trail[end - u64(1 + _suffix_length(ending, length)) & u64(3)])
         units[u64(size)] = _meaning(hashed & ~_FLAGS | u64(WORD), known) | aside
+        places[u64(size), 0], places[u64(size), 1] = at, at + length
         at, size = at + length + 1, size + 1
 
 
 @tight
 def _meaning(unit: Any, known: _Lexicon) -> Any:
+    """Returns the unit that stands for `unit`, which is itself unless the lexicon lists it.
+
+    Listed and unlisted words alternate unpredictably, so both take one path. The search stops where the `min` is 0: at
+    an empty place or at this unit. The XORs then cancel to `unit` in the first case, and to its meaning in the second.
+    """
     place = unit >> u64(64 - _LEXICON_BITS)
-    while min(known.spelt[place], known.spelt[place] ^ unit):  # Neither empty nor this unit, which is seldom so.
+    while min(known.spelt[place], known.spelt[place] ^ unit):
         place = (place + u64(1)) & u64((1 << _LEXICON_BITS) - 1)
     return unit ^ known.spelt[place] ^ known.meant[place]
 
 
 @tight
 def _aside_after(text: Array, at: int, until: int) -> int:
-    """Where the aside ends, given the mark at `at`."""
+    """Returns where the current aside ends, given the mark at `at`. Without that mark, it would end at `until`."""
     code = code_at(text, at)
     bracket = _BRACKETS[code] if code < len(_BRACKETS) else 0
     is_dash = code in (ord("-"), ord("—")) and kind_at(text, at - 1) < LETTER and kind_at(text, at + 1) != DIGIT
     if bracket == _SEPARATES or is_dash:
         return len(text) if len(text) - at < min(at, _LONGEST_ASIDE) else until
-    return at + _LONGEST_ASIDE if bracket == _OPENS else 0 if bracket == _CLOSES else until
+    if bracket == _OPENS:
+        return at + _LONGEST_ASIDE
+    return 0 if bracket == _CLOSES else until
 
 
 @tight
 def _read_word(text: Array, at: int, trail: Array) -> tuple[Any, int]:
-    """A word's hash and its end. U.S. is US, won't is wont, rises is rising, and C++ is not C.
-
-    `trail` is room for the hash as it stood after each of the last four letters.
-    """
+    """Returns a word's hash and its end. U.S. hashes as US, won't as wont and rises as rising, but C++ not as C."""
     state, ending, length = u64(1), u64(0), 0
     while True:
         while kind_at(text, at) == LETTER:
@@ -224,7 +271,10 @@ def _read_word(text: Array, at: int, trail: Array) -> tuple[Any, int]:
 
 @tight
 def _suffix_length(ending: Any, length: int) -> int:
-    """Of -ing, -ed, -es, -e or -s, found with no branch. `ending` has the last three letters, in 21 bits each."""
+    """Returns the length of a final -ing, -ed, -es, -e or -s. `ending` has the last three letters, in 21 bits each.
+
+    It adds up flags because a branch on each word's ending would often be mispredicted.
+    """
     last, before, third = ending & u64(CODE), ending >> u64(21) & u64(CODE), ending >> u64(42) & u64(CODE)
     is_s = last == ord("s")
     has_three = (length > 5) & (third == ord("i")) & (before == ord("n")) & (last == ord("g"))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from streamdedup import Deduplicator, Document, MatchSettings
+from streamdedup import Deduplicator, Document
 from streamdedup.engine.engine import Engine
 from tests.support.made_up import chinese, prose
 
@@ -26,8 +26,8 @@ MORE = (
 )
 
 
-def judge(later, title=TITLE, earlier=ARTICLE, earlier_title=TITLE, id="b", strictness="balanced"):
-    with Deduplicator(match=MatchSettings(strictness=strictness)) as dedup:
+def judge(later, title=TITLE, earlier=ARTICLE, earlier_title=TITLE, id="b"):
+    with Deduplicator() as dedup:
         dedup.check(earlier, id="a", title=earlier_title)
         return dedup.check(later, id=id, title=title)
 
@@ -84,16 +84,6 @@ def test_under_the_same_id_a_small_change_is_passed_on():
     assert judge(edited).is_duplicate
     assert judge(edited, id="a").updates == "a"
     assert judge(ARTICLE, id="a").is_duplicate
-
-
-def test_strictness_moves_the_line():
-    edited = ARTICLE.replace("welcomed the news.", "welcomed the news, though two have already sold up and left town.")
-    rewritten = "\n".join([*PARAGRAPHS[:2], MORE])
-    verdicts = {
-        strictness: [judge(text, strictness=strictness).is_duplicate for text in (edited, rewritten)]
-        for strictness in ("strict", "balanced", "loose")
-    }
-    assert verdicts == {"strict": [False, False], "balanced": [True, False], "loose": [True, True]}
 
 
 @pytest.mark.parametrize("write", [prose, chinese])

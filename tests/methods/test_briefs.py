@@ -2,11 +2,11 @@
 
 import pytest
 
-from streamdedup import Deduplicator, MatchSettings
+from streamdedup import Deduplicator
 
 
-def judge(earlier, later, strictness="balanced", ids=("a", "b")):
-    with Deduplicator(match=MatchSettings(strictness=strictness)) as dedup:
+def judge(earlier, later, ids=("a", "b")):
+    with Deduplicator() as dedup:
         dedup.check(earlier, id=ids[0])
         return dedup.check(later, id=ids[1])
 
@@ -74,17 +74,7 @@ def test_a_correction_or_an_extension_names_what_it_updates(earlier, later):
 
 
 def test_under_the_same_id_even_a_small_addition_is_passed_on():
-    earlier, later = "Tarn Valley dam reopens to anglers today", "Tarn Valley dam partly reopens to anglers today"
+    earlier, later = "Tarn Valley dam reopens to anglers today", "Tarn Valley dam reopens to anglers today (report)"
     assert judge(earlier, later).is_duplicate
     assert judge(earlier, later, ids="aa").updates == "a"
     assert judge(earlier, earlier.upper(), ids="aa").is_duplicate
-
-
-def test_each_strictness_folds_what_the_stricter_one_does_and_more():
-    earlier = "柳溪县第一届青少年机器人创意大赛决赛圆满结束"
-    laters = [earlier + "（图）", earlier.replace("圆满", ""), earlier.replace("结束", "落幕")]
-    folded = {
-        strictness: [judge(earlier, later, strictness).is_duplicate for later in laters]
-        for strictness in ("strict", "balanced", "loose")
-    }
-    assert folded == {"strict": [True, False, False], "balanced": [True, True, False], "loose": [True, True, True]}

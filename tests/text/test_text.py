@@ -25,7 +25,7 @@ def test_any_string_gets_a_verdict_and_is_a_duplicate_of_itself(method):
     rng = random.Random(0)
     texts = ["".join(rng.choices(AWKWARD, k=rng.choice([0, 1, 2, 5, 40, 90, 400]))) for _ in range(1200)]
     texts += [character * 3000 for character in AWKWARD] + ["1," * 3000, "1,000" * 900, "a." * 3000]
-    documents = [Document(text[:9], text, rng.choice(["", rng.choice(texts)])) for text in texts]
+    documents = [Document(str(n), text, rng.choice(["", rng.choice(texts)])) for n, text in enumerate(texts)]
     with Deduplicator(match=MatchSettings(method=method)) as dedup:
         first = dedup.check_many(documents)
         again = dedup.check_many(d for d, verdict in zip(documents, first, strict=True) if not verdict.is_duplicate)

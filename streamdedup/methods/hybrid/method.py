@@ -1,81 +1,96 @@
-"""The hybrid method, put together."""
+"""The hybrid method, put together: signature.py fingerprints, signals.py measures a pair, and judge.py rules on it."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
-from streamdedup.arrays.kernels import Array, helper, kernel
+from streamdedup.arrays.fingerprints import Fingerprints, SearchPlan
+from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans
-from streamdedup.formats import FORMAT
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
-from streamdedup.methods.hybrid import evidence, signature
-from streamdedup.methods.hybrid.article_rules import judge_articles
-from streamdedup.methods.hybrid.brief_rules import judge_briefs
-from streamdedup.methods.hybrid.findings import Cause, Findings, Signals, at_a_glance, details_of, reasons_for
-from streamdedup.methods.hybrid.levels import LEVELS
-from streamdedup.methods.hybrid.probes import overlap_if_slight
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, slices_of
+from streamdedup.methods.hybrid import evidence, keys, signature
+from streamdedup.methods.hybrid.forest import Model
+from streamdedup.methods.hybrid.judge import rule_on
+from streamdedup.methods.hybrid.probes import share_little
+from streamdedup.methods.hybrid.reasons import Cause, Findings, details_of, reasons_for
+from streamdedup.methods.hybrid.signals import measure
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.text.characters import fold_all
-from streamdedup.text.units import cut_units
+from streamdedup.model import Document
+from streamdedup.text.noise import IS_BARE
 
-_SIGNALS_AT = len(Findings._fields) - 1
-_COLUMNS = _SIGNALS_AT + len(Signals._fields)
+_SLICE_BYTES = 1 << 19  # Of evidence measured at once. Its tokens take up to 20 times as much.
+_CAUSE, _KNOWN, _REUSED = map(Findings._fields.index, ("cause", "known", "reused"))
+_shipped_model = functools.cache(Model.shipped)
 
 
 class Hybrid(Method):
+    """`model` is the shipped one. Only a fit that scores itself puts another in its place."""
+
     def __init__(self, settings: MatchSettings) -> None:
-        self._level = LEVELS[settings.strictness]
-        self.identity = {"format": FORMAT, "method": "hybrid"}
-        # Unrelated sketches are 32 ± 4 bits apart, so a key shared by chance seldom earns a judgement.
-        rewards = np.full(signature.KEY_COUNT, 5, np.int64)
-        rewards[[signature.TITLE_KEY, signature.LEAD_KEY, signature.FIGURES_KEY]] = 8
-        rewards[signature.WHOLE_KEY] = 1000
-        self.plan = SearchPlan(1, rewards, max_cost=22, sure_cost=-500, shortlist=3, bucket_size=16)
+        self.model = _shipped_model()
+        self._least_score = settings.least_score
+        self.identity = {"method": "hybrid"}
+        # Unrelated sketches are 32 ± 4 bits apart, so a min-hash shared by chance seldom earns a judgement. A teaser's
+        # sketch is as far from its article's, so a title or a lead must earn one alone.
+        rewards = np.full(keys.KEY_COUNT, 5, np.int64)
+        rewards[keys.FIGURES_KEY] = 8
+        rewards[[keys.TITLE_KEY, keys.LEAD_KEY]] = 20
+        rewards[keys.WHOLE_KEY] = 1000
+        self.plan = SearchPlan(1, rewards, max_cost=22, sure_cost=-500, shortlist=3, bucket_size=16, follows_ids=True)
+
+    def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
+        return self._in_slices(documents)  # `sign` leaves out the ignored patterns itself.
+
+    def fingerprint_as_format_1(self, documents: Sequence[Document]) -> Fingerprints:
+        return self._in_slices(documents, signature.sign_as_format_1)
 
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
-        return Ragged(*signature.sign_documents(*cut_units(fold_all(texts)), sketches, keys))
+        return signature.sign(texts, sketches, keys, self.ignored)
 
     def judge(self, pairs: Pairs) -> Judgements:
-        relations, findings = _judge_pairs(pairs.later.evidence, pairs.earlier.evidence, pairs.same_id, self._level)
-        return Judgements(relations, findings[:, Findings._fields.index("known")], relations / COPY, findings)
+        new, old = pairs.later.evidence, pairs.earlier.evidence
+        same_causes, is_hopeless = screen(new, old)
+        is_same = same_causes != Cause.LITTLE_SHARED
+        relations, scores = np.where(is_same, COPY, DIFFERENT), is_same.astype(np.float64)
+        findings = np.zeros((len(scores), len(Findings._fields)))
+        findings[:, _CAUSE], findings[:, _KNOWN], findings[:, _REUSED] = same_causes, scores, scores
+
+        open_rows = np.flatnonzero(~is_same & ~is_hopeless)
+        sizes = (new.ends - new.starts + old.ends - old.starts)[open_rows]
+        for start, end in slices_of(sizes.cumsum(), _SLICE_BYTES):
+            rows = open_rows[start:end]
+            signals = measure(rows_of(new, rows), rows_of(old, rows), pairs.seconds_apart[rows])
+            ruling = rule_on(signals, pairs.same_id[rows], self.model, self._least_score)
+            relations[rows], scores[rows] = ruling.relations, ruling.scores
+            findings[rows] = np.column_stack([ruling.causes, *(signals[name] for name in Findings._fields[1:])])
+        return Judgements(relations, findings[:, _KNOWN], scores, findings)
 
     def reasons(self, findings: Array) -> list[str]:
-        columns = dict(zip(Findings._fields, findings.T, strict=False))
-        return reasons_for(columns["cause"], columns["known"], columns["reused"], columns["swapped_figures"])
+        return reasons_for(findings)
 
     def details(self, findings: Array) -> dict[str, str]:
-        return details_of(as_findings(findings.tolist()))
+        return details_of(Findings(*findings.tolist()))
 
 
-def as_findings(row: Sequence[Any]) -> Findings:
-    return Findings._make([*row[:_SIGNALS_AT], Signals._make(row[_SIGNALS_AT:])])
+def screen(new: Spans, old: Spans) -> tuple[Array, Array]:
+    """Settles pairs without aligning them. Returns a cause for each, and whether it is hopeless.
+
+    The cause is `LITTLE_SHARED` unless the two are identical. Format 1 knows only that they have the same units.
+    """
+    new_trailers, old_trailers = evidence.trailers_of(new), evidence.trailers_of(old)
+    has_format_1 = (new_trailers["text"] == 0) | (old_trailers["text"] == 0)
+    # Texts are hashed in lower case, but short links differ by case alone.
+    is_other_link = (new_trailers["flags"] & IS_BARE != 0) & (new_trailers["links"] != old_trailers["links"])
+    causes = np.full(len(has_format_1), Cause.LITTLE_SHARED)
+    causes[~has_format_1 & (new_trailers["text"] == old_trailers["text"]) & ~is_other_link] = Cause.SAME
+    causes[has_format_1 & (evidence.wholes_of(new) == evidence.wholes_of(old))] = Cause.SAME_WORDS
+
+    are_articles = (evidence.forms_of(new) != evidence.BRIEF) & (evidence.forms_of(old) != evidence.BRIEF)
+    new_codes = Spans(new.values, new.starts, new.starts + new_trailers["shapes_at"])
+    old_codes = Spans(old.values, old.starts, old.starts + old_trailers["shapes_at"])
+    return causes, share_little(new_codes, old_codes, are_articles)
 
 
-@kernel
-def _judge_pairs(later: Spans, earlier: Spans, same_id: Array, level: int) -> tuple[Array, Array]:
-    relations, rows = np.empty(len(same_id), np.int64), np.empty((len(same_id), _COLUMNS))
-    for pair in range(len(same_id)):
-        stored = later.values[later.starts[pair] : later.ends[pair]]
-        old_stored = earlier.values[earlier.starts[pair] : earlier.ends[pair]]
-        relations[pair], found = _judge(stored, old_stored, same_id[pair], level)
-        for column, value in enumerate(found[:_SIGNALS_AT]):
-            rows[pair, column] = value
-        for column, value in enumerate(found.signals):
-            rows[pair, _SIGNALS_AT + column] = value
-    return relations, rows
-
-
-@helper
-def _judge(later: Array, earlier: Array, same_id: bool, level: int) -> tuple[int, Findings]:
-    if evidence.whole_hash(later) == evidence.whole_hash(earlier):
-        return COPY, at_a_glance(Cause.SAME, 1.0, 1.0)
-    if evidence.are_articles(later, earlier):
-        overlap = overlap_if_slight(later[evidence.body_start(later) :], earlier[evidence.body_start(earlier) :])
-        if overlap >= 0:
-            return DIFFERENT, at_a_glance(Cause.LITTLE_SHARED, overlap, overlap)
-    new, old = evidence.read(later), evidence.read(earlier)
-    if new.form == old.form == evidence.BRIEF and not (len(new.title) and len(old.title)):
-        return judge_briefs(new.brief, old.brief, same_id, level)
-    return judge_articles(new, old, same_id, level)
+def rows_of(spans: Spans, rows: Array) -> Spans:
+    return Spans(spans.values, spans.starts[rows], spans.ends[rows])

@@ -1,28 +1,55 @@
 """Tells cheaply that two articles have little in common, which is true of most candidates in a large index."""
 
-from streamdedup.arrays.kernels import Array, tight, u64
+import numpy as np
+
+from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.ragged import Spans
+from streamdedup.methods.hybrid.evidence import HEAD_BYTES, TITLE_UNITS_AT
 
 _PROBES = 20
 _PROBE_BYTES = 5  # Five characters, or about three words.
 _LEAST_HITS = 2  # With half the text in common, fewer happens to one pair in 50,000.
 
 
-@tight
-def overlap_if_slight(first: Array, second: Array) -> float:
-    """The share of evenly spaced snippets of the shorter body that the longer has, or -1 if it is not slight."""
-    short, long = (first, second) if len(first) < len(second) else (second, first)
-    hits = 0
-    for probe in range(_PROBES):
-        hits += _contains(long, short[(2 * probe + 1) * (len(short) - _PROBE_BYTES) // (2 * _PROBES) :])
-        if hits == _LEAST_HITS:
-            return -1.0
-    return hits / _PROBES
+def share_little(new: Spans, old: Spans, are_articles: Array) -> Array:
+    """Returns a flag for each pair. A span runs from the start of a document's evidence to the end of its codes."""
+    flags = np.zeros(len(are_articles), np.bool_)
+    _probe_rows(*new, *old, are_articles, flags)
+    return flags
+
+
+@kernel
+def _probe_rows(
+    new: Array,
+    new_starts: Array,
+    new_ends: Array,
+    old: Array,
+    old_starts: Array,
+    old_ends: Array,
+    are_articles: Array,
+    flags: Array,
+) -> None:
+    """Looks in the longer body for evenly spaced snippets of the shorter."""
+    for row in range(len(flags)):
+        if not are_articles[row]:
+            continue
+        short = new[new_starts[row] + HEAD_BYTES + 4 * new[new_starts[row] + TITLE_UNITS_AT] : new_ends[row]]
+        long = old[old_starts[row] + HEAD_BYTES + 4 * old[old_starts[row] + TITLE_UNITS_AT] : old_ends[row]]
+        if len(short) > len(long):
+            short, long = long, short
+        hits = 0
+        for probe in range(_PROBES):
+            if _contains(long, short, (2 * probe + 1) * (len(short) - _PROBE_BYTES) // (2 * _PROBES)):
+                hits += 1
+                if hits == _LEAST_HITS:
+                    break
+        flags[row] = hits < _LEAST_HITS
 
 
 @tight
-def _contains(text: Array, snippet: Array) -> bool:
-    """Never stops early, so that it compiles to vector compares."""
-    a, b, c, d, e = snippet[0], snippet[1], snippet[2], snippet[3], snippet[4]
+def _contains(text: Array, source: Array, start: int) -> bool:
+    """Returns whether `text` has the snippet at `start`. It never stops early, so it compiles to vector compares."""
+    a, b, c, d, e = source[start], source[start + 1], source[start + 2], source[start + 3], source[start + 4]
     found = False
     for at in range(len(text) - _PROBE_BYTES + 1):
         found |= (

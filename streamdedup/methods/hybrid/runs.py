@@ -1,71 +1,78 @@
-"""Finds the runs of units that two bodies have in common, in any order, in time linear in their lengths."""
+"""Finds the runs of tokens that two long texts have in common, in any order, in time linear in their lengths."""
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, table_size, tight, u64
+from streamdedup.arrays.integers import i64
+from streamdedup.arrays.kernels import Array, kernel, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 
-NEARBY = 16  # Units. Within this distance a text picks up where it left off; beyond it, it has moved on.
+_NEARBY = 16  # Tokens. Within this distance a text picks up where it left off; beyond it, it has moved on.
 _LEAST_RUN_WEIGHT = 5  # Five characters or three words in common are more than chance.
-_ANCHOR_UNITS = 5
+_ANCHOR_TOKENS = 5
 
 
-@helper
-def common_runs(new: Array, old: Array) -> Array:
-    """Rows of (start in new, start in old, length), in the new text's order."""
-    first_with = np.zeros(table_size(len(old)), np.int32)
-    old_anchors = _anchors(old, len(first_with))
-    for at in range(len(old) - _ANCHOR_UNITS, -1, -1):
-        first_with[old_anchors[u64(at)]] = at
-    runs = np.empty((len(new) // 2 + 1, 3), np.int64)
-    return runs[: _walk(new, old, _anchors(new, len(first_with)), first_with, runs)]
+def match_runs(new_codes: Array, old_codes: Array, spans: Array, partners: Array) -> None:
+    """Sets the partner of each new token that is in a common run to the index of its old token.
+
+    A row of `spans` has the start and end of a new text among `new_codes`, then those of an old one.
+    """
+    if len(spans):
+        longest = int((spans[:, 3] - spans[:, 2]).max())
+        _match_rows(new_codes, old_codes, spans, np.empty(4 * longest + 16, np.int32), partners)
 
 
-@helper
-def _anchors(codes: Array, places: int) -> Array:
-    """For each unit, a place by the hash of the least run that could start there."""
-    anchors = np.zeros(len(codes), np.uint32)
-    first, second, third, fourth, fifth = codes, codes[1:], codes[2:], codes[3:], codes[4:]
-    for at in range(len(fifth)):
-        three = first[at] * 0x1E3779B1 + second[at] * 0x05EBCA77 + third[at] * 0x42B2AE3D
-        five = three + fourth[at] * 0x27D4EB2F + fifth[at] * 0x165667B1
-        is_words = (first[at] >= FIRST_WORD) + (second[at] >= FIRST_WORD) + (third[at] >= FIRST_WORD) >= 2
-        anchors[at] = u64(np.uint32((three if is_words else five) * 0x2C1B3C6D)) * u64(np.uint32(places)) >> u64(32)
-    return anchors
+@kernel
+def _match_rows(new_codes: Array, old_codes: Array, spans: Array, first_with: Array, partners: Array) -> None:
+    """`first_with` is room for a hash table of where in the old text each short sequence of tokens first stands."""
+    for row in range(len(spans)):
+        new, old = new_codes[spans[row, 0] : spans[row, 1]], old_codes[spans[row, 2] : spans[row, 3]]
+        places = table_size(len(old))
+        for place in range(places):
+            first_with[place] = 0
+        for at in range(len(old) - _ANCHOR_TOKENS, -1, -1):
+            first_with[_place_of(old, at, places)] = at
+
+        at = new_end = old_end = 0  # The ends are those of the last run found.
+        while at < len(new):
+            partner = length = 0
+            if at - new_end <= _NEARBY:  # Tried first, since a text that repeats itself offers other places.
+                for nearby in range(old_end, min(old_end + _NEARBY + 1, len(old))):
+                    if old[u64(nearby)] == new[u64(at)]:
+                        partner, length = nearby, _run_length(new, at, old, nearby)
+                        if length:
+                            break
+            if not length and at + _ANCHOR_TOKENS <= len(new):
+                partner = i64(first_with[_place_of(new, at, places)])
+                length = _run_length(new, at, old, partner)
+            if not length:
+                at += 1
+                continue
+            while at > new_end and partner > 0 and new[at - 1] == old[partner - 1]:
+                at, partner, length = at - 1, partner - 1, length + 1
+            for step in range(length):
+                partners[u64(spans[row, 0] + at + step)] = spans[row, 2] + partner + step
+            old_end = partner + length
+            at = new_end = at + length
 
 
 @tight
-def _walk(new: Array, old: Array, anchors: Array, first_with: Array, runs: Array) -> int:
-    count = at = new_end = old_end = 0
-    while at < len(new):
-        partner = length = 0
-        if at - new_end <= NEARBY:  # Tried first, since a text that repeats itself offers other places.
-            for nearby in range(old_end, min(old_end + NEARBY + 1, len(old))):
-                if old[u64(nearby)] == new[u64(at)]:
-                    partner, length = nearby, _run_length(new, at, old, nearby)
-                    if length:
-                        break
-        if not length:
-            partner = int(first_with[anchors[u64(at)]])
-            length = _run_length(new, at, old, partner)
-        if not length:
-            at += 1
-            continue
-        while at > new_end and partner > 0 and new[at - 1] == old[partner - 1]:
-            at, partner, length = at - 1, partner - 1, length + 1
-        runs[count, 0], runs[count, 1], runs[count, 2] = at, partner, length
-        count, old_end = count + 1, partner + length
-        at = new_end = at + length
-    return count
+def _place_of(codes: Array, at: int, places: int) -> int:
+    """Returns a place in a table by the hash of the shortest run that could start at `at`: 3 words or 5 characters."""
+    first, second, third = codes[u64(at)], codes[u64(at + 1)], codes[u64(at + 2)]
+    three = first * 0x1E3779B1 + second * 0x05EBCA77 + third * 0x42B2AE3D
+    five = three + codes[u64(at + 3)] * 0x27D4EB2F + codes[u64(at + 4)] * 0x165667B1
+    words = int(first >= FIRST_WORD) + int(second >= FIRST_WORD) + int(third >= FIRST_WORD)
+    return u64(np.uint32((three if words >= 2 else five) * 0x2C1B3C6D)) * u64(places) >> u64(32)  # type: ignore[return-value]
 
 
 @tight
 def _run_length(new: Array, at: int, old: Array, partner: int) -> int:
-    """0 if the run is too short to be more than chance."""
+    """Returns the length of the common run that starts here, or 0 if it is too short to be more than chance."""
     length, most = 0, min(len(new) - at, len(old) - partner)
     while length < most and new[u64(at + length)] == old[u64(partner + length)]:
         length += 1
     weight = length
     for step in range(min(length, _LEAST_RUN_WEIGHT)):
-        weight += new[u64(at + step)] >= FIRST_WORD
+        if new[u64(at + step)] >= FIRST_WORD:
+            weight += 1
     return length if weight >= _LEAST_RUN_WEIGHT else 0

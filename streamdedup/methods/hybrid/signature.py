@@ -1,156 +1,132 @@
-"""A document's index keys, sketch and evidence, from its units.
+"""From a slice of titles and bodies to their keys, sketches and evidence."""
 
-A min-hash key is shared with a probability equal to the Jaccard similarity of two texts' shingles. Boilerplate and
-templates crowd those keys, so the others are made of what sets a story apart: its title, its lead and its figures.
-"""
-
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, helper, kernel, mix, tight, u64
+from streamdedup.arrays.fingerprints import NO_KEY
+from streamdedup.arrays.kernels import GOLDEN, Array, kernel, mix, u64
+from streamdedup.arrays.ragged import Ragged
 from streamdedup.methods.hybrid import evidence
-from streamdedup.text.lexicon import LIGHT
-from streamdedup.text.units import (
-    ASIDE,
-    CALENDAR,
-    CHARACTER,
-    FIGURE,
-    FLAG_BITS,
-    KIND,
-    MOST_BRIEF_UNITS,
-    WORD,
-    role_of,
-    weight_of,
-)
+from streamdedup.methods.hybrid.keys import LEAD_KEY, WHOLE_KEY, fill_keys, hash_wholes
+from streamdedup.text import mojibake
+from streamdedup.text.characters import CODE, KIND_SHIFT, SPACE, fold_all, fold_noting_capitals
+from streamdedup.text.noise import IS_BARE, mark_units
+from streamdedup.text.shapes import shape_units
+from streamdedup.text.units import MOST_BRIEF_UNITS, locate_units
+from streamdedup.text.urls import canonical_url
 
-WHOLE_KEY, TITLE_KEY, LEAD_KEY, FIGURES_KEY, FIRST_MIN_HASH = range(5)
-KEY_COUNT = FIRST_MIN_HASH + 6
+_LINK = re.compile(r"https?://[^\s<>\"()\[\]]+", re.IGNORECASE)
 
-_LEAD_WEIGHT = 80
-_OPENING_SHINGLES = 160
-_LEAST_TITLE_WEIGHT = 6
-_SHARED_MIN_HASHES = 2  # Those that a brief makes as an article does, so that either can find the other.
-_LOW_BITS = u64(0x0101010101010101)
+
+class _Signed(NamedTuple):
+    """The evidence of some documents, the two hashes of each as it came, and whether each body is only links."""
+
+    evidence: Ragged
+    wholes: Array
+    text_hashes: Array
+    is_only_links: Array
+
+
+def sign_as_format_1(texts: list[str], sketches: Array, keys: Array) -> Ragged:
+    """Does what `Method._fill` says, as the first release did."""
+    units = locate_units(fold_all(texts))
+    bounds = _bounds(units.starts)
+    wholes = hash_wholes(units.values, bounds)
+    fill_keys(units.values, bounds, None, sketches, keys)
+    keys[:, WHOLE_KEY] = wholes | u64(1)
+    return evidence.write(units.values, bounds, wholes)
+
+
+def sign(texts: list[str], sketches: Array, keys: Array, ignored: Sequence[re.Pattern[str]]) -> Ragged:
+    """Does what `Method._fill` says.
+
+    Every document is signed as it came. The few that Python must first rewrite are then signed again, but keep their
+    whole-text hashes. So an identical text is always found, whatever was rewritten when the earlier one was stored.
+    """
+    codes = Ragged.of_texts(texts)
+    signed = _sign(codes, sketches, keys)
+    may_be_garbled = mojibake.may_be_garbled(codes)
+    is_garbled = may_be_garbled[0::2] | may_be_garbled[1::2]
+    suspects = range(len(keys)) if ignored else np.flatnonzero(is_garbled | signed.is_only_links).tolist()
+    rows, rewritten = [], []
+    for row in suspects:
+        document = texts[2 * row : 2 * row + 2]
+        cleaned = _rewrite(document, is_garbled[row], signed.is_only_links[row], ignored)
+        if cleaned != document:
+            rows.append(row)
+            rewritten += cleaned
+    if not rows:
+        return signed.evidence
+
+    new_sketches, new_keys = sketches[rows], keys[rows]
+    again = _sign(Ragged.of_texts(rewritten), new_sketches, new_keys, (signed.wholes[rows], signed.text_hashes[rows]))
+    sketches[rows], keys[rows] = new_sketches, new_keys
+    stored = signed.evidence.to_bytes()
+    for row, replacement in zip(rows, again.evidence.to_bytes(), strict=True):
+        stored[row] = replacement
+    return Ragged.of_bytes(stored)
+
+
+def _rewrite(texts: list[str], is_garbled: bool, is_only_links: bool, ignored: Sequence[re.Pattern[str]]) -> list[str]:
+    """Returns a title and a body without mojibake and ignored patterns, and with canonical links if that is all."""
+    if is_garbled:
+        texts = [mojibake.mend(text) for text in texts]
+    if is_only_links:
+        texts = [_LINK.sub(lambda link: f"https://{canonical_url(link[0])}", text) for text in texts]
+    cleaned = texts
+    for pattern in ignored:
+        cleaned = [pattern.sub(" ", text) for text in cleaned]
+    return cleaned if any(text.strip() for text in cleaned) else texts
+
+
+def _sign(codes: Ragged, sketches: Array, keys: Array, hashes: tuple[Array, Array] | None = None) -> _Signed:
+    folded = fold_noting_capitals(codes)
+    units = locate_units(folded)
+    wholes, text_hashes = hashes or (hash_wholes(units.values, _bounds(units.starts)), _hash_texts(folded))
+    marks = mark_units(folded, units)
+    kept = shape_units(folded, units, marks.uses)
+    bounds = _bounds(kept.starts)
+    fill_keys(kept.units, bounds, kept.shapes, sketches, keys)
+    keys[:, WHOLE_KEY] = wholes | u64(1)
+    # A brief has no lead, and another spacing can change all of its other keys.
+    keys[:, LEAD_KEY] = np.where(keys[:, LEAD_KEY] == NO_KEY, text_hashes, keys[:, LEAD_KEY])
+
+    has_body = kept.starts[2::2] > kept.starts[1::2]
+    bodies = np.arange(0, 2 * len(keys), 2) + has_body
+    is_bare = marks.flags[bodies] & IS_BARE != 0
+    trailers = np.empty(len(keys), evidence.TRAILER)
+    trailers["text"], trailers["flags"] = text_hashes, marks.flags[bodies]
+    trailers["links"] = np.where(is_bare, marks.links[bodies, 1], marks.links[bodies, 0]) >> u64(32)
+    stored = evidence.write(kept.units, bounds, wholes, kept.shapes, trailers)
+    return _Signed(stored, wholes, text_hashes, is_bare & (trailers["links"] != 0))
+
+
+def _bounds(starts: Array) -> Array:
+    """Returns where each document's title starts, where its body starts, and where it ends.
+
+    A title with no body is itself the body, and one too long for a title runs on into the body.
+    """
+    titles, bodies, ends = starts[:-1:2], starts[1::2], starts[2::2]
+    bodies = np.where(bodies == ends, titles, np.minimum(bodies, titles + MOST_BRIEF_UNITS))
+    return np.column_stack([titles, bodies, ends])
+
+
+def _hash_texts(folded: Ragged) -> Array:
+    hashes = np.empty(len(folded.starts) // 2, np.uint64)
+    _hash_rows(*folded, hashes)
+    return hashes
 
 
 @kernel
-def sign_documents(units: Array, starts: Array, sketches: Array, keys: Array) -> tuple[Array, Array]:
-    """A row for each two texts, a title and a body. Returns the evidence, and where each document's begins."""
-    stored = np.empty(4 * len(units) + evidence.HEAD_BYTES * len(keys), np.uint8)
-    stored_starts = np.zeros(len(keys) + 1, np.int64)
-    hashes, shingles = np.empty(len(units) + 4, np.uint64), np.empty(len(units) + 1, np.uint64)
-    for row in range(len(keys)):
-        first, split, end = starts[2 * row], starts[2 * row + 1], starts[2 * row + 2]
-        # A title with no body is itself the text, and one too long for a title runs on into the body.
-        split = first if split == end else min(split, first + MOST_BRIEF_UNITS)
-        title, body = units[first:split], units[split:end]
-        whole = _hash_all(units[first:end])
-        sketches[row, 0] = _fill_keys(title, body, hashes, shingles, keys[row])
-        keys[row, WHOLE_KEY] = whole | u64(1)
-        stored_starts[row + 1] = stored_starts[row] + evidence.write(title, body, whole, stored[stored_starts[row] :])
-    return stored, stored_starts
-
-
-@tight
-def _fill_keys(title: Array, body: Array, hashes: Array, shingles: Array, keys: Array) -> Any:
-    """Returns the sketch."""
-    keys[TITLE_KEY] = _opening_key(TITLE_KEY, title, _LEAST_TITLE_WEIGHT, 1 << 30)
-    keys[LEAD_KEY] = _opening_key(LEAD_KEY, body, _LEAD_WEIGHT, _LEAD_WEIGHT)
-    count, figures = _content(body, hashes)
-    keys[FIGURES_KEY] = _key(FIGURES_KEY, figures) if figures else 0
-
-    is_brief = len(body) <= MOST_BRIEF_UNITS
-    size = _shingle(hashes, count, shingles, False)
-    for column in range(FIRST_MIN_HASH, FIRST_MIN_HASH + _SHARED_MIN_HASHES if is_brief else KEY_COUNT):
-        # Every third is of the opening alone, which finds a copy that was cut short or grew.
-        span = min(size, _OPENING_SHINGLES) if (column - FIRST_MIN_HASH) % 3 == 0 else size
-        keys[column] = _key(column, _least(shingles[:span], column))
-    if is_brief:
-        size = _shingle(hashes, count, shingles, True)
-        for column in range(FIRST_MIN_HASH + _SHARED_MIN_HASHES, KEY_COUNT):
-            keys[column] = _key(column, _least(shingles[:size], column))
-    return _vote(shingles[:size])
-
-
-@tight
-def _key(column: int, value: Any) -> Any:
-    return mix(absorb(column + 1, value)) | u64(1)
-
-
-@tight
-def _hash_all(units: Array) -> Any:
-    """Each unit is hashed with its place and the hashes are summed, which unlike a chain can be vectorised."""
-    total = u64(0)
-    for at in range(len(units)):
-        total += mix((units[at] >> u64(FLAG_BITS)) + u64(at) * GOLDEN)
-    return mix(total)
-
-
-@tight
-def _opening_key(column: int, units: Array, least_weight: int, most_weight: int) -> Any:
-    state, weight = u64(1), 0
-    for unit in units:
-        if not unit & u64(ASIDE):
-            state, weight = absorb(state, unit >> u64(FLAG_BITS)), weight + weight_of(unit & u64(KIND))
-            if weight >= most_weight:
-                break
-    return _key(column, state) if weight >= least_weight else u64(0)
-
-
-@helper
-def _content(units: Array, hashes: Array) -> tuple[int, Any]:
-    """Writes the units but for light words, after four of padding. Returns their count, and a hash of the figures."""
-    hashes[:4] = 0
-    count = 0
-    figures = u64(0)
-    for unit in units:
-        kind = unit & u64(KIND)
-        hashes[u64(4 + count)] = unit >> u64(FLAG_BITS) << u64(1) | u64(kind != CHARACTER)
-        count += not (kind == WORD and role_of(unit) == LIGHT)
-        is_figure = unit & u64(KIND | CALENDAR) == FIGURE  # A byline or a footer brings dates and times of its own.
-        figures += (unit >> u64(FLAG_BITS)) * u64(is_figure)
-    return count, figures
-
-
-@tight
-def _shingle(hashes: Array, count: int, shingles: Array, is_short: bool) -> int:
-    """One shingle ends at each unit: 5 characters or 3 words, or if `is_short`, 3 characters or 2 words."""
-    for at in range(count):
-        last = hashes[at + 4]
-        pair = last + hashes[at + 3] * u64(0xD6E8FEB86659FD93)
-        three = pair + hashes[at + 2] * u64(0xA0761D6478BD642F)
-        five = three + hashes[at + 1] * u64(0xE7037ED1A0B428DB) + hashes[at] * u64(0x8EBC6AF09C88C6E3)
-        is_word = last & u64(1)
-        shingles[at] = mix((pair if is_word else three) if is_short else (three if is_word else five))
-    shingles[count] = 0
-    return max(count, 1)
-
-
-@tight
-def _least(shingles: Array, column: int) -> Any:
-    multiplier = mix(column + 1) | u64(1)
-    least = ~u64(0)
-    for at in range(len(shingles)):
-        least = min(least, shingles[at] * multiplier)
-    return least
-
-
-@tight
-def _vote(shingles: Array) -> Any:
-    """A SimHash with equal weights. Each sum counts eight bits at once, a byte for each, so 255 shingles at a time."""
-    sketch = u64(0)
-    for bit in range(8):
-        even = odd = u64(0)  # The bytes' totals, widened to 16 bits.
-        for start in range(0, min(len(shingles), 0xFFFF - 255), 255):
-            block = shingles[start : start + 255]
-            ayes = u64(0)
-            for at in range(len(block)):
-                ayes += block[at] >> u64(bit) & _LOW_BITS
-            even += ayes & u64(0x00FF00FF00FF00FF)
-            odd += ayes >> u64(8) & u64(0x00FF00FF00FF00FF)
-        voters = min(len(shingles), 0xFFFF - 255)
-        for byte in range(8):
-            total = (odd if byte & 1 else even) >> u64(16 * (byte >> 1)) & u64(0xFFFF)
-            sketch |= u64(2 * np.int64(total) > voters) << u64(8 * byte + bit)
-    return sketch
+def _hash_rows(folded: Array, starts: Array, hashes: Array) -> None:
+    """Hashes each title and body as one text, without white space: a polynomial in the code points."""
+    for row in range(len(hashes)):
+        state = u64(1)
+        for character in folded[starts[2 * row] : starts[2 * row + 2]]:
+            code = u64(character & CODE)
+            is_blank = (character >> KIND_SHIFT == SPACE) | (code == ord("\n"))
+            state = state * (u64(1) if is_blank else GOLDEN) + (u64(0) if is_blank else code)
+        hashes[row] = mix(state) | u64(1)

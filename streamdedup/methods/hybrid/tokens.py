@@ -1,0 +1,169 @@
+"""Reads stored evidence, of either format, into tokens: a unit's codes, shape, category and weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamdedup.arrays.integers import i64
+from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.ragged import Spans
+from streamdedup.methods.hybrid import evidence
+from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
+from streamdedup.text import lexicon, uses
+from streamdedup.text.shapes import FIRST_CAPITALISED, FIRST_SPELLING, length_in
+from streamdedup.text.units import ASIDE, FLAG_BITS, role_of
+
+# Categories. Those before `TAG` are a text's content; the others can come and go without changing what it says.
+WORD, NAME, BRACKETED, FIGURE, LABEL, DATE, CLOCK, NEGATION, QUALIFIER, TURN, UP, DOWN, CORRECTION = range(13)
+TAG, SIGN, TAIL, CREDIT, LIGHT = range(13, 18)
+CATEGORIES = LIGHT + 1
+
+_CATEGORY_OF_USE = np.zeros(FIRST_SPELLING, np.uint8)
+for _use, _category in {
+    uses.NEGATION: NEGATION,
+    uses.TURN: TURN,
+    uses.UP: UP,
+    uses.DOWN: DOWN,
+    uses.SIGN: SIGN,
+    uses.CORRECTION: CORRECTION,
+    uses.DATE: DATE,
+    uses.CLOCK: CLOCK,
+    uses.LABEL: LABEL,
+    uses.PADDED: FIGURE,
+    uses.BELOW: LABEL,
+    uses.ABOVE: LABEL,
+    uses.HANDLE: LABEL,
+    uses.TAG: TAG,
+    uses.TAIL: TAIL,
+    uses.CREDIT: CREDIT,
+}.items():
+    _CATEGORY_OF_USE[_use] = _category
+_CATEGORY_OF_ROLE = np.zeros(8, np.uint8)
+_CATEGORY_OF_ROLE[[lexicon.LIGHT, lexicon.NEGATION, lexicon.QUALIFIER]] = LIGHT, NEGATION, QUALIFIER
+_CATEGORY_OF_ROLE[lexicon.CORRECTION] = CORRECTION
+
+# Weights are in thirds of a Chinese character. A word weighs its length, since longer words are rarer.
+CHARACTER_WEIGHT = 3
+_WORD_WEIGHT, _HEAVIEST_WORD = 6, 9
+
+
+class Tokens(NamedTuple):
+    """The tokens of many documents. Document `i`'s title starts at `starts[2 * i]`, and its body at the next start.
+
+    `wide` has each token's wide code without its flags; it is set only for titles and briefs.
+    """
+
+    starts: Array
+    wide: Array
+    narrow: Array
+    shapes: Array
+    categories: Array
+    weights: Array
+
+
+def read_tokens(stored: Spans, shapes_at: Array) -> Tokens:
+    """`shapes_at` has the field of that name from each document's trailer."""
+    most = int(shapes_at.sum())
+    starts = np.zeros(2 * len(shapes_at) + 1, np.int64)
+    wide, narrow, shapes = np.empty(most, np.int32), np.empty(most, np.int32), np.zeros(most, np.uint32)
+    tokens = Tokens(starts, wide, narrow, shapes, np.empty(most, np.uint8), np.empty(most, np.uint8))
+    _read_rows(stored.values, stored.starts, stored.starts + shapes_at, *tokens)
+    return tokens
+
+
+@kernel
+def _read_rows(
+    stored: Array,
+    heads: Array,
+    shapes_at: Array,
+    starts: Array,
+    wide: Array,
+    narrow: Array,
+    shapes: Array,
+    categories: Array,
+    weights: Array,
+) -> None:
+    size = 0
+    for row in range(len(heads)):
+        first, form = size, stored[heads[row] + evidence.FORM_AT]
+        body = first + stored[heads[row] + evidence.TITLE_UNITS_AT]
+        is_brief, is_extended = form & (evidence.EXTENDED - 1) == evidence.BRIEF, form >= evidence.EXTENDED
+
+        at = heads[row] + evidence.HEAD_BYTES
+        while at < shapes_at[row] and (is_brief or size < body):
+            code = _read_four_bytes(stored, at)
+            wide[size], narrow[size] = code >> FLAG_BITS, evidence.narrow(code)
+            category = _CATEGORY_OF_ROLE[role_of(code)]
+            categories[size] = BRACKETED if category == WORD and code & ASIDE else category
+            at, size = at + 4, size + 1
+        wide_end = size
+        while at < shapes_at[row]:
+            code = i64(stored[u64(at)])
+            if code >= evidence.FIRST_WORD_BYTE:
+                if code >= evidence.FIRST_FIGURE_BYTE:
+                    at, code = at + 1, code << 8 | stored[u64(at + 1)]
+                at, code = at + 1, code << 8 | stored[u64(at + 1)]
+            narrow[u64(size)] = code
+            category = LIGHT if FIRST_WORD <= code < FIRST_FULL_WORD else WORD
+            categories[u64(size)] = NEGATION if code == NEGATES else category
+            at, size = at + 1, size + 1
+
+        if is_extended:
+            flags, at = at, at + (size - first + 7) // 8
+            for token in range(first, size):
+                has_shape = stored[u64(flags + (token - first >> 3))] >> (token - first & 7) & 1
+                if token < wide_end:
+                    shapes[u64(token)] = _read_four_bytes(stored, at) if has_shape else 0
+                    at += 4 * has_shape
+                else:
+                    shapes[u64(token)] = stored[u64(at)] if has_shape else 0
+                    at += has_shape
+
+        for token in range(first, size):
+            index = u64(token)
+            category, weight = _classify(narrow[index], i64(shapes[index]), categories[index], is_extended)
+            categories[index], weights[index] = category, weight
+        _forget_title_case(shapes, categories, first, body)
+        _forget_title_case(shapes, categories, body, wide_end)
+        starts[2 * row + 1], starts[2 * row + 2] = body, size
+
+
+@tight
+def _read_four_bytes(stored: Array, at: int) -> int:
+    value = 0
+    for byte in range(4):
+        value |= i64(stored[u64(at + byte)]) << 8 * byte
+    return value
+
+
+@tight
+def _classify(code: int, shape: int, category_by_code: int, is_extended: bool) -> tuple[int, int]:
+    """Returns a token's category and weight."""
+    use, category = shape & 0xFF, i64(category_by_code)
+    weight = _WORD_WEIGHT if code >= FIRST_WORD or shape > 0xFF else CHARACTER_WEIGHT
+    if 0 < use < FIRST_SPELLING:
+        return i64(_CATEGORY_OF_USE[use]), weight
+    if code >= FIRST_FIGURE:
+        return FIGURE, weight
+    if category == LIGHT:
+        return LIGHT, 0
+    if category == NEGATION and is_extended:
+        category = WORD if use else TURN  # Format 1's lexicon takes "note" for "not", and 停 (stop) for a negation.
+    if use:
+        weight = min(max(length_in(shape), CHARACTER_WEIGHT), _HEAVIEST_WORD)
+    return NAME if category == WORD and use >= FIRST_CAPITALISED else category, weight
+
+
+@tight
+def _forget_title_case(shapes: Array, categories: Array, start: int, end: int) -> None:
+    """Where Nearly Every Word Has A Capital, a capital does not show a name."""
+    names = words = 0
+    for token in range(start, end):
+        if categories[token] == NAME:
+            names += 1
+        elif categories[token] == WORD:
+            words += 1
+    if names >= 3 and names > 4 * words:
+        for token in range(start, end):
+            if categories[token] == NAME:
+                categories[token] = WORD

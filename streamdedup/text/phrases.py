@@ -1,0 +1,121 @@
+"""Finds the words and phrases of vocabulary.toml among a batch's units, and notes the use of each."""
+
+import functools
+import json
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamdedup.arrays.integers import i64
+from streamdedup.arrays.kernels import Array, absorb, kernel, tight, u64
+from streamdedup.text import uses
+from streamdedup.text.characters import fold_all
+from streamdedup.text.notable import FILTER_SHIFT, Notable
+from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, WORD, Units, locate_units
+
+VOCABULARY_PATH = Path(__file__).with_name("vocabulary.toml")
+CALENDAR_PATH = Path(__file__).with_name("calendar_words.json")
+
+# The phrases form a trie, kept in a hash table. An entry stands for the first units of some phrase: it has their hash
+# in its upper bits, and below that the fields named here.
+_TABLE_BITS = 14
+_USE = 0x1F  # The use of the phrase that ends here, if any does.
+_CONTINUES = 0x20  # A longer phrase starts in this way.
+_LENGTH_SHIFT = 8  # The letters that the word must have, or 0 for any. "Note" has the stem of "not", but is longer.
+_FIELDS = u64(0xFFFF)
+
+
+class Phrases(NamedTuple):
+    """The trie of phrases, and the filter for `list_notable` of the units that begin one."""
+
+    table: Array
+    begins_phrase: Array
+
+
+def find_phrases(units: Units, notable: Notable) -> Array:
+    """Returns the use of each unit: that of the longest listed phrase which it is part of, or else `PLAIN`."""
+    found = np.zeros(len(units.values), np.uint8)
+    _find_in_rows(*units, *notable, known_phrases().table, found)
+    return found
+
+
+def listed_phrases() -> list[tuple[str, str, bool]]:
+    """Returns each phrase, the name of its use, and whether its ending must be as listed."""
+    vocabulary = tomllib.loads(VOCABULARY_PATH.read_text(encoding="utf-8"))
+    calendar = json.loads(CALENDAR_PATH.read_text(encoding="utf-8"))
+    exact = vocabulary.pop("exact")
+    lists = [(name, calendar[name]) for name in ("date", "noise")]
+    lists += [(name, ",".join(table.values()).split(",")) for name, table in vocabulary.items()]
+    return [(phrase.strip(), name, name in exact) for name, phrases in lists for phrase in phrases]
+
+
+@functools.cache
+def known_phrases() -> Phrases:
+    phrases = listed_phrases()
+    units = locate_units(fold_all([phrase for phrase, _, _ in phrases]))
+    phrase_uses = np.array([getattr(uses, name.upper()) for _, name, _ in phrases])
+    table = np.zeros(1 << _TABLE_BITS, np.uint64)
+    _fill_table(*units, phrase_uses, np.array([is_exact for _, _, is_exact in phrases]), table)
+    begins_phrase = np.zeros(1 << 64 - FILTER_SHIFT, np.bool_)
+    begins_phrase[units.values[units.starts[:-1]] >> u64(FILTER_SHIFT)] = True
+    return Phrases(table, begins_phrase)
+
+
+@kernel
+def _fill_table(units: Array, starts: Array, places: Array, phrase_uses: Array, is_exact: Array, table: Array) -> None:
+    for phrase in range(len(phrase_uses)):
+        first, last = starts[phrase], starts[phrase + 1] - 1
+        if first == last and units[first] & u64(KIND) == FIGURE:
+            continue  # It would match every figure.
+        state = u64(1)
+        for at in range(first, last + 1):
+            state = _step(state, units[at])
+            place = _place(table, state)
+            entry = table[place] | state & ~_FIELDS
+            if at < last:
+                table[place] = entry | u64(_CONTINUES)
+                continue
+            length = 0
+            if is_exact[phrase] and first == last and units[at] & u64(KIND) == WORD:
+                length = places[at, 1] - places[at, 0]
+            if entry & u64(_USE) == phrase_uses[phrase] and (entry & _FIELDS) >> u64(_LENGTH_SHIFT) != length:
+                length = 0  # Several forms of one stem are listed.
+            table[place] = entry & (~_FIELDS | u64(_CONTINUES)) | u64(length << _LENGTH_SHIFT | phrase_uses[phrase])
+
+
+@kernel
+def _find_in_rows(
+    units: Array, starts: Array, places: Array, notable: Array, notable_starts: Array, table: Array, found: Array
+) -> None:
+    for row in range(len(starts) - 1):
+        for entry in range(notable_starts[row], notable_starts[row + 1]):
+            start = i64(notable[u64(entry)])
+            if found[u64(start)]:
+                continue
+            state = u64(1)
+            for at in range(start, starts[row + 1]):
+                state = _step(state, units[u64(at)])
+                fields = i64(table[_place(table, state)] & _FIELDS)
+                length = fields >> _LENGTH_SHIFT
+                if fields & _USE and (not length or length == places[at, 1] - places[at, 0]):
+                    for member in range(start, at + 1):
+                        found[u64(member)] = fields & _USE
+                if not fields & _CONTINUES:
+                    break
+
+
+@tight
+def _step(state: Any, unit: Any) -> Any:
+    """Adds a unit to the hash of a phrase. All figures count as the same unit."""
+    return absorb(state, u64(0) if unit & u64(KIND) == FIGURE else unit >> u64(FLAG_BITS))
+
+
+@tight
+def _place(table: Array, state: Any) -> Any:
+    """Returns the place of the entry for `state`, or the empty place where it would go."""
+    place = state >> u64(64 - _TABLE_BITS)
+    while table[place] and (table[place] ^ state) > _FIELDS:
+        place = (place + u64(1)) & u64((1 << _TABLE_BITS) - 1)
+    return place

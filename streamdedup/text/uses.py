@@ -1,0 +1,39 @@
+"""What a unit is used for in its text, as far as that tells noise from fact.
+
+The values up to `LAST_STORED` are written to the index, so they must keep their numbers.
+"""
+
+PLAIN = 0
+NEGATION = 1
+TURN = 2  # Added to a headline, it makes other news: lifted, Pro, South.
+UP = 3  # Words of opposite directions: rise, buy and win, against fall, sell and lose.
+DOWN = 4
+SIGN = 5  # A pictograph that states something, such as a rising chart or a flag.
+CORRECTION = 6
+DATE = 7
+CLOCK = 8
+LABEL = 9  # A letter or figure that names a thing: gate A, CVE-2031-10442.
+PADDED = 10  # A decimal that ends in 0 and is no amount, so perhaps a version: 3.10.
+BELOW = 11  # A figure after <, or a grade before a minus.
+ABOVE = 12  # A figure after >, or a grade before a plus.
+HANDLE = 13  # An account or a ticker that the sentence is about.
+TAG = 14  # One of a list of tickers, a topic between hash marks, or a bracketed emoticon.
+TAIL = 15  # A short ending after a dash or a bar, which may name the publisher.
+CREDIT = 16  # An ending or an opening that does name the publisher.
+LAST_STORED = CREDIT
+
+# These last only while a text is being read. vocabulary.toml explains those that come from it.
+NOISE = 17
+LINK = 18
+MENTION = 19
+HASHTAG = 20
+CASHTAG = 21
+COUNTER = 22
+TALLY = 23
+FILLER = 24
+STAMP = 25
+TIME_PART = 26
+DATELINE = 27
+REPOST = 28
+OUTLET = 29
+MEASURE = 30
