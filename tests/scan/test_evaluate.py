@@ -97,6 +97,7 @@ def test_each_threshold_counts_what_a_feed_with_that_threshold_would_withhold(tm
 
     caught = [result["copies_caught"] for result in results]
     assert caught == sorted(caught, reverse=True)
+    assert caught[0] > caught[-1]
     assert [result["threshold"] for result in results if result["in_use"]] == [0.33]
     for result in (results[0], results[-1]):
         documents = [
