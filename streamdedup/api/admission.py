@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from streamdedup.api.limits import Limits, Pacer
+from streamdedup.api.limits import ApiLimits, Pacer
 from streamdedup.api.questions import DOCUMENTS_AT_ONCE, Answer, Check, Questions
 from streamdedup.api.refusals import RefusalError
 
@@ -24,7 +24,7 @@ _MARKUP = re.compile(rb"<|\\u003[cC]")
 class Admission:
     """Its public methods are for the event loop's thread only. Past any limit, they raise RefusalError."""
 
-    def __init__(self, questions: Questions, limits: Limits, pacer: Pacer) -> None:
+    def __init__(self, questions: Questions, limits: ApiLimits, pacer: Pacer) -> None:
         self._questions, self._limits, self._pacer = questions, limits, pacer
         self._bytes_in_hand = 0
         self._questions_in_hand = 0

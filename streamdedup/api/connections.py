@@ -5,14 +5,14 @@ from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from streamdedup.api.limits import Limits, Pacer
+from streamdedup.api.limits import ApiLimits, Pacer
 from streamdedup.api.refusals import RefusalError
 
 
 class BoundedConnection(H11Protocol):
     """One connection, in the event loop's thread. The pacer blocks that whole loop, on purpose."""
 
-    def __init__(self, limits: Limits, pacer: Pacer, **arguments: Any) -> None:
+    def __init__(self, limits: ApiLimits, pacer: Pacer, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._limits, self._pacer = limits, pacer
         self._timer: asyncio.TimerHandle | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Limits:
+class ApiLimits:
     body_bytes: int = 4 << 20
     bytes_in_hand: int = 32 << 20  # All the bodies that are being received or answered.
     text_bytes: int = 16 << 20  # A request's records, once decompressed.

@@ -8,7 +8,7 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from streamdedup.api.limits import Limits
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.questions import FoundDocument
 from streamdedup.api.refusals import STATUS_OF, Refusal
 from streamdedup.model import Verdict
@@ -24,7 +24,7 @@ _EXAMPLE = {
 }
 
 
-def check_operation(limits: Limits) -> Json:
+def check_operation(limits: ApiLimits) -> Json:
     """A record that cannot be read gets the verdict `dead-letter`, so the schema takes any value for one."""
     record = {"description": "One record, as a producer would send it.", "not": {"type": "array"}}
     records = {"type": "array", "items": {}, "maxItems": limits.list_length}

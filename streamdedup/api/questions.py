@@ -13,7 +13,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamdedup.api.limits import Limits
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.refusals import Refusal, RefusalError
 from streamdedup.api.shards import Shards
 from streamdedup.errors import InputError
@@ -69,7 +69,7 @@ class Questions:
     `pace` is called between the steps of a long question, and may block too.
     """
 
-    def __init__(self, feed: FeedSettings, shards: Shards, limits: Limits, pace: Callable[[], None]) -> None:
+    def __init__(self, feed: FeedSettings, shards: Shards, limits: ApiLimits, pace: Callable[[], None]) -> None:
         self.has_scopes = bool(feed.scope_field)
         self._feed, self._shards, self._limits, self._pace = feed, shards, limits, pace
         # A reader of its own, so that no question waits in the feed's queue of pages, or the other way round.

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from streamdedup.api import openapi
 from streamdedup.api.admission import Admission
 from streamdedup.api.gate import OPENAPI_PATH, json_response, refusal_response
-from streamdedup.api.limits import Limits
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.questions import Check, FoundDocument, Questions
 from streamdedup.api.refusals import RefusalError
 from streamdedup.stories.record import StoryRecord
@@ -30,7 +30,7 @@ _Story = Annotated[str, Path(description="The `story` of a verdict.")]
 _Id = Annotated[str, Query(min_length=1, description="A message's id, or its URL.")]
 
 
-def build_app(questions: Questions, admission: Admission, limits: Limits, needs_token: bool) -> FastAPI:
+def build_app(questions: Questions, admission: Admission, limits: ApiLimits, needs_token: bool) -> FastAPI:
     """The routes' docstrings go into the OpenAPI document."""
     app = FastAPI(openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None, redirect_slashes=False)
 

@@ -12,7 +12,7 @@ from streamdedup.api.access import Access
 from streamdedup.api.admission import Admission
 from streamdedup.api.connections import BoundedConnection
 from streamdedup.api.gate import Gate
-from streamdedup.api.limits import Limits, Pacer
+from streamdedup.api.limits import ApiLimits, Pacer
 from streamdedup.api.questions import Questions
 from streamdedup.api.routes import build_app
 from streamdedup.api.settings import ApiSettings
@@ -34,10 +34,15 @@ class ApiServer:
     """
 
     def __init__(
-        self, settings: ApiSettings, feed: FeedSettings, shards: Shards, monitor: Monitor, limits: Limits | None = None
+        self,
+        settings: ApiSettings,
+        feed: FeedSettings,
+        shards: Shards,
+        monitor: Monitor,
+        limits: ApiLimits | None = None,
     ) -> None:
         self._settings, self._feed, self._shards, self._monitor = settings, feed, shards, monitor
-        self._limits = limits or Limits()
+        self._limits = limits or ApiLimits()
 
     def __enter__(self) -> Self:
         settings, limits = self._settings, self._limits
@@ -64,7 +69,7 @@ class ApiServer:
         self._stack.close()
 
 
-def _config(app: Gate, limits: Limits, pacer: Pacer) -> uvicorn.Config:
+def _config(app: Gate, limits: ApiLimits, pacer: Pacer) -> uvicorn.Config:
     connection: Any = partial(BoundedConnection, limits, pacer)
     return uvicorn.Config(
         app,

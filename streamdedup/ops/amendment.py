@@ -109,6 +109,8 @@ class ShardCopy:
         if topic and topic in self.targets and checkpoint.phase is not Phase.WARMING_UP:
             writer = self._names.shard_transaction(self.changelog.shard)
             send_stories(producer, topic, writer, decision.story_records)
+        if checkpoint.format == "1":
+            checkpoint = replace(checkpoint, start_at_upgrade=self.changelog.start())
         checkpoint = checkpoint.after(decision.changes, self.engine.first_needed_number)
         self.changelog.append(producer, CHANGES, decision.changes.encode(self.value_bytes), checkpoint)
         return checkpoint

@@ -15,7 +15,7 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.model import RawRecord
-from streamdedup.service.input.records import HEADER_FRAME_BYTES, Record, as_record
+from streamdedup.service.input.records import HEADER_FRAME_BYTES, KafkaRecord, as_record
 from streamdedup.service.names import Names
 
 Spans = Mapping[Partition, range]  # The offsets to read in each partition.
@@ -57,7 +57,7 @@ class Output:
         kept = self.facts.get("timestamp", "")
         return int(kept) if kept.isdecimal() else self.record.timestamp
 
-    def as_input(self) -> Record | None:
+    def as_input(self) -> KafkaRecord | None:
         """Returns the input record that it forwards. None for a stub, or with --no-payloads, which keep no value."""
         record, origin = self.record, self.origin
         if not record.value or origin is None:
@@ -65,7 +65,7 @@ class Output:
         size = len(record.value) + len(record.key or b"")
         size += sum(len(name.encode()) + len(value or b"") + HEADER_FRAME_BYTES for name, value in record.headers)
         source, timestamp = self.facts["source"], self.input_timestamp
-        return Record(record.value, source, timestamp, record.key, record.headers, *origin, size=size)
+        return KafkaRecord(record.value, source, timestamp, record.key, record.headers, *origin, size=size)
 
 
 def as_output(message: Message) -> Output:
@@ -129,7 +129,7 @@ class Browser:
     def outputs(self, topics: Collection[str], since: datetime | None = None) -> Iterator[Output]:
         return map(as_output, self.scan(self.spans(topics, since)))
 
-    def fetch(self, source: str, topics: Collection[str]) -> Record | None:
+    def fetch(self, source: str, topics: Collection[str]) -> KafkaRecord | None:
         """Returns the record at `source`, if that is in one of `topics` and still there."""
         place = locate(source)
         if place is None or place.topic not in topics:
@@ -140,7 +140,7 @@ class Browser:
         messages = list(self.scan({partition: range(place.offset, place.offset + 1)}))
         return as_record(messages[0]) if messages else None
 
-    def fetch_input(self, output: Output, inputs: Collection[str], keeps_times: bool) -> Record | None:
+    def fetch_input(self, output: Output, inputs: Collection[str], keeps_times: bool) -> KafkaRecord | None:
         """Returns the input record behind `output`, if the input still has it.
 
         In an input that was created anew, another record lies at that offset, and its timestamp gives it away.

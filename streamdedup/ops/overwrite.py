@@ -10,7 +10,7 @@ from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Rejection
 from streamdedup.ops.browse import Browser, Output, Spans, as_output
-from streamdedup.service.input.records import Record, as_record
+from streamdedup.service.input.records import KafkaRecord, as_record
 
 _DEFAULT_TOMBSTONE_MS = 86_400_000
 
@@ -19,7 +19,7 @@ class OverwriteGuard:
     """Raises `InputError` if `record` must not go to the `unique` topic now. Does nothing unless that is compacted."""
 
     def __init__(
-        self, cluster: Cluster, browser: Browser, reader: RecordReader, unique: Target, record: Record
+        self, cluster: Cluster, browser: Browser, reader: RecordReader, unique: Target, record: KafkaRecord
     ) -> None:
         self._cluster, self._browser, self._reader = cluster, browser, reader
         self._unique, self._record = unique, record
@@ -78,7 +78,7 @@ class OverwriteGuard:
         if not is_there and (record.timestamp or 0) < time.time() * 1000 - tombstone_ms:
             raise self._refusal("may have had a tombstone for its key, which the input is too short to rule out")
 
-    def _is_delete(self, record: Record) -> bool:
+    def _is_delete(self, record: KafkaRecord) -> bool:
         if record.quirk == "tombstone":
             return True
         (reading,) = self._reader.read([record])

@@ -12,7 +12,7 @@ from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.ops.browse import Browser, Output
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
 from streamdedup.service.topics import TopicFinder
@@ -94,7 +94,7 @@ class Redriver:
     def _receipts(self) -> str:
         return self._names.redrive_receipts
 
-    def _send_back(self, producer: TransactionalProducer, target: Target, letter: Output, record: Record) -> None:
+    def _send_back(self, producer: TransactionalProducer, target: Target, letter: Output, record: KafkaRecord) -> None:
         partition = record.partition % target.partitions  # The input may have been created anew, narrower.
         earliest, latest = target.accepted_times(int(time.time() * 1000))
         timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.

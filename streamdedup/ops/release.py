@@ -21,10 +21,10 @@ from streamdedup.ops.browse import Browser, Output, Spans
 from streamdedup.ops.lookup import changelogs_of
 from streamdedup.ops.overwrite import OverwriteGuard
 from streamdedup.ops.withheld import Request, WithheldFinder
-from streamdedup.service.batch import Reading, Routed
+from streamdedup.service.batch import Reading, RoutedRecord
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.input.positions import partitions_of
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.names import Names
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.settings import TopicSettings
@@ -69,7 +69,7 @@ class Releaser:
         return Release(withheld, self._deliver(withheld, record, document, changelog, receipts_read))
 
     def _deliver(
-        self, withheld: Output, record: Record, document: Document, changelog: Changelog, receipts_read: Spans
+        self, withheld: Output, record: KafkaRecord, document: Document, changelog: Changelog, receipts_read: Spans
     ) -> Verdict | None:
         """Returns None if another command released it first."""
         cluster, names = self.cluster, self.names
@@ -104,7 +104,7 @@ class Releaser:
                 # 3. Deliver it, index it and write its receipt, all in one transaction.
                 producer.begin()
                 mark = "dedup-released", withheld.record.source
-                outputs.send(producer, [Routed(record, document, verdict)], extra_headers=[mark])
+                outputs.send(producer, [RoutedRecord(record, document, verdict)], extra_headers=[mark])
                 copy.append(producer, decision)
                 producer.send(receipts.name, b"", _receipt(withheld), 0)
                 guard.check_latest(producer)
@@ -116,7 +116,7 @@ class Releaser:
     def _has_receipt(self, withheld: Output, spans: Spans) -> bool:
         return _receipt(withheld) in {message.key() for message in self.browser.scan(spans)}
 
-    def _outputs_for(self, record: Record, document: Document) -> tuple[Outputs, Target]:
+    def _outputs_for(self, record: KafkaRecord, document: Document) -> tuple[Outputs, Target]:
         """Returns the writer of the outputs, and the unique topic. Raises if that would refuse the record."""
         topics = dataclasses.replace(self.topics, payloads=True)
         found = find_targets(self.cluster, [*topics.outputs, self.names.changelog])

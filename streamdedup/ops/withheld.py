@@ -9,7 +9,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.model import Document, Rejection
 from streamdedup.monitor.logs import printable
 from streamdedup.ops.browse import Browser, Output
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.settings import TopicSettings
 
 _MOST_LISTED = 5
@@ -58,7 +58,7 @@ class WithheldFinder:
             raise InputError(printable(f"{problem}; choose one with --scope or --source: {choices}"))
         return examples[0], was_released
 
-    def read(self, withheld: Output) -> tuple[Record, Document]:
+    def read(self, withheld: Output) -> tuple[KafkaRecord, Document]:
         """Refuses settings that read it otherwise than the service did: it would be indexed as something else."""
         record = self._fetch(withheld)
         if record is None:
@@ -94,7 +94,7 @@ class WithheldFinder:
         reading = self.reader.read([record])[0] if record else None
         return reading.scope if isinstance(reading, Document) else ""
 
-    def _fetch(self, output: Output) -> Record | None:
+    def _fetch(self, output: Output) -> KafkaRecord | None:
         if record := output.as_input():
             return record
         keeps_times = self.browser.keeps_times(self.topics.duplicate_topic)

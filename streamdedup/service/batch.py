@@ -8,15 +8,16 @@ from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Arrival, Prepared
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.model import Document, Rejection, Verdict
-from streamdedup.service.input.records import Bookmark, Record
+from streamdedup.service.input.records import Bookmark, KafkaRecord
+from streamdedup.service.state.checkpoint import FormerInput
 
 Reading = Document | Rejection
 
 
-class Routed(Struct, frozen=True, gc=False):
+class RoutedRecord(Struct, frozen=True, gc=False):
     """A record, what was read from it, and the verdict that says where it goes."""
 
-    record: Record
+    record: KafkaRecord
     reading: Reading
     verdict: Verdict
 
@@ -27,7 +28,7 @@ class Progress:
 
     `positions` and `last_read` may leave out the partitions that did not move. `unread` names the input partitions
     that still have undecided records. `has_backlog` says that more is waiting to be read, and `lag` counts the offsets
-    that were waiting, the batch's own included.
+    that were waiting, the batch's own included. Only a reader of the handoff topic has `former_inputs`.
     """
 
     positions: Positions = field(default_factory=dict)
@@ -35,6 +36,7 @@ class Progress:
     unread: frozenset[Partition] = frozenset()
     has_backlog: bool = False
     lag: int = 0
+    former_inputs: list[FormerInput] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Batch:
     """`readings` pairs up with `records`. Later steps add the documents' `analysis`, and then `prepared`."""
 
     progress: Progress
-    records: list[Record] = field(default_factory=list)
+    records: list[KafkaRecord] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     analysis: Analysis | None = None
     prepared: Prepared | None = None

@@ -1,7 +1,7 @@
 """The headers that carry a verdict."""
 
 from streamdedup.model import Document
-from streamdedup.service.batch import Routed
+from streamdedup.service.batch import RoutedRecord
 from streamdedup.service.input.records import HEADER_FRAME_BYTES
 
 Header = tuple[str, bytes | str | None]
@@ -14,7 +14,7 @@ _MAY_BE_CUT = ("dedup-duplicate-of", "dedup-updates", "dedup-reason", "dedup-ori
 _MAY_BE_LEFT_OUT = ("dedup-nearest", "dedup-scope", "dedup-reason")  # In this order.
 
 
-def verdict_headers(routed: Routed) -> list[Header]:
+def verdict_headers(routed: RoutedRecord) -> list[Header]:
     verdict, reading = routed.verdict, routed.reading
     headers: list[Header] = [
         ("dedup-id", utf8(verdict.id)),

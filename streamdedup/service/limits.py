@@ -10,6 +10,7 @@ class ServiceLimits:
     batch_bytes: int = 16 << 20  # Of a batch's records, once decompressed. A process's shards split it.
     held_bytes: int = 48 << 20  # Of records that were fetched and wait for their partition's turn.
     read_batch: float = 1  # A batch that takes longer to read, as slow pages do, is committed in parts.
+    between_polls: float = 1  # Even with records in hand, the consumer is polled this often, so that rebalances run.
     slow_commit: float = 2  # A batch that takes longer to commit halves the next.
     silent_partition: float = 20  # How long the others wait for a partition that has records and delivers none.
 

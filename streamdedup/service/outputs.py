@@ -9,9 +9,9 @@ from streamdedup.feeds.rejections import DELETED, TOO_LARGE
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Document, Rejection, Verdict
-from streamdedup.service.batch import Batch, Reading, Routed
+from streamdedup.service.batch import Batch, Reading, RoutedRecord
 from streamdedup.service.headers import HEADROOM, SHORT_BYTES, Header, fitted, shortened, utf8, verdict_headers
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.settings import TopicSettings
 from streamdedup.service.topics import TopicLayout
 
@@ -33,7 +33,7 @@ class Outputs:
         self._needs_keys = any(target.needs_keys for target in self._judged)
         self._surely_fits = min(target.max_bytes for target in self._targets.values()) - _AMPLE_ROOM
 
-    def screen(self, records: list[Record], readings: list[Reading]) -> None:
+    def screen(self, records: list[KafkaRecord], readings: list[Reading]) -> None:
         """Turns each record that its topic would refuse into a dead letter, in place, so that it is never indexed."""
         if not self._forwards_values:
             records[:] = [replace(record, value=b"", size=record.size - len(record.value)) for record in records]
@@ -44,7 +44,7 @@ class Outputs:
                 records[at], readings[at] = stub(record, readings[at], target)
 
     def send(
-        self, producer: TransactionalProducer, routed: Sequence[Routed], extra_headers: Sequence[Header] = ()
+        self, producer: TransactionalProducer, routed: Sequence[RoutedRecord], extra_headers: Sequence[Header] = ()
     ) -> None:
         """Adds each record to the open transaction, with its verdict in headers."""
         now = int(time.time() * 1000)
@@ -67,26 +67,26 @@ class Outputs:
             value = None if record.quirk == "tombstone" else record.value
             producer.send(target.name, value, record.key, partition, timestamp, [*record.headers, *headers])
 
-    def _too_small_for(self, record: Record, reading: Reading) -> Target | None:
+    def _too_small_for(self, record: KafkaRecord, reading: Reading) -> Target | None:
         """Returns a topic that the record may go to, and would not fit."""
         targets = [self._targets["dead-letter"]] if is_dead_letter(reading) else self._judged
         needed = len(utf8(reading.id)) + HEADROOM
         return next((target for target in targets if _room_beside(record, target, needed) < needed), None)
 
 
-def route(batch: Batch, verdicts: Sequence[Verdict]) -> list[Routed]:
+def route(batch: Batch, verdicts: Sequence[Verdict]) -> list[RoutedRecord]:
     """Pairs every record of the batch with its verdict. `verdicts` are those of its documents."""
     if len(verdicts) < len(batch.records):
         judged = iter(verdicts)
         verdicts = [next(judged) if isinstance(each, Document) else _verdict_of(each) for each in batch.readings]
-    return [Routed(*each) for each in zip(batch.records, batch.readings, verdicts, strict=True)]
+    return [RoutedRecord(*each) for each in zip(batch.records, batch.readings, verdicts, strict=True)]
 
 
 def is_dead_letter(reading: Reading) -> bool:
     return isinstance(reading, Rejection) and reading.code != DELETED
 
 
-def stub(record: Record, reading: Reading, target: Target) -> tuple[Record, Rejection]:
+def stub(record: KafkaRecord, reading: Reading, target: Target) -> tuple[KafkaRecord, Rejection]:
     """Returns the dead letter that stands in for a record too large to forward. Its source says where that is."""
     key = record.key if len(record.key or b"") <= SHORT_BYTES else None
     reason = f"{record.size:,} bytes and our headers do not fit the topic's max.message.bytes of {target.max_bytes:,}"
@@ -96,7 +96,7 @@ def stub(record: Record, reading: Reading, target: Target) -> tuple[Record, Reje
     return small, Rejection(shortened(reading.id), TOO_LARGE, reason)
 
 
-def _room_beside(record: Record, target: Target, wanted: int) -> int:
+def _room_beside(record: KafkaRecord, target: Target, wanted: int) -> int:
     """The bytes that are left for our headers. Compression is worked out only if fewer than `wanted` are without it."""
     room = target.max_bytes - record.size
     if room >= wanted:

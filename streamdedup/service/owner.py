@@ -94,6 +94,8 @@ class Owner:
         routed = self.succession.ours_to_write(routed, self.checkpoint)  # All, unless this app --replaces another.
         stories, checkpoint = self.stories.plan(decision.story_records, self.checkpoint)
         checkpoint = checkpoint.moved(progress.positions, self.layout.topic_ids, progress.last_read)
+        if progress.former_inputs:
+            checkpoint = replace(checkpoint, former_inputs=progress.former_inputs)
         checkpoint = checkpoint.after(decision.changes, engine.first_needed_number)
 
         with stage("produce"):
@@ -113,7 +115,7 @@ class Owner:
             # 9. Commit. From here on, the batch has happened.
             producer.commit()
         self.checkpoint = checkpoint
-        self.reporter.committed(batch, routed, decision.story_records)
+        self.reporter.committed(batch, routed, decision)
 
         # 10. Write RocksDB, with the changelog offset in the same write batch. A crash before this costs a restore.
         with stage("apply"):

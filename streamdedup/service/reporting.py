@@ -10,13 +10,12 @@ from threading import Event, Thread
 
 import numpy as np
 
-from streamdedup.engine.engine import Engine
+from streamdedup.engine.engine import Decision, Engine
 from streamdedup.model import Rejection
 from streamdedup.monitor.metrics import State
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.batch import Batch, Progress, Routed
+from streamdedup.service.batch import Batch, Progress, RoutedRecord
 from streamdedup.service.outputs import is_dead_letter
-from streamdedup.service.story_topic import StoryUpdate
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +63,7 @@ class Reporter:
         self._monitor.restored(records, remaining, self._shard)
         self._report_index()
 
-    def committed(self, batch: Batch, routed: Sequence[Routed], stories: Sequence[StoryUpdate]) -> None:
+    def committed(self, batch: Batch, routed: Sequence[RoutedRecord], decision: Decision) -> None:
         """Call it before the batch is applied: its times are compared with the clock as it stood before."""
         readings = [each.reading for each in routed]
         self._monitor.committed(
@@ -73,9 +72,9 @@ class Reporter:
             [each.record.timestamp or 0 for each in routed],
             [reading.code for reading in readings if isinstance(reading, Rejection) and is_dead_letter(reading)],
             topics=[each.record.topic for each in routed],
-            story_records=stories,
+            story_records=decision.story_records,
         )
-        self._count_irregular_times(batch)
+        self._count_irregular_times(batch, decision.changes.clock)
         if batch.records:
             self.has_done_work = True
 
@@ -90,10 +89,11 @@ class Reporter:
             self._stats_due = time.monotonic() + _STATS_SECONDS
             self._monitor.set_index(self._engine.stats(), self._shard)
 
-    def _count_irregular_times(self, batch: Batch) -> None:
+    def _count_irregular_times(self, batch: Batch, clock_after: int) -> None:
         times = [document.time for document in batch.documents() if document.time is not None]
         moments = np.array([self._engine.clock, *times], np.int64)
-        behind = (np.maximum.accumulate(moments) - moments)[1:]
+        believed = np.where(moments <= clock_after, moments, 0)  # A time that did not move the clock makes none late.
+        behind = np.maximum(np.maximum.accumulate(believed) - moments, 0)[1:]
         late = int(np.count_nonzero(behind > self._window_ms)) if self._window_ms else 0
         self._monitor.irregular_times("late", late)
         self._monitor.irregular_times("out-of-order", int(np.count_nonzero(behind)) - late)

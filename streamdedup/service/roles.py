@@ -30,7 +30,7 @@ from streamdedup.service.state.checkpoint import Checkpoint, stored_window
 from streamdedup.service.state.replica import share_of
 from streamdedup.service.supervisor import Task
 from streamdedup.service.upkeep import keep_up
-from streamdedup.service.worker import Worker
+from streamdedup.service.worker import FingerprintWorker
 from streamdedup.stories.settings import StorySettings
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class FingerprintRole(Role):
     def tasks(self, blank: Checkpoint) -> dict[str, Task]:
         self.analyzer.analyze(_WARM_UP)
         self.announce_shards(blank.shards)
-        worker = Worker(self.runtime, self.reader, self.analyzer, blank)
+        worker = FingerprintWorker(self.runtime, self.reader, self.analyzer, blank)
         return {"the worker": worker.run, "the upkeep": partial(keep_up, self.runtime, [worker.keep_up])}
 
 

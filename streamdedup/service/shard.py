@@ -200,7 +200,11 @@ class Shard:
         outputs, succession = Outputs(runtime.topics, layout), Succession(runtime, layout)
         stories = stack.enter_context(closing(StoryPublisher(runtime, self.engine, self.number, layout.stories)))
         checkpoint = stories.begin(succession.begin(self._checkpoint_with_our_settings()))
-        source = context.open_source(SourceOpener(runtime, layout, self.number, checkpoint, succession, outputs, stack))
+        has_lost_checkpoints = self._replica.checkpoint is None and self._replica.changelog.start() > 0
+        opener = SourceOpener(
+            runtime, layout, self.number, checkpoint, succession, outputs, stack, has_lost_checkpoints
+        )
+        source = context.open_source(opener)
         return Owner(
             runtime=runtime,
             layout=layout,
@@ -222,7 +226,10 @@ class Shard:
         found = self._replica.checkpoint or ours
         found.require_window(ours.window, self._runtime.settings.recover)
         if self._accepts_gap and (gap := self._replica.changelog.find_gap()):
-            found = replace(found, needed_from=max(found.needed_from, gap.last_number + 1))
+            # The story topic no longer matches the index: it has the lost stories too.
+            found = replace(found, needed_from=max(found.needed_from, gap.last_number + 1), story_topic_id=None)
+        if found.format == "1":
+            found = replace(found, start_at_upgrade=self._start_at_upgrade())
         return replace(
             found,
             identity=ours.identity,
@@ -232,6 +239,18 @@ class Shard:
             stories=ours.stories,
             stopped=False,
         )
+
+    def _start_at_upgrade(self) -> int:
+        changelog = self._replica.changelog
+        start = changelog.start()
+        if start > 0 and self._runtime.layout.changelog.expires:
+            log.warning(
+                "%s:%d begins at offset %d, and format 1 does not show whether its owner or retention deleted the "
+                "rest; if retention did, a restore lacks those documents",
+                *changelog.partition,
+                start,
+            )
+        return start
 
     def _note_trim_point(self) -> None:
         if checkpoint := self._replica.checkpoint:

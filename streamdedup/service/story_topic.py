@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from msgspec.structs import replace
 
 from streamdedup.engine.engine import Engine
@@ -13,7 +13,7 @@ from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.input.handoff import shard_of
-from streamdedup.service.input.records import as_record
+from streamdedup.service.input.records import KafkaRecord, as_record
 from streamdedup.service.names import Names
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
@@ -43,7 +43,8 @@ class StoryPublisher:
     def __init__(self, runtime: Runtime, engine: Engine, shard: int, target: Target | None) -> None:
         self._runtime, self._engine, self._shard, self._target = runtime, engine, shard, target
         self._writer = runtime.names.shard_transaction(shard)
-        self._steps: Generator[list[str], None, None] | None = None
+        self._steps: Generator[list[StoryUpdate], None, None] | None = None
+        self._ended: set[str] = set()  # The stories that the feed has given tombstones while catching up.
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes the topic in a new owner's checkpoint, and whether it still matches the index."""
@@ -62,12 +63,13 @@ class StoryPublisher:
             return [], checkpoint
         if not self.is_catching_up(checkpoint):
             return changed, checkpoint
-        self._steps = self._steps or self._stories_to_rewrite(self._target, checkpoint.replaces)
-        stories = next(self._steps, None)
-        if stories is None:
+        self._ended.update(story for story, record in changed if record is None)
+        self._steps = self._steps or self._corrections(self._target, checkpoint.replaces)
+        corrections = next(self._steps, None)
+        if corrections is None:
+            self._ended.clear()
             return changed, replace(checkpoint, story_topic_id=self._target.id)
-        current = {story: self._engine.story(story) for story in stories}
-        return list((current | dict(changed)).items()), checkpoint
+        return list((dict(corrections) | dict(changed)).items()), checkpoint
 
     def send(self, producer: TransactionalProducer, updates: Sequence[StoryUpdate]) -> None:
         if self._target:
@@ -80,41 +82,55 @@ class StoryPublisher:
     def _writes(self, checkpoint: Checkpoint) -> bool:
         return self._target is not None and checkpoint.phase is not Phase.WARMING_UP
 
-    def _stories_to_rewrite(self, target: Target, predecessor: str | None) -> Generator[list[str], None, None]:
-        """Yields, a step at a time, the stories in the topic that are no longer live, and then all the live ones."""
-        for messages in self._read(target):
-            ours = [story for message in messages if (story := self._story_if_ours(message, predecessor))]
-            yield [story for story in ours if self._engine.story(story) is None]
-        records = self._engine.stories()
-        while stories := [decode_record(record).story for record in islice(records, _STORIES_IN_A_STEP)]:
-            yield stories
+    def _corrections(self, target: Target, predecessor: str | None) -> Generator[list[StoryUpdate], None, None]:
+        """Yields, a step at a time, the index's stories, and then tombstones for those that only the topic has."""
+        engine = self._engine
+        stale: set[str] = set()
+        for records in self._read(target):
+            for record in records:
+                story = (record.key or b"").decode(errors="replace")
+                if self._is_ours(record, predecessor) and engine.story(story) is None:
+                    stale.add(story)
+                else:
+                    stale.discard(story)
+            yield []
 
-    def _story_if_ours(self, message: Message, predecessor: str | None) -> str | None:
+        stored = engine.stories()  # It reads ahead, so each record is looked up again when its step comes.
+        while step := [decode_record(each).story for each in islice(stored, _STORIES_IN_A_STEP)]:
+            yield [(story, current) for story in step if (current := engine.story(story))]
+
+        while stale:
+            # An expired story that the engine has yet to remove will get its tombstone from the engine.
+            while engine.first_needed_number < engine.first_live_number:
+                yield []
+            step = [stale.pop() for _ in range(min(len(stale), _STORIES_IN_A_STEP))]
+            yield [(story, None) for story in step if story not in self._ended and engine.story(story) is None]
+
+    def _is_ours(self, record: KafkaRecord, predecessor: str | None) -> bool:
         """Another app may share the topic. The predecessor may have had other shards, so its stories go by scope."""
-        record = as_record(message)
         writer = (dict(record.headers).get(_WRITER) or b"").decode(errors="replace")
         if not record.value or record.key is None:
-            return None
-        if writer == self._writer:
-            return record.key.decode()
+            return False
         if predecessor and writer.rstrip("0123456789") + "0" == Names(predecessor).shard_transaction(0):
-            story = decode_record(record.value)
-            return story.story if shard_of(story.scope, self._runtime.layout.shards) == self._shard else None
-        return None
+            return shard_of(decode_record(record.value).scope, self._runtime.layout.shards) == self._shard
+        return writer == self._writer
 
-    def _read(self, target: Target) -> Iterator[list[Message]]:
-        """Yields the topic's records in steps, none of which blocks for long, until each partition's end."""
-        unread = set(range(target.partitions))
-        with closing(self._runtime.cluster.clients.consumer(self._runtime.names.owners_group)) as consumer:
-            consumer.assign([TopicPartition(target.name, number, OFFSET_BEGINNING) for number in unread])
+    def _read(self, target: Target) -> Iterator[list[KafkaRecord]]:
+        """Yields what the topic held before this owner wrote to it, in steps, none of which blocks for long."""
+        cluster = self._runtime.cluster
+        partitions = [(target.name, number) for number in range(target.partitions)]
+        starts, ends = cluster.starts(partitions), cluster.ends(partitions)
+        unread = {partition for partition in partitions if starts[partition] < ends[partition]}
+        with closing(cluster.clients.consumer(self._runtime.names.owners_group)) as consumer:
+            consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in unread])
             while unread:
                 records = []
                 for message in consumer.consume(_STORIES_IN_A_STEP, 0.02):
-                    error = message.error()
-                    if error is None:
-                        records.append(message)
-                    elif error.code() == KafkaError._PARTITION_EOF:
-                        unread.discard(message.partition() or 0)
-                    else:
+                    error, partition = message.error(), (target.name, message.partition() or 0)
+                    if error is not None and error.code() != KafkaError._PARTITION_EOF:
                         raise broker_error(error, f"read {target.name}")
+                    if (message.offset() or 0) >= ends[partition]:
+                        unread.discard(partition)
+                    elif error is None:
+                        records.append(as_record(message))
                 yield records

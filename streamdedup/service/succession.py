@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamdedup.errors import SettingsError
 from streamdedup.kafka.records import Positions
-from streamdedup.service.batch import Batch, Routed
+from streamdedup.service.batch import Batch, RoutedRecord
 from streamdedup.service.names import Names
 from streamdedup.service.predecessor import Predecessor, checkpoints_of, still_valid
 from streamdedup.service.runtime import Runtime
@@ -67,7 +67,7 @@ class Succession:
                 return replace(checkpoint, silent_until={})
         return checkpoint
 
-    def ours_to_write(self, routed: list[Routed], checkpoint: Checkpoint) -> list[Routed]:
+    def ours_to_write(self, routed: list[RoutedRecord], checkpoint: Checkpoint) -> list[RoutedRecord]:
         """Leaves out the records whose output is the predecessor's."""
         if checkpoint.phase is Phase.INDEPENDENT:
             return routed

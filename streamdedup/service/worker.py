@@ -36,7 +36,7 @@ _SHORTEST_TRANSACTION = timedelta(seconds=5)
 _COMMIT_ATTEMPTS = 3
 
 
-class Worker:
+class FingerprintWorker:
     """`blank` is the checkpoint of a new app with this process's settings.
 
     One thread calls `run`. The upkeep's calls `keep_up`, and the two share only the format to write, which never falls.

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from streamdedup.api.limits import Limits
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.server import ApiServer
 from streamdedup.api.settings import ApiSettings
 from streamdedup.api.shards import Shards
@@ -91,7 +91,7 @@ def serving(token=None, shard_count=1, limits=None, status_titles="loopback", **
         monitoring = MonitorSettings(metrics_port=0, status_titles=status_titles)
         monitor = stack.enter_context(Monitor(monitoring, "news", "all", "hybrid"))
         settings = ApiSettings(api_port=0, api_token=token)
-        server = stack.enter_context(ApiServer(settings, feed, shards, monitor, limits or Limits(cpu_share=4)))
+        server = stack.enter_context(ApiServer(settings, feed, shards, monitor, limits or ApiLimits(cpu_share=4)))
         served = Served(server.port, monitor, stack.enter_context(RecordReader(feed)))
         for number in range(shard_count):
             engine = stack.enter_context(Engine(None, MatchSettings(), IndexSettings(window=None), stories))

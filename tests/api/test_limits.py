@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamdedup.api.limits import Limits, Pacer
+from streamdedup.api.limits import ApiLimits, Pacer
 from streamdedup.api.refusals import RefusalError
 from streamdedup.api.shards import Shards
 from tests.api.served import SAMPLES, Shard, serving
@@ -48,7 +48,7 @@ def index_held_up(api):
 
 
 def test_a_large_body_is_refused_unread_whether_or_not_its_length_is_given():
-    with serving(limits=Limits(body_bytes=1000)) as api:
+    with serving(limits=ApiLimits(body_bytes=1000)) as api:
         for rest in (b"Content-Length: 1001\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n3e9\r\n" + b"x" * 1001):
             with connect(api, POST + rest) as connection:
                 assert refusal_on(connection) == (413, "too-large")
@@ -57,16 +57,19 @@ def test_a_large_body_is_refused_unread_whether_or_not_its_length_is_given():
 
 
 def test_bodies_in_hand_share_a_limit_and_give_it_back():
-    with serving(limits=Limits(bytes_in_hand=1000)) as api:
+    with serving(limits=ApiLimits(bytes_in_hand=1000)) as api:
         with connect(api, POST + b"Content-Length: 900\r\n\r\n" + b"x" * 800):
             wait_for(lambda: api.ask("/v1/check", b"x" * 300).body.get("error") == "busy", "a refusal")
         wait_for(lambda: api.ask("/v1/check", b"x" * 1000).status == 200, "an answer")
 
 
 def test_a_slow_body_is_refused_and_slow_headers_are_cut():
-    with serving(limits=Limits(body_seconds=0.05)) as api, connect(api, POST + b"Content-Length: 9\r\n\r\nx") as slow:
+    with (
+        serving(limits=ApiLimits(body_seconds=0.05)) as api,
+        connect(api, POST + b"Content-Length: 9\r\n\r\nx") as slow,
+    ):
         assert refusal_on(slow) == (408, "too-slow")
-    with serving(limits=Limits(connection_seconds=0.2)) as api, connect(api, POST + b"X-Slow: ") as slow:
+    with serving(limits=ApiLimits(connection_seconds=0.2)) as api, connect(api, POST + b"X-Slow: ") as slow:
 
         def is_cut():
             try:
@@ -78,20 +81,20 @@ def test_a_slow_body_is_refused_and_slow_headers_are_cut():
 
 
 def test_idle_connections_give_way_to_a_question():
-    with serving(limits=Limits(connections=4)) as api, ExitStack() as stack:
+    with serving(limits=ApiLimits(connections=4)) as api, ExitStack() as stack:
         idle = [stack.enter_context(connect(api, b"")) for _ in range(10)]
         assert api.ask("/v1/check", b"text").status == 200
         assert [refusal_on(connection) for connection in idle[:7]] == [(503, "busy")] * 7
 
 
 def test_questions_past_the_queue_or_past_their_time_get_a_503():
-    with serving(limits=Limits(questions_in_hand=1)) as api, ThreadPoolExecutor(1) as thread:
+    with serving(limits=ApiLimits(questions_in_hand=1)) as api, ThreadPoolExecutor(1) as thread:
         with index_held_up(api) as arrived:
             first = thread.submit(api.ask, "/v1/documents?id=x")
             assert arrived.acquire(timeout=60)
             assert api.ask("/v1/check", b"text").refusal == (503, "busy")
         assert first.result().status == 404
-    with serving(limits=Limits(answer_seconds=0.05)) as api, index_held_up(api):
+    with serving(limits=ApiLimits(answer_seconds=0.05)) as api, index_held_up(api):
         assert "no answer within" in api.ask("/v1/check", b"text").body["message"]
 
 

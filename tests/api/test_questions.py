@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from streamdedup.api.limits import Limits
+from streamdedup.api.limits import ApiLimits
 from tests.api.served import JSON, SAMPLES, serving
 from tests.support.process import metric
 
@@ -111,7 +111,7 @@ def test_a_refusal_names_its_cause(api, path, body, refusal, cause):
 
 def test_a_list_that_inflates_too_far_is_refused():
     record = {"text": base64.b64encode(gzip.compress(b"many words " * 10_000)).decode()}
-    with serving(limits=Limits(text_bytes=200_000), base64=True) as api:
+    with serving(limits=ApiLimits(text_bytes=200_000), base64=True) as api:
         reply = api.ask("/v1/check", [record] * 100)
         assert reply.refusal == (413, "too-large")
         assert "first 2 records" in reply.body["message"]

@@ -9,7 +9,7 @@ from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
 from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.replica import Replica
-from streamdedup.service.worker import Worker
+from streamdedup.service.worker import FingerprintWorker
 
 # It dies just after the call.
 STEPS = {
@@ -56,7 +56,7 @@ def arm(step: str, batches: int, signal_number: int) -> None:
             signal.raise_signal(signal_number)  # At this thread, or it might run on for a moment.
 
     count(Owner, "decide_and_commit")
-    count(Worker, "commit")
+    count(FingerprintWorker, "commit")
     after(TransactionalProducer, "__enter__", producers.append)
     after(*STEPS[step], die)
 

@@ -1,14 +1,16 @@
 """`--role fingerprint` workers and `--role decide` shards."""
 
 import itertools
+import time
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from streamdedup.feeds.reader import RecordReader
 from streamdedup.service.input.positions import GroupOffsets
-from tests.service.app import copies, stories, story
+from tests.service.app import HOUR, copies, stories, story
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
 TENANTS = "abcdefgh"
@@ -155,3 +157,60 @@ def test_records_of_an_input_that_was_created_anew_are_still_decided_once(app):
     assert app.verdicts(8) == {f"story-{at}": "unique" for at in range(5)} | {
         f"copy-{at}": f"story-{at}" for at in range(3)
     }
+
+
+@pytest.mark.parametrize("fate", ["created anew", "left out"])
+def test_records_decided_ahead_of_their_place_are_not_repeated_once_their_input_is_gone(bare_app, fate):
+    app, an_hour_ago = bare_app.create_input(partitions=2), int(time.time() * 1000) - HOUR
+    app.start(role="decide", shards=1).wait_state("owner").stop()
+    worker = app.start(role="fingerprint")
+    app.send(stories(range(5)), partition=0, timestamp=an_hour_ago + 100_000)
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 5, "the later records")
+    app.send(stories(range(5, 15)), partition=1, timestamp=an_hour_ago)
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 15, "the earlier records").stop()
+    app.send([story(99)], partition=1, timestamp=an_hour_ago)  # The first five wait for this, which never comes.
+    decider = app.start(role="decide")
+    app.read(10)
+    decider.stop()
+    handed_over = list(app.cluster.stream(app.handoff))
+
+    if fate == "created anew":
+        app.delete_topic(app.input)
+    else:
+        app.input = f"{app.id}-other"
+        app.inputs = [app.input]
+    app.create_input().send([story(15)])
+    decider, worker = app.start(role="decide"), app.start(role="fingerprint", recover=("skip-lost",))
+    app.read(16)
+    decider.stop()
+    for each in handed_over[4:6]:  # As from a worker that went back.
+        app.cluster.produce(app.handoff, [each.value()], key=each.key())
+    app.send([story(16)])
+    app.start(role="decide")
+
+    assert app.verdicts(17) == {f"story-{at}": "unique" for at in range(17)}
+
+
+def test_a_worker_with_records_in_hand_lets_another_join(bare_app, monkeypatch):
+    app, read_some, is_slow = bare_app.create_input(partitions=2), RecordReader.read_some, True
+
+    def slowly(reader, records, **limits):
+        """A record in half a second, as with slow pages."""
+        if is_slow:
+            time.sleep(0.5)
+            records = records[:1]
+        return read_some(reader, records, **limits)
+
+    monkeypatch.setattr(RecordReader, "read_some", slowly)
+    for partition in range(2):
+        app.send(stories(range(partition * 200, partition * 200 + 200)), partition=partition)
+    app.start(role="decide", shards=1).wait_state("owner")
+    first = app.start(role="fingerprint", batch_size=100)
+    first.wait_until(lambda: first.metric("fingerprinted_total") >= 3, "a few records")
+
+    second = app.start(role="fingerprint", batch_size=100)
+    second.wait_until(lambda: second.metric("fingerprinted_total") >= 1, "a partition to move")
+
+    assert first.metric("fingerprinted_total") < 90
+    is_slow = False
+    assert app.check_invariants() == {"unique": 400}

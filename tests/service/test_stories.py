@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from datetime import timedelta
 
 import pytest
@@ -103,7 +104,7 @@ def test_a_successor_replaces_its_predecessors_records_and_leaves_another_apps(a
     app.send([story(2, "again")])
 
     wait_for_counts(app, {"story-1": 2, "story-2": 2, "theirs": 9})
-    assert len(records_of(app)) == 3
+    wait_for(lambda: len(records_of(app)) == 3, "the predecessor's records to go")
 
 
 def test_events_can_be_turned_on_for_a_running_sharded_app(app):
@@ -132,3 +133,24 @@ def test_events_can_be_turned_on_for_a_running_sharded_app(app):
     assert outputs["second"]["dedup-verdict"] == "unique"
     assert outputs["second"]["dedup-story"] == outputs["first"]["dedup-story"]
     assert records_of(app)[outputs["first"]["dedup-story"]]["messages"] == 2
+
+
+def test_bringing_the_topic_into_line_gives_each_ended_story_one_tombstone(app):
+    keep_outputs(app)
+    settings = {"window": WINDOW, "batch_size": 10, "settle": 0.1}
+
+    def run(hours, **more):
+        send_at(app, [(hour, story(hour)) for hour in hours])
+        running = app.start(**settings, **more)
+        app.read(hours.stop)
+        if "story_topic" in more:
+            running.wait_until(lambda: "story_topic_id" in app.checkpoints()[-1], "the topic to match")
+        running.stop()
+
+    run(range(40), story_topic=app.story_topic)
+    run(range(40, 45))
+    run(range(45, 70), story_topic=app.story_topic)
+
+    tombstones = Counter(each.key() for each in app.cluster.stream(app.story_topic) if each.value() is None)
+    assert set(tombstones.values()) == {1}
+    assert {record["first"]["id"] for record in records_of(app).values()} == {f"story-{at}" for at in range(60, 70)}

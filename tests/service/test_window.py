@@ -52,6 +52,17 @@ def test_a_story_suppresses_copies_for_one_window_and_odd_times_are_counted(bare
     assert running.metric("irregular_times_total", kind="out-of-order") >= 1
 
 
+def test_one_time_far_ahead_makes_no_other_late(app):
+    keep_outputs(app)
+    send_at(app, [(500 if at == 20 else at / 100, story(at)) for at in range(40)])
+    running = app.start(window=WINDOW)
+    app.read(40)
+    running.stop()
+
+    assert running.metric("irregular_times_total", kind="late") == 0
+    assert running.metric("irregular_times_total", kind="out-of-order") == 0
+
+
 def test_a_sparse_partition_does_not_race_ahead_when_catching_up(bare_app):
     app = bare_app.create_input(partitions=3)
     keep_outputs(app)

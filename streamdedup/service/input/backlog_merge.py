@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamdedup.kafka.records import Partition
 from streamdedup.service.input.envelope import Envelope
 from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, fitting, time_of
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 
 _LIVE_MS = 60_000  # A record this fresh is no backlog, and never waits.
 
@@ -43,7 +43,7 @@ class BacklogMerge:
     def held_partitions(self) -> frozenset[Partition]:
         return frozenset(partition for partition, queue in self._queues.items() if queue.records)
 
-    def add(self, carrier: Record, envelope: Envelope) -> None:
+    def add(self, carrier: KafkaRecord, envelope: Envelope) -> None:
         partition = envelope.record.topic, envelope.record.partition
         if partition not in self._queues:
             self._queues[partition] = PartitionQueue(carrier.offset)

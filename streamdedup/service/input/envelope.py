@@ -12,7 +12,7 @@ from msgspec import Struct
 from streamdedup.errors import BrokerError
 from streamdedup.model import Document, Rejection
 from streamdedup.service.batch import Reading
-from streamdedup.service.input.records import Quirk, Record
+from streamdedup.service.input.records import KafkaRecord, Quirk
 
 KEY_OF_FORMAT = {1: None, 2: b"2"}
 _TITLE_CHARACTERS = 160  # For the status page and a story's record.
@@ -68,7 +68,7 @@ class Envelope(NamedTuple):
     """`topic_id` is the input topic's. A document has no text here, and a rejection has an empty `analysis`."""
 
     topic_id: str
-    record: Record
+    record: KafkaRecord
     reading: Reading
     analysis: bytes = b""
 
@@ -81,7 +81,7 @@ class Envelope(NamedTuple):
         return msgspec.msgpack.encode(_Value(self.topic_id, record, _pack(self.reading, self.analysis, format)))
 
 
-def open_envelope(carrier: Record) -> Envelope:
+def open_envelope(carrier: KafkaRecord) -> Envelope:
     """Decodes a record of the handoff topic. Raises `BrokerError` for anything unknown."""
     if carrier.key is not None and carrier.key.isdigit() and carrier.key not in KEY_OF_FORMAT.values():
         raise BrokerError(f"{carrier.source} has format {carrier.key[:20].decode()}; use a newer release")
@@ -93,7 +93,7 @@ def open_envelope(carrier: Record) -> Envelope:
             "and start once with --recover adopt-group"
         ) from None
     each, packed = value.record, value.reading
-    record = Record(
+    record = KafkaRecord(
         each.value, each.source, each.timestamp, each.key, each.headers,
         each.topic, each.partition, each.offset, each.size, each.quirk,
     )  # fmt: skip

@@ -13,8 +13,9 @@ from streamdedup.service.batch import Batch, Progress
 from streamdedup.service.input.backlog_merge import BacklogMerge
 from streamdedup.service.input.batch_size import Size
 from streamdedup.service.input.envelope import Envelope, open_envelope
+from streamdedup.service.input.former_inputs import FormerInputs
 from streamdedup.service.input.intake import Intake
-from streamdedup.service.input.records import Bookmark, Record
+from streamdedup.service.input.records import Bookmark, KafkaRecord
 from streamdedup.service.input.unread import UnreadInputs
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.state.checkpoint import Checkpoint
@@ -40,23 +41,29 @@ class HandoffReader:
     checkpoint: Checkpoint
     topic_ids: Mapping[str, str]
     _seen: Positions = field(init=False)  # How far each partition has arrived, decided or not.
+    _former: FormerInputs = field(init=False)
 
     def __post_init__(self) -> None:
-        self._seen = {
-            (topic, number): offset
-            for (topic, number), offset in self.checkpoint.positions.items()
-            if self._is_current(topic, self.checkpoint.topics[topic].id)
-        }
+        self._seen, self._former = {}, FormerInputs(self.checkpoint.former_inputs)
+        for (topic, number), offset in self.checkpoint.positions.items():
+            topic_id = self.checkpoint.topics[topic].id
+            if self._is_current(topic, topic_id):
+                self._seen[topic, number] = offset
+            else:
+                self._former.advance(topic, topic_id, number, offset)
+        for topic, topic_id in self.topic_ids.items():  # An input that was left out may be back.
+            for number, offset in self._former.offsets(topic, topic_id).items():
+                self._seen[topic, number] = max(offset, self._seen.get((topic, number), 0))
 
-    def read(self, carriers: list[Record], most: Size) -> Batch:
+    def read(self, carriers: list[KafkaRecord], most: Size) -> Batch:
         """Takes some of the intake's next records, and returns those whose turn has come."""
         held_before = self.merge.held_records
         has_room = self.merge.held_bytes <= _HELD_BATCHES * most.bytes
         taken = self._hold(carriers) if has_room else 0
-        unchecked: list[Envelope] = []
+        former: list[Envelope] = []
         if taken == 0 and held_before == 0:
-            unchecked = self._open_unchecked(carriers)
-            taken = len(unchecked)
+            opened = self._open_former(carriers)
+            taken, former = len(opened), self._drop_decided(opened)
         arrived = self.intake.advance(carriers[:taken])
         self._seen |= arrived.positions
 
@@ -73,11 +80,12 @@ class HandoffReader:
         positions[self.handoff] = self._seen[self.handoff] if first_held is None else first_held
         unread = on_their_way | self.merge.held_partitions()
         has_backlog = arrived.has_backlog or first_held is not None
-        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, arrived.lag + held_before)
-        return self._as_batch(unchecked + due, progress)
+        lag = arrived.lag + held_before
+        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, lag, self._former.snapshot())
+        return self._as_batch(former + due, progress)
 
-    def _hold(self, carriers: list[Record]) -> int:
-        """Gives records to the merge, up to the first that cannot be checked against those seen. Returns how many."""
+    def _hold(self, carriers: list[KafkaRecord]) -> int:
+        """Gives records to the merge, up to the first that is unreadable or of a former input. Returns how many."""
         taken = dropped = 0
         for carrier in carriers:
             try:
@@ -97,11 +105,10 @@ class HandoffReader:
             log.info("dropped %d record(s) that the shard has already seen", dropped)
         return taken
 
-    def _open_unchecked(self, carriers: list[Record]) -> list[Envelope]:
-        """Opens the leading records from an earlier or a dropped input topic. Raises if the very first is unreadable.
+    def _open_former(self, carriers: list[KafkaRecord]) -> list[Envelope]:
+        """Opens the leading records that come from former inputs. Raises if the very first is unreadable.
 
-        Their offsets prove nothing, so they could not be dropped if they were read again. Nothing may be held, so that
-        the shard's position passes them as they are decided.
+        They bypass the merge, whose queues are those of the current inputs, and so wait until it holds nothing.
         """
         envelopes: list[Envelope] = []
         for carrier in carriers:
@@ -115,6 +122,14 @@ class HandoffReader:
                 break
             envelopes.append(envelope)
         return envelopes
+
+    def _drop_decided(self, former: list[Envelope]) -> list[Envelope]:
+        undecided = []
+        for envelope in former:
+            record = envelope.record
+            if self._former.advance(record.topic, envelope.topic_id, record.partition, record.offset + 1):
+                undecided.append(envelope)
+        return undecided
 
     def _is_current(self, topic: str, topic_id: str) -> bool:
         return topic in self.topic_ids and same_topic(topic_id, self.topic_ids[topic])

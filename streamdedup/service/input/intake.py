@@ -10,7 +10,7 @@ from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Progress
 from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, fitting
-from streamdedup.service.input.records import Bookmark, Record, as_record
+from streamdedup.service.input.records import Bookmark, KafkaRecord, as_record
 from streamdedup.service.limits import ServiceLimits
 
 # librdkafka decompresses a whole fetch at once, and repetitive records inflate a thousandfold or more. So fetches
@@ -34,6 +34,7 @@ class Intake:
         self._queues: dict[Partition, PartitionQueue] = {}
         self._removed_during_fetch: set[Partition] = set()
         self._blocked_since: float | None = None
+        self._polled_at = time.monotonic()
         self._step = _FIRST_STEP  # How many records to ask the consumer for at once.
 
     def add(self, positions: Positions) -> None:
@@ -53,7 +54,7 @@ class Intake:
             if queue and queue.is_paused:
                 self._consumer.resume([TopicPartition(*partition)])
 
-    def peek(self, most_records: int, most_bytes: int) -> list[Record]:
+    def peek(self, most_records: int, most_bytes: int) -> list[KafkaRecord]:
         """Returns the records whose turn has come, earliest first. With none, it blocks for a tenth of a second.
 
         A record larger than `most_bytes` comes alone. A consumer's rebalance listeners run inside this call.
@@ -62,10 +63,13 @@ class Intake:
         if len(due) < most_records and sum([record.size for record in due]) < most_bytes:
             self._fetch(most_records, most_bytes, is_idle=not due)
             due = self._due(most_records)
+        elif time.monotonic() > self._polled_at + self._limits.between_polls:
+            self._stay_in_group()
+            due = self._due(most_records)
         self._give_up_on_silent_partitions(is_blocked=not due and any(each.records for each in self._queues.values()))
         return fitting(due, most_bytes)
 
-    def advance(self, records: list[Record]) -> Progress:
+    def advance(self, records: list[KafkaRecord]) -> Progress:
         """Takes `records`, which are the first of those that `peek` has just returned."""
         lag = sum(max(self._known_end(each) - queue.position, 0) for each, queue in self._queues.items())
         last_records = {(record.topic, record.partition): record for record in records}
@@ -80,7 +84,7 @@ class Intake:
         unread = frozenset(each for each, queue in self._queues.items() if queue.records or not queue.at_end)
         return Progress(moved, last_read, unread, has_backlog=bool(unread), lag=lag)
 
-    def _due(self, most_records: int) -> list[Record]:
+    def _due(self, most_records: int) -> list[KafkaRecord]:
         """The held records that no partition can still come before."""
         queues = self._queues.values()
         horizon = min((queue.reached_turn for queue in queues if not queue.at_end), default=LATEST_TURN)
@@ -90,7 +94,7 @@ class Intake:
 
     def _fetch(self, most_records: int, most_bytes: int, is_idle: bool) -> None:
         """Fetches in steps that suit the records' size, since the consumer counts only records."""
-        self._removed_during_fetch.clear()
+        self._begin_fetch()
         if is_idle:
             first = self._consumer.poll(_IDLE_SECONDS)
             if first is None:
@@ -113,6 +117,18 @@ class Intake:
             # The consumer says so itself only a fetch later. The one offset allows for a transaction's marker.
             if not queue.is_paused and 0 <= self._known_end(partition) <= queue.fetched + 1:
                 queue.at_end = True
+
+    def _stay_in_group(self) -> None:
+        """Polls, though no record is needed. Slow records can take many batches to use up those that are held."""
+        self._begin_fetch()
+        message = self._consumer.poll(0)
+        if message is not None:
+            self._hold([message])
+            self._bound_memory()
+
+    def _begin_fetch(self) -> None:
+        self._removed_during_fetch.clear()
+        self._polled_at = time.monotonic()
 
     def _hold(self, messages: list[Message]) -> int:
         """Puts the messages in their queues, and returns their size."""

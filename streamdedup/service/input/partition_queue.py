@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from streamdedup.model import Document, Rejection
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 
 EARLIEST_TURN, LATEST_TURN = -(1 << 62), 1 << 62
 _MOST_MISDATED = 16  # So many records in a row may be stamped ahead of the rest, and not hold their partition back.
@@ -20,7 +20,7 @@ class PartitionQueue:
     """
 
     def __init__(self, offset: int) -> None:
-        self.records: list[Record] = []
+        self.records: list[KafkaRecord] = []
         self.turns: list[int] = []
         self.held_bytes = 0
         self.fetched = offset
@@ -44,7 +44,7 @@ class PartitionQueue:
         """The records still to be fetched are taken to come after this."""
         return self.turns[-2] if self.is_sure_of_its_turn else self._last_turn_taken
 
-    def append(self, record: Record, time: int | None) -> None:
+    def append(self, record: KafkaRecord, time: int | None) -> None:
         """A record with no `time` goes with the one before it."""
         turns = self.turns
         turn = time
@@ -72,9 +72,9 @@ class PartitionQueue:
         del self.records[:count], self.turns[:count]
 
 
-def due_records(queues: Iterable[PartitionQueue], horizon: int, most_records: int) -> list[Record]:
+def due_records(queues: Iterable[PartitionQueue], horizon: int, most_records: int) -> list[KafkaRecord]:
     """Returns the first records whose turn is no later than `horizon`, earliest first, and leaves them queued."""
-    records: list[Record] = []
+    records: list[KafkaRecord] = []
     turns: list[int] = []
     for queue in queues:
         count = min(queue.count_due(horizon), most_records)
@@ -84,7 +84,7 @@ def due_records(queues: Iterable[PartitionQueue], horizon: int, most_records: in
     return [records[at] for at in order[:most_records]]
 
 
-def fitting(records: list[Record], most_bytes: int) -> list[Record]:
+def fitting(records: list[KafkaRecord], most_bytes: int) -> list[KafkaRecord]:
     """Returns as many of the first records as fit. One that is too large comes alone."""
     count = bisect_right(list(accumulate([record.size for record in records])), most_bytes)
     return records[: max(count, 1)]

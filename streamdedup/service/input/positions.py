@@ -68,12 +68,16 @@ class GroupOffsets:
 
 @dataclass(frozen=True)
 class Resumption:
-    """Weighs the saved positions against the `group`'s offsets and against what the log still holds."""
+    """Weighs the saved positions against the `group`'s offsets and against what the log still holds.
+
+    `has_lost_checkpoints` says that the app has run before, though no position is saved.
+    """
 
     cluster: Cluster
     names: Names
     group: GroupOffsets
     recover: Collection[str]
+    has_lost_checkpoints: bool = False
 
     def resolve(
         self,
@@ -100,6 +104,11 @@ class Resumption:
                 self._require_skip(f"topic {name} was deleted and created anew", self._remedy_for_recreated(name))
                 position = start
             elif position is None:
+                if self.has_lost_checkpoints:
+                    self._require_skip(
+                        f"retention has deleted every checkpoint, so the position in {name}:{number} is lost too",
+                        "as well, to read it as a new app would, which can repeat or skip records",
+                    )
                 position = start if name in saved else max(fresh[partition], start)
             if not start <= position <= end:
                 loss = (

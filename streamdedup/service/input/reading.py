@@ -10,7 +10,7 @@ from streamdedup.service.batch import Batch, Reading
 from streamdedup.service.input.batch_size import Size
 from streamdedup.service.input.intake import Intake
 from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, time_of
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
 
@@ -22,7 +22,7 @@ class InputReader:
         self._monitor, self._limits = runtime.monitor, runtime.limits
         self._intake, self._reader, self._outputs = intake, reader, outputs
 
-    def read(self, records: list[Record], most: Size) -> Batch:
+    def read(self, records: list[KafkaRecord], most: Size) -> Batch:
         """Reads as many of the intake's next `records` as time and memory allow, and takes those from it.
 
         Raises `RegistryUnavailableError`, having taken none.
@@ -36,7 +36,7 @@ class InputReader:
             self._outputs.screen(records, readings)
         return Batch(progress, records, readings)
 
-    def _read_first(self, records: list[Record], most_bytes: int) -> list[Reading]:
+    def _read_first(self, records: list[KafkaRecord], most_bytes: int) -> list[Reading]:
         ordinary = [record for record in records if record.quirk is None]
         if not ordinary:
             return [_reading_of_quirk(record) for record in records]
@@ -56,14 +56,14 @@ class InputReader:
         return readings
 
 
-def _has_times_of_its_own(records: list[Record], readings: list[Reading]) -> bool:
+def _has_times_of_its_own(records: list[KafkaRecord], readings: list[Reading]) -> bool:
     """Whether `--time-field` gives other times than the timestamps that the intake went by."""
     return any(
         time_of(reading) not in (None, record.timestamp) for record, reading in zip(records, readings, strict=True)
     )
 
 
-def _in_time_order(records: list[Record], readings: list[Reading]) -> tuple[list[Record], list[Reading]]:
+def _in_time_order(records: list[KafkaRecord], readings: list[Reading]) -> tuple[list[KafkaRecord], list[Reading]]:
     """Merges a batch's partitions again, by the times that were read. Each partition keeps its own order."""
     queues: defaultdict[Partition, PartitionQueue] = defaultdict(lambda: PartitionQueue(0))
     reading_of = {}
@@ -74,7 +74,7 @@ def _in_time_order(records: list[Record], readings: list[Reading]) -> tuple[list
     return ordered, [reading_of[record.source] for record in ordered]
 
 
-def _reading_of_quirk(record: Record) -> Rejection:
+def _reading_of_quirk(record: KafkaRecord) -> Rejection:
     if record.quirk == "tombstone":
         return Rejection(record.source, DELETED, "a tombstone, passed on")
     return Rejection(record.source, "bad-headers", "a header's name is not UTF-8, so its headers cannot be forwarded")

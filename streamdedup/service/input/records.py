@@ -17,7 +17,7 @@ HEADER_FRAME_BYTES = 10
 _headers_of = methodcaller("headers")
 
 
-class Record(RawRecord, frozen=True, gc=False):
+class KafkaRecord(RawRecord, frozen=True, gc=False):
     """`size` is what its key, value and headers take.
 
     A `quirk` is what the other fields cannot say: the value is null, or the headers could not be read.
@@ -37,7 +37,7 @@ class Bookmark(NamedTuple):
     timestamp: int | None
 
 
-def as_record(message: Message) -> Record:
+def as_record(message: Message) -> KafkaRecord:
     topic, partition, offset = message.topic() or "", message.partition() or 0, message.offset() or 0
     value, key, (_, timestamp) = message.value(), message.key(), message.timestamp()
     quirk: Quirk | None = "tombstone" if value is None else None
@@ -49,4 +49,4 @@ def as_record(message: Message) -> Record:
     for name, content in headers:
         size += len(name.encode()) + len(content or b"") + HEADER_FRAME_BYTES
     source, time = f"{topic}:{partition}:{offset}", timestamp if timestamp >= 0 else None
-    return Record(value or b"", source, time, key, headers, topic, partition, offset, size, quirk)
+    return KafkaRecord(value or b"", source, time, key, headers, topic, partition, offset, size, quirk)

@@ -16,7 +16,7 @@ from streamdedup.service.input.handoff_reader import HandoffReader
 from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions, partitions_of
 from streamdedup.service.input.reading import InputReader
-from streamdedup.service.input.records import Record
+from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.input.unread import UnreadInputs
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.progress import ProgressWatch
@@ -30,7 +30,7 @@ class Source(NamedTuple):
     """`read` makes a batch of the `intake`'s next records. `group` shows the progress to lag tools."""
 
     intake: Intake
-    read: Callable[[list[Record], Size], Batch]
+    read: Callable[[list[KafkaRecord], Size], Batch]
     group: GroupOffsets
     start: Positions
 
@@ -46,6 +46,7 @@ class SourceOpener:
     succession: Succession
     outputs: Outputs
     stack: ExitStack
+    has_lost_checkpoints: bool
 
     def open_inputs(self, reader: RecordReader) -> Source:
         inputs = partitions_of(self.layout.inputs.values())
@@ -88,5 +89,8 @@ class SourceOpener:
 
     def _resume(self, group: GroupOffsets, partitions: list[Partition], fresh: Positions) -> Positions:
         in_group, _ = group.read(partitions)
-        resumption = Resumption(self.runtime.cluster, self.runtime.names, group, self.runtime.settings.recover)
+        runtime = self.runtime
+        resumption = Resumption(
+            runtime.cluster, runtime.names, group, runtime.settings.recover, self.has_lost_checkpoints
+        )
         return resumption.resolve(partitions, self.checkpoint.topics, in_group, fresh)

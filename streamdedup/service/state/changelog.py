@@ -28,7 +28,7 @@ _BULK_READ = {"max.partition.fetch.bytes": 8 << 20, "queued.max.messages.kbytes"
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
 
-class Entry(NamedTuple):
+class ChangelogEntry(NamedTuple):
     offset: int
     kind: bytes
     value: bytes
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 class Chunk(NamedTuple):
     """The entries that one poll brought, and the offset that comes next."""
 
-    entries: list[Entry]
+    entries: list[ChangelogEntry]
     position: int
 
 
@@ -96,7 +96,7 @@ class Changelog:
                     position = chunk.position
                     yield chunk
 
-    def read(self, start: int, end: int, in_bulk: bool = True) -> Iterator[Entry]:
+    def read(self, start: int, end: int, in_bulk: bool = True) -> Iterator[ChangelogEntry]:
         """Yields the committed records from `start` up to `end`, which must be stable or about to be."""
         # This outlasts any transaction. Polls are counted, so that time spent frozen is not held against the broker.
         most_idle_polls = 1.5 * self._cluster.timeouts.transaction / _POLL_SECONDS
@@ -147,12 +147,14 @@ class Changelog:
         if entry is None or last is None:
             return Gap(*self.partition, start, 0)
         first = Checkpoint.decode(entry.value)
-        # Format 1's trim left no checkpoint behind as proof, and its topic could have no retention.
-        if first.format == "1" or first.last_number < max(last.needed_from, 1):
+        if first.last_number < max(last.needed_from, 1):
+            return None
+        # Format 1's trim left no checkpoint behind as proof. But it ran with no retention, so its cuts are trusted.
+        if first.format == "1" and (last.start_at_upgrade is None or start <= last.start_at_upgrade):
             return None
         return Gap(*self.partition, start, first.last_number)
 
-    def _first_checkpoint(self, start: int, end: int) -> Entry | None:
+    def _first_checkpoint(self, start: int, end: int) -> ChangelogEntry | None:
         return next((entry for entry in self.read(start, end, in_bulk=False) if entry.kind == CHECKPOINT), None)
 
     def _as_chunk(self, messages: list[Message], position: int) -> Chunk:
@@ -164,7 +166,7 @@ class Changelog:
                     raise broker_error(error, f"read {self._names.changelog}")
                 position = max(position, offset)  # The only way to learn of a trailing transaction marker.
             elif kind in (CHANGES, FORGET, CHECKPOINT):
-                entries.append(Entry(offset, kind, message.value() or b""))
+                entries.append(ChangelogEntry(offset, kind, message.value() or b""))
                 position = offset + 1
             else:
                 raise BrokerError(

@@ -34,6 +34,14 @@ class TopicPositions(Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     last_read: dict[int, Bookmark] = {}
 
 
+class FormerInput(Struct, frozen=True, forbid_unknown_fields=True):
+    """How far a shard has decided an input topic that was since created anew, or left out of `--input`."""
+
+    topic: str
+    id: str
+    offsets: dict[int, int]
+
+
 class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Stored as JSON. A field at its default is left out, so one of format 1 is written back as it was read."""
 
@@ -52,6 +60,8 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     # Since format 2:
     handoff: int = 1  # The newest format of the handoff topic that this shard's owners can read.
     needed_from: int = 0  # A restore needs every transaction whose `last_number` is this or more.
+    start_at_upgrade: int | None = None  # The changelog's first offset when the app left format 1.
+    former_inputs: list[FormerInput] = []
     stories: str = "copies"  # The last owner's `--stories`.
     story_topic: str | None = None  # The last owner's.
     story_topic_id: str | None = None  # Set once that topic has been given every story.

@@ -11,7 +11,15 @@ from streamdedup.engine.engine import Engine
 from streamdedup.errors import BrokerError
 from streamdedup.index.changes import Changes
 from streamdedup.index.settings import LEAST_MEMORY, IndexSettings
-from streamdedup.service.state.changelog import CHANGES, CHECKPOINT, FORGET, Changelog, Chunk, Entry, decode_numbers
+from streamdedup.service.state.changelog import (
+    CHANGES,
+    CHECKPOINT,
+    FORGET,
+    Changelog,
+    ChangelogEntry,
+    Chunk,
+    decode_numbers,
+)
 from streamdedup.service.state.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -49,7 +57,7 @@ class Replica:
             self.offset, stored = _STORED_POSITION.decode(engine.position)
             self.checkpoint = Checkpoint.decode(bytes(stored))
         self._chunks: Generator[Chunk, None, None] | None = None
-        self._unapplied: list[Entry] = []
+        self._unapplied: list[ChangelogEntry] = []
 
     @property
     def end_when_current(self) -> int:
@@ -113,9 +121,9 @@ class Replica:
             self.offset, self.checkpoint = 0, None
         return start
 
-    def _apply_whole_transactions(self, entries: list[Entry]) -> None:
+    def _apply_whole_transactions(self, entries: list[ChangelogEntry]) -> None:
         """Many transactions go in one write, but one that forgets goes alone: it depends on all before it."""
-        whole: list[Entry] = []
+        whole: list[ChangelogEntry] = []
         for entry in entries:
             self._unapplied.append(entry)
             if entry.kind != CHECKPOINT:
@@ -129,7 +137,7 @@ class Replica:
                 whole += transaction
         self._apply_entries(whole)
 
-    def _apply_entries(self, entries: list[Entry]) -> None:
+    def _apply_entries(self, entries: list[ChangelogEntry]) -> None:
         if not entries:
             return
         checkpoint = Checkpoint.decode(entries[-1].value)
