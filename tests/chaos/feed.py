@@ -1,65 +1,130 @@
-"""A seeded feed whose copies arrive in any partition, under any key."""
+"""A seeded, made-up feed whose copies arrive in any partition, under any key.
+
+Beside what the service reads, each message says what the checks need: its `family`, its `true_time` and, if it must
+become a dead letter, the `code`. Each family begins as fresh random words, so only its own messages may be matched.
+"""
 
 import itertools
 import json
 import random
 import string
+import time
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 SCOPES = ("north", "south", "east", "west", "centre")
+MS_BETWEEN_MESSAGES = 10
+_DAY_MS = 86_400_000
+_USUAL_WRONG_DATES = 0.005
+_SLOW_MARKUP = "<html><svg>" + "<div/>" * 100_000  # The parser would take minutes.
 
 
 class Record(NamedTuple):
     key: bytes
     value: bytes | None
+    timestamp: int
     headers: list[tuple[str, bytes]]
 
 
-class Feed:
-    """Each story is fresh random words, so only messages with the same `story` may ever be matched."""
+class Article(NamedTuple):
+    """`family` is the serial number of its first message."""
 
-    def __init__(self, seed: int) -> None:
+    family: int
+    scope: str
+    title: str
+    text: str
+
+
+class Feed:
+    """It has a clock of its own, which starts a day ago. So a window is a number of messages, on any machine."""
+
+    def __init__(self, seed: int, window_ms: int, html_share: float) -> None:
         self._random = random.Random(seed)
+        self._window_ms, self._html_share = window_ms, html_share
         letters = string.ascii_lowercase
         self._words = ["".join(self._random.choices(letters, k=self._random.randint(3, 9))) for _ in range(50_000)]
-        self._stories: list[tuple[int, str, str]] = []
-        self._breaking: deque[tuple[int, str, str]] = deque(maxlen=50)
-        self._sent = 0
+        self._articles: list[Article] = []
+        self._breaking: deque[Article] = deque(maxlen=50)
+        self._start = int(1000 * time.time()) - _DAY_MS
+        self._serial = 0
 
-    def take(self, count: int) -> list[Record]:
-        return [self._next() for _ in range(count)]
+    def take(self, count: int, wrong_dates: float = _USUAL_WRONG_DATES) -> list[Record]:
+        """`wrong_dates` is the share of the articles that get a wrong timestamp."""
+        return [self._next(wrong_dates) for _ in range(count)]
 
-    def _next(self) -> Record:
-        chance = self._random
-        self._sent += 1
-        key, headers = f"site-{chance.randrange(200)}".encode(), [("serial", str(self._sent).encode())]
-        kind = chance.random()
-        if kind < 0.005:
-            return Record(key, None, headers)
-        if kind < 0.015:
-            return Record(key, json.dumps({"id": f"empty-{self._sent}", "scope": SCOPES[0]}).encode(), headers)
-        if kind < 0.4 and self._stories:
-            # Breaking stories are copied within a batch or two; old ones across restarts and restores.
-            story, scope, text = chance.choice(chance.choice([self._breaking, self._stories]))
-            scope = chance.choice(SCOPES) if chance.random() < 0.05 else scope
-            text += f" Via {chance.choice(self._words)}." * (chance.random() < 0.3)
-        else:
-            story, scope, text = self._sent, chance.choice(SCOPES), self._new_text()
-            self._stories.append((story, scope, text))
-            self._breaking.append((story, scope, text))
-        # A re-crawl keeps the id, and is still a record of its own.
-        name = story if chance.random() < 0.1 else self._sent
-        fields = {"id": f"m{name}", "story": story, "scope": scope, "text": text}
-        return Record(key, json.dumps(fields).encode(), headers)
+    def slow_page(self) -> Record:
+        self._serial += 1
+        text = f"{_SLOW_MARKUP}{self._serial}"  # A page that is known to be slow would not be read again.
+        return self._record({"id": f"slow-{self._serial}", "scope": SCOPES[0], "text": text, "code": "too-slow"})
 
     def last_records(self, partitions: int) -> Iterator[tuple[int, Record]]:
-        """A new story for each partition and scope. Once they are all out, so is everything sent before them."""
+        """A new article for each partition and scope. Once they are all out, so is everything sent before them."""
         for partition, scope in itertools.product(range(partitions), SCOPES):
+            self._serial += 1
             name = f"last-{partition}-{scope}"
-            fields = {"id": name, "scope": scope, "text": self._new_text()}
-            yield partition, Record(name.encode(), json.dumps(fields).encode(), [])
+            record = self._record({"id": name, "family": self._serial, "scope": scope, "text": self._sentence()})
+            yield partition, record._replace(key=name.encode())
 
-    def _new_text(self) -> str:
-        return " ".join(self._random.choices(self._words, k=40)) + "."
+    def _next(self, wrong_dates: float) -> Record:
+        chance = self._random
+        self._serial += 1
+        kind = chance.random()
+        if kind < 0.005:
+            return self._record(None)
+        if kind < 0.015:
+            return self._record({"id": f"empty-{self._serial}", "scope": SCOPES[0], "code": "no-text"})
+
+        name = self._serial
+        if kind < 0.4 and self._articles:
+            article = self._copy()
+            # A re-crawl keeps the id. After the window it would open a story with an old id, and confuse the recount.
+            is_recent = (self._serial - article.family) * MS_BETWEEN_MESSAGES < self._window_ms / 2
+            if is_recent and chance.random() < 0.1:
+                name = article.family
+        elif kind < 0.42 and self._articles:
+            article = chance.choice(self._breaking)
+            article = article._replace(text=f"{article.text} {self._sentence()}")
+        elif kind < 0.44 and self._articles:
+            article = self._in_other_words(chance.choice(self._breaking))
+        else:
+            article = Article(self._serial, chance.choice(SCOPES), self._sentence(4), self._sentence())
+            self._articles.append(article)
+            self._breaking.append(article)
+
+        fields = {"id": f"m{name}", "site": f"outlet-{chance.randrange(30)}", **article._asdict()}
+        if chance.random() < self._html_share:
+            fields["text"] = f"<p>{article.text}</p>"
+        record = self._record(fields)
+        return record._replace(timestamp=self._wrong_date()) if chance.random() < wrong_dates else record
+
+    def _copy(self) -> Article:
+        """Breaking articles are copied within a batch or two, and old ones across restarts and restores."""
+        chance = self._random
+        article = chance.choice(chance.choice([self._breaking, self._articles]))
+        if chance.random() < 0.05:
+            article = article._replace(scope=chance.choice(SCOPES))
+        if chance.random() < 0.3:
+            article = article._replace(text=f"{article.text} Via {chance.choice(self._words)}.")
+        return article
+
+    def _in_other_words(self, article: Article) -> Article:
+        """No copy, but the same event to `--stories events`."""
+        words = self._random.sample(article.text.split(), 25) + self._sentence(15).split()
+        return article._replace(family=self._serial, text=" ".join(words))
+
+    def _wrong_date(self) -> int:
+        """1970, up to three years ago, the wall time, or up to a year ahead."""
+        chance, wall_time = self._random, self._start + _DAY_MS
+        years_ago = self._start - chance.randint(1, 3 * 365) * _DAY_MS
+        ahead = wall_time + chance.randint(1, 365) * _DAY_MS
+        return chance.choice([1000, years_ago, wall_time, ahead])
+
+    def _record(self, fields: dict | None) -> Record:
+        true_time = self._start + self._serial * MS_BETWEEN_MESSAGES
+        value = json.dumps({**fields, "true_time": true_time}).encode() if fields else None
+        key = f"site-{self._random.randrange(200)}".encode()
+        return Record(key, value, true_time, [("serial", str(self._serial).encode())])
+
+    def _sentence(self, words: int = 40) -> str:
+        return " ".join(self._random.choices(self._words, k=words)) + "."

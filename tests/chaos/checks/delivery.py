@@ -1,0 +1,77 @@
+"""Checks that each record came out once, unchanged and in order, and that each duplicate has an original."""
+
+from collections.abc import Iterator
+
+from tests.chaos.checks.findings import Findings
+from tests.chaos.checks.records import Output, Sent
+
+
+def check_delivery(
+    sent: dict[str, Sent], outputs: list[Output], topic_of: dict[str, str], window_ms: int, findings: Findings
+) -> None:
+    """`outputs` is in order within each partition. `topic_of` gives each verdict's topic."""
+    findings.figures["input records"] = len(sent)
+    findings.figures["with a wrong date"] = sum(1 for record in sent.values() if record.is_misdated)
+    findings.figures["slow pages"] = sum(1 for record in sent.values() if record.code == "too-slow")
+    findings.verdicts.update(output.verdict for output in outputs)
+    breaches = findings.breaches
+
+    delivered: dict[str, Output] = {}
+    for output in outputs:
+        source = output.source
+        if source not in sent or source in delivered:
+            breaches["doubled" if source in sent else "invented"].append(source)
+            continue
+        delivered[source] = output
+        if output.content != sent[source].content:
+            breaches["altered"].append(source)
+        if topic_of.get(output.verdict) != output.topic:
+            breaches["misrouted"].append(source)
+        if output.code != sent[source].code:
+            breaches["misread"].append(f"{source} ({output.code})")
+    for source in sorted(sent.keys() - delivered.keys()):
+        breaches["lost"].append(source)
+    for source in _reordered(sent, delivered):
+        breaches["reordered"].append(source)
+
+    uniques = {source: sent[source] for source, output in delivered.items() if output.topic == topic_of["unique"]}
+    for copy in (output for output in delivered.values() if output.topic == topic_of["duplicate"]):
+        if copy.original_source not in uniques:
+            breaches["orphaned"].append(copy.source)
+        elif not _may_copy(sent[copy.source], sent[copy.original_source], copy.duplicate_of, window_ms):
+            breaches["mismatched"].append(copy.source)
+    for source in _repeated(uniques, window_ms):
+        breaches["forgotten"].append(source)
+
+
+def _reordered(sent: dict[str, Sent], delivered: dict[str, Output]) -> Iterator[str]:
+    latest: dict[tuple, tuple[int, int]] = {}
+    for source, output in delivered.items():
+        record = sent[source]
+        if record.text is None:  # Tombstones and dead letters have no scope, so no order is promised among them.
+            continue
+        line = (record.partition, output.key, record.scope, output.topic)
+        partition, offset = latest.get(line, (output.partition, -1))
+        if offset > record.offset or partition != output.partition:
+            yield source
+        latest[line] = (output.partition, record.offset)
+
+
+def _repeated(uniques: dict[str, Sent], window_ms: int) -> Iterator[str]:
+    """Only within a quarter of the window: reading out of order after a fault may expire an original early."""
+    last_seen: dict[tuple, int] = {}
+    for source, record in sorted(uniques.items(), key=lambda each: each[1].true_time):
+        earlier = last_seen.get((record.scope, record.text))
+        if record.text is not None and earlier is not None and record.true_time - earlier < window_ms / 4:
+            yield source
+        last_seen[record.scope, record.text] = record.true_time
+
+
+def _may_copy(copy: Sent, original: Sent, named_id: str | None, window_ms: int) -> bool:
+    # Only within one input partition do the topics show which of two records came first.
+    is_earlier = original.partition != copy.partition or original.offset < copy.offset
+    # Where the dates do not count, the original has only to be in the index, whose expiry may wait for a partition.
+    do_dates_count = copy.text != original.text and not copy.is_misdated and not original.is_misdated
+    is_near = abs(copy.true_time - original.true_time) <= (window_ms if do_dates_count else 2 * window_ms)
+    is_kin = (original.id, original.family, original.scope) == (named_id, copy.family, copy.scope)
+    return is_earlier and is_near and is_kin
