@@ -190,17 +190,17 @@ class Cluster:
         raise RetriableError(f"no coordinator answers for group {group}")
 
     def starts(self, partitions: Collection[Partition]) -> Positions:
-        return self._retrying(partial(self._offsets, partitions, OffsetSpec.earliest()))
+        return self._retrying(partial(self._edge_offsets, partitions, OffsetSpec.earliest()))
 
     def ends(self, partitions: Collection[Partition], stable: bool = False) -> Positions:
         """Returns the offsets past everything written or, if `stable`, of the first transaction that is still open."""
-        return self._retrying(partial(self._offsets, partitions, OffsetSpec.latest(), stable))
+        return self._retrying(partial(self._edge_offsets, partitions, OffsetSpec.latest(), stable))
 
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Positions:
         """Returns the first offset at or after a time, or the end if there is none."""
         ends = self.ends(partitions, stable=True)
         spec = OffsetSpec.for_timestamp(max(time_ms, 0))
-        found = self._retrying(partial(self._offsets, partitions, spec, stable=True, least=-1))
+        found = self._retrying(partial(self._offsets, partitions, spec, self.timeouts.request, stable=True, least=-1))
         return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
     def delete_records(self, partition: Partition, before: int) -> None:
@@ -221,13 +221,26 @@ class Cluster:
             return False
         return True
 
-    def _offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False, least: int = 0) -> Positions:
+    def _edge_offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> Positions:
+        """Asks again every few seconds: librdkafka holds a request for a dead leader, even once there is a new one."""
+        deadline = time.monotonic() + self.timeouts.request
+        while True:
+            times_out_at = time.monotonic() + self.timeouts.connect
+            try:
+                return self._offsets(partitions, spec, self.timeouts.connect, stable)
+            except RetriableError:
+                if not times_out_at <= time.monotonic() < deadline:
+                    raise
+
+    def _offsets(
+        self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, least: int = 0
+    ) -> Positions:
         if not partitions:
             return {}
         requests = self.admin.client.list_offsets(
             {TopicPartition(*partition): spec for partition in partitions},
             isolation_level=IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=self.timeouts.request,
+            request_timeout=timeout,
         )
         by_name = {f"{each.topic}:{each.partition}": request for each, request in requests.items()}
         results = self.admin.results(by_name, "list the offsets of")

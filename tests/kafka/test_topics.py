@@ -6,6 +6,9 @@ from datetime import timedelta
 
 import pytest
 
+from streamdedup.kafka.cluster import Cluster as ServiceCluster
+from streamdedup.kafka.settings import ClusterSettings
+from streamdedup.kafka.timeouts import Timeouts
 from tests.ops.app import apps_on
 from tests.service.app import story
 from tests.support.broker import BrokerUnavailableError, ThreeBrokers
@@ -69,12 +72,18 @@ def test_a_finite_retention_is_accepted_when_it_is_safely_long(cluster, new_app,
         assert "the service stops and says so" in caplog.text
 
 
-def test_on_three_brokers_created_topics_are_as_durable_as_the_input_and_others_are_warned_of(tmp_path, caplog):
+@pytest.fixture(scope="module")
+def three_brokers(tmp_path_factory):
     try:
-        brokers = ThreeBrokers(tmp_path)
+        brokers = ThreeBrokers(tmp_path_factory.mktemp("brokers"))
     except BrokerUnavailableError as error:
         pytest.skip(str(error))
-    with brokers, apps_on(Cluster(brokers.address)) as new_app:
+    with brokers:
+        yield brokers
+
+
+def test_on_three_brokers_created_topics_are_as_durable_as_the_input_and_others_are_warned_of(three_brokers, caplog):
+    with apps_on(Cluster(three_brokers.address)) as new_app:
         app = new_app(replicas=3, config={"min.insync.replicas": "2"})
         cluster, sharded = app.cluster, {"method": "exact", "shards": 1, "story_topic": app.stories}
         app.start(role="decide", **sharded).wait_state("owner").stop()
@@ -88,3 +97,15 @@ def test_on_three_brokers_created_topics_are_as_durable_as_the_input_and_others_
         frail.start(method="exact").wait_state("owner")
         warning = f"topic {frail.changelog} is less durable than the input: it has 1 replica(s), and the input has 3"
         assert warning in caplog.text and warning in frail.command("doctor", "--method", "exact")
+
+
+def test_a_topics_end_is_found_although_its_leader_has_just_died(three_brokers):
+    cluster = Cluster(three_brokers.start().address)
+    topic = cluster.create_topic(replicas=3)
+    cluster.produce(topic, ["one", "two"])
+    ours = ServiceCluster(ClusterSettings((cluster.address,)), timeouts=Timeouts(request=90))
+    assert ours.ends([(topic, 0)]) == {(topic, 0): 2}
+
+    leader = cluster.admin.list_topics(topic, timeout=60).topics[topic].partitions[0].leader
+    three_brokers.brokers[leader - 1].kill()
+    assert ours.ends([(topic, 0)]) == {(topic, 0): 2}
