@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from streamdedup.model import Document, Outcome, Verdict
@@ -29,8 +30,14 @@ class Activity:
             oldest = next(iter(self._counts_by_second))
             del self._counts_by_second[oldest]
 
-    def add_duplicates(self, duplicates: Sequence[tuple[Verdict, Document]], now: float) -> None:
-        for verdict, document in duplicates[-SHOWN_ROWS:]:
+    def add_duplicates(self, verdicts: Sequence[Verdict], documents: Sequence[object], now: float) -> None:
+        """Takes a batch's last few duplicates. `documents` is empty, or pairs up with `verdicts`."""
+        newest_first = (
+            (verdict, document)
+            for verdict, document in zip(reversed(verdicts), reversed(documents), strict=False)
+            if verdict.duplicate_of is not None and isinstance(document, Document)
+        )
+        for verdict, document in reversed(list(islice(newest_first, SHOWN_ROWS))):
             row = {
                 "time": now,
                 "id": shortened(verdict.id),

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, Self
 
-from streamdedup.model import Document, Outcome, Verdict
+from streamdedup.model import Outcome, Verdict
 from streamdedup.monitor.activity import Activity
 from streamdedup.monitor.addresses import is_loopback
 from streamdedup.monitor.health import Health
@@ -138,12 +138,10 @@ class Monitor:
 
         outcomes: list[Outcome] = [verdict.verdict for verdict in verdicts]
         counts = Counter(outcomes)
-        pairs = zip(verdicts, documents, strict=False)
-        judged = [(verdict, document) for verdict, document in pairs if isinstance(document, Document)]
         with self._lock:
             self._activity.count(counts, now)
-            self._activity.add_duplicates([pair for pair in judged if pair[0].duplicate_of is not None], now)
-            self._top_stories.add_messages(judged, now)
+            self._activity.add_duplicates(verdicts, documents, now)
+            self._top_stories.add_messages(verdicts, documents, now)
             self._top_stories.add_records(story_records, now)
             metrics.observe_delays(timestamps, now)
             metrics.count_findings(verdicts)

@@ -74,8 +74,8 @@ class _Story(Struct, gc=False):
             placed, slot = due, _merged_slot(slot - 1, now)
 
 
-# A story's only message so far: its id, title, outlet and time, and the slot in which it was committed.
-_Single = tuple[str, str, str, int | None, int]
+# A story's only message so far: its id, title, outlet, URL and time, and the slot in which it was committed.
+_Single = tuple[str, str, str, str, int | None, int]
 
 
 class TopStories:
@@ -93,19 +93,21 @@ class TopStories:
         self._older_singles: dict[str, _Single] = {}
         self._aged_in_slot = 0
 
-    def add_messages(self, judged: Iterable[tuple[Verdict, Document]], now: float) -> None:
+    def add_messages(self, verdicts: Sequence[Verdict], documents: Sequence[object], now: float) -> None:
+        """`documents` is empty, or pairs up with `verdicts`. Those that are no `Document` are passed over."""
         slot = _slot_of(now)
-        for verdict, document in judged:
+        for verdict, document in zip(verdicts, documents, strict=False):
             story_id = verdict.story or verdict.duplicate_of
-            if story_id is None:
+            if story_id is None or not isinstance(document, Document):
                 continue
-            story, outlet = self._stories.get(story_id), outlet_of(document)
+            story = self._stories.get(story_id)
             if story is None:
                 title = (document.title or document.text)[: self._title_length]
                 if verdict.version == 1 and verdict.duplicate_of is None:
-                    self._singles[story_id] = verdict.id, title, outlet, document.time, slot
+                    self._singles[story_id] = verdict.id, title, document.outlet, document.url, document.time, slot
                     continue
                 story = self._stories[story_id] = self._start_following(story_id, verdict, document.scope, title)
+            outlet = outlet_of(document)
             story.add(outlet, slot)
             if verdict.duplicate_of is not None:
                 story.copies += 1
@@ -156,7 +158,8 @@ class TopStories:
         if single is None:
             earlier_id = verdict.duplicate_of or verdict.updates or verdict.id
             return _Story(scope, title, Mention(earlier_id, "", None, ""), set(), {}, messages=1)
-        first_id, first_title, outlet, time, slot = single
+        first_id, first_title, named_outlet, url, time, slot = single
+        outlet = outlet_of(Document(first_id, "", outlet=named_outlet, url=url))
         story = _Story(scope, first_title or title, Mention(first_id, outlet, time, ""), set(), {})
         story.add(outlet, slot)
         return story

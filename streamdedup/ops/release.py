@@ -21,7 +21,7 @@ from streamdedup.ops.browse import Browser, Output, Spans
 from streamdedup.ops.lookup import changelogs_of
 from streamdedup.ops.overwrite import OverwriteGuard
 from streamdedup.ops.withheld import Request, WithheldFinder
-from streamdedup.service.batch import Reading, RoutedRecord
+from streamdedup.service.batch import Reading, RoutedRecords
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.records import KafkaRecord
@@ -104,7 +104,7 @@ class Releaser:
                 # 3. Deliver it, index it and write its receipt, all in one transaction.
                 producer.begin()
                 mark = "dedup-released", withheld.record.source
-                outputs.send(producer, [RoutedRecord(record, document, verdict)], extra_headers=[mark])
+                outputs.send(producer, RoutedRecords([record], [document], [verdict]), extra_headers=[mark])
                 copy.append(producer, decision)
                 producer.send(receipts.name, b"", _receipt(withheld), 0)
                 guard.check_latest(producer)

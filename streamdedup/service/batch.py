@@ -1,8 +1,8 @@
 """A batch of input records on its way to a commit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Arrival, Prepared
@@ -14,12 +14,16 @@ from streamdedup.service.state.checkpoint import FormerInput
 Reading = Document | Rejection
 
 
-class RoutedRecord(Struct, frozen=True, gc=False):
-    """A record, what was read from it, and the verdict that says where it goes."""
+class RoutedRecords(NamedTuple):
+    """Three columns that pair up: the records, what was read from each, and the verdict that says where it goes."""
 
-    record: KafkaRecord
-    reading: Reading
-    verdict: Verdict
+    records: Sequence[KafkaRecord] = ()
+    readings: Sequence[Reading] = ()
+    verdicts: Sequence[Verdict] = ()
+
+    def only(self, rows: Sequence[int]) -> "RoutedRecords":
+        records, readings, verdicts = self
+        return RoutedRecords([records[at] for at in rows], [readings[at] for at in rows], [verdicts[at] for at in rows])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The headers that carry a verdict."""
 
-from streamdedup.model import Document
-from streamdedup.service.batch import RoutedRecord
+from streamdedup.model import Document, Verdict
+from streamdedup.service.batch import Reading
 from streamdedup.service.input.records import HEADER_FRAME_BYTES
 
 Header = tuple[str, bytes | str | None]
@@ -14,13 +14,12 @@ _MAY_BE_CUT = ("dedup-duplicate-of", "dedup-updates", "dedup-reason", "dedup-ori
 _MAY_BE_LEFT_OUT = ("dedup-nearest", "dedup-scope", "dedup-reason")  # In this order.
 
 
-def verdict_headers(routed: RoutedRecord) -> list[Header]:
-    verdict, reading = routed.verdict, routed.reading
+def verdict_headers(source: str, reading: Reading, verdict: Verdict) -> list[Header]:
     headers: list[Header] = [
         ("dedup-id", utf8(verdict.id)),
         ("dedup-verdict", verdict.verdict),
         ("dedup-reason", utf8(verdict.reason)),
-        ("dedup-source", routed.record.source),
+        ("dedup-source", source),
     ]
     if not isinstance(reading, Document):
         if verdict.verdict == "dead-letter":

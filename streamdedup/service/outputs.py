@@ -9,7 +9,7 @@ from streamdedup.feeds.rejections import DELETED, TOO_LARGE
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Document, Rejection, Verdict
-from streamdedup.service.batch import Batch, Reading, RoutedRecord
+from streamdedup.service.batch import Batch, Reading, RoutedRecords
 from streamdedup.service.headers import HEADROOM, SHORT_BYTES, Header, fitted, shortened, utf8, verdict_headers
 from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.settings import TopicSettings
@@ -44,15 +44,14 @@ class Outputs:
                 records[at], readings[at] = stub(record, readings[at], target)
 
     def send(
-        self, producer: TransactionalProducer, routed: Sequence[RoutedRecord], extra_headers: Sequence[Header] = ()
+        self, producer: TransactionalProducer, routed: RoutedRecords, extra_headers: Sequence[Header] = ()
     ) -> None:
         """Adds each record to the open transaction, with its verdict in headers."""
         now = int(time.time() * 1000)
         routes = {outcome: (target, *target.accepted_times(now)) for outcome, target in self._targets.items()}
-        for each in routed:
-            record = each.record
-            target, earliest, latest = routes[each.verdict.verdict]
-            headers = verdict_headers(each)
+        for record, reading, verdict in zip(*routed, strict=True):
+            target, earliest, latest = routes[verdict.verdict]
+            headers = verdict_headers(record.source, reading, verdict)
             headers += extra_headers
             timestamp = record.timestamp
             if timestamp is None:
@@ -65,7 +64,9 @@ class Outputs:
             # Records without a key stay together as they came; the partitioner would scatter them and lose their order.
             partition = record.partition % target.partitions if record.key is None else _BY_KEY
             value = None if record.quirk == "tombstone" else record.value
-            producer.send(target.name, value, record.key, partition, timestamp, [*record.headers, *headers])
+            if record.headers:
+                headers = [*record.headers, *headers]
+            producer.send(target.name, value, record.key, partition, timestamp, headers)
 
     def _too_small_for(self, record: KafkaRecord, reading: Reading) -> Target | None:
         """Returns a topic that the record may go to, and would not fit."""
@@ -74,12 +75,12 @@ class Outputs:
         return next((target for target in targets if _room_beside(record, target, needed) < needed), None)
 
 
-def route(batch: Batch, verdicts: Sequence[Verdict]) -> list[RoutedRecord]:
+def route(batch: Batch, verdicts: Sequence[Verdict]) -> RoutedRecords:
     """Pairs every record of the batch with its verdict. `verdicts` are those of its documents."""
     if len(verdicts) < len(batch.records):
         judged = iter(verdicts)
         verdicts = [next(judged) if isinstance(each, Document) else _verdict_of(each) for each in batch.readings]
-    return [RoutedRecord(*each) for each in zip(batch.records, batch.readings, verdicts, strict=True)]
+    return RoutedRecords(batch.records, batch.readings, verdicts)
 
 
 def is_dead_letter(reading: Reading) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import takewhile
@@ -10,11 +10,13 @@ from threading import Event, Thread
 
 import numpy as np
 
+from streamdedup.arrays.kernels import Array
 from streamdedup.engine.engine import Decision, Engine
+from streamdedup.index.clock import NO_TIME
 from streamdedup.model import Rejection
 from streamdedup.monitor.metrics import State
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.batch import Batch, Progress, RoutedRecord
+from streamdedup.service.batch import Batch, Progress, RoutedRecords
 from streamdedup.service.outputs import is_dead_letter
 
 log = logging.getLogger(__name__)
@@ -63,18 +65,19 @@ class Reporter:
         self._monitor.restored(records, remaining, self._shard)
         self._report_index()
 
-    def committed(self, batch: Batch, routed: Sequence[RoutedRecord], decision: Decision) -> None:
+    def committed(self, batch: Batch, routed: RoutedRecords, decision: Decision) -> None:
         """Call it before the batch is applied: its times are compared with the clock as it stood before."""
-        readings = [each.reading for each in routed]
+        records, readings, verdicts = routed
         self._monitor.committed(
-            [each.verdict for each in routed],
+            verdicts,
             readings,
-            [each.record.timestamp or 0 for each in routed],
+            [record.timestamp or 0 for record in records],
             [reading.code for reading in readings if isinstance(reading, Rejection) and is_dead_letter(reading)],
-            topics=[each.record.topic for each in routed],
+            topics=[record.topic for record in records],
             story_records=decision.story_records,
         )
-        self._count_irregular_times(batch, decision.changes.clock)
+        if batch.prepared:
+            self._count_irregular_times(batch.prepared.times.times, decision.changes.clock)
         if batch.records:
             self.has_done_work = True
 
@@ -89,9 +92,8 @@ class Reporter:
             self._stats_due = time.monotonic() + _STATS_SECONDS
             self._monitor.set_index(self._engine.stats(), self._shard)
 
-    def _count_irregular_times(self, batch: Batch, clock_after: int) -> None:
-        times = [document.time for document in batch.documents() if document.time is not None]
-        moments = np.array([self._engine.clock, *times], np.int64)
+    def _count_irregular_times(self, times: Array, clock_after: int) -> None:
+        moments = np.append(self._engine.clock, times[times != NO_TIME])
         believed = np.where(moments <= clock_after, moments, 0)  # A time that did not move the clock makes none late.
         behind = np.maximum(np.maximum.accumulate(believed) - moments, 0)[1:]
         late = int(np.count_nonzero(behind > self._window_ms)) if self._window_ms else 0

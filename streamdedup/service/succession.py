@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from streamdedup.errors import SettingsError
 from streamdedup.kafka.records import Positions
-from streamdedup.service.batch import Batch, RoutedRecord
+from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.names import Names
 from streamdedup.service.predecessor import Predecessor, checkpoints_of, still_valid
 from streamdedup.service.runtime import Runtime
@@ -67,16 +67,15 @@ class Succession:
                 return replace(checkpoint, silent_until={})
         return checkpoint
 
-    def ours_to_write(self, routed: list[RoutedRecord], checkpoint: Checkpoint) -> list[RoutedRecord]:
+    def ours_to_write(self, routed: RoutedRecords, checkpoint: Checkpoint) -> RoutedRecords:
         """Leaves out the records whose output is the predecessor's."""
         if checkpoint.phase is Phase.INDEPENDENT:
             return routed
         if checkpoint.phase is Phase.WARMING_UP:
-            return []
+            return RoutedRecords()
         final = flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
-        return [
-            each for each in routed if each.record.offset >= final.get((each.record.topic, each.record.partition), 0)
-        ]
+        rows = enumerate(routed.records)
+        return routed.only([at for at, each in rows if each.offset >= final.get((each.topic, each.partition), 0)])
 
 
 class _WarmUp:

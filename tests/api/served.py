@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -75,7 +76,8 @@ class Served:
         """Indexes the messages as the service would, and returns their verdicts."""
         verdicts = []
         for message in messages:
-            (document,) = self.reader.read([RawRecord(json.dumps(message).encode(), "news:0:7", 1_700_000_000_000)])
+            now = int(time.time() * 1000)  # As the API stamps a question: the score depends on the times.
+            (document,) = self.reader.read([RawRecord(json.dumps(message).encode(), "news:0:7", now)])
             engine = self.shards[len(document.scope) % len(self.shards)].engine
             decision = engine.decide(engine.prepare([document]))
             engine.apply(decision.changes)

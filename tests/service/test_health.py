@@ -96,7 +96,7 @@ def failing(monkeypatch):
     scopes, send = [], Outputs.send
 
     def send_or_fail(outputs, producer, routed):
-        if any(each.reading.scope in scopes for each in routed):
+        if any(reading.scope in scopes for reading in routed.readings):
             raise RetriableError("a made-up failure")
         send(outputs, producer, routed)
 

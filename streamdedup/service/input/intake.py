@@ -20,6 +20,7 @@ FETCH_REQUIRED = {"message.max.bytes": 1000}  # librdkafka allows no fetch below
 
 _LIVE_MS = 1000  # Once every partition is this close to the present, none waits for another.
 _IDLE_SECONDS = 0.1
+_BACKLOG_SECONDS = 0.25  # How long a batch waits to fill up, while the brokers have enough to fill it.
 _FIRST_STEP, _LONGEST_STEP = 16, 1000
 
 
@@ -101,7 +102,9 @@ class Intake:
                 self._note_drained()
                 return
             self._hold([first])
-        deadline = time.monotonic() + self._wait
+        # Fetches are small, so a backlog arrives bit by bit. A commit for each bit would cost more than the wait.
+        wait = max(self._wait, _BACKLOG_SECONDS) if self._count_unfetched() >= most_records else self._wait
+        deadline = time.monotonic() + wait
         while most_records > 0 and most_bytes > 0:
             asked = min(self._step, most_records)
             messages = self._consumer.consume(asked, max(deadline - time.monotonic(), 0))
@@ -117,6 +120,11 @@ class Intake:
             # The consumer says so itself only a fetch later. The one offset allows for a transaction's marker.
             if not queue.is_paused and 0 <= self._known_end(partition) <= queue.fetched + 1:
                 queue.at_end = True
+
+    def _count_unfetched(self) -> int:
+        """Roughly how many more records the brokers are about to send."""
+        flowing = [(each, queue) for each, queue in self._queues.items() if not (queue.at_end or queue.is_paused)]
+        return sum(max(self._known_end(each) - queue.fetched, 0) for each, queue in flowing)
 
     def _stay_in_group(self) -> None:
         """Polls, though no record is needed. Slow records can take many batches to use up those that are held."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import methodcaller
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from confluent_kafka import Message
 
@@ -42,7 +42,7 @@ def as_record(message: Message) -> KafkaRecord:
     value, key, (_, timestamp) = message.value(), message.key(), message.timestamp()
     quirk: Quirk | None = "tombstone" if value is None else None
     try:
-        headers = cast("Sequence[tuple[str, bytes | None]]", _headers_of(message) or ())
+        headers: Sequence[tuple[str, bytes | None]] = _headers_of(message) or ()
     except (SystemError, UnicodeDecodeError):
         headers, quirk = (), "bad-headers"
     size = len(message) + len(key or b"")
