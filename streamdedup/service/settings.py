@@ -86,7 +86,7 @@ class ServiceSettings:
     batch_size: int = setting(4000, "Most records in one transaction.")
     batch_wait: timedelta = setting(
         timedelta(milliseconds=5),
-        "How long a batch that is not full waits for more records.",
+        "How long a batch that is not full waits for more records, unless there is a backlog.",
         parse=parse_duration,
         metavar="DURATION",
         shown_default="5ms",
