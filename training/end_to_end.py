@@ -1,6 +1,6 @@
 """Scores whole streams through the real engine, each label by a model that was fitted without it.
 
-    python -m training.end_to_end FOLDER [--leave-out groups] [--times none] [--threshold 0.9] [--upgrade]
+    python -m training.end_to_end FOLDER [--leave-out groups] [--times none] [--threshold 0.9]
 
 By default each stream is left out in turn, as a feed that the judge has never seen. With `groups`, each fifth of the
 groups of near neighbours is left out in turn, and every stream is run five times. streams.py says what FOLDER holds.

@@ -31,16 +31,16 @@ PARAMETERS = {
     "verbose": -1,
 }
 
-# A swallowed story is worse than a missed copy.
+# A swallowed story is worse than a missed copy. Posts have few labelled look-alikes, so each of those counts for much.
 LABEL_WEIGHTS = {
     "articles": {"copy": 1.2, "distinct": 2.5, "update": 1.3, "unrelated": 5.0},
-    "headlines": {"copy": 2.0, "distinct": 3.0, "update": 1.5, "unrelated": 2.4},
-    "posts": {"copy": 1.5, "distinct": 12.0, "update": 1.0, "unrelated": 1.5},
+    "headlines": {"copy": 2.2, "distinct": 3.0, "update": 1.5, "unrelated": 2.4},
+    "posts": {"copy": 3.0, "distinct": 30.0, "update": 2.0, "unrelated": 1.5},
 }
 # Made-up edits outnumber the labelled pairs. Given more weight, they teach the trees to miss real copies.
-EDIT_WEIGHTS = {"articles": 0.2, "headlines": 0.14, "posts": 0.25}
-EDITED_ARTICLE_COPY_WEIGHT = 0.6
-UNTITLED_WEIGHT = 0.7
+EDIT_WEIGHTS = {"articles": 0.2, "headlines": 0.14, "posts": 0.06}
+EDITED_ARTICLE_COPY_WEIGHT = 0.8
+UNTITLED_WEIGHT = 0.9
 FORMAT_1_WEIGHT = 0.5
 UNTIMED_CAUTION = 1.3  # With no times to go by, a look-alike is harder to tell, and we would rather miss a copy.
 STORY_WEIGHTS = {"copy": 0.3, "distinct": 1.5, "update": 2.0, "unrelated": 0.4}
@@ -56,7 +56,7 @@ _AGAINST = """added added_ending added_ending_share added_inside_share largest_i
     swapped_brackets swapped_signs swapped_tails negations bare_negations turns turn_share reversals reversal_share
     qualifiers longer_names added_figures moved_runs title_novel_share title_mutual_novel_share title_subject_share
     title_mutual_subject title_not_in_body title_novel_swaps title_subject_swaps title_swapped_facts title_new_figures
-    title_swapped_names title_negations title_turns title_not_in_lead 
+    title_swapped_names title_negations title_turns title_not_in_lead
     relinked_handle title_swapped_tails other_figures swapped_tags other_tags_share"""
 _FOR = "known phrase_overlap phrase_containment overlap unbroken_overlap shared synonyms"
 

@@ -105,6 +105,11 @@ class Method(ABC):
     def judge(self, pairs: Pairs) -> Judgements:
         """Judges each pair on its own, so that the result does not depend on how pairs are batched."""
 
+    def warm_up_judge(self) -> None:
+        """Compiles the kernels that `judge` needs, and none of those that `fingerprint` does."""
+        no_side = Side(np.empty((0, 1), np.uint64), Ragged.empty(0).spans())
+        self.judge(Pairs(no_side, no_side, np.empty(0, np.bool_), np.empty(0)))
+
     @abstractmethod
     def reasons(self, findings: Array) -> list[str]:
         """Returns why each pair was judged as it was, in an editor's words. It quotes no text."""

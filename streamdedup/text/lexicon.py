@@ -1,6 +1,6 @@
-"""The few words whose part in a sentence matters to matching, in English and Chinese.
+"""The words that shape a unit's code and role, mostly English and Chinese.
 
-Other languages work without this: there, any added or swapped word is simply a word.
+Stored indexes hold those codes, so these lists must never change. New words go in vocabulary.toml.
 """
 
 # A light word can come and go without changing the news. A negation reverses it. A qualifier says that it has not

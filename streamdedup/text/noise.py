@@ -8,12 +8,13 @@ from streamdedup.arrays.integers import i64
 from streamdedup.arrays.kernels import Array, kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.text import uses
-from streamdedup.text.characters import HAN, LETTER, SPACE, UNSPACED, code_at, kind_at
+from streamdedup.text.characters import HAN, SPACE, UNSPACED, code_at, kind_at
+from streamdedup.text.endings import mark_endings
 from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.notable import list_notable
 from streamdedup.text.phrases import find_phrases, known_phrases
 from streamdedup.text.tags import mark_tags
-from streamdedup.text.units import FIGURE, KIND, MOST_BRIEF_UNITS, Units, role_of, weight_of
+from streamdedup.text.units import KIND, MOST_BRIEF_UNITS, Units, role_of, weight_of
 
 # Flags of a whole text.
 IS_BARE = 1  # It says next to nothing but for its links, tags or pictographs, which are therefore kept.
@@ -22,7 +23,6 @@ IS_CUT = 2  # It ends in an ellipsis, so its last word may be incomplete.
 _LEAST_WEIGHT = 6  # Three words or six characters. A text with less is bare.
 _EDGE_UNITS = 30  # A page's own timestamp, or a wire's dateline, stands this near an end of the text.
 _LONGEST_DATELINE = 18
-_LONGEST_TAIL, _LONGEST_CREDIT = 10, 14  # By weight.
 
 
 class Marks(NamedTuple):
@@ -41,7 +41,7 @@ def mark_units(folded: Ragged, units: Units) -> Marks:
     flags = np.zeros(len(links), np.uint8)
     _settle_phrases(*folded, units.starts, units.places, *notable, unit_uses)
     _settle_tags(*folded, *units, unit_uses, flags)
-    _mark_endings(*folded, *units, unit_uses)
+    mark_endings(*folded, *units, unit_uses)
     return Marks(unit_uses, flags, links)
 
 
@@ -220,50 +220,3 @@ def _end_of_attribution(text: Array, at: int) -> int:
     while end - at < 30 and (kind_at(text, end) >= HAN or code_at(text, end) == ord("_")):
         end += 1
     return end if code_at(text, end) == ord(":") else 0
-
-
-@kernel
-def _mark_endings(
-    folded: Array, text_starts: Array, units: Array, starts: Array, places: Array, unit_uses: Array
-) -> None:
-    """Marks what follows a dash, a bar or an underscore at the end of a brief: a credit, or else a tail."""
-    for row in range(len(starts) - 1):
-        text = folded[text_starts[row] : text_starts[row + 1]]
-        first, end = starts[row], starts[row + 1]
-        if end - first > MOST_BRIEF_UNITS:
-            continue
-        ending, use = end, uses.TAIL
-        weight, has_outlet, has_fact = 0, False, False  # Of the part since the last separator met, going backwards.
-        for unit in range(end - 1, first + 2, -1):
-            if has_fact or weight > _LONGEST_CREDIT:
-                break
-            if unit_uses[unit] != uses.NOISE:
-                weight += weight_of(units[unit] & u64(KIND))
-                has_outlet = has_outlet or unit_uses[unit] == uses.OUTLET
-                has_fact = units[unit] & u64(KIND) == FIGURE and kind_at(text, places[unit, 1]) != LETTER
-            if weight and _is_separator(text, places[unit - 1, 1], places[unit, 0]):
-                has_head = unit - first >= min(end - unit, _LEAST_WEIGHT)
-                if has_outlet and has_head and not has_fact and weight <= _LONGEST_CREDIT:
-                    ending, use = unit, uses.CREDIT
-                elif ending == end and weight <= _LONGEST_TAIL and end - unit < unit - first:
-                    ending = unit
-                weight, has_outlet = 0, False
-        for unit in range(ending, end):
-            found = unit_uses[unit]
-            if found != uses.NOISE:
-                is_fact = uses.NEGATION <= found <= uses.DATE
-                if use == uses.CREDIT or not (is_fact or units[unit] & u64(KIND) == FIGURE):
-                    unit_uses[unit] = use
-
-
-@tight
-def _is_separator(text: Array, start: int, end: int) -> bool:
-    """Returns whether the marks between two units hold a bar, or a dash that is no hyphen."""
-    for at in range(start, min(end, start + 4)):
-        code = code_at(text, at)
-        if code == ord("|") or code == ord("·") or code == ord("•"):
-            return True
-        is_dash = code == ord("-") or code == ord("—") or code == ord("_")
-        if is_dash and (kind_at(text, at - 1) < LETTER or HAN <= kind_at(text, at + 1) <= UNSPACED):
-            return True
-    return False

@@ -113,6 +113,7 @@ def test_a_message_that_is_only_a_link_is_told_by_its_canonical_address():
     [
         (lambda text: text.replace("4.2", "4.21"), True),
         (lambda text: f"{text} Two died.", True),
+        (lambda text: f"{text} He died.", True),
         (lambda text: text.replace("Monday", "Sunday"), True),
         (lambda text: text.replace("Shopkeepers in the village", "Shopkeepers in the vilage"), False),
         (lambda text: text.replace("9:15", "11:40").replace("31 views", "507 views"), False),

@@ -11,8 +11,9 @@ from streamdedup.methods.hybrid.reasons import Cause, likeliest_cause
 from streamdedup.methods.hybrid.signals import Signals
 
 _LEAST_KNOWN, _LEAST_REUSED = 0.3, 0.5  # A pair that reaches neither is not worth the model's time.
+_SHORTEST_EXCERPT = 18  # By weight: about three words. Fewer stand in a longer text by chance.
 _FEW_EDITS = 3
-_SHORTEST_SENTENCE = 9  # By weight: two short words, or three characters.
+_SHORTEST_SENTENCE = 6  # By weight: two short words, or two characters.
 
 
 class Ruling(NamedTuple):
@@ -25,7 +26,8 @@ class Ruling(NamedTuple):
 
 def is_close(signals: Signals) -> Array:
     """Returns whether each pair shares enough to be judged by the model. It is fitted on no others."""
-    close: Array = (signals["known"] >= _LEAST_KNOWN) | (signals["reused"] >= _LEAST_REUSED)
+    is_excerpt = (signals["known"] >= _LEAST_KNOWN) & (signals["shared"] >= _SHORTEST_EXCERPT)
+    close: Array = is_excerpt | (signals["reused"] >= _LEAST_REUSED)
     return close
 
 
@@ -44,7 +46,8 @@ def hard_rules(signals: Signals) -> dict[Cause, Array]:
     is_marked = (signals["title_corrections"] > 0) | ((signals["corrections"] > 0) & (signals["is_brief"] > 0))
     # A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one.
     is_other_title = (signals["title_not_in_lead"] >= 0.6) & (signals["title_changed"] > 0.6)
-    is_other_title |= (signals["title_not_in_body"] >= 0.6) & (signals["title_novel_swaps"] > 0)
+    is_body_apart = signals["title_not_in_body"] >= np.where(signals["edits"] == 0, 0.3, 0.6)
+    is_other_title |= is_body_apart & (signals["title_novel_swaps"] > 0)
     is_kept_whole = (signals["has_titles"] > 0) & (signals["title_edits"] == 0) & (signals["reused"] > 0.95)
     return {
         Cause.OTHER_TITLE: is_other_title,
@@ -83,16 +86,8 @@ def rule_on(signals: Signals, same_id: Array, model: Model, least_score: float) 
 
 def _has_changed(signals: Signals) -> Array:
     """A publisher who sends an id again with a new word, figure or sentence means it to be read."""
-    least_added = np.where(signals["is_brief"], 1, _SHORTEST_SENTENCE + 1)
-    edits = (
-        "swaps",
-        "new_figures",
-        "negations",
-        "turns",
-        "moved_runs",
-        "swapped_signs",
-        "swapped_tails",
-        "title_added",
-    )
-    changed: Array = (signals["added"] >= least_added) | np.any([signals[name] > 0 for name in edits], axis=0)
+    has_grown = signals["added"] >= np.where(signals["is_brief"], 1, _SHORTEST_SENTENCE)
+    swaps = ("swaps", "swapped_signs", "swapped_tails", "moved_runs")
+    additions = ("new_figures", "negations", "turns", "title_added")
+    changed: Array = has_grown | np.any([signals[name] > 0 for name in (*swaps, *additions)], axis=0)
     return changed

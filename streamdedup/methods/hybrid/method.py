@@ -8,7 +8,7 @@ import numpy as np
 from streamdedup.arrays.fingerprints import Fingerprints, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, slices_of
+from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, Side, slices_of
 from streamdedup.methods.hybrid import evidence, keys, signature
 from streamdedup.methods.hybrid.forest import Model
 from streamdedup.methods.hybrid.judge import rule_on
@@ -65,6 +65,13 @@ class Hybrid(Method):
             relations[rows], scores[rows] = ruling.relations, ruling.scores
             findings[rows] = np.column_stack([ruling.causes, *(signals[name] for name in Findings._fields[1:])])
         return Judgements(relations, findings[:, _KNOWN], scores, findings)
+
+    def warm_up_judge(self) -> None:
+        # Two articles in format 1, of the same characters but for the last, and with different hashes.
+        head = bytes(evidence.FORM_AT - 1) + bytes([evidence.ARTICLE])
+        stored = [Ragged.of_bytes([bytes([number]) + head + bytes([*range(100), number])]) for number in (1, 2)]
+        later, earlier = (Side(np.zeros((1, 1), np.uint64), each.spans()) for each in stored)
+        self.judge(Pairs(later, earlier, np.zeros(1, np.bool_), np.zeros(1)))
 
     def reasons(self, findings: Array) -> list[str]:
         return reasons_for(findings)
