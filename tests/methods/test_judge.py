@@ -177,3 +177,13 @@ def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
 
     expected = [1 / (1 + np.exp(-log_odds(row))) for row in signals]
     assert Model.shipped().copy.chances(signals) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("hours", "is_duplicate"), [(3, True), (150, False)])
+def test_a_notice_about_a_ticker_with_another_link_is_a_copy_only_soon_after(hours, is_duplicate):
+    notice = "$TRN - Tarn Foods files a report on its directors' holdings https://t.example/{}"
+    with Deduplicator() as dedup:
+        found = dedup.check_many(
+            Document(str(at), notice.format(at), time=10**12 + at * 3_600_000) for at in (0, hours)
+        )
+    assert found[1].is_duplicate == is_duplicate

@@ -13,6 +13,7 @@ from streamdedup.methods.hybrid.signals import Signals
 _LEAST_KNOWN, _LEAST_REUSED = 0.3, 0.5  # A pair that reaches neither is not worth the model's time.
 _SHORTEST_EXCERPT = 18  # By weight: about three words. Fewer stand in a longer text by chance.
 _FEW_EDITS = 3
+_SOON_HOURS = 120
 _SHORTEST_SENTENCE = 6  # By weight: two short words, or two characters.
 
 
@@ -59,11 +60,37 @@ def hard_rules(signals: Signals) -> dict[Cause, Array]:
     }
 
 
+def lone_differences(signals: Signals) -> dict[Cause, Array]:
+    """Returns more such rules, for pairs that differ in one telling way only. The labelled streams have few of them."""
+    edits, is_untitled_article = signals["edits"], (signals["is_brief"] == 0) & (signals["has_titles"] == 0)
+    is_turned = ((signals["turns"] > 0) & (signals["swaps"] == 0)) | (signals["reversals"] > 0)
+    return {
+        Cause.TURNED: (signals["is_brief"] > 0) & (edits == 1) & is_turned,
+        Cause.SWAPPED: is_untitled_article
+        & (edits >= 2)
+        & (signals["novel_swaps"] == edits)
+        & (signals["inner_swaps"] > 0),
+        Cause.OTHER_PASSAGE: is_untitled_article & (edits <= 2) & (signals["replaced_share"] >= 0.07),
+        Cause.RECURS: _may_be_recurring(signals),
+    }
+
+
+def _may_be_recurring(signals: Signals) -> Array:
+    """Returns whether each post may be the next of an automatic series, in which only the link or the tickers change.
+
+    The words cannot tell that from a repost, so we pass it on unless it comes soon after, with the same tickers.
+    """
+    is_soon = (signals["hours_apart"] > 0) & (signals["hours_apart"] < _SOON_HOURS)
+    has_other_tickers = (signals["same_link"] == 0) & (signals["other_tags_share"] > 0)
+    recurring: Array = (signals["is_brief"] > 0) & (has_other_tickers | ((signals["relinked_handle"] > 0) & ~is_soon))
+    return recurring
+
+
 def rule_on(signals: Signals, same_id: Array, model: Model, least_score: float) -> Ruling:
     """Judges pairs that are not identical."""
     table = np.array([signals[name] for name in model.signals], np.float32).T
     close = is_close(signals)
-    rules = {Cause.CHANGED: same_id & close & _has_changed(signals), **hard_rules(signals)}
+    rules = {Cause.CHANGED: same_id & close & _has_changed(signals), **hard_rules(signals), **lone_differences(signals)}
     may_be_copy = close & ~np.any(list(rules.values()), axis=0)
     scores = np.zeros(len(close))
     is_certain = may_be_copy & has_same_words(signals)
@@ -75,7 +102,7 @@ def rule_on(signals: Signals, same_id: Array, model: Model, least_score: float) 
     is_extension = (signals["reused"] >= 0.9) & (signals["added_ending"] > 0.8 * signals["added"])
     is_update = others & (same_id | rules[Cause.CORRECTS] | (is_extension & (signals["swaps"] == 0)))
     is_update[others] |= model.same_story.chances(np.ascontiguousarray(table[others])) >= 0.5
-    is_update &= same_id | ~(rules[Cause.OTHER_LINK] | rules[Cause.OTHER_TITLE])
+    is_update &= same_id | ~(rules[Cause.OTHER_LINK] | rules[Cause.OTHER_TITLE] | rules[Cause.SWAPPED])
 
     causes = likeliest_cause(signals, is_copy, is_update)
     causes[is_certain] = Cause.SAME_WORDS

@@ -34,6 +34,7 @@ class Cause(IntEnum):
     LONG_AFTER = 18
     UNSURE = 19
     LITTLE_SHARED = 20
+    RECURS = 21
 
 
 class Findings(NamedTuple):
@@ -69,6 +70,7 @@ _REASONS = {
     Cause.OTHER_TITLE: "{known} of its text came before, but under a title about something else",
     Cause.OTHER_PASSAGE: "{known} of it came before, but around a different passage",
     Cause.LONG_AFTER: "{known} of it came before, but so long ago that it may be news again",
+    Cause.RECURS: "{known} of it came before, but with another link, like the next of a series of automatic posts",
     Cause.UNSURE: "{known} of it came before, which leaves too many differences for a copy",
     Cause.LITTLE_SHARED: "only {known} of it came before",
 }
