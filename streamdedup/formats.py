@@ -11,7 +11,6 @@ FINGERPRINTS = 2  # Index keys, sketches and evidence.
 DISK = 2  # A state directory.
 CHANGELOG = 2  # The changelog topic's records and checkpoints.
 HANDOFF = 2  # The topic from fingerprint workers to shards.
-FORMAT = str(CHANGELOG)
 
 # An identity maps these two names to versions, and the name of each setting that shapes fingerprints to its value.
 _VERSIONS = ("format", "fingerprints")
