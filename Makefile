@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CHECKING_BOUNDS := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.cache/checked-kernels"
 
 .PHONY: demo test test-bounds test-oldest-kafka coverage lint kafka chaos benchmark
 
@@ -7,12 +8,12 @@ demo: .venv/installed
 	@$(BIN)/streamdedup demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses 4
 
 # Numba does not check indexes, so a kernel that reads past an array would otherwise go unnoticed.
 test-bounds: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.cache/checked-kernels $(BIN)/pytest \
-		tests/text tests/methods tests/index tests/stories tests/engine
+	$(CHECKING_BOUNDS) $(BIN)/python -m streamdedup.warmup
+	$(CHECKING_BOUNDS) $(BIN)/pytest --numprocesses 2 tests/text tests/methods tests/index tests/stories tests/engine
 
 coverage: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --cov --cov-report term --cov-report html

@@ -14,7 +14,6 @@ from streamdedup.arrays.fingerprints import Fingerprints
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
-from streamdedup.methods.base import Pairs, Side
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
@@ -38,8 +37,7 @@ def compile_part(method: MethodName, part: str) -> None:
     if part == "fingerprint":
         build_method(settings).fingerprint(_DOCUMENTS)
     elif part == "judge":
-        no_side = Side(np.empty((0, 1), np.uint64), Ragged.empty(0).spans())
-        build_method(settings).judge(Pairs(no_side, no_side, np.empty(0, np.bool_), np.empty(0)))
+        build_method(settings).warm_up_judge()
     else:
         with Engine(match=MatchSettings(method="url")) as engine:
             ones = np.ones((len(_DOCUMENTS), 1), np.uint64)

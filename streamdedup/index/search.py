@@ -29,8 +29,8 @@ from streamdedup.index.candidates import (
 )
 from streamdedup.index.clock import Timeline
 
-# How a document stands to a candidate, from worst match to best. A void candidate was forgotten, or is too far away in
-# time, and gives up its place on the shortlist.
+# How a document stands to a candidate, from worst match to best. The last three are the methods' own relations. A void
+# candidate was forgotten, or is too far away in time.
 VOID, DIFFERENT, UPDATE, COPY = -1, 0, 1, 2
 
 # A long chain of edits needs a pass for each link, so later passes stop looking far ahead.
