@@ -1,1 +1,1 @@
-"""Fits the hybrid method's judge. docs/matching.md says how to run it."""
+"""Fits the models that ship with the package. docs/matching.md and docs/stories.md say how to run it."""
