@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import ClusterMetadata
 
+from streamdedup.kafka.background import in_background
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.failures import RetriableError, StoppedError, broker_error
 
@@ -47,6 +49,14 @@ class Admin:
                 if error.args[0].code() != ignoring:
                     raise broker_error(error.args[0], f"{doing} {subject}") from None
         return results
+
+    def request_metadata(self, timeout: float) -> Future[ClusterMetadata]:
+        """Asks for the cluster's id and its brokers.
+
+        `describe_cluster` would too, but librdkafka aborts the process if the answer lists no brokers, as it can
+        while the only one restarts.
+        """
+        return in_background(lambda: self.client.list_topics(self.known_topic, timeout=timeout))
 
     def wait_briefly(self, request: Future[Any]) -> bool:
         """Blocks for up to a second, and says whether the request is done."""

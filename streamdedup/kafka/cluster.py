@@ -84,17 +84,19 @@ class Cluster:
     def connect(self) -> str:
         """Returns the cluster's id. Any failure is retriable, but for credentials that have never worked."""
         servers = ",".join(self.settings.bootstrap_servers)
-        request = self.admin.client.describe_cluster(request_timeout=self.timeouts.connect)
+        request = self.admin.request_metadata(self.timeouts.connect)
         while not self.admin.wait_briefly(request):
             error = self.clients.last_error
             if error and not self._has_connected and _is_refusal(error):
                 cause = self.clients.mask(error.str())
                 raise BrokerError(f"cannot connect to {servers}: {cause}; check the security properties")
         try:
-            cluster_id = str(request.result().cluster_id)
+            cluster_id: str | None = request.result().cluster_id
         except KafkaException as error:
             cause = self.clients.mask((self.clients.last_error or error.args[0]).str())
             raise RetriableError(f"cannot reach Kafka at {servers}: {cause}") from None
+        if cluster_id is None:
+            raise RetriableError(f"Kafka at {servers} has not given its cluster id yet")
         self._has_connected = True
         self.clients.last_error = None
         return cluster_id

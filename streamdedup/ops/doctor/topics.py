@@ -26,8 +26,8 @@ class TopicChecks:
         self.inputs: list[Topic] = []
         self._traits = InputTraits()
         self._output_limits: list[int] = []
-        request = cluster.admin.client.describe_cluster(request_timeout=cluster.timeouts.request)
-        self._brokers = len(cluster.admin.results({"the cluster": request}, "describe")["the cluster"].nodes)
+        request = cluster.admin.request_metadata(cluster.timeouts.request)
+        self._brokers = len(cluster.admin.results({"the cluster": request}, "describe")["the cluster"].brokers)
         self.targets: dict[str, Target] = {}
 
     def run(self) -> Iterator[Finding]:
