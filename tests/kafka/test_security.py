@@ -221,6 +221,7 @@ def test_each_documented_acl_is_needed_and_doctor_names_it(broker, app, caplog, 
     broker.add_user(app.id, PASSWORD, grants)
     assert f"no ACL allows {operation}" in app.command("doctor", status=1)
 
+    app.cluster.produce(app.stories, ["another app's record"], key="story")  # An empty story topic is never read.
     app.send(*map(story, range(3)), timestamp=1_700_000_000_000)
     app.send(*map(story, range(3, 23)))
     timing = {"window": timedelta(minutes=1), "upkeep_interval": timedelta(milliseconds=200), "batch_size": 3}

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
@@ -73,6 +74,14 @@ def has_begun_reading(pid):
     return limit.split()[3] != "unlimited"
 
 
+def is_well_into_a_page(pid):
+    """A worker that dies between limiting its memory and taking a page is not the page's fault."""
+    if not has_begun_reading(pid):
+        return False
+    time.sleep(0.3)
+    return True
+
+
 def has_begun_writing(pid):
     written = int(Path(f"/proc/{pid}/io").read_text().partition("wchar:")[2].split()[0])
     return has_begun_reading(pid) and (written > 1000 or "pipe_write" in Path(f"/proc/{pid}/wchan").read_text())
@@ -118,7 +127,7 @@ def test_an_innocent_page_survives_its_worker_being_killed_again_and_again():
 @on_linux
 def test_a_page_that_always_kills_its_reader_is_a_dead_letter():
     with RecordReader(PATIENT) as reader:
-        with killing_workers(has_begun_reading, times=5):
+        with killing_workers(is_well_into_a_page, times=5):
             results = reader.read(raws_of(SLOW, story("Next")))
         assert outcomes(results) == ["crashed", "Next"]
 
