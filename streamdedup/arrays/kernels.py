@@ -11,18 +11,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from streamdedup.arrays.compiler import Helper, KernelCompiler
 from streamdedup.arrays.kernel_cache import KernelCache, note_sources
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_HELPER_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
 
 def kernel(function: Function) -> Function:
     """Compiles `function` on first use, for this processor. It runs without the GIL, and is cached on disk."""
     note_sources(function)
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher = numba.njit(
+        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=KernelCompiler
+    )
     with contextlib.suppress(RuntimeError):  # No folder can be written to.
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
@@ -31,17 +32,19 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Declares a part of a kernel. Python cannot call it, which spares compiling a wrapper."""
     note_sources(function)
-    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+    return cast(Function, Helper(function, error_model="numpy"))
 
 
 def tight(function: Function) -> Function:
     """Declares a helper for tight loops. It is inlined and counts no references, so it must not allocate arrays."""
     note_sources(function)
-    return cast(Function, numba.njit(**_HELPER_OPTIONS, _nrt=False, forceinline=True)(function))
+    return cast(Function, Helper(function, error_model="numpy", _nrt=False, forceinline=True))
 
 
 # Numba turns a mix of signed and unsigned 64-bit integers into a float, so hashing code casts every operand.
 u64 = np.uint64
+# In a kernel, `int` keeps a value's own width, and Numba compiles a helper again for each width that it is given.
+i64 = cast(Callable[[Any], int], np.int64)
 GOLDEN = u64(0x9E3779B97F4A7C15)
 
 

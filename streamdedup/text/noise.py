@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.text import uses
 from streamdedup.text.characters import HAN, SPACE, UNSPACED, code_at, kind_at

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, absorb, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, i64, kernel, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import fold_all
 from streamdedup.text.notable import FILTER_SHIFT, Notable

@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, absorb, count_bits, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, count_bits, i64, kernel, mix, tight, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.text import uses
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, KIND_SHIFT, code_at, kind_at

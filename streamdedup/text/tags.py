@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, i64, kernel, mix, tight, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.text import uses
 from streamdedup.text.characters import (

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_WORD
 from streamdedup.methods.hybrid.runs import match_runs
 from streamdedup.methods.hybrid.tokens import LIGHT, TAG, Tokens

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, UNMATCHED
 from streamdedup.methods.hybrid.edits import Side
 from streamdedup.methods.hybrid.terms import IN_LEAD, IN_OTHER, IN_TITLE_AND_BODY

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, SHARED, UNMATCHED, Alignment
 from streamdedup.methods.hybrid.terms import IN_OTHER, IN_TITLE_AND_BODY
 from streamdedup.methods.hybrid.tokens import (

@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged, Spans
 from streamdedup.text.lexicon import LIGHT, NEGATION
 from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, table_size, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 
 _NEARBY = 16  # Tokens. Within this distance a text picks up where it left off; beyond it, it has moved on.

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import GOLDEN, Array, kernel, table_size, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, i64, kernel, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 from streamdedup.methods.hybrid.tokens import Tokens
 

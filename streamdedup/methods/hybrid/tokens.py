@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.integers import i64
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.arrays.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
