@@ -34,7 +34,8 @@ class Ragged(NamedTuple):
     @classmethod
     def of_texts(cls, texts: Sequence[str]) -> "Ragged":
         """Makes a row of code points for each text, lone surrogates included."""
-        return cls(np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32), starts_of(texts))
+        starts = starts_of(texts)
+        return cls(np.array(["".join(texts)]).view(np.uint32)[: starts[-1]], starts)
 
     @classmethod
     def of_utf8(cls, texts: Sequence[str]) -> "Ragged":

@@ -19,8 +19,8 @@ from streamdedup.model import Document
 # How a later document stands to an earlier one.
 DIFFERENT, UPDATE, COPY = range(3)
 
-# Small enough that a slice's arrays stay in the processor's cache from one kernel to the next.
-_SLICE_CHARACTERS = 1 << 17
+# Each kernel has to wait for the GIL when it returns, so slices are large. Their arrays take up to 40 times as much.
+_SLICE_CHARACTERS = 1 << 19
 
 Fill = Callable[[list[str], Array, Array], Ragged]
 

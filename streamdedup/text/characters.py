@@ -1,7 +1,7 @@
 """Folds away width, case, traditional script and invisible characters, and tells what kind each character is.
 
 A folded character is a 32-bit value: its kind in the top byte, its code point in the low 21 bits, and between them
-the `CAPITAL` flag if the caller asked for it.
+the flags `CAPITAL` and `VISIBLE` if the caller asked for them.
 """
 
 import functools
@@ -15,7 +15,7 @@ from streamdedup.arrays.kernels import Array, absorb, helper, kernel, mix, tight
 from streamdedup.arrays.ragged import Ragged
 
 CODE = (1 << 21) - 1
-CAPITAL = 1 << 21
+CAPITAL, VISIBLE = 1 << 21, 1 << 22
 KIND_SHIFT = 24
 # UNSPACED is any script but Han that puts no spaces between words. EXPANDS never leaves the table.
 SPACE, PAUSE, STOP, SYMBOL, HAN, UNSPACED, LETTER, DIGIT, EXPANDS = range(9)
@@ -32,9 +32,9 @@ def fold_all(texts: Sequence[str]) -> Ragged:
     return Ragged(*_fold_rows(*Ragged.of_texts(texts), *_tables()))
 
 
-def fold_noting_capitals(texts: Ragged) -> Ragged:
-    """Folds rows of code points as `fold_all` does, and sets `CAPITAL` on each letter that was one."""
-    return Ragged(*_fold_rows(*texts, *_tables_with_capitals()))
+def fold_with_flags(texts: Ragged) -> Ragged:
+    """Folds rows of code points as `fold_all` does, and flags former capitals, and all that is not white space."""
+    return Ragged(*_fold_rows(*texts, *_tables_with_flags()))
 
 
 def fold(text: str) -> str:
@@ -62,12 +62,15 @@ def _tables() -> tuple[Array, Array]:
 
 
 @functools.cache
-def _tables_with_capitals() -> tuple[Array, Array]:
+def _tables_with_flags() -> tuple[Array, Array]:
     table, expansions = (each.copy() for each in _tables())
     capitals = np.array([code for code in _CASED_CODES if chr(code).isupper()])
     expands = table[capitals] >> KIND_SHIFT == EXPANDS
     expansions[table[capitals[expands]] & CODE, 0] |= CAPITAL
     table[capitals[~expands]] |= CAPITAL
+    for entries in (table, expansions):
+        kinds = entries >> KIND_SHIFT
+        entries[(kinds != SPACE) & (kinds != EXPANDS) & (entries & CODE != ord("\n"))] |= VISIBLE
     return table, expansions
 
 

@@ -136,7 +136,10 @@ def _mark_moved(
         for start in range(spans[row, 0], end if is_brief[row] else 0):
             if new_states[start] or new.categories[start] == LIGHT:
                 continue
+            code = new.wide[start]
             for old_start in range(spans[row, 2], old_end):
+                if old.wide[u64(old_start)] != code:
+                    continue
                 length = 0
                 while start + length < end and old_start + length < old_end:
                     here, there = start + length, old_start + length

@@ -1,13 +1,17 @@
 """Weighs how much of one text the other has, and what the rest is made of."""
 
+from typing import Any
+
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, i64, kernel, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, UNMATCHED
 from streamdedup.methods.hybrid.edits import Side
 from streamdedup.methods.hybrid.terms import IN_LEAD, IN_OTHER, IN_TITLE_AND_BODY
 from streamdedup.methods.hybrid.tokens import CATEGORIES, FIGURE, LABEL, TAG
 from streamdedup.text.uses import HANDLE
+
+i32 = np.int32
 
 COVERAGE = np.dtype(
     [
@@ -42,35 +46,52 @@ def measure_coverage(side: Side, starts: Array, ends: Array) -> Array:
 @kernel
 def _measure_rows(side: Side, starts: Array, ends: Array, coverage: Array) -> None:
     for row in range(len(starts)):
-        found = coverage[row]
-        total = unmatched = since_anchor = echoed = in_lead = tokens = figures = labels = handles = in_a_row = (
-            triples
-        ) = 0
-        has_anchor = False
-        for at in range(starts[row], ends[row]):
-            token = u64(at)
-            category, state, terms = side.categories[token], side.states[token], side.terms[token]
-            weight = i64(side.weights[token]) if category < TAG else 0
-            total += weight
-            echoed += weight if terms & IN_TITLE_AND_BODY else 0
-            in_lead += weight if terms & IN_LEAD else 0
-            tokens += 1 if weight else 0
-            figures += 1 if category == FIGURE else 0
-            labels += 1 if category == LABEL else 0
-            handles += 1 if side.shapes[token] & 0xFF == HANDLE else 0
-            in_a_row = 0 if state == UNMATCHED else in_a_row + 1
-            triples += 1 if in_a_row >= 3 else 0
-            if state == UNMATCHED:
-                unmatched, since_anchor = unmatched + weight, since_anchor + weight
-                found.unmatched[category] += 1
-                if not terms & IN_OTHER:
-                    found.novel_tokens[category] += 1
-                    found.novel += weight
-                    found.subject += weight if terms & IN_TITLE_AND_BODY else 0
-            elif state == ANCHOR:
-                if not has_anchor:
-                    found.opening, has_anchor = since_anchor, True
-                since_anchor = 0
-        found.weight, found.shared, found.ending, found.echoed = total, total - unmatched, since_anchor, echoed
-        found.in_lead, found.tokens, found.figures, found.labels = in_lead, tokens, figures, labels
-        found.handles, found.length, found.triples = handles, ends[row] - starts[row], triples
+        _add_up_all(side, starts[row], ends[row], coverage[row])
+        _add_up_unmatched(side, starts[row], ends[row], coverage[row])
+
+
+@tight
+def _add_up_all(side: Side, start: int, end: int, found: Any) -> None:
+    """These loops have no branch, and their sums are of 32 bits, so that they compile to wide vector instructions."""
+    total = echoed = in_lead = tokens = figures = labels = handles = triples = i32(0)
+    for at in range(start, end):
+        token = u64(at)
+        category, terms = side.categories[token], side.terms[token]
+        weight = i32(side.weights[token] * (category < TAG))
+        total = i32(total + weight)
+        echoed = i32(echoed + weight * (terms & IN_TITLE_AND_BODY != 0))
+        in_lead = i32(in_lead + weight * (terms & IN_LEAD != 0))
+        tokens = i32(tokens + (weight != 0))
+        figures = i32(figures + (category == FIGURE))
+        labels = i32(labels + (category == LABEL))
+        handles = i32(handles + (side.shapes[token] & 0xFF == HANDLE))
+    for at in range(start + 2, end):
+        least_state = min(side.states[u64(at)], side.states[u64(at - 1)], side.states[u64(at - 2)])
+        triples = i32(triples + (least_state != UNMATCHED))
+    found.weight, found.echoed, found.in_lead, found.length = total, echoed, in_lead, end - start
+    found.tokens, found.figures, found.labels, found.handles, found.triples = tokens, figures, labels, handles, triples
+
+
+@tight
+def _add_up_unmatched(side: Side, start: int, end: int, found: Any) -> None:
+    first_anchor, last_anchor = start, end - 1
+    while first_anchor < end and side.states[u64(first_anchor)] != ANCHOR:
+        first_anchor += 1
+    while last_anchor >= start and side.states[u64(last_anchor)] != ANCHOR:
+        last_anchor -= 1
+    unmatched = opening = ending = novel = subject = 0
+    for at in range(start, end):
+        token = u64(at)
+        if side.states[token] != UNMATCHED:
+            continue
+        category, terms = side.categories[token], side.terms[token]
+        weight, is_novel = i64(side.weights[token]) * (category < TAG), terms & IN_OTHER == 0
+        unmatched += weight
+        opening += weight * (at < first_anchor)
+        ending += weight * (at > last_anchor)
+        novel += weight * is_novel
+        subject += weight * (terms & (IN_OTHER | IN_TITLE_AND_BODY) == IN_TITLE_AND_BODY)
+        found.unmatched[category] += 1
+        found.novel_tokens[category] += is_novel
+    found.shared, found.opening, found.ending = found.weight - unmatched, opening if first_anchor < end else 0, ending
+    found.novel, found.subject = novel, subject

@@ -52,9 +52,9 @@ def write(units: Array, bounds: Array, wholes: Array, shapes: Array | None = Non
     """
     stored = np.empty(_MOST_UNIT_BYTES * len(units) + (HEAD_BYTES + TRAILER.itemsize) * len(bounds), np.uint8)
     starts, shapes_at = np.zeros(len(bounds) + 1, np.int64), np.zeros(len(bounds), np.int64)
-    is_extended = shapes is not None
+    is_extended, codes = shapes is not None, np.empty(min(len(units), MOST_BODY_UNITS), np.uint32)
     shapes = np.empty(0, np.uint32) if shapes is None else shapes
-    _write_rows(units, bounds, wholes, shapes, is_extended, stored, starts, shapes_at)
+    _write_rows(units, bounds, wholes, shapes, is_extended, codes, stored, starts, shapes_at)
     if is_extended:
         trailers["shapes_at"] = shapes_at
         stored[_trailer_places(starts[1:])] = trailers.view(np.uint8).reshape(-1, TRAILER.itemsize)
@@ -92,6 +92,7 @@ def _write_rows(
     wholes: Array,
     shapes: Array,
     is_extended: bool,
+    codes: Array,
     stored: Array,
     starts: Array,
     shapes_at: Array,
@@ -111,16 +112,7 @@ def _write_rows(
         size += HEAD_BYTES
         for at in range(first, wide_end):
             size = _write_four_bytes(_widen(units[u64(at)]), stored, size)
-        for at in range(wide_end, end):
-            code = narrow(_widen(units[u64(at)]))
-            if code >= FIRST_WORD:
-                if code >= FIRST_FIGURE:
-                    stored[u64(size)] = code >> 16
-                    size += 1
-                stored[u64(size)] = code >> 8
-                size += 1
-            stored[u64(size)] = code
-            size += 1
+        size = _write_narrow_codes(units[wide_end:end], codes, stored, size)
 
         if is_extended:
             shapes_at[row] = size - starts[row]
@@ -129,21 +121,40 @@ def _write_rows(
 
 
 @tight
+def _write_narrow_codes(units: Array, codes: Array, stored: Array, size: int) -> int:
+    """Codes differ in width too irregularly for a branch. So four bytes are written, and the next code overwrites some.
+
+    The first loop compiles to vector instructions. It leaves each code's bytes, first to last, and then its width.
+    """
+    for at in range(len(units)):
+        code = narrow(_widen(units[u64(at)]))
+        two_bytes = 2 << 24 | (code & 0xFF) << 8 | code >> 8
+        three_bytes = 3 << 24 | (code & 0xFF) << 16 | code & 0xFF00 | code >> 16
+        codes[u64(at)] = three_bytes if code >= FIRST_FIGURE else two_bytes if code >= FIRST_WORD else 1 << 24 | code
+    for at in range(len(units)):
+        code = i64(codes[u64(at)])
+        _write_four_bytes(code, stored, size)
+        size += code >> 24
+    return size
+
+
+@tight
 def _write_shapes(shapes: Array, first: int, wide_end: int, end: int, stored: Array, size: int) -> int:
     """Shapes of 0 come too irregularly for a branch, so each shape is written, and the next overwrites a 0."""
-    flags, size = size, size + (end - first + 7) // 8
-    for at in range(flags, size):
-        stored[u64(at)] = 0
-    for at in range(first, end):
+    for start in range(first, end, 8):
+        flags = 0
+        for bit in range(8):
+            flags |= ((start + bit < end) & (shapes[u64(min(start + bit, end - 1))] != 0)) << bit
+        stored[u64(size)] = flags
+        size += 1
+    for at in range(first, wide_end):
         shape = i64(shapes[u64(at)])
-        is_kept = int(shape != 0)
-        stored[u64(flags + (at - first >> 3))] |= is_kept << (at - first & 7)
-        if at < wide_end:
-            _write_four_bytes(shape, stored, size)
-            size += 4 * is_kept
-        else:
-            stored[u64(size)] = shape
-            size += is_kept
+        _write_four_bytes(shape, stored, size)
+        size += 4 * int(shape != 0)
+    for at in range(wide_end, end):
+        shape = i64(shapes[u64(at)])
+        stored[u64(size)] = shape
+        size += int(shape != 0)
     return size
 
 

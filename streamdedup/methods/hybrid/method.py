@@ -19,7 +19,7 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.text.noise import IS_BARE
 
-_SLICE_BYTES = 1 << 19  # Of evidence measured at once. Its tokens take up to 20 times as much.
+_SLICE_BYTES = 1 << 20  # Of evidence measured at once. Its tokens take up to 20 times as much.
 _CAUSE, _KNOWN, _REUSED = map(Findings._fields.index, ("cause", "known", "reused"))
 _shipped_model = functools.cache(Model.shipped)
 

@@ -17,19 +17,28 @@ def match_runs(new_codes: Array, old_codes: Array, spans: Array, partners: Array
     """
     if len(spans):
         longest = int((spans[:, 3] - spans[:, 2]).max())
-        _match_rows(new_codes, old_codes, spans, np.empty(4 * longest + 16, np.int32), partners)
+        _match_rows(
+            new_codes, old_codes, spans, np.empty(4 * longest + 16, np.int32), np.empty(longest, np.uint32), partners
+        )
 
 
 @kernel
-def _match_rows(new_codes: Array, old_codes: Array, spans: Array, first_with: Array, partners: Array) -> None:
-    """`first_with` is room for a hash table of where in the old text each short sequence of tokens first stands."""
+def _match_rows(
+    new_codes: Array, old_codes: Array, spans: Array, first_with: Array, homes: Array, partners: Array
+) -> None:
+    """`first_with` is room for a hash table of where in the old text each short sequence of tokens first stands.
+
+    `homes` is room for each sequence's place in it. Finding those in a loop of their own takes vector instructions.
+    """
     for row in range(len(spans)):
         new, old = new_codes[spans[row, 0] : spans[row, 1]], old_codes[spans[row, 2] : spans[row, 3]]
         places = table_size(len(old))
         for place in range(places):
             first_with[place] = 0
+        for at in range(len(old) - _ANCHOR_TOKENS + 1):
+            homes[u64(at)] = _place_of(old, at, places)
         for at in range(len(old) - _ANCHOR_TOKENS, -1, -1):
-            first_with[_place_of(old, at, places)] = at
+            first_with[homes[u64(at)]] = at
 
         at = new_end = old_end = 0  # The ends are those of the last run found.
         while at < len(new):
@@ -40,9 +49,10 @@ def _match_rows(new_codes: Array, old_codes: Array, spans: Array, first_with: Ar
                         partner, length = nearby, _run_length(new, at, old, nearby)
                         if length:
                             break
-            if not length and at + _ANCHOR_TOKENS <= len(new):
+            if not length and at + _ANCHOR_TOKENS <= len(new) and len(old):
                 partner = i64(first_with[_place_of(new, at, places)])
-                length = _run_length(new, at, old, partner)
+                if old[u64(partner)] == new[u64(at)]:
+                    length = _run_length(new, at, old, partner)
             if not length:
                 at += 1
                 continue

@@ -1,5 +1,6 @@
 """From a slice of titles and bodies to their keys, sketches and evidence."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdedup.arrays.fingerprints import NO_KEY
-from streamdedup.arrays.kernels import GOLDEN, Array, kernel, mix, u64
+from streamdedup.arrays.kernels import Array, i64, kernel, mix, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.keys import LEAD_KEY, WHOLE_KEY, fill_keys, hash_wholes
 from streamdedup.text import mojibake
-from streamdedup.text.characters import CODE, KIND_SHIFT, SPACE, fold_all, fold_noting_capitals
+from streamdedup.text.characters import CODE, VISIBLE, fold_all, fold_with_flags
 from streamdedup.text.noise import IS_BARE, mark_units
 from streamdedup.text.shapes import shape_units
 from streamdedup.text.units import MOST_BRIEF_UNITS, locate_units
 from streamdedup.text.urls import canonical_url
 
 _LINK = re.compile(r"https?://[^\s<>\"()\[\]]+", re.IGNORECASE)
+_FACTORS = np.frombuffer(hashlib.shake_128().digest(8 * 256), "<u8") | u64(1)  # Random, and the same everywhere.
 
 
 class _Signed(NamedTuple):
@@ -83,7 +85,7 @@ def _rewrite(texts: list[str], is_garbled: bool, is_only_links: bool, ignored: S
 
 
 def _sign(codes: Ragged, sketches: Array, keys: Array, hashes: tuple[Array, Array] | None = None) -> _Signed:
-    folded = fold_noting_capitals(codes)
+    folded = fold_with_flags(codes)
     units = locate_units(folded)
     wholes, text_hashes = hashes or (hash_wholes(units.values, _bounds(units.starts)), _hash_texts(folded))
     marks = mark_units(folded, units)
@@ -116,17 +118,24 @@ def _bounds(starts: Array) -> Array:
 
 def _hash_texts(folded: Ragged) -> Array:
     hashes = np.empty(len(folded.starts) // 2, np.uint64)
-    _hash_rows(*folded, hashes)
+    _hash_rows(*folded, np.empty_like(folded.values), hashes)
     return hashes
 
 
 @kernel
-def _hash_rows(folded: Array, starts: Array, hashes: Array) -> None:
-    """Hashes each title and body as one text, without white space: a polynomial in the code points."""
+def _hash_rows(folded: Array, starts: Array, visible: Array, hashes: Array) -> None:
+    """Hashes each title and body as one text, without white space. `visible` is room for what is left of one.
+
+    Within a block, each code point is multiplied by the factor of its place. Unlike a chain, a sum can be vectorised.
+    """
     for row in range(len(hashes)):
+        size = u64(0)
+        for at in range(starts[2 * row], starts[2 * row + 2]):
+            visible[size] = character = folded[u64(at)]
+            size += u64(character & VISIBLE) // u64(VISIBLE)
         state = u64(1)
-        for character in folded[starts[2 * row] : starts[2 * row + 2]]:
-            code = u64(character & CODE)
-            is_blank = (character >> KIND_SHIFT == SPACE) | (code == ord("\n"))
-            state = state * (u64(1) if is_blank else GOLDEN) + (u64(0) if is_blank else code)
-        hashes[row] = mix(state) | u64(1)
+        for start in range(0, i64(size), len(_FACTORS)):
+            for at in range(min(len(_FACTORS), i64(size) - start)):
+                state += u64(visible[u64(start + at)] & CODE) * _FACTORS[u64(at)]
+            state = mix(state)
+        hashes[row] = state | u64(1)

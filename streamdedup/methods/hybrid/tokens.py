@@ -1,10 +1,11 @@
 """Reads stored evidence, of either format, into tokens: a unit's codes, shape, category and weight."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, count_bits, i64, kernel, tight, u64
 from streamdedup.arrays.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
@@ -66,7 +67,7 @@ def read_tokens(stored: Spans, shapes_at: Array) -> Tokens:
     starts = np.zeros(2 * len(shapes_at) + 1, np.int64)
     wide, narrow, shapes = np.empty(most, np.int32), np.empty(most, np.int32), np.zeros(most, np.uint32)
     tokens = Tokens(starts, wide, narrow, shapes, np.empty(most, np.uint8), np.empty(most, np.uint8))
-    _read_rows(stored.values, stored.starts, stored.starts + shapes_at, *tokens)
+    _read_rows(stored.values, stored.starts, stored.starts + shapes_at, _narrow_classes(), *tokens)
     return tokens
 
 
@@ -75,6 +76,7 @@ def _read_rows(
     stored: Array,
     heads: Array,
     shapes_at: Array,
+    narrow_classes: Array,
     starts: Array,
     wide: Array,
     narrow: Array,
@@ -103,28 +105,60 @@ def _read_rows(
                     at, code = at + 1, code << 8 | stored[u64(at + 1)]
                 at, code = at + 1, code << 8 | stored[u64(at + 1)]
             narrow[u64(size)] = code
-            category = LIGHT if FIRST_WORD <= code < FIRST_FULL_WORD else WORD
-            categories[u64(size)] = NEGATION if code == NEGATES else category
             at, size = at + 1, size + 1
 
         if is_extended:
-            flags, at = at, at + (size - first + 7) // 8
-            for token in range(first, size):
-                has_shape = stored[u64(flags + (token - first >> 3))] >> (token - first & 7) & 1
-                if token < wide_end:
-                    shapes[u64(token)] = _read_four_bytes(stored, at) if has_shape else 0
-                    at += 4 * has_shape
-                else:
-                    shapes[u64(token)] = stored[u64(at)] if has_shape else 0
-                    at += has_shape
-
-        for token in range(first, size):
+            _read_shapes(stored[at:], wide_end - first, shapes[first:size])
+        for token in range(first, wide_end):
+            category, weight = _classify(narrow[token], i64(shapes[token]), categories[token], is_extended)
+            categories[token], weights[token] = category, weight
+        table = narrow_classes[int(is_extended)]
+        for token in range(wide_end, size):
             index = u64(token)
-            category, weight = _classify(narrow[index], i64(shapes[index]), categories[index], is_extended)
-            categories[index], weights[index] = category, weight
+            found = table[_first_byte(narrow[index]) << u64(8) | u64(shapes[index])]
+            categories[index], weights[index] = found >> 8, found
         _forget_title_case(shapes, categories, first, body)
         _forget_title_case(shapes, categories, body, wide_end)
         starts[2 * row + 1], starts[2 * row + 2] = body, size
+
+
+@tight
+def _read_shapes(stored: Array, wide_count: int, shapes: Array) -> None:
+    """`stored` begins with a document's flags. `shapes` has a 0 for each of its tokens, of which the first are wide."""
+    at = u64((len(shapes) + 7) // 8)
+    for start in range(0, len(shapes), 8):
+        flags = u64(stored[u64(start // 8)])
+        while flags:
+            token = start + count_bits(~flags & flags - u64(1))  # The place of the lowest bit.
+            if token < wide_count:
+                shapes[u64(token)], at = _read_four_bytes(stored, i64(at)), at + u64(4)
+            else:
+                shapes[u64(token)], at = stored[at], at + u64(1)
+            flags &= flags - u64(1)
+
+
+@tight
+def _first_byte(code: int) -> Any:
+    return u64(code >> 16 if code >= FIRST_FIGURE else code >> 8 if code >= FIRST_WORD else code)
+
+
+@functools.cache
+def _narrow_classes() -> Array:
+    """Returns `_classify` as a table: by format, then by a narrow code's first byte and its shape."""
+    table = np.empty((2, 1 << 16), np.uint16)
+    _fill_narrow_classes(table)
+    return table
+
+
+@kernel
+def _fill_narrow_classes(table: Array) -> None:
+    for is_extended in range(2):
+        for index in range(1 << 16):
+            byte, shape = index >> 8, index & 0xFF
+            code = byte << 8 * (int(byte >= evidence.FIRST_WORD_BYTE) + int(byte >= evidence.FIRST_FIGURE_BYTE))
+            by_code = NEGATION if code == NEGATES else LIGHT if FIRST_WORD <= code < FIRST_FULL_WORD else WORD
+            category, weight = _classify(code, shape, by_code, is_extended == 1)
+            table[is_extended, index] = category << 8 | weight
 
 
 @tight
