@@ -11,6 +11,9 @@ from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, rows_as_bytes
 from streamdedup.errors import CorruptStateError
 
+# How a later document stands to an earlier one, from the worst match to the best.
+DIFFERENT, UPDATE, COPY = range(3)
+
 NO_KEY = np.uint64(0)
 _SHAPE = struct.Struct("<HH")
 

@@ -7,15 +7,15 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from streamdedup import formats
+from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine import identifiers
 from streamdedup.engine.analysis import Analysis, Analyzer
-from streamdedup.engine.decision import Decision, decide, story_names, try_each
+from streamdedup.engine.decision import Decision, decide, try_each
 from streamdedup.engine.matching import read_records
 from streamdedup.engine.preparation import Prepared, prepare
 from streamdedup.index.buckets import distinct_keys
@@ -27,8 +27,10 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.index.store import Access, Store
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
+from streamdedup.stories.record import story_names
 from streamdedup.stories.settings import StorySettings
 from streamdedup.stories.tracker import StoryTracker
+from streamdedup.stories.writes import puts_and_deletes
 
 __all__ = ["Arrival", "Decision", "Engine", "IndexStats", "IndexedDocument", "Prepared"]
 
@@ -97,7 +99,7 @@ class Engine:
     ) -> Prepared:
         """Does the part of deciding that can run batches ahead. Given an `analysis`, it needs no document's text."""
         analysis = self.analyzer.analyze(documents) if analysis is None else analysis
-        return prepare(self.index, self.analyzer.method.plan, documents, analysis, arrival)
+        return prepare(self.index, self.analyzer.method, documents, analysis, arrival)
 
     def decide(self, batch: Prepared, release: bool = False) -> Decision:
         """Judges a batch as if its messages came one at a time, and changes nothing.
@@ -109,8 +111,7 @@ class Engine:
     def forget(self, numbers: Iterable[int]) -> Decision:
         """Decides to take these documents out, and changes nothing. `find` and `Changes.documents` tell numbers."""
         forgotten = list(numbers)
-        mentions = [(int(each.story, 16), each.id, each.source) for each in self._describe(forgotten)]
-        assigned = self._tracker.forget(mentions, self.last_number, self.first_live_number)
+        assigned = self._tracker.forget({int(each.story, 16) for each in self._describe(forgotten)})
         clock_state = self.index.clock.encode()
         changes = Changes.without_documents(self.clock, self.last_number, forgotten, clock_state, assigned.changes)
         return Decision([], changes, assigned.records)
@@ -118,7 +119,7 @@ class Engine:
     def apply(self, changes: Changes, position: bytes = b"") -> None:
         """Writes `changes` and the caller's `position` together, or neither."""
         clock = self.index.clock_after(changes)
-        puts, deletes = self._tracker.apply(changes.stories, clock.first_live)
+        puts, deletes = puts_and_deletes(changes.stories)
         with self._lock:
             self.index.apply(changes, clock, position, puts, deletes)
         if changes.notes:
@@ -214,17 +215,17 @@ class Engine:
 
     def _describe(self, numbers: Sequence[int]) -> list[IndexedDocument]:
         """Leaves out the documents that have expired or were forgotten."""
-        live = np.array([number for number in numbers if number >= self.first_live_number], np.uint64)
+        live = [number for number in numbers if number >= self.first_live_number]
         packed = read_records(self.index, live)
-        is_found = packed.sizes > 0
-        if not is_found.any():
+        found = list(compress(live, packed))
+        if not found:
             return []
-        records = Records.of(packed.spans(is_found))
+        records = Records.of(Ragged.of_bytes(list(filter(None, packed))).spans())
         heads = records.heads
         times = [time if is_timed else None for time, is_timed in heads[["time", "is_timed"]].tolist()]
         labels = as_labels(records.ids), as_labels(records.sources)
         stories, versions = story_names(heads["story"]), heads["version"].tolist()
-        return list(map(IndexedDocument, *labels, times, stories, versions, live[is_found].tolist()))
+        return list(map(IndexedDocument, *labels, times, stories, versions, found))
 
 
 def _remove_folder(folder: str, owner_process: int) -> None:

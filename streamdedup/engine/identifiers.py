@@ -16,14 +16,18 @@ KEY_COUNT = 2
 
 
 class Identifiers(NamedTuple):
-    """One row a document. Ids that differ only in an address's tracking values have the same hash."""
+    """One row a document. Ids that differ only in an address's tracking values have the same hash.
+
+    `text_keys` are where memos are filed. `new_stories` is the id of the story that each document would open.
+    """
 
     id_hashes: Array
     keys: Array
+    text_keys: Array
     new_stories: Array
 
 
-def identify(documents: Sequence[Document], prints: Fingerprints, has_scope: Array) -> Identifiers:
+def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: Array, has_scope: Array) -> Identifiers:
     """A document whose scope is not known gets no keys, since they could meet those of another scope."""
     id_hashes = hash_ids([document.id for document in documents])
     scopes = _hash_texts([document.scope for document in documents])
@@ -38,10 +42,11 @@ def identify(documents: Sequence[Document], prints: Fingerprints, has_scope: Arr
         address_keys[rows] = _keys(hash_ids([documents[row].url for row in rows]), scopes[rows])
     keys = np.column_stack([id_keys, np.where(address_keys == id_keys, NO_KEY, address_keys)])
     keys[~has_scope] = NO_KEY
+    text_keys = np.where(has_scope & (text_hashes != 0), _keys(text_hashes, scopes), NO_KEY)
 
     # Each term is a hash already. The odd factors keep two that are equal from cancelling or changing places.
     new_stories = id_hashes + u64(3) * scopes + u64(5) * prints.sketches[:, 0] + u64(7) * prints.keys[:, 0]
-    return Identifiers(id_hashes, keys, new_stories)
+    return Identifiers(id_hashes, keys, text_keys, new_stories)
 
 
 def key_of(id_or_url: str, scope: str) -> Array:
@@ -53,8 +58,8 @@ def hash_ids(ids: Sequence[str]) -> Array:
     return _hash_texts([canonical_url(id) if "://" in id else id for id in ids])
 
 
-def _keys(id_hashes: Array, scopes: Array) -> Array:
-    keys: Array = (id_hashes + u64(3) * scopes) | u64(1)
+def _keys(hashes: Array, scopes: Array) -> Array:
+    keys: Array = (hashes + u64(3) * scopes) | u64(1)
     return keys
 
 

@@ -4,117 +4,148 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdedup.arrays.fingerprints import COPY, DIFFERENT
 from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.arrays.ragged import Ragged, Spans
 from streamdedup.engine.identifiers import hash_ids
 from streamdedup.engine.preparation import Prepared
 from streamdedup.index.changes import SearchNotes
 from streamdedup.index.clock import Timeline
 from streamdedup.index.index import Index
-from streamdedup.index.records import Records, set_fields, upgraded
-from streamdedup.index.search import COPY, DIFFERENT, VOID, Answers, Questions, search
+from streamdedup.index.memos import NO_MEMO
+from streamdedup.index.records import Records, upgrade_all
+from streamdedup.index.search import FROM_MEMO, VOID, Answers, PairsToJudge, search
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 
 # A different text that shares less than this is not worth naming as the nearest.
 _LEAST_SIMILARITY = 0.3
 
 
-class Matches(NamedTuple):
+class Nearest(NamedTuple):
     """The `rows` of a batch that came close to an earlier document, and for each, that document and the judgement.
 
-    `nearest` are rows of `records`, which holds the batch's own records and then the stored ones that were fetched.
-    `kept` has an entry for every row of the batch.
+    `earlier_rows` is the earlier document's row in the batch, or -1 if it is stored. `is_overruled` marks the copies
+    that only a memo made so.
     """
 
-    kept: Array
     rows: Array
-    nearest: Array
+    earlier_rows: Array
+    earlier: Records
     judgements: Judgements
-    records: Ragged
-    notes: SearchNotes | None
+    is_overruled: Array
+
+
+class Matches(NamedTuple):
+    """For each row of a batch, whether it is kept and the memo that it leaves. `nearest` is None if none came close."""
+
+    kept: Array
+    memos: Array
+    nearest: Nearest | None = None
+    notes: SearchNotes | None = None
 
 
 def find_matches(method: Method, index: Index, batch: Prepared, timeline: Timeline, alone: bool) -> Matches:
-    """Reads the index and leaves it unchanged."""
+    """Reads the index and leaves it unchanged. The batch's records must have their times."""
     buckets = index.look_up(batch.stored, batch.slots)
     judge = _PairJudge(method, index, batch, timeline)
     result = search(buckets, batch.analysis.fingerprints.sketches, timeline, method.plan, judge.answer, alone)
-    effort = int(result.postings_examined.sum()), int(result.full_buckets.sum())
-    notes = SearchNotes(buckets.are_empty(result.kept), *effort)
-    if not judge.judgements:
-        return no_matches(batch, timeline)._replace(notes=notes)
-
-    judged = Judgements(*map(np.concatenate, zip(*judge.judgements, strict=True)))
-    is_close = (judged.relations != DIFFERENT) | (judged.similarities >= _LEAST_SIMILARITY)
-    rows = np.flatnonzero((result.best >= 0) & is_close[result.best])
-    best = result.best[rows]
-    nearest = np.concatenate(judge.candidates)[best]
-    return Matches(result.kept, rows, nearest, Judgements(*(column[best] for column in judged)), judge.records, notes)
+    notes = None if alone else SearchNotes(buckets.are_empty(result.kept), *result.effort.sum(axis=0).tolist())
+    return Matches(result.kept, result.memos, judge.nearest(result.best), notes)
 
 
-def no_matches(batch: Prepared, timeline: Timeline) -> Matches:
-    """Keeps every document, as if nothing had come before."""
-    none = np.empty(0, np.int64)
-    judgements = Judgements(none, np.empty(0), np.empty(0), none)
-    return Matches(np.ones(len(batch.ids), np.bool_), none, none, judgements, _timed_records(batch, timeline), None)
+def no_matches(batch: Prepared) -> Matches:
+    """Keeps every document, as if nothing had come before. Each cancels any memo of its text, to keep its copies."""
+    return Matches(np.ones(len(batch.ids), np.bool_), np.full(len(batch.ids), NO_MEMO))
 
 
-def read_records(index: Index, numbers: Array) -> Ragged:
-    """Fetches stored records, in today's layout. A forgotten document gets an empty row."""
-    stored = zip(index.records(numbers), numbers.tolist(), strict=True)
-    return Ragged.of_bytes([upgraded(record, number, _hash_id) for record, number in stored])
+def read_records(index: Index, numbers: list[int]) -> list[bytes]:
+    """Fetches stored records, in today's layout. That of a forgotten document is empty."""
+    return upgrade_all(index.records(numbers), numbers, hash_ids)
+
+
+class _Pass(NamedTuple):
+    """The pairs that one pass of the search asked about: each one's candidate, and what was made of it."""
+
+    numbers: Array
+    is_overruled: Array
+    judgements: Judgements
 
 
 class _PairJudge:
-    """Answers the search's questions. It keeps the judgement of each pair, and its candidate's row in `records`."""
+    """Judges the pairs that the search asks about, and keeps the judgements."""
 
     def __init__(self, method: Method, index: Index, batch: Prepared, timeline: Timeline) -> None:
-        self._method, self._index, self._numbers = method, index, timeline.numbers
-        self._sketches = batch.analysis.fingerprints.sketches
-        self.records = _timed_records(batch, timeline)
-        self.candidates: list[Array] = []
-        self.judgements: list[Judgements] = []
+        self._method, self._index, self._batch, self._numbers = method, index, batch, timeline.numbers
+        self._records: dict[int, bytes] = {}
+        self._forgotten: list[int] = []
+        self._passes: list[_Pass] = []
 
-    def answer(self, questions: Questions) -> Answers:
-        candidates = self._fetch(questions.postings[:, 0])
-        is_found = self.records.sizes[candidates] > 0
-        # A forgotten candidate has no record, so the row stands in for it. Judging a row against itself is quick.
-        candidates = np.where(is_found, candidates, questions.rows)
-        new, old = Records.of(self.records.spans(questions.rows)), Records.of(self.records.spans(candidates))
-        later, earlier = (
-            Side(self._sketches[questions.rows], new.evidence),
-            Side(questions.postings[:, 1:], old.evidence),
-        )
+    def answer(self, pairs: PairsToJudge) -> Answers:
+        rows, sketches = pairs.rows, self._batch.analysis.fingerprints.sketches
+        numbers, is_from_memo = pairs.postings[:, 0] & ~FROM_MEMO, pairs.postings[:, 0] >= FROM_MEMO
+        new, old = Records.of(self._batch.records.spans(rows)), self._read(numbers)
+        later, earlier = Side(sketches[rows], new.evidence), Side(pairs.postings[:, 1:], old.evidence)
         same_id = new.heads["id_hash"] == old.heads["id_hash"]
         are_timed = new.heads["is_timed"] & old.heads["is_timed"]
-        apart = np.abs(new.heads["time"] - old.heads["time"])
-        judged = self._method.judge(Pairs(later, earlier, same_id, np.where(are_timed, apart / 1000, np.nan)))
-        self.candidates.append(candidates)
-        self.judgements.append(judged)
+        apart = np.where(are_timed, np.abs(new.heads["time"] - old.heads["time"]), np.nan)
+        judged = self._method.judge(Pairs(later, earlier, same_id, apart / 1000))
 
-        is_copy = judged.relations == COPY
-        is_identical = is_copy & (later.sketches == earlier.sketches).all(axis=1)
-        is_too_far = are_timed & (apart >= self._index.window) & ~is_identical
-        relations = np.where(is_found & ~is_too_far, judged.relations, VOID)
-        return Answers(relations, np.where(is_copy, judged.scores, judged.similarities), same_id)
+        is_overruled = is_from_memo & (judged.relations != COPY)
+        if is_overruled.any():
+            scores = np.where(is_overruled, self._method.least_score, judged.scores)
+            judged = judged._replace(relations=np.where(is_overruled, COPY, judged.relations), scores=scores)
+        self._passes.append(_Pass(numbers, is_overruled, judged))
 
-    def _fetch(self, numbers: Array) -> Array:
-        """Returns each document's row in `records`, adding those that are stored."""
-        rows: Array = np.searchsorted(self._numbers, numbers)
-        is_stored = numbers <= self._index.head.last_number
-        if is_stored.any():
-            distinct, places = np.unique(numbers[is_stored], return_inverse=True)
-            rows[is_stored] = len(self.records.sizes) + places
-            self.records = Ragged.joined([self.records, read_records(self._index, distinct)])
-        return rows
+        is_copy, relations = judged.relations == COPY, judged.relations
+        if (is_too_far := apart >= self._index.window).any():
+            is_timeless = is_from_memo | (is_copy & (later.sketches == earlier.sketches).all(axis=1))
+            relations = np.where(is_too_far & ~is_timeless, VOID, relations)
+        if self._forgotten:
+            relations = np.where(np.isin(numbers, np.array(self._forgotten, np.uint64)), VOID, relations)
+        merits = np.where(is_copy, judged.scores, judged.similarities)
+        return Answers(relations, merits, same_id, self._method.are_identical(judged.findings))
+
+    def nearest(self, best: Array) -> Nearest | None:
+        """Takes each row's best pair, or -1 where it has none."""
+        if not self._passes:
+            return None
+        numbers, is_overruled, judged = _joined(self._passes)
+        is_close = (judged.relations != DIFFERENT) | (judged.similarities >= _LEAST_SIMILARITY)
+        rows = ((best >= 0) & is_close[best]).nonzero()[0]
+        if not len(rows):
+            return None
+        best = best[rows]
+        numbers = numbers[best]
+        earlier_rows = np.where(numbers > self._index.head.last_number, self._numbers.searchsorted(numbers), -1)
+        judgements = Judgements(*[column[best] for column in judged])
+        return Nearest(rows, earlier_rows, self._read(numbers), judgements, is_overruled[best])
+
+    def _read(self, numbers: Array) -> Records:
+        """Returns the records of these documents, whether they are stored or of the batch."""
+        places: dict[int, int] = {}
+        rows = np.array([places.setdefault(number, len(places)) for number in numbers.tolist()])
+        self._fetch([number for number in places if number not in self._records])
+        values, starts = Ragged.of_bytes([self._records[number] for number in places])
+        return Records.of(Spans(values, starts[rows], starts[rows + 1]))
+
+    def _fetch(self, numbers: list[int]) -> None:
+        last_stored = self._index.head.last_number
+        values, starts = self._batch.records.values.data, self._batch.records.starts
+        if in_batch := [number for number in numbers if number > last_stored]:
+            rows = self._numbers.searchsorted(np.array(in_batch, np.uint64))
+            for number, start, end in zip(in_batch, starts[rows].tolist(), starts[rows + 1].tolist(), strict=True):
+                self._records[number] = values[start:end].tobytes()
+        if stored := [number for number in numbers if number <= last_stored]:
+            for number, record in zip(stored, read_records(self._index, stored), strict=True):
+                # A forgotten document has no record. Any other can stand in for it, since its pairs are void.
+                self._records[number] = record or values[: starts[1]].tobytes()
+                if not record:
+                    self._forgotten.append(number)
 
 
-def _timed_records(batch: Prepared, timeline: Timeline) -> Ragged:
-    """Returns a copy of the batch's records, with their times."""
-    records = Ragged(batch.records.values.copy(), batch.records.starts)
-    set_fields(records, time=timeline.times, is_timed=timeline.is_timed)
-    return records
-
-
-def _hash_id(id: str) -> int:
-    return int(hash_ids([id])[0])
+def _joined(passes: list[_Pass]) -> _Pass:
+    if len(passes) == 1:
+        return passes[0]
+    numbers, is_overruled, judgements = zip(*passes, strict=True)
+    judged = Judgements(*map(np.concatenate, zip(*judgements, strict=True)))
+    return _Pass(np.concatenate(numbers), np.concatenate(is_overruled), judged)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
@@ -15,13 +14,15 @@ from streamdedup.index.buckets import StoredBuckets, distinct_keys
 from streamdedup.index.clock import Arrival, Times
 from streamdedup.index.index import Index
 from streamdedup.index.records import pack_records
+from streamdedup.methods.base import Method
 from streamdedup.model import Document
 
 
 class Prepared(NamedTuple):
     """A batch that is ready for `Engine.decide`.
 
-    `keys` are all that a kept document is filed under. `stored` and `slots` are the buckets of those that are searched.
+    `keys` are all that a kept document is filed under, and `text_keys` are for memos. `stored` and `slots` are the
+    buckets of those that are searched. Deciding fills in the times and stories of `records`, in place.
     """
 
     documents: Sequence[Document]
@@ -31,22 +32,24 @@ class Prepared(NamedTuple):
     times: Times
     records: Ragged
     keys: Array
+    text_keys: Array
     new_stories: Array
     stored: StoredBuckets
     slots: Array
 
 
 def prepare(
-    index: Index, plan: SearchPlan, documents: Sequence[Document], analysis: Analysis, arrival: Arrival | None
+    index: Index, method: Method, documents: Sequence[Document], analysis: Analysis, arrival: Arrival | None
 ) -> Prepared:
     """Any thread may call it. It blocks on RocksDB."""
-    prints = analysis.fingerprints
+    prints, plan = analysis.fingerprints, method.plan
     if prints.keys.shape != (len(documents), len(plan.key_rewards)):
         raise InputError("these fingerprints were made of other documents, or with other settings")
     ids, sources = [document.id for document in documents], [document.source for document in documents]
-    identifiers = identify(documents, prints, analysis.has_scope)
-    keys = np.hstack([prints.keys, identifiers.keys])
-    searched, slots = distinct_keys(keys[:, : len(plan.key_rewards) + 1] if plan.follows_ids else prints.keys)
+    identifiers = identify(documents, prints, method.text_hashes(prints), analysis.has_scope)
+    keys = np.concatenate([prints.keys, identifiers.keys], axis=1)
+    searched_keys = keys[:, : len(plan.key_rewards) + 1] if plan.follows_ids else prints.keys
+    searched, slots = distinct_keys(np.concatenate([searched_keys, identifiers.text_keys[:, None]], axis=1))
     return Prepared(
         documents=documents,
         ids=ids,
@@ -55,6 +58,7 @@ def prepare(
         times=Times.of([document.time for document in documents], arrival),
         records=pack_records(ids, sources, identifiers.id_hashes, prints.evidence),
         keys=keys,
+        text_keys=identifiers.text_keys,
         new_stories=identifiers.new_stories,
         stored=index.read_buckets(searched),
         slots=slots,

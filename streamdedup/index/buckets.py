@@ -24,7 +24,8 @@ class Buckets(NamedTuple):
     """The buckets of a batch's keys.
 
     `slots[document, column]` numbers that key's bucket, or is -1 where the document has no key. Bucket `s` is
-    `postings[starts[s] : starts[s + 1]]`.
+    `postings[starts[s] : starts[s + 1]]`. The columns are the method's keys, then the id's if the plan follows ids, and
+    last the text's, whose bucket holds memos.
     """
 
     slots: Array
@@ -32,9 +33,9 @@ class Buckets(NamedTuple):
     starts: Array
 
     def are_empty(self, rows: Array) -> Array:
-        """Tells, for each key of these documents, whether its bucket is empty."""
+        """Tells, for each key of these documents but the text's, whether its bucket is empty."""
         is_empty = np.append(self.starts[1:] == self.starts[:-1], True)  # The extra entry is for slot -1.
-        by_key: Array = is_empty[self.slots[rows]]
+        by_key: Array = is_empty[self.slots[rows, :-1]]
         return by_key
 
 

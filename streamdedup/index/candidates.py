@@ -11,6 +11,7 @@ import numpy as np
 from streamdedup.arrays.fingerprints import SearchPlan
 from streamdedup.arrays.kernels import Array, count_bits, mix, tight, u64
 from streamdedup.index.buckets import Buckets, copy_posting
+from streamdedup.index.memos import UNCHANGED
 
 NONE = -1
 _TAKEN = 1 << 40  # A cost above any plan's limit.
@@ -20,16 +21,18 @@ class BatchBuckets(NamedTuple):
     """The batch's unique rows so far, as a linked list for each bucket.
 
     A link is row × columns + column. `newest[slot]` is a bucket's first link, and `older[link]` the next, or `NONE`.
-    `postings` has each row's own posting.
+    `postings` has each row's own posting, and `memos[slot]` the newest memo that the batch has left in a bucket.
     """
 
     newest: Array
     older: Array
     postings: Array
+    memos: Array
 
     @classmethod
     def empty(cls, buckets: Buckets, postings: Array) -> "BatchBuckets":
-        return cls(np.full(len(buckets.starts) - 1, NONE), np.empty(buckets.slots.size, np.int64), postings)
+        count = len(buckets.starts) - 1
+        return cls(np.full(count, NONE), np.empty(buckets.slots.size, np.int64), postings, np.full(count, UNCHANGED))
 
 
 class Candidates(NamedTuple):
@@ -57,7 +60,7 @@ class Candidates(NamedTuple):
 @tight
 def add_to_buckets(row: int, slots: Array, in_batch: BatchBuckets) -> None:
     """Lets the later rows of the batch find this one."""
-    for column in range(slots.shape[1]):
+    for column in range(slots.shape[1] - 1):
         slot, link = slots[row, column], row * slots.shape[1] + column
         if slot != NONE:
             in_batch.older[link] = in_batch.newest[slot]

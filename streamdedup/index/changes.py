@@ -1,7 +1,7 @@
-"""What one batch does to the index. The changelog stores exactly this: documents, never postings."""
+"""What one batch does to the index. The changelog stores exactly this: documents and memos, never buckets."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
@@ -10,11 +10,13 @@ import numpy as np
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, starts_of
 from streamdedup.errors import CorruptStateError
-from streamdedup.index.records import Records, as_labels, upgraded
+from streamdedup.index.memos import MEMO_WORDS
+from streamdedup.index.records import Records, as_labels, upgrade_all
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
 _NUMBER_BYTES = 9
+_MEMO_BYTES = 8 * MEMO_WORDS
 
 
 class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
@@ -31,15 +33,17 @@ class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     forgotten: list[int] = []
     clock_state: bytes = b""
     stories: list[bytes] = []
+    memos: bytes = b""
 
 
 _DECODER = msgspec.msgpack.Decoder(_Encoded)
 
 
 class SearchNotes(NamedTuple):
-    """What the search for a batch learned. It is not encoded: `is_new` only spares `apply` some reads.
+    """What the search for a batch learned. It is left out of the changelog, since no verdict depends on it.
 
-    `is_new` tells which keys of the added documents had no bucket. The counts are for the metrics.
+    `is_new` tells which keys of the added documents had no bucket, which spares a flush some reads. The counts
+    are for the metrics.
     """
 
     is_new: Array
@@ -52,7 +56,7 @@ class Changes:
     """Documents to add, one a row; numbers to forget after that; and where the clock and the numbering then stand.
 
     `clock_state` is the encoded `Clock`, of which format 1 has only the time, `clock`. `stories` holds the story
-    tracker's changes, which are opaque here.
+    tracker's changes, which are opaque here. `memos` has a row for each memo: see memos.py.
     """
 
     clock: int
@@ -64,6 +68,7 @@ class Changes:
     forgotten: Sequence[int] = ()
     clock_state: bytes = b""
     stories: Sequence[bytes] = ()
+    memos: Array = field(default_factory=lambda: np.empty((0, MEMO_WORDS), "<u8"))
     notes: SearchNotes | None = None
 
     @classmethod
@@ -78,20 +83,21 @@ class Changes:
         nothing = np.empty((0, 1), np.uint64)
         return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], forgotten, clock_state, stories)
 
-    def __len__(self) -> int:
-        return len(self.records) + len(self.forgotten)
-
     def documents(self) -> Iterator[tuple[int, str, str]]:
         """Yields the number, id and source of each added document."""
         numbers = self.numbers.tolist()
         if numbers:
-            packed = [upgraded(*pair, hash_id=lambda _: 0) for pair in zip(self.records, numbers, strict=True)]
-            records = Records.of(Ragged.of_bytes(packed).spans())
+            records = Records.of(Ragged.of_bytes(upgrade_all(self.records, numbers)).spans())
             yield from zip(numbers, as_labels(records.ids), as_labels(records.sources), strict=True)
 
     def rows(self) -> Array:
         """Returns each added document's number, sketch and keys."""
-        return np.column_stack([self.numbers, self.sketches, self.keys]).astype("<u8", copy=False)
+        return np.concatenate([self.numbers[:, None], self.sketches, self.keys], axis=1, dtype="<u8")
+
+    def rows_to_file(self, width: int) -> Array:
+        """Returns the rows of the documents and then those of the memos, widened to `width`."""
+        rows = padded(self.rows(), width)
+        return np.concatenate([rows, padded(self.memos, width)]) if len(self.memos) else rows
 
     def encode(self, max_bytes: int) -> list[bytes]:
         """Returns the changelog's values, which belong in one transaction.
@@ -103,6 +109,9 @@ class Changes:
         step = max(room // _NUMBER_BYTES, 1)
         for start in range(0, len(self.forgotten), step):
             parts.append(_Encoded(self.clock, self.last_number, forgotten=list(self.forgotten[start : start + step])))
+        step = max(room // _MEMO_BYTES, 1)
+        for start in range(0, len(self.memos), step):
+            parts.append(_Encoded(self.clock, self.last_number, memos=self.memos[start : start + step].tobytes()))
         parts += [_Encoded(self.clock, self.last_number, stories=[change]) for change in self.stories]
         parts.append(_Encoded(self.clock, self.last_number, clock_state=self.clock_state))
         return [msgspec.msgpack.encode(part) for part in parts]
@@ -124,21 +133,27 @@ class Changes:
         try:
             parts = [_DECODER.decode(value) for value in values]
             tables = [np.frombuffer(part.rows, "<u8").reshape(len(part.records), -1) for part in parts if part.records]
+            memos = np.frombuffer(b"".join(part.memos for part in parts), "<u8").reshape(-1, MEMO_WORDS)
         except (msgspec.DecodeError, ValueError) as error:
             raise CorruptStateError(f"a changelog record is damaged, or is from a newer release ({error})") from None
         last = parts[-1]
         forgotten = [number for part in parts for number in part.forgotten]
         stories = [change for part in parts for change in part.stories]
         if not tables:
-            return cls.without_documents(last.clock, last.last_number, forgotten, last.clock_state, stories)
+            empty = cls.without_documents(last.clock, last.last_number, forgotten, last.clock_state, stories)
+            return replace(empty, memos=memos)
         width = max(table.shape[1] for table in tables)
         rows = np.concatenate([padded(table, width) for table in tables])
         keys_at = 1 + max(part.sketch_words for part in parts)
         columns = rows[:, 0].copy(), rows[:, 1:keys_at].copy(), rows[:, keys_at:].copy()
         records = [record for part in parts for record in part.records]
-        return cls(last.clock, last.last_number, *columns, records, forgotten, last.clock_state, stories)
+        return cls(last.clock, last.last_number, *columns, records, forgotten, last.clock_state, stories, memos)
 
 
 def padded(rows: Array, width: int) -> Array:
-    """Widens rows with `NO_KEY`, since format 1 has fewer keys."""
-    return rows if rows.shape[1] == width else np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
+    """Widens rows with `NO_KEY`, since a memo and a document of format 1 have fewer keys."""
+    if rows.shape[1] == width:
+        return rows
+    wide = np.zeros((len(rows), width), rows.dtype)
+    wide[:, : rows.shape[1]] = rows
+    return wide

@@ -64,7 +64,7 @@ def read_head(store: Store, identity: Mapping[str, str]) -> Head:
         raise CorruptStateError(f"{where} is damaged ({error}); delete it") from None
 
 
-def in_milliseconds(window: timedelta | None) -> int:
+def milliseconds_in(window: timedelta | None) -> int:
     return UNLIMITED if window is None else min(window // timedelta(milliseconds=1), UNLIMITED)
 
 
@@ -75,7 +75,7 @@ def remembered_window(store: Store, head: Head) -> int:
     """
     if head.window:
         return head.window
-    default = in_milliseconds(DEFAULT_WINDOW)
+    default = milliseconds_in(DEFAULT_WINDOW)
     start, end = record_keys([0, head.last_number + 1])
     oldest = store.items_between(start, end, 1)
     span = head.clock - (number_of(oldest[0][0]) >> COUNT_BITS) if oldest else 0

@@ -21,7 +21,7 @@ from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets
 from streamdedup.index.changes import Changes, padded
 from streamdedup.index.clock import Clock
 from streamdedup.index.expiry import Sweeper
-from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, in_milliseconds, read_head, remembered_window
+from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, milliseconds_in, read_head, remembered_window
 from streamdedup.index.record_cache import RecordCache
 from streamdedup.index.records import record_keys
 from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings
@@ -75,7 +75,7 @@ class Index:
         try:
             self.head = read_head(self.store, identity)
             remembers = settings.window is DEFAULT_WINDOW and access is not Access.UNLOGGED
-            self.window = remembered_window(self.store, self.head) if remembers else in_milliseconds(settings.window)
+            self.window = remembered_window(self.store, self.head) if remembers else milliseconds_in(settings.window)
             self._load()
         except BaseException:
             self.store.close()
@@ -96,16 +96,19 @@ class Index:
         buffers = [self._flush.buffer, self._buffer] if self._flush else [self._buffer]
         return Buckets(slots, *self._reader.complete(stored, buffers))
 
-    def records(self, numbers: Array) -> list[bytes]:
+    def records(self, numbers: Sequence[int]) -> list[bytes]:
         """Returns the records of documents that have not expired, as stored. A forgotten one's is empty."""
-        cached = self._cache.get(numbers.tolist())
-        stored = iter(self.store.get(record_keys(numbers[[record is None for record in cached]])))
+        cached = self._cache.get(numbers)
+        missing = [number for number, record in zip(numbers, cached, strict=True) if record is None]
+        stored = iter(self.store.get(record_keys(missing)) if missing else [])
         return [record or next(stored) or b"" for record in cached]
 
     def clock_after(self, changes: Changes) -> Clock:
         """Returns the clock as it will stand. Raises `StateError` for changes that were applied already."""
         last_number = self.head.last_number
-        if changes.last_number < last_number or (changes.records and changes.numbers[0] <= last_number):
+        has_additions = changes.records or len(changes.memos)
+        ends_too_early = changes.last_number <= last_number if has_additions else changes.last_number < last_number
+        if ends_too_early or (changes.records and changes.numbers[0] <= last_number):
             raise StateError("these changes are older than the index; apply each batch once, before deciding the next")
         return Head(changes.clock, changes.last_number, clock_state=changes.clock_state).read_clock(self.window)
 
@@ -114,8 +117,9 @@ class Index:
     ) -> None:
         """Writes the changes, the caller's position and the caller's own entries, all or nothing."""
         self._end_flush(waits=False)
-        if self._buffer.count + len(changes.records) > self._buffer.capacity:
-            self._swap_buffers(room_for=len(changes.records))
+        rows = changes.rows_to_file(self._row_words(self._shape.key_count))
+        if self._buffer.count + len(rows) > self._buffer.capacity:
+            self._swap_buffers(room_for=len(rows))
         forgotten = self._present(changes)
         head = replace(
             self.head,
@@ -126,15 +130,14 @@ class Index:
             position=position,
         )
         keys, values, deleted = list(puts), list(puts.values()), [*deletes, *record_keys(forgotten)]
-        if changes.records:
-            rows = padded(changes.rows(), self._row_words(self._shape.key_count))
+        if len(rows):
             rows_key = _ROWS + changes.last_number.to_bytes(8)
             keys += [*record_keys(changes.numbers), rows_key]
             values += [*changes.records, rows.tobytes()]
             self._write(head, keys, values, deleted)
             self._buffer.add(rows, [rows_key], changes.notes.is_new if changes.notes else None)
             self._cache.add(changes.numbers.tolist(), changes.records)
-            self._unswept_writes += changes.keys.size
+            self._unswept_writes += changes.keys.size + len(changes.memos)
         else:
             self._write(head, keys, values, deleted)
         self._cache.remove(forgotten)

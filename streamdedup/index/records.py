@@ -48,6 +48,11 @@ class Records(NamedTuple):
         parts = Spans(values, ids, sources), Spans(values, sources, evidence), Spans(values, evidence, packed.ends)
         return cls(heads, *parts)
 
+    def describe(self, row: int) -> tuple[str, str, int]:
+        """Returns one record's id, source and time, which is -1 if it is unknown."""
+        id, source = (as_labels(_one_of(part, row))[0] for part in (self.ids, self.sources))
+        return id, source, int(self.heads["time"][row]) if self.heads["is_timed"][row] else -1
+
 
 def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, evidence: Ragged) -> Ragged:
     """Makes a record for each document. Its time and story are left for `set_fields`."""
@@ -74,15 +79,38 @@ def set_fields(records: Ragged, **columns: Array) -> None:
         heads[name][records.starts[: len(column)]] = column
 
 
+def is_format_1(record: bytes) -> bool:
+    return bool(record) and record[_FORMAT_AT] != _FORMAT
+
+
+def upgrade_all(
+    records: list[bytes], numbers: Sequence[int], hash_ids: Callable[[list[str]], Array] | None = None
+) -> list[bytes]:
+    """Returns stored records in today's layout. One of format 1 becomes the start of a story of its own.
+
+    Format 1 has no hash of the id, so that is 0 unless `hash_ids` is given.
+    """
+    rows = [row for row, record in enumerate(records) if is_format_1(record)]
+    if not rows:
+        return records
+    heads, ids = np.empty(len(rows), _HEAD), []
+    for at, row in enumerate(rows):
+        time, id_size, source_size = _FORMAT_1_HEAD.unpack_from(records[row])
+        labels = records[row][_FORMAT_1_HEAD.size : _FORMAT_1_HEAD.size + id_size + source_size]
+        story = int.from_bytes(hashlib.blake2b(numbers[row].to_bytes(8) + labels, digest_size=8).digest())
+        heads[at] = 1, id_size, time > 0, _FORMAT, time, story, 0, source_size
+        ids.append(labels[:id_size].decode("utf-8", "surrogatepass"))
+    if hash_ids:
+        heads["id_hash"] = hash_ids(ids)
+    result = records.copy()
+    for row, head in zip(rows, rows_as_bytes(heads), strict=True):
+        result[row] = head + records[row][_FORMAT_1_HEAD.size :]
+    return result
+
+
 def upgraded(record: bytes, number: int, hash_id: Callable[[str], int]) -> bytes:
-    """Returns a stored record in today's layout. One of format 1 becomes the start of a story of its own."""
-    if not record or record[_FORMAT_AT] == _FORMAT:
-        return record
-    time, id_size, source_size = _FORMAT_1_HEAD.unpack_from(record)
-    rest = record[_FORMAT_1_HEAD.size :]
-    story = int.from_bytes(hashlib.blake2b(number.to_bytes(8) + rest[: id_size + source_size], digest_size=8).digest())
-    id_hash = hash_id(rest[:id_size].decode("utf-8", "surrogatepass"))
-    return np.array((1, id_size, time > 0, _FORMAT, time, story, id_hash, source_size), _HEAD).tobytes() + rest
+    """Does as `upgrade_all` for one record."""
+    return upgrade_all([record], [number], lambda ids: np.array([hash_id(id) for id in ids], np.uint64))[0]
 
 
 def as_labels(spans: Spans) -> list[str]:
@@ -99,6 +127,10 @@ def record_keys(numbers: Sequence[int] | Array) -> list[bytes]:
 
 def number_of(record_key: bytes) -> int:
     return int.from_bytes(record_key[1:])
+
+
+def _one_of(spans: Spans, row: int) -> Spans:
+    return Spans(spans.values, spans.starts[row : row + 1], spans.ends[row : row + 1])
 
 
 def _head_at_every_byte(values: Array) -> Array:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
-from streamdedup.arrays.kernels import Array, kernel, tight
+from streamdedup.arrays.fingerprints import COPY, UPDATE, SearchPlan
+from streamdedup.arrays.kernels import Array, kernel, tight, u64
 from streamdedup.index.buckets import Buckets, copy_posting
 from streamdedup.index.candidates import (
     NONE,
@@ -28,41 +28,45 @@ from streamdedup.index.candidates import (
     take_cheapest,
 )
 from streamdedup.index.clock import Timeline
+from streamdedup.index.memos import NO_MEMO, UNCHANGED, UNDER_ONE_ID, original_of, read_memo
 
-# How a document stands to a candidate, from worst match to best. The last three are the methods' own relations. A void
-# candidate was forgotten, or is too far away in time.
-VOID, DIFFERENT, UPDATE, COPY = -1, 0, 1, 2
+VOID = -1  # The relation to a candidate that was forgotten, or is too far away in time.
+# Set in a candidate's number when a memo names it. The caller must then call the pair a copy, unless it is forgotten.
+# A memo holds no sketch, so the row's own stands in.
+FROM_MEMO = u64(1 << 63)
 
 # A long chain of edits needs a pass for each link, so later passes stop looking far ahead.
 _FULL_PASSES = 4
 _PAIRS_IN_LATE_PASS = 64
 
 
-class Questions(NamedTuple):
-    """Pairs to judge: a row of the batch, and its candidate's posting."""
+class PairsToJudge(NamedTuple):
+    """For each pair: a row of the batch, and its candidate's posting."""
 
     rows: Array
     postings: Array
 
 
 class Answers(NamedTuple):
-    """For each pair: its relation, its `merit` among pairs of that relation, and whether the two have one id."""
+    """For each pair: its relation, its `merit` among pairs of that relation, and whether it has one id or one text."""
 
     relations: Array
     merits: Array
     same_id: Array
+    same_text: Array
 
 
 class SearchResult(NamedTuple):
-    """For each row: whether it is kept, its best pair or `NONE`, and the postings and full buckets that it met.
+    """For each row: whether it is kept, its best pair or `NONE`, and the memo that it leaves or `UNCHANGED`.
 
-    Pairs are numbered in the order in which they were judged.
+    Pairs are numbered in the order in which they were judged. A row of `effort` counts the postings and then the full
+    buckets that it met.
     """
 
     kept: Array
     best: Array
-    postings_examined: Array
-    full_buckets: Array
+    memos: Array
+    effort: Array
 
 
 class _Judged(NamedTuple):
@@ -74,6 +78,7 @@ class _Judged(NamedTuple):
     relations: Array
     merits: Array
     same_id: Array
+    same_text: Array
 
     @classmethod
     def empty(cls, rows: int) -> "_Judged":
@@ -84,11 +89,12 @@ class _Judged(NamedTuple):
             relations=np.empty(0, np.int64),
             merits=np.empty(0, np.float64),
             same_id=np.empty(0, np.bool_),
+            same_text=np.empty(0, np.bool_),
         )
 
 
 class _Asked(NamedTuple):
-    """Room for a pass's `Questions`. `used` holds one number: how many there are so far."""
+    """Room for a pass's `PairsToJudge`. `used` holds one number: how many there are so far."""
 
     rows: Array
     postings: Array
@@ -107,21 +113,18 @@ def search(
     sketches: Array,
     timeline: Timeline,
     plan: SearchPlan,
-    judge: Callable[[Questions], Answers],
+    judge: Callable[[PairsToJudge], Answers],
     alone: bool = False,
 ) -> SearchResult:
-    """Searches for a batch. With `alone`, its documents do not meet each other.
-
-    If the plan follows ids, `indexed` has one more column than the plan has keys: the last, for the id.
-    """
+    """Searches for a batch. With `alone`, its documents do not meet each other."""
     count = len(sketches)
     postings = np.column_stack([timeline.numbers, sketches])
     found = Candidates.empty(indexed, postings, plan)
     result = SearchResult(
         kept=np.ones(count, np.bool_),
         best=np.full(count, NONE),
-        postings_examined=np.zeros(count, np.int64),
-        full_buckets=np.zeros(count, np.int64),
+        memos=np.empty(count, np.uint64),
+        effort=np.empty((count, 2), np.int64),
     )
     judged = _Judged.empty(count)
     settled = passes = 0  # The rows before `settled` depend on no guess.
@@ -133,12 +136,12 @@ def search(
         _run_pass(settled, alone, timeline.first_live, plan, indexed, in_batch, found, judged, asked, result)
         if not asked.used[0]:
             return result
-        questions = Questions(asked.rows[: asked.used[0]], asked.postings[: asked.used[0]])
+        questions = PairsToJudge(asked.rows[: asked.used[0]], asked.postings[: asked.used[0]])
         judged = _with_answers(judged, questions, judge(questions))
         settled = int(questions.rows[0])
 
 
-def _with_answers(judged: _Judged, questions: Questions, answers: Answers) -> _Judged:
+def _with_answers(judged: _Judged, questions: PairsToJudge, answers: Answers) -> _Judged:
     """Appends the pairs, and links each to the one before it in its row. A row's questions lie together."""
     rows, pairs = questions.rows, len(judged.numbers) + np.arange(len(questions.rows))
     starts_row = np.diff(rows, prepend=NONE) != 0
@@ -165,22 +168,29 @@ def _run_pass(
     """Fills `result` and `asked`, and stops early if `asked` is full."""
     own_posting = np.empty((1, in_batch.postings.shape[1]), np.uint64)
     for row in range(len(first_live)):
+        text_slot = indexed.slots[row, -1]
         if row >= settled:
             count, postings_examined, full_buckets = gather(row, first_live[row], plan, indexed, in_batch, found)
-            result.postings_examined[row], result.full_buckets[row] = postings_examined, full_buckets
-            id_slot = indexed.slots[row, -1] if plan.follows_ids else NONE
+            result.effort[row, 0], result.effort[row, 1] = postings_examined, full_buckets
+            id_slot = indexed.slots[row, -2] if plan.follows_ids else NONE
             own = _Own(read_newest(id_slot, first_live[row], indexed, in_batch, own_posting), own_posting)
-            result.kept[row], result.best[row] = _decide_row(row, own, count, plan, in_batch, found, judged, asked)
+            memo = NO_MEMO if text_slot == NONE else read_memo(text_slot, first_live[row], indexed, in_batch.memos)
+            is_kept, best = _decide_row(row, own, memo, count, plan, in_batch, found, judged, asked)
+            result.kept[row], result.best[row] = is_kept, best
+            result.memos[row] = UNCHANGED if text_slot == NONE else _next_memo(memo, is_kept, best, judged)
             if asked.used[0] == len(asked.rows):
                 return
         if result.kept[row] and not alone:
             add_to_buckets(row, indexed.slots, in_batch)
+        if result.memos[row] != UNCHANGED and not alone:
+            in_batch.memos[text_slot] = result.memos[row]
 
 
 @tight
 def _decide_row(
     row: int,
     own: _Own,
+    memo: np.uint64,
     count: int,
     plan: SearchPlan,
     in_batch: BatchBuckets,
@@ -191,17 +201,18 @@ def _decide_row(
     """Returns whether the row is kept, and its best pair. Both are guesses if it had to ask about a pair.
 
     1. The latest version of the row's own id is judged first. If the row copies it, that settles it.
-    2. Then the cheapest candidates are, up to the plan's shortlist. The row is kept unless it copies one of them.
-    3. A void candidate, or an older version of the row's id, takes no place on the shortlist.
-    4. If the row updates its own id, only a copy of something newer than that version overrides it. So when an id
+    2. If the row's text was withheld before, it gets the original that its `memo` names.
+    3. Otherwise the cheapest candidates are judged, up to the plan's shortlist. The row is kept unless it copies one.
+    4. A void candidate, or an older version of the row's id, counts for neither.
+    5. If the row updates its own id, only a copy of something newer than that version overrides it. So when an id
        says A, then B, then A again, the second A is delivered.
-    5. A copy at the plan's `sure_cost` ends the walk.
+    6. A copy at the plan's `sure_cost` ends the walk.
     """
     own_number, own_pair = own.posting[0, 0], NONE
     if own.exists:
         own_pair = _find_pair(row, own_number, judged)
         if own_pair == NONE:
-            _ask(row, own.posting, 0, asked)
+            _ask(row, own_number, own.posting, 0, asked)
             if sketch_distance(in_batch.postings[row], own.posting[0]) == 0:
                 return False, NONE
         elif judged.relations[own_pair] == COPY:
@@ -209,6 +220,20 @@ def _decide_row(
         elif judged.relations[own_pair] == VOID:
             own_pair = NONE
     updates_own = own_pair != NONE and judged.relations[own_pair] == UPDATE
+
+    if memo != NO_MEMO:
+        original = original_of(memo)
+        is_own = own.exists and original == own_number
+        # An edit that was too slight in another's repost can still be news from the original's own publisher.
+        applies = memo & UNDER_ONE_ID != 0 if is_own else not (updates_own and original < own_number)
+        if applies:
+            pair = _find_pair(row, original | FROM_MEMO, judged)
+            if pair == NONE:
+                _ask(row, original | FROM_MEMO, in_batch.postings, row, asked)
+                return False, NONE
+            is_older_version = own_pair != NONE and judged.same_id[pair] and not is_own
+            if judged.relations[pair] != VOID and not is_older_version:
+                return False, pair
 
     best, is_kept, has_asked = own_pair, True, False
     seen = skipped = extra_questions = 0
@@ -221,7 +246,7 @@ def _decide_row(
             continue
         pair = _find_pair(row, number, judged)
         if pair == NONE:
-            _ask(row, found.postings, candidate, asked)
+            _ask(row, number, found.postings, candidate, asked)
             has_asked = True
             is_kept = is_kept and cost > plan.sure_cost
             seen += 1
@@ -241,6 +266,18 @@ def _decide_row(
 
 
 @tight
+def _next_memo(memo: np.uint64, is_kept: bool, best: int, judged: _Judged) -> np.uint64:
+    """Returns the memo that a row leaves, given the one that it found. A text that is itself indexed needs none."""
+    if is_kept or (best != NONE and judged.same_text[best]):
+        wanted = NO_MEMO
+    elif best == NONE or judged.numbers[best] >= FROM_MEMO:
+        wanted = memo
+    else:
+        wanted = judged.numbers[best] | (UNDER_ONE_ID if judged.same_id[best] else u64(0))
+    return UNCHANGED if wanted == memo else wanted
+
+
+@tight
 def _is_better(pair: int, other: int, judged: _Judged) -> bool:
     if judged.relations[pair] != judged.relations[other]:
         return bool(judged.relations[pair] > judged.relations[other])
@@ -257,10 +294,11 @@ def _find_pair(row: int, number: np.uint64, judged: _Judged) -> int:
 
 
 @tight
-def _ask(row: int, postings: Array, candidate: int, asked: _Asked) -> None:
-    """Adds a question, if there is room."""
+def _ask(row: int, number: np.uint64, postings: Array, candidate: int, asked: _Asked) -> None:
+    """Adds a pair, if there is room. The candidate has this number, and the sketch of `postings[candidate]`."""
     at = asked.used[0]
     if at < len(asked.rows):
         asked.rows[at] = row
         copy_posting(postings, candidate, asked.postings, at)
+        asked.postings[at, 0] = number
         asked.used[0] += 1

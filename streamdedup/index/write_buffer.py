@@ -32,10 +32,11 @@ class PostingTable(NamedTuple):
 
 
 class WriteBuffer:
-    """Has room for `capacity` documents. `batch_keys` lists where RocksDB holds the rows that it was filled from."""
+    """Has room for `capacity` rows. `batch_keys` lists where RocksDB holds the rows that it was filled from."""
 
     def __init__(self, capacity: int, key_count: int, sketch_words: int) -> None:
         self.capacity, self.count = capacity, 0
+        self.first_number = self.last_number = 0  # The lowest and the highest, once there are any.
         self.batch_keys: list[bytes] = []
         places = 1 << (capacity * key_count * 5 // 4).bit_length()
         self.table = PostingTable(
@@ -52,23 +53,20 @@ class WriteBuffer:
         places = 1 << (memory // _BYTES_A_KEY * 5 // 4).bit_length()
         return (places - 1) * 3 // 5 // key_count
 
-    @property
-    def first_number(self) -> int:
-        return int(self.table.postings[0, 0]) if self.count else 0
-
-    @property
-    def last_number(self) -> int:
-        return int(self.table.postings[self.count - 1, 0]) if self.count else 0
-
     def add(self, rows: Array, batch_keys: list[bytes], is_new: Array | None = None) -> None:
-        """Adds documents. Each row is a posting and then its keys; `is_new` may cover only the first few keys."""
+        """Adds rows, each a posting and then its keys. Those of any one key must come in the order of their numbers.
+
+        `is_new` may cover only the first rows, and their first keys.
+        """
         width = self.table.postings.shape[1]
         keys = rows[:, width:].copy()
         known_new = np.zeros(keys.shape, np.bool_)
         if is_new is not None:
-            known_new[:, : is_new.shape[1]] = is_new
+            known_new[: len(is_new), : is_new.shape[1]] = is_new
         self.table.postings[self.count : self.count + len(rows)] = rows[:, :width]
         _link(self.table, self.count, keys, known_new)
+        self.first_number = self.first_number or int(rows[:, 0].min())
+        self.last_number = int(rows[:, 0].max())
         self.count += len(rows)
         self.batch_keys += batch_keys
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from streamdedup.arrays.fingerprints import COPY as COPY
+from streamdedup.arrays.fingerprints import DIFFERENT as DIFFERENT
 from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints, SearchPlan
+from streamdedup.arrays.fingerprints import UPDATE as UPDATE
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans, starts_of
 from streamdedup.model import Document
-
-# How a later document stands to an earlier one.
-DIFFERENT, UPDATE, COPY = range(3)
 
 # Each kernel has to wait for the GIL when it returns, so slices are large. Their arrays take up to 40 times as much.
 _SLICE_CHARACTERS = 1 << 19
@@ -57,12 +57,13 @@ class Method(ABC):
     """A way to fingerprint documents and to judge pairs of them. It holds no state, so any thread may call it.
 
     `identity` names every setting that stored fingerprints depend on. `ignored` is not among them: a new pattern
-    takes effect on the documents that follow, and needs no rebuild.
+    takes effect on the documents that follow, and needs no rebuild. `least_score` is what a copy is sure to score.
     """
 
     identity: dict[str, str]
     plan: SearchPlan
     ignored: Sequence[re.Pattern[str]] = ()
+    least_score = 0.0
 
     def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
         """Returns a row for each document. Its keys include its scope, so it meets no document of another scope."""
@@ -104,6 +105,17 @@ class Method(ABC):
     @abstractmethod
     def judge(self, pairs: Pairs) -> Judgements:
         """Judges each pair on its own, so that the result does not depend on how pairs are batched."""
+
+    def text_hashes(self, prints: Fingerprints) -> Array:
+        """Returns a hash of each document's exact text, by which the index remembers it if it is withheld; or 0.
+
+        Only a method that can judge one pair of texts in two ways needs this, and then `are_identical` too.
+        """
+        return np.zeros(len(prints), np.uint64)
+
+    def are_identical(self, findings: Array) -> Array:
+        """Tells which of the judged pairs have the same text hash."""
+        return np.zeros(len(findings), np.bool_)
 
     def warm_up_judge(self) -> None:
         """Compiles the kernels that `judge` needs, and none of those that `fingerprint` does."""

@@ -35,7 +35,7 @@ class Links(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """Each message's story and version, the `changes` for `StoryTracker.apply`, and the records that changed."""
+    """Each message's story and version, the encoded `changes` to the store, and the records that changed."""
 
     stories: Array
     versions: Array

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from streamdedup.arrays.kernels import Array
+
 
 class Mention(msgspec.Struct, frozen=True, gc=False):
     """One message of a story. `time` is in milliseconds since the Unix epoch. `outlet` is empty if unknown."""
@@ -44,3 +46,8 @@ def decode_record(value: bytes) -> StoryRecord:
 def story_name(story: int) -> str:
     """Returns a story's id as users see it."""
     return f"{story:016x}"
+
+
+def story_names(stories: Array) -> list[str]:
+    """Does as `story_name` for many at once."""
+    return stories.astype(">u8").tobytes().hex(" ", 8).split()

@@ -1,6 +1,6 @@
 """The engine's one way into this part: it gives each message a story, and keeps the stories' records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -12,13 +12,11 @@ from streamdedup.stories.links import Assignment, Links, RecordUpdate
 from streamdedup.stories.settings import StorySettings
 from streamdedup.stories.table import Entry, ExpiringTable
 from streamdedup.stories.versions import follow_links, number_versions
-from streamdedup.stories.writes import Writes, decode_writes, encode_writes
-
-__all__ = ["Assignment", "Links", "StoryTracker"]
+from streamdedup.stories.writes import Writes, encode_writes
 
 
 class StoryTracker:
-    """Reads the store and never writes to it: the engine writes what `apply` returns, with the rest of the batch.
+    """Reads the store and never writes to it: the engine writes its changes with the rest of the batch.
 
     Any thread may call it. Every method blocks on RocksDB and may raise `StateError`.
     """
@@ -64,22 +62,16 @@ class StoryTracker:
             self._ledger.table.update({}, links.first_live_after, writes)
         return Assignment(stories, versions, encode_writes(writes), records)
 
-    def forget(self, forgotten: Sequence[tuple[int, str, str]], last_number: int, first_live: int) -> Assignment:
-        """Takes the title out of the story of each forgotten message, given as its story, id and source.
+    def forget(self, stories: Collection[int]) -> Assignment:
+        """Takes the title out of each of these stories, because one of its messages is being forgotten.
 
         Copies and updates tend to share a title, so it goes whichever of them it came from. The counts stay.
         """
         writes: Writes = {}
-        records = self._ledger.remove_titles({story for story, _, _ in forgotten}, writes)
+        records = self._ledger.remove_titles(stories, writes)
         if not self._settings.keeps_records:
             records = []
         return Assignment(np.empty(0, np.uint64), np.empty(0, np.int64), encode_writes(writes), records)
-
-    def apply(self, changes: Sequence[bytes], first_live: int) -> tuple[dict[bytes, bytes], list[bytes]]:
-        """Returns the puts and deletes that the changes of one or more batches, in order, come to."""
-        writes = decode_writes(changes)
-        puts = {key: value for key, value in writes.items() if value is not None}
-        return puts, [key for key, value in writes.items() if value is None]
 
     def first_needed_number(self, first_live: int) -> int:
         """Returns the document number from which the changelog must be kept.

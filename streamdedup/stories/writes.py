@@ -31,12 +31,13 @@ def encode_writes(writes: Writes) -> list[bytes]:
     return [msgspec.msgpack.encode(part) for part in parts]
 
 
-def decode_writes(parts: Iterable[bytes]) -> Writes:
-    """Returns the net effect of the parts, which must be in order. Raises `CorruptStateError` on a damaged one."""
+def puts_and_deletes(parts: Iterable[bytes]) -> tuple[dict[bytes, bytes], list[bytes]]:
+    """Returns the net effect of encoded parts, which must be in order. Raises `CorruptStateError` on a damaged one."""
     writes: Writes = {}
     try:
         for part in parts:
             writes.update(_DECODER.decode(part))
     except msgspec.DecodeError as error:
         raise CorruptStateError(f"a changelog record's stories cannot be read ({error})") from None
-    return writes
+    puts = {key: value for key, value in writes.items() if value is not None}
+    return puts, [key for key, value in writes.items() if value is None]

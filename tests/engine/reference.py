@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from streamdedup import Document
-from streamdedup.methods.base import COPY, UPDATE, Pairs, Side
+from streamdedup.arrays.fingerprints import COPY, UPDATE
+from streamdedup.methods.base import Pairs, Side
 
 
 class PlainClock:
@@ -63,35 +64,51 @@ class Entry:
     side: Side
     keys: list
     time: int | None
+    text: tuple | None
 
 
 class PlainIndex:
     def __init__(self, method, window):
         self.method, self.plan, self.window = method, method.plan, window
         self.clock, self.kept = PlainClock(window), []
+        self.memos = {}  # From a scope and a text: its original, and whether it was withheld under the original's id.
 
     def check(self, document):
         """Returns the sources of the message's original and of the message that it updates; either may be None."""
         prints = self.method.fingerprint([document])
         time = document.time if self.clock.read(document.time) else None
         side = Side(prints.sketches, prints.evidence.spans())
-        new = Entry(len(self.clock.stamps) - 1, document, side, prints.keys[0].tolist(), time)
+        text_hash = int(self.method.text_hashes(prints)[0])
+        text = (document.scope, text_hash) if text_hash else None
+        new = Entry(len(self.clock.stamps) - 1, document, side, prints.keys[0].tolist(), time, text)
         live = [old for old in self.kept if old.place >= self.clock.first_live]
-        relation, old = self._best(new, live)
+        relation, old, is_by_memo = self._best(new, live)
         if relation != COPY:
             self.kept.append(new)
+        if relation != COPY or old.text == new.text:
+            self.memos.pop(new.text, None)
+        elif not is_by_memo:
+            self.memos[new.text] = old, _same_id(old, new)
         return tuple(old.document.source if relation == wanted else None for wanted in (COPY, UPDATE))
 
     def _best(self, new, live):
         versions = [old for old in live if self.plan.follows_ids and _same_id(old, new)]
         latest = self._judge(new, versions[-1]) if versions else None
         if latest and latest[0] == COPY:
-            return COPY, versions[-1]
+            return COPY, versions[-1], False
         is_update = bool(latest) and latest[0] == UPDATE
+
+        def is_superseded(old):
+            return (latest and _same_id(old, new)) or (is_update and old.place < versions[-1].place)
+
+        original, was_under_its_id = self.memos.get(new.text, (None, False))
+        if original and original.place >= self.clock.first_live:
+            is_latest_version = versions and original is versions[-1]
+            if was_under_its_id if is_latest_version else not is_superseded(original):
+                return COPY, original, True
         judged = []
         for cost, old in self._ranked(new, live):
-            is_superseded = (latest and _same_id(old, new)) or (is_update and old.place < versions[-1].place)
-            if len(judged) < self.plan.shortlist and not is_superseded and (judgement := self._judge(new, old)):
+            if len(judged) < self.plan.shortlist and not is_superseded(old) and (judgement := self._judge(new, old)):
                 judged.append((judgement, old))
                 if judgement[0] == COPY and cost <= self.plan.sure_cost:
                     break
@@ -100,7 +117,7 @@ class PlainIndex:
         if latest:
             judged.insert(0, (latest, versions[-1]))
         (relation, _), old = max(judged, key=lambda pair: pair[0], default=((None, 0), None))
-        return relation, old
+        return relation, old, False
 
     def _ranked(self, new, live):
         costs = {}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import Fingerprints, SearchPlan
+from streamdedup.arrays.fingerprints import COPY, DIFFERENT, Fingerprints, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, Side, slices_of
+from streamdedup.methods.base import Judgements, Method, Pairs, Side, slices_of
 from streamdedup.methods.hybrid import evidence, keys, signature
 from streamdedup.methods.hybrid.forest import Model
 from streamdedup.methods.hybrid.judge import rule_on
@@ -29,7 +29,7 @@ class Hybrid(Method):
 
     def __init__(self, settings: MatchSettings) -> None:
         self.model = _shipped_model()
-        self._least_score = settings.least_score
+        self.least_score = settings.least_score
         self.identity = {"method": "hybrid"}
         # Unrelated sketches are 32 ± 4 bits apart, so a min-hash shared by chance seldom earns a judgement. A teaser's
         # sketch is as far from its article's, so a title or a lead must earn one alone.
@@ -61,10 +61,21 @@ class Hybrid(Method):
         for start, end in slices_of(sizes.cumsum(), _SLICE_BYTES):
             rows = open_rows[start:end]
             signals = measure(rows_of(new, rows), rows_of(old, rows), pairs.seconds_apart[rows])
-            ruling = rule_on(signals, pairs.same_id[rows], self.model, self._least_score)
+            ruling = rule_on(signals, pairs.same_id[rows], self.model, self.least_score)
             relations[rows], scores[rows] = ruling.relations, ruling.scores
             findings[rows] = np.column_stack([ruling.causes, *(signals[name] for name in Findings._fields[1:])])
         return Judgements(relations, findings[:, _KNOWN], scores, findings)
+
+    def text_hashes(self, prints: Fingerprints) -> Array:
+        """Two texts have the same hash where `screen` calls them the same. One in format 1 has none."""
+        trailers = evidence.trailers_of(prints.evidence.spans())
+        bare_links = np.where(trailers["flags"] & IS_BARE, trailers["links"], 0).astype(np.uint64)
+        hashes: Array = trailers["text"] ^ (bare_links << np.uint64(1))
+        return hashes
+
+    def are_identical(self, findings: Array) -> Array:
+        identical: Array = findings[:, _CAUSE] == Cause.SAME.value
+        return identical
 
     def warm_up_judge(self) -> None:
         # Two articles in format 1, of the same characters but for the last, and with different hashes.
