@@ -44,6 +44,9 @@ class Rejection(Struct, frozen=True, gc=False):
     reason: str
 
 
+Reading = Document | Rejection  # What a record is read as.
+
+
 class Verdict(Struct, frozen=True, gc=False):
     """What became of one message, and why.
 

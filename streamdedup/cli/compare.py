@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
+from streamdedup.cli.console import plain_console
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Document, RawRecord, Rejection
+from streamdedup.model import Document, RawRecord, Reading, Rejection
 
 _FILE_SUFFIXES = (".txt", ".html", ".htm", ".json", ".jsonl", ".md")
 
@@ -23,8 +24,6 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show the verdict on two messages, the evidence, and their differences. Each is text, HTML or a JSON record."""
-    from rich.console import Console
-
     from streamdedup.cli.pair_view import show_pair
     from streamdedup.feeds.reader import RecordReader
     from streamdedup.scan.comparison import compare_pair
@@ -38,7 +37,7 @@ def compare(
     if as_json:
         print(json.dumps(compare_pair(first, second, match).to_dict()))
     else:
-        show_pair(Console(), first, second, match)
+        show_pair(plain_console(), first, second, match)
 
 
 def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
@@ -58,7 +57,7 @@ def _bytes_of(argument: str, feed: FeedSettings) -> bytes:
         raise InputError(f"cannot read {argument}: {error.strerror}") from None
 
 
-def _require_document(result: Document | Rejection, raw: RawRecord) -> Document:
+def _require_document(result: Reading, raw: RawRecord) -> Document:
     if isinstance(result, Rejection):
         raise InputError(f"{raw.source} would be a dead letter: {result.reason}")
     return result

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from streamdedup.api.settings import ApiSettings
+from streamdedup.cli.console import plain_console
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
@@ -22,8 +23,6 @@ def demo(
     ] = False,
 ) -> None:
     """Run the service on an embedded broker over a made-up feed, and show what went where."""
-    from rich.console import Console
-
     from streamdedup.api.shards import Shards
     from streamdedup.demo.embedded import APP_ID, FEED, EmbeddedService
     from streamdedup.demo.tour import feed_forever, show_samples
@@ -31,7 +30,7 @@ def demo(
 
     configure_logging(LogSettings(log_level="warning"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    console = Console(highlight=False, markup=False)
+    console = plain_console()
     monitor, shards = Monitor(monitoring, APP_ID, "all", match.method), Shards()
     with ExitStack() as stack:
         addresses = []

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
+from rich.table import Column, Table
 
+from streamdedup.cli.console import plain_console
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.monitor.logs import printable
 
 if TYPE_CHECKING:
     from streamdedup.scan.evaluation.results import Evaluation
@@ -49,17 +53,11 @@ def evaluate(
 
 
 def _show(evaluation: "Evaluation") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from streamdedup.monitor.logs import printable
-
     columns = [Column(heading, justify="right") for heading in evaluation.headings]
     table = Table(*columns, "", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for result in evaluation.results:
         table.add_row(*evaluation.cells(result), result.note, style="bold" if result.is_chosen else None)
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     console.print(evaluation.summary)
     for line in evaluation.left_out:
         console.print(f"  {printable(line)}", soft_wrap=True)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
-from streamdedup.cli.operator import Since, connected, parse_since, plain_console
+from streamdedup.cli.console import plain_console
+from streamdedup.cli.operator import Since, connected, parse_since
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
@@ -108,11 +109,11 @@ def _show(console: Console, explanation: "Explanation", match: MatchSettings) ->
 
 
 def _show_routing(console: Console, routing: "Routing", match: MatchSettings) -> None:
-    facts, record = routing.output.facts, routing.output.record
+    dedup, record = routing.output.dedup, routing.output.record
     moment = datetime.fromtimestamp(min((record.timestamp or 0) / 1000, _LAST_SECOND), UTC)
-    lines = {label: facts[fact] for fact, label in _LABELS.items() if facts.get(fact)}
+    lines = {label: dedup[header] for header, label in _LABELS.items() if dedup.get(header)}
     lines |= {"went to": record.source, "timestamp": moment.isoformat(" ", "seconds")}
-    console.print(printable(facts["id"]), style="bold", soft_wrap=True)
+    console.print(printable(dedup["id"]), style="bold", soft_wrap=True)
     for label, value in lines.items():
         console.print(f"  {label:<14}{printable(value)}", soft_wrap=True)
     console.print()
@@ -146,11 +147,11 @@ def _as_dict(name: str, explanation: "Explanation", match: MatchSettings) -> dic
 def _routing_as_dict(routing: "Routing", match: MatchSettings) -> dict[str, Any]:
     from streamdedup.scan.comparison import compare_pair
 
-    facts, record = routing.output.facts, routing.output.record
-    fields: dict[str, Any] = {"id": facts["id"]}
-    for fact in _LABELS:
-        value = facts.get(fact)
-        fields[fact.replace("-", "_")] = _number(value) if value and fact in _NUMBERS else value
+    dedup, record = routing.output.dedup, routing.output.record
+    fields: dict[str, Any] = {"id": dedup["id"]}
+    for header in _LABELS:
+        value = dedup.get(header)
+        fields[header.replace("-", "_")] = _number(value) if value and header in _NUMBERS else value
     comparison = None
     if routing.earlier and routing.later:
         comparison = compare_pair(routing.earlier, routing.later, match).to_dict()

@@ -1,18 +1,16 @@
-"""What the operator's commands share: a connection, and text from the feed made safe for a terminal."""
+"""What the operator's commands share: a connection, `--since`, and the need for an input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Column, Table
 
 from streamdedup.errors import SettingsError
-from streamdedup.monitor.logs import configure_logging, printable
+from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.settings import LogSettings
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import TopicSettings, parse_start
@@ -40,18 +38,6 @@ def parse_since(text: str | None) -> datetime | None:
 def require_inputs(topics: TopicSettings) -> None:
     if not topics.inputs:
         raise SettingsError("name the app's input with --input TOPIC")
-
-
-def plain_console() -> Console:
-    """Returns a console that prints text as it is, never as Rich's markup."""
-    return Console(markup=False, highlight=False, emoji=False)
-
-
-def table_of(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Table:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    return table
 
 
 @contextmanager

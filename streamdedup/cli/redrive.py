@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from streamdedup.cli.operator import Since, connected, parse_since, plain_console, require_inputs, table_of
+from streamdedup.cli.console import plain_console, table_of
+from streamdedup.cli.operator import Since, connected, parse_since, require_inputs
 from streamdedup.errors import BrokerError, InputError, SettingsError
 from streamdedup.monitor.logs import printable
 from streamdedup.service.names import AppSettings
@@ -57,9 +58,9 @@ def _list(console: Console, redriver: "Redriver") -> None:
     counts: Counter[str] = Counter()
     examples: dict[str, dict[str, str]] = {}
     for letter in redriver.waiting():
-        code = letter.facts.get("code", "")
+        code = letter.dedup.get("code", "")
         counts[code] += 1
-        examples[code] = letter.facts
+        examples[code] = letter.dedup
     if not counts:
         console.print("No such dead letters are waiting.")
         return
@@ -77,7 +78,7 @@ def _send(console: Console, redriver: "Redriver") -> None:
             if was_sent:
                 sent += 1
             else:
-                lost.append(letter.facts["source"])
+                lost.append(letter.dedup["source"])
     finally:
         console.print(f"Sent {sent:,} back to the input.")
     if lost:

@@ -42,7 +42,7 @@ def release(
     request = Request(name, scope, source, parse_since(since))
     with connected(app) as (cluster, browser), RecordReader(feed) as reader:
         outcome = Releaser(cluster, browser, app.names, topics, reader, match, index, stories).release(request)
-    subject = f"{outcome.withheld.facts['id']} ({outcome.withheld.facts['source']})"
+    subject = f"{outcome.withheld.dedup['id']} ({outcome.withheld.dedup['source']})"
     if outcome.verdict is None:
         print(printable(f"{subject} was already released."))
     else:

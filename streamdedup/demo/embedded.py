@@ -6,13 +6,11 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import NamedTuple
 
-import confluent_kafka
-from confluent_kafka import OFFSET_BEGINNING, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Message, Producer, TopicPartition
 
 from streamdedup.api.shards import Shards
-from streamdedup.demo.samples import Message
+from streamdedup.demo.samples import Sample
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -20,6 +18,7 @@ from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.embedded import EmbeddedCluster
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
+from streamdedup.ops.browse import OutputRecord, as_output
 from streamdedup.service.names import AppSettings
 from streamdedup.service.service import Service
 from streamdedup.service.settings import ServiceSettings, TopicSettings
@@ -31,14 +30,6 @@ FEED = FeedSettings()
 _TOPICS = TopicSettings(inputs=(INPUT_TOPIC,), story_topic=STORY_TOPIC)
 _PATIENCE_SECONDS = 300  # The first run compiles the kernels.
 _REQUEST_SECONDS = 30
-
-
-class Routed(NamedTuple):
-    """Where a message came out. `headers` are the service's, without their `dedup-`."""
-
-    topic: str
-    timestamp: int
-    headers: dict[str, str]
 
 
 class EmbeddedService:
@@ -62,7 +53,7 @@ class EmbeddedService:
                 stop.set()
         self._run.result()
 
-    def send(self, messages: Iterable[Message]) -> None:
+    def send(self, messages: Iterable[Sample]) -> None:
         """Sends to one partition, so that the messages are read in this order."""
         for message in messages:
             timestamp = int(1000 * (time.time() - 60 * message.get("minutes_ago", 0)))
@@ -74,14 +65,11 @@ class EmbeddedService:
         if self._run.done():
             self._run.result()
 
-    def read_outputs(self, count: int) -> dict[str, Routed]:
+    def read_outputs(self, count: int) -> dict[str, OutputRecord]:
         """Blocks until `count` messages have come out, and returns them by id."""
-        routed: dict[str, Routed] = {}
-        for message in self._read(_TOPICS.outputs):
-            headers = {
-                name.removeprefix("dedup-"): _text(value) for name, value in dict(message.headers() or ()).items()
-            }
-            routed[headers["id"]] = Routed(message.topic() or "", message.timestamp()[1], headers)
+        routed: dict[str, OutputRecord] = {}
+        for output in map(as_output, self._read(_TOPICS.outputs)):
+            routed[output.dedup["id"]] = output
             if len(routed) == count:
                 break
         return routed
@@ -91,7 +79,7 @@ class EmbeddedService:
         records = (decode_record(message.value() or b"") for message in self._read([STORY_TOPIC]))
         return next(record for record in records if (record.story, record.messages) == (story, messages))
 
-    def _read(self, topics: Sequence[str]) -> Iterator[confluent_kafka.Message]:
+    def _read(self, topics: Sequence[str]) -> Iterator[Message]:
         """Yields the topics' messages from their start. Raises if the service fails, or they are too long coming."""
         partitions = [
             TopicPartition(topic, partition, OFFSET_BEGINNING)
@@ -107,7 +95,3 @@ class EmbeddedService:
                 if message is not None and not message.error():
                     yield message
         raise BrokerError(f"not every message came out of the embedded broker within {_PATIENCE_SECONDS} s")
-
-
-def _text(value: str | bytes | None) -> str:
-    return value.decode() if isinstance(value, bytes) else value or ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-Message = dict[str, Any]
+Sample = dict[str, Any]  # A message, as its JSON has it.
 
 
 class _Language(NamedTuple):
@@ -60,19 +60,19 @@ _SHARE_OF_FAILURES = 0.005
 _SHARE_OF_REPOSTS = 0.35
 
 
-def sample_feed() -> list[Message]:
+def sample_feed() -> list[Sample]:
     """Returns a short feed. Each message's `note` tells the reader what it is; the service never looks at it."""
     return _read("feed.jsonl")
 
 
-def developing_story() -> list[Message]:
+def developing_story() -> list[Sample]:
     """Returns one report as it grows and is reprinted. Each message also has its `site`, and its `minutes_ago`."""
     return _read("developing.jsonl")
 
 
-def endless_feed(chance: random.Random) -> Iterator[Message]:
+def endless_feed(chance: random.Random) -> Iterator[Sample]:
     """Yields new stories, reposts of recent ones (a few of them much reposted), and now and then a failed crawl."""
-    recent: deque[tuple[Message, _Language]] = deque(maxlen=200)
+    recent: deque[tuple[Sample, _Language]] = deque(maxlen=200)
     appeal: deque[float] = deque(maxlen=200)
     for number in itertools.count(1):
         name, draw = f"wire-{number}", chance.random()
@@ -90,11 +90,11 @@ def endless_feed(chance: random.Random) -> Iterator[Message]:
             yield {**story, "id": name, "site": chance.choice(language.outlets)}
 
 
-def _read(name: str) -> list[Message]:
+def _read(name: str) -> list[Sample]:
     return [json.loads(line) for line in (files(__package__) / name).read_text("utf-8").splitlines()]
 
 
-def _new_story(language: _Language, chance: random.Random) -> Message:
+def _new_story(language: _Language, chance: random.Random) -> Sample:
     place = chance.choice(language.places)
     sentences = [each.format(chance.randint(20, 999), place=place) for each in chance.sample(language.sentences, 5)]
     title = place + chance.choice(language.events).format(chance.randint(2, 99))

@@ -25,8 +25,8 @@ def show_samples(console: Console, service: EmbeddedService) -> None:
     view.show_verdicts(console, other_feed, routed)
 
     # A method that finds no updates makes several stories of these, so follow the first report's.
-    story = routed[story_feed[0]["id"]].headers["story"]
-    members = [message for message in story_feed if routed[message["id"]].headers["story"] == story]
+    story = routed[story_feed[0]["id"]].dedup["story"]
+    members = [message for message in story_feed if routed[message["id"]].dedup["story"] == story]
     view.show_story(console, story_feed, routed, service.read_story(story, len(members)))
 
 

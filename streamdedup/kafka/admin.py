@@ -50,6 +50,10 @@ class Admin:
                     raise broker_error(error.args[0], f"{doing} {subject}") from None
         return results
 
+    def result(self, request: Future[Any], doing: str, subject: str) -> Any:
+        """Does as `results` for one request."""
+        return self.results({subject: request}, doing)[subject]
+
     def request_metadata(self, timeout: float) -> Future[ClusterMetadata]:
         """Asks for the cluster's id and its brokers.
 

@@ -60,7 +60,7 @@ class Cluster:
     As a context manager, it turns whatever a Kafka client raises into a `BrokerError` with secrets masked.
     """
 
-    stores_offsets = True  # Those that a transaction commits for a consumer group.
+    stores_offsets = True  # Whether a group's offsets can be read back once a transaction has committed them.
 
     def __init__(
         self, settings: ClusterSettings, stop: threading.Event | None = None, timeouts: Timeouts | None = None
@@ -70,7 +70,8 @@ class Cluster:
         self.timeouts = timeouts or Timeouts()
         self.clients = Clients(settings, self.timeouts)
         self.admin = Admin(self.clients, self.stop, self.timeouts.request)
-        self.stall_counts: Counter[tuple[Partition, int]] = Counter()  # By offset. They outlive a stalled consumer.
+        # For `StallDetector`, by partition and offset. They are kept here to outlive the stalled consumer.
+        self.stall_alarms: Counter[tuple[Partition, int]] = Counter()
         self._has_connected = False
         self._untrimmable: set[str] = set()
 
@@ -160,20 +161,19 @@ class Cluster:
 
         def ask() -> dict[str, Any]:
             request = self.admin.client.list_consumer_groups(request_timeout=self.timeouts.request)
-            listing = self.admin.results({"groups": request}, "list")["groups"]
+            listing = self.admin.result(request, "list", "groups")
             if listing.errors:
                 raise broker_error(listing.errors[0], "list groups")
             return {group.group_id: group.state for group in listing.valid if group.group_id in names}
 
         # Groups are listed where that will do: librdkafka can abort the process when describing one fails.
         states = self._retrying(ask)
-        unknown = [name for name, state in states.items() if state == ConsumerGroupState.UNKNOWN]
         idle = {name for name, state in states.items() if state in (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)}
-        if unknown:  # Some brokers list no states.
-            requests = self.admin.client.describe_consumer_groups(unknown, request_timeout=self.timeouts.request)
-            idle |= {
-                name for name, group in self.admin.results(requests, "describe group").items() if not group.members
-            }
+        stateless = [name for name, state in states.items() if state == ConsumerGroupState.UNKNOWN]
+        if stateless:  # Some brokers list no states.
+            requests = self.admin.client.describe_consumer_groups(stateless, request_timeout=self.timeouts.request)
+            groups = self.admin.results(requests, "describe group")
+            idle |= {name for name, group in groups.items() if not group.members}
         return states.keys() - idle
 
     def require_group(self, group: str) -> None:
@@ -202,14 +202,15 @@ class Cluster:
         """Returns the first offset at or after a time, or the end if there is none."""
         ends = self.ends(partitions, stable=True)
         spec = OffsetSpec.for_timestamp(max(time_ms, 0))
-        found = self._retrying(partial(self._offsets, partitions, spec, self.timeouts.request, stable=True, least=-1))
+        ask = partial(self._offsets, partitions, spec, self.timeouts.request, stable=True, may_be_missing=True)
+        found = self._retrying(ask)
         return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
     def delete_records(self, partition: Partition, before: int) -> None:
         """Deletes the records before an offset. Raises `RefusedError` if the cluster cannot, or will not."""
         cut = TopicPartition(*partition, before)
         (request,) = self.admin.client.delete_records([cut], request_timeout=self.timeouts.request).values()
-        self.admin.results({cut.topic: request}, "trim")
+        self.admin.result(request, "trim", cut.topic)
 
     def trim(self, partition: Partition, before: int) -> bool:
         """Deletes the records before an offset if the cluster allows it, and warns once a topic if it does not."""
@@ -231,12 +232,15 @@ class Cluster:
             try:
                 return self._offsets(partitions, spec, self.timeouts.connect, stable)
             except RetriableError:
-                if not times_out_at <= time.monotonic() < deadline:
+                has_timed_out = time.monotonic() >= times_out_at  # A quicker failure is the caller's to retry.
+                if not has_timed_out or time.monotonic() >= deadline:
                     raise
 
     def _offsets(
-        self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, least: int = 0
+        self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, may_be_missing: bool = False
     ) -> Positions:
+        """An offset that `may_be_missing` is -1 if it is."""
+        least = -1 if may_be_missing else 0
         if not partitions:
             return {}
         requests = self.admin.client.list_offsets(

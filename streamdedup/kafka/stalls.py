@@ -37,13 +37,11 @@ class StallDetector:
         stalled = [partition for partition in unmoved if self._ends.get(partition, 0) > positions[partition]]
         self._checks_stalled = {partition: self._checks_stalled.get(partition, 0) + 1 for partition in stalled}
         for partition, checks in self._checks_stalled.items():
-            place = partition, positions[partition]
-            if checks >= 2 ** self._cluster.stall_counts[place]:
-                self._cluster.stall_counts[place] += 1
-                topic, number = partition
-                raise RetriableError(
-                    f"{topic}:{number} has records from offset {positions[partition]}, and none arrive"
-                )
+            offset = positions[partition]
+            earlier_alarms = self._cluster.stall_alarms[partition, offset]
+            if checks >= 2**earlier_alarms:
+                self._cluster.stall_alarms[partition, offset] += 1
+                raise RetriableError(f"{partition[0]}:{partition[1]} has records from offset {offset}, and none arrive")
 
         self._positions = positions
         self._next_check = time.monotonic() + self._timeouts.stall_check

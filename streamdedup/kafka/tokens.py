@@ -48,7 +48,7 @@ class TokenSource:
             raise RetriableError(f"the token callback failed: {type(error).__name__}: {error}") from None
         match answer:
             case (str(token), int(expiry) | float(expiry), *rest) if token and len(rest) <= 2:
-                if not now < expiry < now * 100:
+                if not now < expiry < now * 100:  # The upper bound catches an expiry in milliseconds.
                     raise RetriableError("the token callback must give a future expiry, in seconds since the epoch")
                 return token, float(expiry), *rest
         raise RetriableError("the token callback must return (token, expiry in seconds since the epoch)")

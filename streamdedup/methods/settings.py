@@ -1,9 +1,9 @@
 """Which method to match with, and how."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_origin
 
 import msgspec
 
@@ -57,17 +57,14 @@ class MatchSettings:
         self._check_patterns()
 
     def _check_choices(self) -> None:
-        for name, choices in (
-            ("method", MethodName),
-            ("strictness", Strictness),
-            ("bits", Literal[64, 128]),
-            ("segmenter", Literal["rjieba", "jieba"]),
-            ("weights", Literal["tfidf", "equal"]),
-        ):
+        for field in fields(self):
+            if get_origin(field.type) is not Literal:
+                continue
+            value = getattr(self, field.name)
             try:
-                msgspec.convert(getattr(self, name), choices)
+                msgspec.convert(value, field.type)
             except msgspec.ValidationError:
-                raise SettingsError(f"{name} cannot be {getattr(self, name)!r}") from None
+                raise SettingsError(f"{field.name} cannot be {value!r}") from None
 
     def _check_numbers(self) -> None:
         if self.threshold is not None and not (isinstance(self.threshold, int | float) and 0 < self.threshold <= 1):

@@ -8,36 +8,34 @@ import numpy as np
 from streamdedup.arrays.fingerprints import Fingerprints
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.methods.exact import Exact
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.methods.single_hash import SingleHash
 from streamdedup.model import Document
 from streamdedup.text.urls import canonical_url, is_url
 
 
-class Url(Exact):
+class Url(SingleHash):
     """Compares a document's `url`, or else its id, or else its text, whichever is first to be an address.
 
     A document with no address is compared by its id.
     """
 
+    subject = "address"
+
     def __init__(self, settings: MatchSettings) -> None:
-        super().__init__(settings)
-        self.identity["method"] = "url"
+        self.identity = {"method": "url"}
 
     def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
         addresses = [Document(each.id, _address_of(each), scope=each.scope) for each in documents]
         return super().fingerprint(addresses)
 
     def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
-        # Hashed here, because `Exact` would fold the path's case.
+        """The addresses are not folded, since a path's case counts."""
         addresses = [text.encode("utf-8", "surrogatepass") for text in texts[1::2]]
         digests = b"".join(hashlib.blake2b(address, digest_size=8).digest() for address in addresses)
         sketches[:, 0] = np.frombuffer(digests, "<u8")
         keys[:, 0] = sketches[:, 0] | np.uint64(1)
         return Ragged.empty(len(sketches))
-
-    def reasons(self, findings: Array) -> list[str]:
-        return ["the same address" if same else "not the same address" for same in findings.tolist()]
 
 
 def _address_of(document: Document) -> str:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from streamdedup.model import Outcome, Verdict
 from streamdedup.monitor.activity import Activity
@@ -17,9 +17,12 @@ from streamdedup.monitor.health import Health
 from streamdedup.monitor.metrics import Irregularity, Metrics, Route, Stage, State
 from streamdedup.monitor.server import MetricsServer
 from streamdedup.monitor.settings import MonitorSettings
-from streamdedup.monitor.shard_board import IndexFigures, ShardBoard
+from streamdedup.monitor.shard_board import ShardBoard
 from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
 from streamdedup.stories.record import decode_record
+
+if TYPE_CHECKING:
+    from streamdedup.engine.engine import IndexStats
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +99,7 @@ class Monitor:
     def set_lag(self, messages: int, shard: int | None = 0) -> None:
         self._shards.set_lag(messages, shard)
 
-    def set_index(self, index: IndexFigures, shard: int = 0) -> None:
+    def set_index(self, index: "IndexStats", shard: int = 0) -> None:
         self._shards.set_index(index, shard)
 
     def restored(self, records: int, remaining: int, shard: int = 0) -> None:

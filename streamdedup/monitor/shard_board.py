@@ -4,22 +4,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any, Protocol, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from streamdedup.monitor.metrics import Metrics, State
 
-
-class IndexFigures(Protocol):
-    @property
-    def documents(self) -> int: ...
-    @property
-    def disk_bytes(self) -> int: ...
-    @property
-    def memory_bytes(self) -> int: ...
-    @property
-    def candidates(self) -> int: ...
-    @property
-    def full_buckets(self) -> int: ...
+if TYPE_CHECKING:
+    from streamdedup.engine.engine import IndexStats
 
 
 @dataclass
@@ -55,7 +45,7 @@ class ShardBoard:
             figures.lag = max(messages, 0)
             self._metrics.lag.labels(_label(shard)).set(figures.lag)
 
-    def set_index(self, index: IndexFigures, shard: int) -> None:
+    def set_index(self, index: "IndexStats", shard: int) -> None:
         metrics = self._metrics
         with self._figures_of(shard) as figures:
             metrics.candidates.inc(_growth(figures.candidates, index.candidates))

@@ -25,7 +25,7 @@ from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
-from streamdedup.service.state.changelog import CHANGES, Changelog
+from streamdedup.service.state.changelog import CHANGES, Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import UNLIMITED, Checkpoint, Phase
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.story_topic import send_stories
@@ -45,12 +45,11 @@ def as_owner(
 
     If the owner fences us in turn, or a commit's outcome is unknown, `act` is called again with a new producer.
     """
+    transactional_id = names.shard_transaction(shard)
     attempts_left = _ATTEMPTS
     while True:
         try:
-            with TransactionalProducer(
-                cluster, names.shard_transaction(shard), targets, _TRANSACTION_TIMEOUT
-            ) as producer:
+            with TransactionalProducer(cluster, transactional_id, targets, _TRANSACTION_TIMEOUT) as producer:
                 return act(producer)
         except (KafkaException, RetriableError) as error:
             attempts_left -= 1
@@ -68,6 +67,14 @@ def current_checkpoint(changelog: Changelog, names: Names, fenced: bool = False)
             f"use --app-id {checkpoint.successor}"
         )
     return checkpoint
+
+
+def require_changelogs(cluster: Cluster, names: Names) -> list[Changelog]:
+    """Returns each shard's changelog. Raises `BrokerError` for an app that has never run."""
+    changelogs = changelogs_of(cluster, names)
+    if not changelogs:
+        raise never_ran(names)
+    return changelogs
 
 
 def never_ran(names: Names) -> BrokerError:

@@ -14,11 +14,11 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Partition
-from streamdedup.model import RawRecord
+from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.records import HEADER_FRAME_BYTES, KafkaRecord, as_record
 from streamdedup.service.names import Names
 
-Spans = Mapping[Partition, range]  # The offsets to read in each partition.
+OffsetRanges = Mapping[Partition, range]  # The offsets to read in each partition.
 
 _PREFIX = "dedup-"
 # Every output has these. A record that something else wrote to the topic gets them empty.
@@ -40,21 +40,21 @@ def locate(source: str) -> Place | None:
 
 
 @dataclass(frozen=True)
-class Output:
-    """A record of an output topic. `record` has only its own headers; `facts` has ours, without their prefix."""
+class OutputRecord:
+    """A record of an output topic. `record` keeps its own headers, and `dedup["id"]` is our `dedup-id`."""
 
-    record: RawRecord
-    facts: dict[str, str]
+    record: KafkaRecord
+    dedup: dict[str, str]
 
     @property
     def origin(self) -> Place | None:
         """Where in the input it came from."""
-        return locate(self.facts["source"])
+        return locate(self.dedup["source"])
 
     @property
     def input_timestamp(self) -> int | None:
         """Its timestamp in the input, which a header keeps if the output topic would have refused it."""
-        kept = self.facts.get("timestamp", "")
+        kept = self.dedup.get("timestamp", "")
         return int(kept) if kept.isdecimal() else self.record.timestamp
 
     def as_input(self) -> KafkaRecord | None:
@@ -64,58 +64,58 @@ class Output:
             return None
         size = len(record.value) + len(record.key or b"")
         size += sum(len(name.encode()) + len(value or b"") + HEADER_FRAME_BYTES for name, value in record.headers)
-        source, timestamp = self.facts["source"], self.input_timestamp
+        source, timestamp = self.dedup["source"], self.input_timestamp
         return KafkaRecord(record.value, source, timestamp, record.key, record.headers, *origin, size=size)
 
 
-def as_output(message: Message) -> Output:
+def as_output(message: Message) -> OutputRecord:
     """Ours are the headers from the last `dedup-id` on: the record may have been through another app before."""
     record = as_record(message)
     headers = record.headers
     ours = max((at for at, (name, _) in enumerate(headers) if name == "dedup-id"), default=len(headers))
-    facts = {name.removeprefix(_PREFIX): (value or b"").decode(errors="replace") for name, value in headers[ours:]}
-    return Output(replace(record, headers=headers[:ours]), _ALWAYS | facts)
+    dedup = {name.removeprefix(_PREFIX): (value or b"").decode(errors="replace") for name, value in headers[ours:]}
+    return OutputRecord(replace(record, headers=headers[:ours]), _ALWAYS | dedup)
 
 
 class Browser:
     """For one thread. `on_progress` hears how many offsets a scan has covered, and of how many."""
 
-    def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None] = lambda done, total: None) -> None:
+    def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None]) -> None:
         self._cluster, self._on_progress = cluster, on_progress
         self._group = Names(cluster.settings.app_id).owners_group  # A consumer needs one, even if it never joins.
+        self._configs: dict[str, dict[str, str]] = {}
 
-    def spans(self, topics: Collection[str], since: datetime | None = None) -> dict[Partition, range]:
+    def ranges(self, topics: Collection[str], since: datetime | None = None) -> dict[Partition, range]:
         """Returns each partition's offsets up to its first open transaction. A missing topic has no partitions."""
         cluster = self._cluster
-        found = cluster.describe(topics).values()
-        partitions = [(topic.name, number) for topic in found for number in range(topic.partitions)]
+        partitions = partitions_of(cluster.describe(topics).values())
         starts = cluster.offsets_at(partitions, int(since.timestamp() * 1000)) if since else cluster.starts(partitions)
         ends = cluster.ends(partitions, stable=True)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
-    def spans_after(self, earlier: Spans) -> dict[Partition, range]:
+    def ranges_after(self, earlier: OffsetRanges) -> dict[Partition, range]:
         """Returns the offsets of all that has been written since `earlier`, whether or not it is committed yet."""
         ends = self._cluster.ends(list(earlier))
-        return {partition: range(span.stop, ends[partition]) for partition, span in earlier.items()}
+        return {partition: range(offsets.stop, ends[partition]) for partition, offsets in earlier.items()}
 
-    def scan(self, spans: Spans, uncommitted: bool = False) -> Iterator[Message]:
-        """Yields committed records, in order within each partition. Waits for a transaction that is open in a span.
+    def scan(self, ranges: OffsetRanges, uncommitted: bool = False) -> Iterator[Message]:
+        """Yields committed records, in order within each partition. Waits for a transaction that is open in a range.
 
         With `uncommitted` it does not wait, and also yields the records of open and aborted transactions.
         """
-        unread = {partition: span for partition, span in spans.items() if span}
+        unread = {partition: offsets for partition, offsets in ranges.items() if offsets}
         if not unread:
             return
         total, patience = sum(map(len, unread.values())), self._cluster.timeouts.request
         options = {
-            "auto.offset.reset": "earliest",  # Retention may delete the start of a span before it is read.
+            "auto.offset.reset": "earliest",  # Retention may delete the start of a range before it is read.
             "fetch.wait.max.ms": 10,
             "isolation.level": "read_uncommitted" if uncommitted else "read_committed",
         }
         with closing(self._cluster.clients.consumer(self._group, None, **options)) as consumer:
             for topic in {topic for topic, _ in unread}:  # Or librdkafka may sleep a second before its first fetch.
                 consumer.list_topics(topic, timeout=patience)
-            consumer.assign([TopicPartition(*partition, span.start) for partition, span in unread.items()])
+            consumer.assign([TopicPartition(*partition, offsets.start) for partition, offsets in unread.items()])
             deadline = time.monotonic() + patience
             while unread:
                 messages = consumer.consume(1000, 0.02)
@@ -126,8 +126,8 @@ class Browser:
                     deadline = time.monotonic() + patience
                     self._on_progress(total - sum(map(len, unread.values())), total)
 
-    def outputs(self, topics: Collection[str], since: datetime | None = None) -> Iterator[Output]:
-        return map(as_output, self.scan(self.spans(topics, since)))
+    def outputs(self, topics: Collection[str], since: datetime | None = None) -> Iterator[OutputRecord]:
+        return map(as_output, self.scan(self.ranges(topics, since)))
 
     def fetch(self, source: str, topics: Collection[str]) -> KafkaRecord | None:
         """Returns the record at `source`, if that is in one of `topics` and still there."""
@@ -135,42 +135,44 @@ class Browser:
         if place is None or place.topic not in topics:
             return None
         partition = place.topic, place.partition
-        if place.offset not in self.spans([place.topic]).get(partition, ()):
+        if place.offset not in self.ranges([place.topic]).get(partition, ()):
             return None
         messages = list(self.scan({partition: range(place.offset, place.offset + 1)}))
         return as_record(messages[0]) if messages else None
 
-    def fetch_input(self, output: Output, inputs: Collection[str], keeps_times: bool) -> KafkaRecord | None:
-        """Returns the input record behind `output`, if the input still has it.
-
-        In an input that was created anew, another record lies at that offset, and its timestamp gives it away.
-        `keeps_times` is False for an output topic that stamps records with the time of their arrival.
-        """
-        record = self.fetch(output.facts["source"], inputs)
+    def input_of(self, output: OutputRecord, inputs: Collection[str]) -> KafkaRecord | None:
+        """Returns the input record behind `output`. If that has no value, it is fetched from the input, or is None."""
+        if forwarded := output.as_input():
+            return forwarded
+        record = self.fetch(output.dedup["source"], inputs)
         if record is None or record.quirk == "tombstone":
             return None
         if record.timestamp is None:
             return record
-        forwarded = output.input_timestamp or 0
-        is_same = record.timestamp == forwarded if keeps_times else record.timestamp <= forwarded
-        return record if is_same else None
+        # In an input that was created anew, another record lies at that offset, and its timestamp gives it away.
+        expected = output.input_timestamp or 0
+        if self._stamps_on_arrival(output.record.topic):
+            return record if record.timestamp <= expected else None
+        return record if record.timestamp == expected else None
 
-    def keeps_times(self, topic: str) -> bool:
-        return self._cluster.configs([topic])[topic].get("message.timestamp.type") != "LogAppendTime"
+    def _stamps_on_arrival(self, topic: str) -> bool:
+        if topic not in self._configs:
+            self._configs |= self._cluster.configs([topic])
+        return self._configs[topic].get("message.timestamp.type") == "LogAppendTime"
 
 
 def _advance(unread: dict[Partition, range], message: Message) -> bool:
-    """Takes `message` off the unread spans, and says whether it is a record within one."""
+    """Takes `message` off the unread ranges, and says whether it is a record within one."""
     partition = message.topic() or "", message.partition() or 0
     offset, error = message.offset() or 0, message.error()
     if error and error.code() != KafkaError._PARTITION_EOF:
         raise broker_error(error, f"read {message.topic() or 'the topics'}")
-    span = unread.get(partition)
-    if span is None:
+    offsets = unread.get(partition)
+    if offsets is None:
         return False
     next_offset = offset if error else offset + 1  # The end of a partition comes with the offset past its last record.
-    if next_offset < span.stop:
-        unread[partition] = range(max(span.start, next_offset), span.stop)
+    if next_offset < offsets.stop:
+        unread[partition] = range(max(offsets.start, next_offset), offsets.stop)
     else:
         del unread[partition]
-    return error is None and offset in span
+    return error is None and offset in offsets

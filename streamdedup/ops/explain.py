@@ -8,11 +8,12 @@ from datetime import datetime
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.model import Document, RawRecord
-from streamdedup.ops.browse import Browser, Output, locate
-from streamdedup.ops.lookup import IndexEntry, changelogs_of, find_entries
+from streamdedup.ops.browse import Browser, OutputRecord, locate
+from streamdedup.ops.lookup import IndexEntry, find_entries
 from streamdedup.service.input.records import as_record
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
+from streamdedup.service.state.changelog import changelogs_of
 
 MOST_SHOWN = 5
 _READ_AT_ONCE = 500
@@ -22,17 +23,17 @@ _READ_AT_ONCE = 500
 class Routing:
     """One output record. For a duplicate or an update, also the two messages, if Kafka still has their text."""
 
-    output: Output
+    output: OutputRecord
     later: Document | None = None
     earlier: Document | None = None
 
     @property
     def has_original(self) -> bool:
-        return "duplicate-of" in self.output.facts or "updates" in self.output.facts
+        return "duplicate-of" in self.output.dedup or "updates" in self.output.dedup
 
     @property
     def original_was_seeded(self) -> bool:
-        source = self.output.facts.get("original-source")
+        source = self.output.dedup.get("original-source")
         return source is not None and locate(source) is None
 
 
@@ -71,17 +72,17 @@ class Explainer:
     def explain(self, name: str) -> Explanation:
         """`name` is a message's id, or its source. Blocks while whole topics are read: Kafka has no index by id."""
         explanation = Explanation()
-        latest: list[Output] = []
+        latest: list[OutputRecord] = []
         for output in self._browser.outputs(self._topics.outputs, self._since):
-            facts = output.facts
+            dedup = output.dedup
             explanation.searched += 1
-            if facts["verdict"] and name in (facts["id"], facts["source"]):
+            if dedup["verdict"] and name in (dedup["id"], dedup["source"]):
                 explanation.found += 1
                 latest = heapq.nlargest(MOST_SHOWN, [*latest, output], key=_recency)
-            if "duplicate-of" in facts and name in (facts["duplicate-of"], facts.get("original-source")):
+            if "duplicate-of" in dedup and name in (dedup["duplicate-of"], dedup.get("original-source")):
                 explanation.copy_count += 1
                 if len(explanation.copies) < MOST_SHOWN:
-                    explanation.copies.append(facts["id"])
+                    explanation.copies.append(dedup["id"])
         explanation.routings = [self._routing(output) for output in reversed(latest)]
         if not latest:
             changelogs = changelogs_of(self._cluster, self._names)
@@ -90,7 +91,7 @@ class Explainer:
             explanation.in_input = self._find_in_input(name)
         return explanation
 
-    def _routing(self, output: Output) -> Routing:
+    def _routing(self, output: OutputRecord) -> Routing:
         if not Routing(output).has_original:
             return Routing(output)
         return Routing(output, self._document(output), self._original(output))
@@ -100,28 +101,28 @@ class Explainer:
         browser, inputs = self._browser, self._topics.inputs
         if browser.fetch(name, inputs):
             return name
-        records = map(as_record, browser.scan(browser.spans(inputs, self._since)))
+        records = map(as_record, browser.scan(browser.ranges(inputs, self._since)))
         while batch := list(itertools.islice(records, _READ_AT_ONCE)):
             for record, reading in zip(batch, self._reader.read(batch), strict=True):
                 if reading.id == name:
                     return record.source
         return None
 
-    def _document(self, output: Output) -> Document | None:
+    def _document(self, output: OutputRecord) -> Document | None:
         """Reads the message as the service did. None if its text is no longer in Kafka, or cannot be read."""
         record = output.as_input()
-        return self._read(record) if record else self._from_input(output.facts["source"], output.facts["id"])
+        return self._read(record) if record else self._from_input(output.dedup["source"], output.dedup["id"])
 
-    def _original(self, output: Output) -> Document | None:
+    def _original(self, output: OutputRecord) -> Document | None:
         """Reads the message that this one copies or updates, from the input or, failing that, the unique topic."""
-        source = output.facts.get("original-source", "")
-        name = output.facts.get("duplicate-of", output.facts.get("updates", ""))
+        source = output.dedup.get("original-source", "")
+        name = output.dedup.get("duplicate-of", output.dedup.get("updates", ""))
         if locate(source) is None:
             return None
         if document := self._from_input(source, name):
             return document
         for unique in self._browser.outputs([self._topics.unique_topic]):
-            if (unique.facts["source"], unique.facts["id"]) == (source, name):
+            if (unique.dedup["source"], unique.dedup["id"]) == (source, name):
                 return self._document(unique)
         return None
 
@@ -135,6 +136,6 @@ class Explainer:
         return reading if isinstance(reading, Document) else None
 
 
-def _recency(output: Output) -> tuple[int, int, bool]:
+def _recency(output: OutputRecord) -> tuple[int, int, bool]:
     """A released record has the timestamp and source of its duplicate, and came after it."""
-    return output.record.timestamp or 0, output.origin.offset if output.origin else 0, "released" in output.facts
+    return output.record.timestamp or 0, output.origin.offset if output.origin else 0, "released" in output.dedup

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
@@ -14,9 +13,16 @@ from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.monitor.logs import printable
-from streamdedup.ops.amendment import as_owner, copy_of_shard, current_checkpoint, never_ran, with_stories, with_window
+from streamdedup.ops.amendment import (
+    as_owner,
+    copy_of_shard,
+    current_checkpoint,
+    require_changelogs,
+    with_stories,
+    with_window,
+)
 from streamdedup.ops.browse import Browser, locate
-from streamdedup.ops.lookup import IndexEntry, changelogs_of, find_entries
+from streamdedup.ops.lookup import IndexEntry, find_entries
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
@@ -27,9 +33,9 @@ from streamdedup.stories.settings import StorySettings
 
 @dataclass(frozen=True)
 class Forgetter:
-    """It needs `feed` only to tell the scope of a document of format 1, and `match` only with a story topic.
+    """`feed` serves only to tell the scope of a document of format 1, and `match` only if there is a story topic.
 
-    That is the one in the app's checkpoint. The one in `topics` serves for an app that has stopped writing it.
+    The story topic is the one in the app's checkpoint or, if the app has stopped writing it, the one in `topics`.
     """
 
     cluster: Cluster
@@ -44,9 +50,7 @@ class Forgetter:
 
         Blocks while it reads the whole changelog. Raises `BrokerError` for an app that never ran, or was replaced.
         """
-        changelogs = changelogs_of(self.cluster, self.names)
-        if not changelogs:
-            raise never_ran(self.names)
+        changelogs = require_changelogs(self.cluster, self.names)
         if scope is not None:
             changelogs = [changelogs[shard_of(scope, len(changelogs))]]
         for changelog in changelogs:
@@ -60,19 +64,21 @@ class Forgetter:
                 if checkpoint.story_topic:
                     self._remove_with_titles(changelog.shard, checkpoint, numbers)
                 else:
-                    targets = find_targets(self.cluster, [self.names.changelog]).values()
-                    as_owner(
-                        self.cluster, self.names, changelog.shard, targets, partial(self._remove, changelog, numbers)
-                    )
+                    self._remove(changelog, numbers)
             yield from entries
 
-    def _remove(self, changelog: Changelog, numbers: list[int], producer: TransactionalProducer) -> None:
+    def _remove(self, changelog: Changelog, numbers: list[int]) -> None:
         """Needs no index. The record is one that format 1 has too, and the checkpoint is written back as it was."""
-        checkpoint = current_checkpoint(changelog, self.names, fenced=True)
-        assert checkpoint, "documents were found, and every transaction ends in a checkpoint"
-        producer.begin()
-        changelog.append(producer, FORGET, encode_numbers(numbers), checkpoint)
-        producer.commit()
+
+        def commit(producer: TransactionalProducer) -> None:
+            checkpoint = current_checkpoint(changelog, self.names, fenced=True)
+            assert checkpoint, "documents were found, and every transaction ends in a checkpoint"
+            producer.begin()
+            changelog.append(producer, FORGET, encode_numbers(numbers), checkpoint)
+            producer.commit()
+
+        targets = find_targets(self.cluster, [self.names.changelog]).values()
+        as_owner(self.cluster, self.names, changelog.shard, targets, commit)
 
     def _remove_with_titles(self, shard: int, checkpoint: Checkpoint, numbers: list[int]) -> None:
         """Only an index can tell what the stories' records become, so this restores one."""

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from streamdedup.engine import identifiers
 from streamdedup.index.changes import Changes
 from streamdedup.index.records import upgraded
-from streamdedup.kafka.cluster import Cluster
 from streamdedup.ops.browse import locate
-from streamdedup.service.names import Names
 from streamdedup.service.state.changelog import CHANGES, FORGET, Changelog, decode_numbers
 
 
@@ -34,12 +32,6 @@ class IndexEntry:
     @property
     def was_seeded(self) -> bool:
         return locate(self.source) is None
-
-
-def changelogs_of(cluster: Cluster, names: Names) -> list[Changelog]:
-    """Returns one for each shard, and none for an app that has never run."""
-    topic = cluster.describe([names.changelog]).get(names.changelog)
-    return [Changelog(cluster, names, shard) for shard in range(topic.partitions)] if topic else []
 
 
 def find_entries(changelog: Changelog, wanted: Collection[str]) -> list[IndexEntry]:

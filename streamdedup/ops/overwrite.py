@@ -9,7 +9,7 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Rejection
-from streamdedup.ops.browse import Browser, Output, Spans, as_output
+from streamdedup.ops.browse import Browser, OffsetRanges, OutputRecord, as_output
 from streamdedup.service.input.records import KafkaRecord, as_record
 
 _DEFAULT_TOMBSTONE_MS = 86_400_000
@@ -23,13 +23,13 @@ class OverwriteGuard:
     ) -> None:
         self._cluster, self._browser, self._reader = cluster, browser, reader
         self._unique, self._record = unique, record
-        self._checked: Spans = {}
+        self._checked: OffsetRanges = {}
 
     def check_history(self) -> None:
         """Reads the whole topic, so call it before the owner is fenced."""
         if not self._unique.needs_keys:
             return
-        self._checked = self._browser.spans([self._unique.name])
+        self._checked = self._browser.ranges([self._unique.name])
         if not self._check_outputs(self._checked):
             self._check_input()
 
@@ -40,12 +40,12 @@ class OverwriteGuard:
         """
         if self._unique.needs_keys:
             producer.flush()
-            self._check_outputs(self._browser.spans_after(self._checked), uncommitted=True)
+            self._check_outputs(self._browser.ranges_after(self._checked), uncommitted=True)
 
-    def _check_outputs(self, spans: Spans, uncommitted: bool = False) -> bool:
+    def _check_outputs(self, ranges: OffsetRanges, uncommitted: bool = False) -> bool:
         """Says whether the topic has any record with the key."""
         has_key = False
-        for message in self._browser.scan(spans, uncommitted):
+        for message in self._browser.scan(ranges, uncommitted):
             if message.key() == self._record.key:
                 has_key, output = True, as_output(message)
                 if self._is_newer(output):
@@ -53,7 +53,7 @@ class OverwriteGuard:
                     raise self._refusal(f"has {newer} for its key, at {output.record.source}")
         return has_key
 
-    def _is_newer(self, output: Output) -> bool:
+    def _is_newer(self, output: OutputRecord) -> bool:
         """Within an input partition the offsets tell. Otherwise only the timestamps can, and a tie counts as newer."""
         record, origin = self._record, output.origin
         if origin and (origin.topic, origin.partition) == (record.topic, record.partition):
@@ -63,9 +63,9 @@ class OverwriteGuard:
     def _check_input(self) -> None:
         """Compaction removes a tombstone in the end, and leaves no sign of the key. The input may still show it."""
         record, partition = self._record, (self._record.topic, self._record.partition)
-        span = self._browser.spans([record.topic]).get(partition, range(0))
+        offsets = self._browser.ranges([record.topic]).get(partition, range(0))
         is_there = False
-        for message in self._browser.scan({partition: range(max(span.start, record.offset), span.stop)}):
+        for message in self._browser.scan({partition: range(max(offsets.start, record.offset), offsets.stop)}):
             if message.key() != record.key:
                 continue
             later = as_record(message)

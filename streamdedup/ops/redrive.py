@@ -11,7 +11,7 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.ops.browse import Browser, Output
+from streamdedup.ops.browse import Browser, OutputRecord
 from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.names import Names
 from streamdedup.service.settings import TopicSettings
@@ -28,9 +28,9 @@ class Selection:
     ids: Collection[str] = ()
     since: datetime | None = None
 
-    def allows(self, letter: Output) -> bool:
-        has_code = not self.codes or letter.facts.get("code") in self.codes
-        has_id = not self.ids or letter.facts["id"] in self.ids or letter.facts["source"] in self.ids
+    def allows(self, letter: OutputRecord) -> bool:
+        has_code = not self.codes or letter.dedup.get("code") in self.codes
+        has_id = not self.ids or letter.dedup["id"] in self.ids or letter.dedup["source"] in self.ids
         return has_code and has_id
 
 
@@ -52,37 +52,36 @@ class Redriver:
         self.unmatched_ids = set(selection.ids)
         self.sent_before = 0
 
-    def waiting(self) -> Generator[Output, None, None]:
+    def waiting(self) -> Generator[OutputRecord, None, None]:
         """Yields the selected dead letters that have no receipt."""
         browser = self._browser
-        receipts = {message.key(): message.value() for message in browser.scan(browser.spans([self._receipts]))}
+        receipts = {message.key(): message.value() for message in browser.scan(browser.ranges([self._receipts]))}
         for letter in browser.outputs([self._topics.dead_letter_topic], self._selection.since):
             is_ours = letter.origin is not None and letter.origin.topic in self._topics.inputs
-            if not (is_ours and letter.facts["verdict"] == "dead-letter" and self._selection.allows(letter)):
+            if not (is_ours and letter.dedup["verdict"] == "dead-letter" and self._selection.allows(letter)):
                 continue
-            self.unmatched_ids -= {letter.facts["id"], letter.facts["source"]}
+            self.unmatched_ids -= {letter.dedup["id"], letter.dedup["source"]}
             if self._was_sent(letter, receipts):
                 self.sent_before += 1
             else:
                 yield letter
 
-    def send(self) -> Iterator[tuple[Output, bool]]:
+    def send(self) -> Iterator[tuple[OutputRecord, bool]]:
         """Yields each waiting letter once its transaction has committed, and False if its value is lost.
 
         A record goes back to its own partition with its key, value, own headers and, if still accepted, timestamp.
         """
         cluster, inputs = self._cluster, self._topics.inputs
         targets = find_targets(cluster, inputs)
-        finder = TopicFinder(cluster, [self._found[name] for name in inputs], [self._receipts])
+        finder = TopicFinder(cluster, [self._found[name] for name in inputs])
         targets[self._receipts] = finder.receipts(self._receipts)
-        keeps_times = self._browser.keeps_times(self._topics.dead_letter_topic)
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
         with (
             TransactionalProducer(cluster, self._names.redrive_transaction, targets.values()) as producer,
             closing(self.waiting()) as waiting,
         ):
             while letters := list(itertools.islice(waiting, _LETTERS_A_TRANSACTION)):
-                records = [each.as_input() or self._browser.fetch_input(each, inputs, keeps_times) for each in letters]
+                records = [self._browser.input_of(letter, inputs) for letter in letters]
                 producer.begin()
                 for letter, record in zip(letters, records, strict=True):
                     if record:
@@ -94,7 +93,9 @@ class Redriver:
     def _receipts(self) -> str:
         return self._names.redrive_receipts
 
-    def _send_back(self, producer: TransactionalProducer, target: Target, letter: Output, record: KafkaRecord) -> None:
+    def _send_back(
+        self, producer: TransactionalProducer, target: Target, letter: OutputRecord, record: KafkaRecord
+    ) -> None:
         partition = record.partition % target.partitions  # The input may have been created anew, narrower.
         earliest, latest = target.accepted_times(int(time.time() * 1000))
         timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.
@@ -102,7 +103,7 @@ class Redriver:
         topic_id = self._found[self._topics.dead_letter_topic].id
         producer.send(self._receipts, _receipt_value(letter), _receipt_key(topic_id, letter), 0)
 
-    def _was_sent(self, letter: Output, receipts: Mapping[bytes | None, bytes | None]) -> bool:
+    def _was_sent(self, letter: OutputRecord, receipts: Mapping[bytes | None, bytes | None]) -> bool:
         topic_id = self._found[self._topics.dead_letter_topic].id
         if topic_id != UNKNOWN_ID and _receipt_key(topic_id, letter) in receipts:
             return True
@@ -111,9 +112,9 @@ class Redriver:
         return receipts.get(_receipt_key(UNKNOWN_ID, letter)) in (b"", _receipt_value(letter))
 
 
-def _receipt_key(topic_id: str, letter: Output) -> bytes:
+def _receipt_key(topic_id: str, letter: OutputRecord) -> bytes:
     return f"{topic_id}:{letter.record.source}".encode()
 
 
-def _receipt_value(letter: Output) -> bytes:
-    return f"{letter.facts['source']}:{letter.record.timestamp}".encode()
+def _receipt_value(letter: OutputRecord) -> bytes:
+    return f"{letter.dedup['source']}:{letter.record.timestamp}".encode()

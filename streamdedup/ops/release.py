@@ -15,13 +15,20 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Document, Rejection, Verdict
-from streamdedup.ops.amendment import as_owner, copy_of_shard, current_checkpoint, never_ran, with_stories, with_window
-from streamdedup.ops.browse import Browser, Output, Spans
-from streamdedup.ops.lookup import changelogs_of
+from streamdedup.model import Document, Reading, Rejection, Verdict
+from streamdedup.ops.amendment import (
+    as_owner,
+    copy_of_shard,
+    current_checkpoint,
+    never_ran,
+    require_changelogs,
+    with_stories,
+    with_window,
+)
+from streamdedup.ops.browse import Browser, OffsetRanges, OutputRecord
 from streamdedup.ops.overwrite import OverwriteGuard
 from streamdedup.ops.withheld import Request, WithheldFinder
-from streamdedup.service.batch import Reading, RoutedRecords
+from streamdedup.service.batch import RoutedRecords
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.records import KafkaRecord
@@ -38,7 +45,7 @@ from streamdedup.stories.settings import StorySettings
 class Release:
     """`verdict` is None if the message had been released before."""
 
-    withheld: Output
+    withheld: OutputRecord
     verdict: Verdict | None
 
 
@@ -55,13 +62,11 @@ class Releaser:
 
     def release(self, request: Request) -> Release:
         """Blocks while it reads the outputs and restores one shard. Raises `InputError` if it cannot be released."""
-        changelogs = changelogs_of(self.cluster, self.names)
-        if not changelogs:
-            raise never_ran(self.names)
+        changelogs = require_changelogs(self.cluster, self.names)
         self._require_releasable(current_checkpoint(changelogs[0], self.names))
         finder = WithheldFinder(self.browser, self.topics, self.reader)
         withheld, was_released = finder.find(request)
-        receipts_read = self.browser.spans([self.names.release_receipts])
+        receipts_read = self.browser.ranges([self.names.release_receipts])
         if was_released or self._has_receipt(withheld, receipts_read):
             return Release(withheld, None)
         record, document = finder.read(withheld)
@@ -69,7 +74,12 @@ class Releaser:
         return Release(withheld, self._deliver(withheld, record, document, changelog, receipts_read))
 
     def _deliver(
-        self, withheld: Output, record: KafkaRecord, document: Document, changelog: Changelog, receipts_read: Spans
+        self,
+        withheld: OutputRecord,
+        record: KafkaRecord,
+        document: Document,
+        changelog: Changelog,
+        receipts_read: OffsetRanges,
     ) -> Verdict | None:
         """Returns None if another command released it first."""
         cluster, names = self.cluster, self.names
@@ -79,13 +89,11 @@ class Releaser:
         guard = OverwriteGuard(cluster, self.browser, self.reader, unique, record)
         guard.check_history()
         inputs = cluster.describe(self.topics.inputs).values()
-        receipts = TopicFinder(cluster, inputs, [names.release_receipts]).receipts(names.release_receipts)
-        receipts_read = receipts_read or {(receipts.name, 0): range(0)}
+        receipts = TopicFinder(cluster, inputs).receipts(names.release_receipts)
+        receipts_read = receipts_read or {(receipts.name, 0): range(0)}  # The topic may be new.
         checkpoint = self._require_releasable(current_checkpoint(changelog, names))
-        template, index = (
-            with_stories(checkpoint, self.topics, self.stories),
-            with_window(self.index, checkpoint.window),
-        )
+        template = with_stories(checkpoint, self.topics, self.stories)
+        index = with_window(self.index, checkpoint.window)
         # Any partition may have a backlog, and saying so keeps this one message from expiring anything.
         arrival = Arrival([(record.topic, record.partition)], unread=partitions_of(inputs))
         # An owner that answers questions keeps stories' records. To any other, one record that expires does no harm.
@@ -94,7 +102,7 @@ class Releaser:
 
             def commit(producer: TransactionalProducer) -> Verdict | None:
                 # 2. With the owner fenced, nothing else can release this message or change its shard.
-                if self._has_receipt(withheld, self.browser.spans_after(receipts_read)):
+                if self._has_receipt(withheld, self.browser.ranges_after(receipts_read)):
                     return None
                 copy.catch_up(fenced=True)
                 self._require_releasable(copy.checkpoint)
@@ -113,8 +121,8 @@ class Releaser:
 
             return as_owner(cluster, names, changelog.shard, [unique, receipts, *copy.targets.values()], commit)
 
-    def _has_receipt(self, withheld: Output, spans: Spans) -> bool:
-        return _receipt(withheld) in {message.key() for message in self.browser.scan(spans)}
+    def _has_receipt(self, withheld: OutputRecord, ranges: OffsetRanges) -> bool:
+        return _receipt(withheld) in {message.key() for message in self.browser.scan(ranges)}
 
     def _outputs_for(self, record: KafkaRecord, document: Document) -> tuple[Outputs, Target]:
         """Returns the writer of the outputs, and the unique topic. Raises if that would refuse the record."""
@@ -143,6 +151,6 @@ class Releaser:
         return checkpoint
 
 
-def _receipt(withheld: Output) -> bytes:
+def _receipt(withheld: OutputRecord) -> bytes:
     """Names the input record. The id tells it from one at the same offset of an input that was created anew."""
-    return f"{withheld.facts['source']}:{withheld.facts['id']}".encode()
+    return f"{withheld.dedup['source']}:{withheld.dedup['id']}".encode()

@@ -15,11 +15,10 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 from streamdedup.ops import format_1
 from streamdedup.ops.amendment import ShardCopy, copy_of_shard, current_checkpoint, with_stories, with_window
-from streamdedup.ops.lookup import changelogs_of
 from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.names import AppSettings
 from streamdedup.service.settings import TopicSettings
-from streamdedup.service.state.changelog import CHANGES
+from streamdedup.service.state.changelog import CHANGES, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, stored_window
 from streamdedup.service.state.replica import share_of
 from streamdedup.service.topics import TopicFinder, require_shard_count
@@ -48,10 +47,10 @@ def seed_documents(
     if existing and existing.window > stored_window(index.window):  # A shorter one would expire the app's documents.
         index = with_window(index, existing.window)
 
-    inputs = cluster.describe(topics.inputs).values()
-    changelog = TopicFinder(cluster, inputs, [names.changelog]).changelog(app, sharded=False, window=index.window)
+    finder = TopicFinder(cluster, cluster.describe(topics.inputs).values())
+    changelog = finder.changelog(app, sharded=False, window=index.window)
     shards = changelog.partitions
-    require_shard_count(changelog.name, shards, app, sharded=True)
+    require_shard_count(changelog.name, shards, app, sharded=True)  # Any count will do, if --shards agrees.
     blank = Checkpoint(existing.identity if existing else dict(Analyzer(match).identity), shards)
     share = share_of(index, shards)
     with ExitStack() as stack:
@@ -59,7 +58,7 @@ def seed_documents(
         for shard in range(shards):
             template = with_stories(found.get(shard) or blank, topics, stories)
             if template.story_topic:
-                TopicFinder(cluster, inputs, [template.story_topic]).stories(template.story_topic)
+                finder.stories(template.story_topic)  # Creates it if it is missing.
             copy = stack.enter_context(copy_of_shard(cluster, names, shard, template, match, share, stories))
             producer = TransactionalProducer(cluster, names.shard_transaction(shard), copy.targets.values())
             seeders.append(_Seeder(copy, stack.enter_context(producer)))

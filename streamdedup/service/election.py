@@ -69,7 +69,7 @@ class Election:
                 self._revoke(list(self._leases))
 
     def _is_failing_everywhere(self) -> bool:
-        """While one of its shards works, the fault is not with this process."""
+        """Says whether every shard that it holds keeps failing. While one works, the fault is not this process's."""
         return bool(self._leases) and all(lease.failures >= _FAILURES_TO_RESIGN for lease in self._leases.values())
 
     def _poll(self, member: GroupMember) -> None:

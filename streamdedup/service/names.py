@@ -63,6 +63,11 @@ class Names:
         """A shard's transactional id. It is fixed, so that whoever takes it fences the shard's earlier owner."""
         return f"{self.app_id}-shard-{shard}"
 
+    def is_shard_transaction(self, transactional_id: str) -> bool:
+        """Says whether an id is that of any of this app's shards."""
+        prefix, _, shard = transactional_id.rpartition("-")
+        return prefix == f"{self.app_id}-shard" and shard.isdecimal()
+
     def worker_transaction(self, token: str) -> str:
         """A worker's transactional id. Each process has its own, since the group's generation fences workers."""
         return f"{self.app_id}-worker-{token}"

@@ -15,7 +15,7 @@ from streamdedup.kafka.topics import find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.names import Names
 from streamdedup.service.runtime import Runtime
-from streamdedup.service.state.changelog import CHANGES, Changelog
+from streamdedup.service.state.changelog import CHANGES, Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened, furthest
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Predecessor:
         return flattened(self._written(self._checkpoints()))
 
     def has_stopped(self) -> bool:
-        """Looks twice a second at most, however often it is called.
+        """Says whether it is safe to take it for stopped. Asks the cluster twice a second at most.
 
         Its groups are also empty while a lone owner restarts, or waits out a failure. So unless it said that it was
         stopping, they must stay empty for long.
@@ -92,7 +92,7 @@ class Predecessor:
         return checkpoints
 
     def _require_drained(self, checkpoints: list[Checkpoint]) -> None:
-        """Otherwise its shards have stopped at different places in the input, and no one position is right."""
+        """Raises unless its shards have decided all that they were handed, and so stand at one place in the input."""
         handoff = self._names.handoff
         partitions = [(handoff, shard) for shard, checkpoint in enumerate(checkpoints) if checkpoint.sharded]
         for (_, shard), end in self._cluster.ends(partitions).items():
@@ -117,8 +117,7 @@ def still_valid(topics: Mapping[str, TopicPositions], ids: Mapping[str, str]) ->
 
 def checkpoints_of(cluster: Cluster, old: Names, app_id: str, fenced: bool = False) -> list[Checkpoint]:
     """Returns the last checkpoint of each shard of app `old`. Raises `BrokerError` if `app_id` may not replace it."""
-    topic = cluster.describe([old.changelog]).get(old.changelog)
-    changelogs = [Changelog(cluster, old, shard) for shard in range(topic.partitions if topic else 0)]
+    changelogs = changelogs_of(cluster, old)
     checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
     if not checkpoints or len(checkpoints) < len(changelogs):
         raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")

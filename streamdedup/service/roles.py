@@ -43,14 +43,14 @@ _NO_WORKER = "see whether a --role fingerprint process is running, and what its 
 
 @dataclass
 class Role(ABC):
-    """`offered` is how the API gets at the indexes."""
+    """Made and started by the main thread. The API asks its questions of the indexes offered to `api_shards`."""
 
     runtime: Runtime
     reader: RecordReader
     match: MatchSettings
     index: IndexSettings
     stories: StorySettings
-    offered: Shards
+    api_shards: Shards
 
     def __post_init__(self) -> None:
         self.analyzer = Analyzer(self.match, self.stories)
@@ -76,6 +76,7 @@ class Role(ABC):
         return tasks
 
     def check(self) -> Checkpoint | None:
+        """Raises if this process does not suit the app. Returns shard 0's last checkpoint, if there is one."""
         return check_app(self.runtime, self.groups(), self.analyzer.identity)
 
     def groups(self) -> list[str]:
@@ -91,7 +92,7 @@ class Role(ABC):
         """`blank` is the checkpoint of a new app with this process's settings."""
 
     def announce_shards(self, count: int) -> None:
-        self.offered.set_topology(count, partial(shard_of, shards=count))
+        self.api_shards.set_topology(count, partial(shard_of, shards=count))
 
 
 class FingerprintRole(Role):
@@ -133,7 +134,7 @@ class IndexRole(Role):
             for number in range(blank.shards):
                 resources = undo.enter_context(ExitStack())
                 shard = Shard(context, number, resources.enter_context(self._open_engine(number)))
-                resources.enter_context(self.offered.offer(number, shard))
+                resources.enter_context(self.api_shards.offer(number, shard))
                 shards.append(shard)
                 tasks[f"shard {number}"] = partial(_run_then_close, shard.run, resources)
             shards[0].engine.decide(shards[0].engine.prepare(_WARM_UP))

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.topics import Target, find_targets
-from streamdedup.service.names import DEFAULT_SHARDS
+from streamdedup.kafka.topics import find_targets
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.checkpoint import Checkpoint
+from streamdedup.service.topic_rules import ordering_problem
+from streamdedup.service.topics import shards_of_new_app
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +32,10 @@ def check_app(runtime: Runtime, groups: Iterable[str], identity: Mapping[str, st
         )
 
     if is_sharded:
-        shards = changelog.partitions if changelog else runtime.app.shards or DEFAULT_SHARDS
-        outputs = find_targets(cluster, [runtime.topics.unique_topic])
-        if problem := ordering_problem(outputs.values(), shards):
+        shards = changelog.partitions if changelog else shards_of_new_app(runtime.app, is_sharded)
+        unique = find_targets(cluster, [runtime.topics.unique_topic]).get(runtime.topics.unique_topic)
+        if problem := ordering_problem(unique, shards):
             if not inputs_read:
                 raise BrokerError(problem)
             log.warning("%s", problem)
     return last
-
-
-def ordering_problem(outputs: Iterable[Target], shards: int) -> str | None:
-    """Says why so many shards must not write to these topics. A delete has no scope, and so no one shard."""
-    compacted = [target.name for target in outputs if target.needs_keys]
-    if shards == 1 or not compacted:
-        return None
-    return (
-        f"topic {compacted[0]} is compacted, and with {shards} shards a delete can overtake its record, which then "
-        "stays for good; use an app with --shards 1 or --role all, or set the topic's cleanup.policy to delete"
-    )

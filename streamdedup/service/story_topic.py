@@ -17,16 +17,15 @@ from streamdedup.service.input.records import KafkaRecord, as_record
 from streamdedup.service.names import Names
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
+from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.record import decode_record
-
-StoryUpdate = tuple[str, bytes | None]  # A story, and its record or a tombstone.
 
 _WRITER = "dedup-writer"
 _STORIES_IN_A_STEP = 2000
 _BY_KEY = -1
 
 
-def send_stories(producer: TransactionalProducer, topic: str, writer: str, updates: Iterable[StoryUpdate]) -> None:
+def send_stories(producer: TransactionalProducer, topic: str, writer: str, updates: Iterable[RecordUpdate]) -> None:
     """Adds records to the open transaction. `writer` is the shard's transactional id."""
     headers = [(_WRITER, writer)]
     for story, record in updates:
@@ -43,7 +42,7 @@ class StoryPublisher:
     def __init__(self, runtime: Runtime, engine: Engine, shard: int, target: Target | None) -> None:
         self._runtime, self._engine, self._shard, self._target = runtime, engine, shard, target
         self._writer = runtime.names.shard_transaction(shard)
-        self._steps: Generator[list[StoryUpdate], None, None] | None = None
+        self._steps: Generator[list[RecordUpdate], None, None] | None = None
         self._ended: set[str] = set()  # The stories that the feed has given tombstones while catching up.
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -57,7 +56,9 @@ class StoryPublisher:
     def is_catching_up(self, checkpoint: Checkpoint) -> bool:
         return self._writes(checkpoint) and checkpoint.story_topic_id is None
 
-    def plan(self, changed: Sequence[StoryUpdate], checkpoint: Checkpoint) -> tuple[Sequence[StoryUpdate], Checkpoint]:
+    def plan(
+        self, changed: Sequence[RecordUpdate], checkpoint: Checkpoint
+    ) -> tuple[Sequence[RecordUpdate], Checkpoint]:
         """Returns what to write with a batch that is decided and not yet applied, and the checkpoint to go with it."""
         if self._target is None or not self._writes(checkpoint):
             return [], checkpoint
@@ -71,7 +72,7 @@ class StoryPublisher:
             return changed, replace(checkpoint, story_topic_id=self._target.id)
         return list((dict(corrections) | dict(changed)).items()), checkpoint
 
-    def send(self, producer: TransactionalProducer, updates: Sequence[StoryUpdate]) -> None:
+    def send(self, producer: TransactionalProducer, updates: Sequence[RecordUpdate]) -> None:
         if self._target:
             send_stories(producer, self._target.name, self._writer, updates)
 
@@ -82,7 +83,7 @@ class StoryPublisher:
     def _writes(self, checkpoint: Checkpoint) -> bool:
         return self._target is not None and checkpoint.phase is not Phase.WARMING_UP
 
-    def _corrections(self, target: Target, predecessor: str | None) -> Generator[list[StoryUpdate], None, None]:
+    def _corrections(self, target: Target, predecessor: str | None) -> Generator[list[RecordUpdate], None, None]:
         """Yields, a step at a time, the index's stories, and then tombstones for those that only the topic has."""
         engine = self._engine
         stale: set[str] = set()
@@ -111,7 +112,7 @@ class StoryPublisher:
         writer = (dict(record.headers).get(_WRITER) or b"").decode(errors="replace")
         if not record.value or record.key is None:
             return False
-        if predecessor and writer.rstrip("0123456789") + "0" == Names(predecessor).shard_transaction(0):
+        if predecessor and Names(predecessor).is_shard_transaction(writer):
             return shard_of(decode_record(record.value).scope, self._runtime.layout.shards) == self._shard
         return writer == self._writer
 

@@ -20,7 +20,7 @@ from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 10  # For which the predecessor's positions serve to tell whether this app is level with it.
+_FRESH_SECONDS = 10  # Reaching positions that the predecessor had longer ago than this is not catching up.
 
 
 class Succession:
@@ -85,7 +85,7 @@ class _WarmUp:
         self._runtime, self.predecessor, self._input_ids = runtime, predecessor, input_ids
         self._written: Positions = {}  # How far the predecessor had come when last asked.
         self._fresh_until = 0.0
-        self._is_level = False
+        self._is_level = False  # Whether this app has ever caught up with it. Only then may it be retired.
 
     def admit(self, batch: Batch, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
         """Blocks until the predecessor has written all of the batch, or has been retired."""
@@ -97,7 +97,7 @@ class _WarmUp:
             if is_stale or not _has_reached(self._written, needed):
                 self._written, self._fresh_until = self.predecessor.positions(), time.monotonic() + _FRESH_SECONDS
             is_written = _has_reached(self._written, needed)
-            if not is_written:
+            if not is_written:  # The batch goes past the predecessor, so this app has caught up.
                 self._is_level = True
             if self._is_level and self.predecessor.has_stopped():
                 return replace(checkpoint, silent_until=self.predecessor.retire())

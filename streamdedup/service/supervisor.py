@@ -50,7 +50,7 @@ def supervise(tasks: Mapping[str, Task], monitor: Monitor, stop: threading.Event
 
 
 def _watch_for_stuck_loops(monitor: Monitor, stop: threading.Event, limits: ServiceLimits) -> None:
-    """A process with a stuck loop would keep its shard from every standby."""
+    """Blocks until `stop` is set. Raises for a stuck loop, which would keep its shard from every standby."""
     failed_checks = 0
     while not stop.wait(limits.health_check):
         problem = monitor.check_loops()

@@ -46,7 +46,7 @@ class InputTraits:
         return cls(
             partitions=max((topic.partitions for topic in inputs), default=1),
             replicas=max((topic.replicas for topic in inputs), default=1),
-            min_in_sync=max(map(_min_in_sync, configs), default=1),
+            min_in_sync=max(map(min_in_sync_of, configs), default=1),
             max_bytes=max(
                 (int(each.get("max.message.bytes", DEFAULT_MESSAGE_BYTES)) for each in configs), default=None
             ),
@@ -87,8 +87,8 @@ class InputTraits:
         """Says so if losing brokers would lose this topic's records sooner than the inputs'."""
         if topic.replicas < self.replicas:
             ours, theirs = f"{topic.replicas} replica(s)", self.replicas
-        elif _min_in_sync(config) < min(self.min_in_sync, self.replicas):
-            ours, theirs = f"min.insync.replicas={_min_in_sync(config)}", self.min_in_sync
+        elif min_in_sync_of(config) < min(self.min_in_sync, self.replicas):
+            ours, theirs = f"min.insync.replicas={min_in_sync_of(config)}", self.min_in_sync
         else:
             return None
         return f"topic {topic.name} is less durable than the input: it has {ours}, and the input has {theirs}"
@@ -144,6 +144,16 @@ def dead_letter_problem(topic: Target) -> str | None:
     return f"topic {topic.name} is compacted, so it would refuse a dead letter with no key; set cleanup.policy=delete"
 
 
+def ordering_problem(unique: Target | None, shards: int) -> str | None:
+    """Says why so many shards must not write to the `unique` topic, if it exists. A delete has no scope to go by."""
+    if shards == 1 or unique is None or not unique.needs_keys:
+        return None
+    return (
+        f"topic {unique.name} is compacted, and with {shards} shards a delete can overtake its record, which then "
+        "stays for good; use an app with --shards 1 or --role all, or set the topic's cleanup.policy to delete"
+    )
+
+
 def story_topic_warning(topic: Target) -> str | None:
     if topic.needs_keys:
         return None
@@ -153,5 +163,5 @@ def story_topic_warning(topic: Target) -> str | None:
     )
 
 
-def _min_in_sync(config: Mapping[str, str]) -> int:
+def min_in_sync_of(config: Mapping[str, str]) -> int:
     return int(config.get("min.insync.replicas", 1))

@@ -80,7 +80,7 @@ def survey(
     handoff = None
     if sharded:
         handoff = finder.internal(names.handoff, shards, window, max(each.max_bytes for each in outputs.values()))
-        require_partition_a_shard(handoff.name, handoff.partitions, shards)
+        require_partition_per_shard(handoff.name, handoff.partitions, shards)
     stories = finder.stories(topics.story_topic) if topics.story_topic else None
 
     layout = TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff, stories)
@@ -90,11 +90,11 @@ def survey(
 
 
 class TopicFinder:
-    """Looks up the topics called `names`. One that is missing is created when asked for, modelled on the `inputs`."""
+    """Finds a topic, or creates it after the model of the `inputs`. Those in `prefetch` are asked for together."""
 
-    def __init__(self, cluster: Cluster, inputs: Collection[Topic], names: Collection[str]) -> None:
+    def __init__(self, cluster: Cluster, inputs: Collection[Topic], prefetch: Collection[str] = ()) -> None:
         self._cluster, self._inputs = cluster, inputs
-        self._existing = find_targets(cluster, names)
+        self._prefetched = find_targets(cluster, prefetch)
         self._has_warned = False
 
     @cached_property
@@ -122,8 +122,8 @@ class TopicFinder:
         return target
 
     def _find(self, name: str, spec: Callable[[], TopicSpec]) -> Target:
-        if name in self._existing:
-            return self._existing[name]
+        if existing := self._prefetched.get(name) or find_targets(self._cluster, [name]).get(name):
+            return existing
         target = create_topic(self._cluster, spec())
         if self._inputs and self.traits.max_bytes is None and not self._has_warned:
             self._has_warned = True
@@ -156,7 +156,7 @@ def require_shard_count(changelog: str, partitions: int, app: AppSettings, shard
         )
 
 
-def require_partition_a_shard(handoff: str, partitions: int, shards: int) -> None:
+def require_partition_per_shard(handoff: str, partitions: int, shards: int) -> None:
     if partitions != shards:
         raise BrokerError(f"topic {handoff} must have {shards} partitions, one a shard, not {partitions}")
 

@@ -17,7 +17,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from confluent_kafka import KafkaException, Producer
 
@@ -59,7 +59,21 @@ class Quorum(NamedTuple):
         return cls(random_id.decode().rstrip("="), [free_port() for _ in range(nodes)])
 
 
-class Broker(JavaServer):
+class _StartedInWith:
+    """Makes `with` call `start`, and then `close`, also if the start fails."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as undo:
+            undo.callback(self.close)
+            self.start()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Broker(JavaServer, _StartedInWith):
     """A broker whose data lives in `directory` and survives `stop` and `start`. So do changes to `properties`.
 
     `listeners` adds ports by security protocol. `quick_start` trades peak speed for less compiling in the JVM.
@@ -125,16 +139,6 @@ class Broker(JavaServer):
         if self.zookeeper:
             self.zookeeper.kill()
 
-    def __enter__(self) -> "Broker":
-        with ExitStack() as undo:
-            undo.callback(self.close)
-            self.start()
-            undo.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _use_kraft(self, java: list[str], quorum: Quorum) -> None:
         voters = [f"{node}@127.0.0.1:{port}" for node, port in enumerate(quorum.ports, 1)]
         self.properties |= {
@@ -163,7 +167,7 @@ class Broker(JavaServer):
         return self.node in _listed_nodes(self.address) if _accepts(self.port) else False
 
 
-class ThreeBrokers:
+class ThreeBrokers(_StartedInWith):
     """A cluster of three `brokers`, each also a controller. Any one can be lost; with two, the quorum is lost too.
 
     `properties` are every broker's: pass default.replication.factor=3 for topics that do not name their own. To
@@ -188,16 +192,6 @@ class ThreeBrokers:
     def close(self) -> None:
         for broker in self.brokers:
             broker.close()
-
-    def __enter__(self) -> "ThreeBrokers":
-        with ExitStack() as undo:
-            undo.callback(self.close)
-            self.start()
-            undo.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def _accepts(port: int) -> bool:

@@ -1,6 +1,7 @@
 """What a file format is given, and what it gives back."""
 
 import dataclasses
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
 from streamdedup.feeds.settings import FeedSettings, Format
-from streamdedup.model import Document, RawRecord, Rejection
+from streamdedup.model import RawRecord, Reading, Rejection
 
 MOST_BATCH_RECORDS = 4000
 _COMPRESSION_SUFFIXES = (".gz", ".zst", ".zstd", ".bz2", ".xz")
@@ -45,14 +46,14 @@ class RecordBatch(NamedTuple):
     settings: FeedSettings | None = None
     arrow_rows: Any = None
 
-    def read(self, reader: RecordReader) -> list[Document | Rejection]:
-        """Returns one result for each item, in order. Any thread may call it."""
-        raws = [item for item in self.items if isinstance(item, RawRecord)]
-        results = reader.read(raws, self.format, self.settings)
-        if len(raws) == len(self.items):
-            return results
-        remaining = iter(results)
-        return [next(remaining) if isinstance(item, RawRecord) else item for item in self.items]
+    def read(self, reader: RecordReader) -> list[Reading]:
+        """Returns a reading for each item, in order. Any thread may call it."""
+        return self._among_rejections(reader.read(self._raw_records(), self.format, self.settings))
+
+    def read_some(self, reader: RecordReader) -> list[Reading]:
+        """Does as `read`, but stops early, after one item at least, if the texts are large once decompressed."""
+        part = reader.read_some(self._raw_records(), self.format, self.settings, seconds=math.inf)
+        return self._among_rejections(part.results)
 
     def record(self, row: int) -> dict[str, Any]:
         """Returns one item's fields, for writing as a row of a table."""
@@ -71,6 +72,22 @@ class RecordBatch(NamedTuple):
     def slice(self, start: int, size: int) -> "RecordBatch":
         arrow_rows = None if self.arrow_rows is None else self.arrow_rows.slice(start, size)
         return self._replace(items=self.items[start : start + size], arrow_rows=arrow_rows)
+
+    def _raw_records(self) -> list[RawRecord]:
+        return [item for item in self.items if isinstance(item, RawRecord)]
+
+    def _among_rejections(self, results: list[Reading]) -> list[Reading]:
+        """Puts the raw records' results in their places among the items, as far as they go."""
+        if len(results) == len(self.items):
+            return results
+        remaining = iter(results)
+        readings = []
+        for item in self.items:
+            reading = next(remaining, None) if isinstance(item, RawRecord) else item
+            if reading is None:
+                break
+            readings.append(reading)
+        return readings
 
 
 @dataclass

@@ -12,7 +12,7 @@ from streamdedup.feeds.files.folders import files_under, refuse_path
 from streamdedup.feeds.files.streams import BLOCK_BYTES, STANDARD_INPUT, Stream
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.model import Document, Rejection
+from streamdedup.model import Reading
 
 _FIRST_BATCH_RECORDS = 125
 _DEEPEST_ARCHIVE = 3
@@ -69,8 +69,8 @@ class InputFiles:
                 yield from _read_file(InputFile(self._stream, self._settings, self._skipped, in_folder))
 
 
-def read_batches(paths: Sequence[Path], settings: FeedSettings) -> Iterator[list[Document | Rejection]]:
-    """Yields one result for each record of `paths`, in order. Raises InputError at a file that cannot be read."""
+def read_batches(paths: Sequence[Path], settings: FeedSettings) -> Iterator[list[Reading]]:
+    """Yields a reading for each record of `paths`, in order. Raises InputError at a file that cannot be read."""
     with RecordReader(settings) as reader:
         for batch in InputFiles(paths, settings).batches():
             yield batch.read(reader)

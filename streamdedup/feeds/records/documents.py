@@ -16,7 +16,7 @@ from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.records.times import AmbiguousDateError, parse_time
 from streamdedup.feeds.rejections import BAD_TIME, DELETED, MALFORMED, NO_SCOPE, NO_TEXT, RecordError, unexpected
 from streamdedup.feeds.settings import FeedSettings, Format, zone_named
-from streamdedup.model import Document, RawRecord, Rejection
+from streamdedup.model import Document, RawRecord, Reading, Rejection
 
 _MOST_SHAPES = 1000
 _LONGEST_SHAPE = 10_000  # In characters of field names.
@@ -47,7 +47,7 @@ class DocumentBuilder:
         self._payloads = payloads
         self._shapes: dict[tuple[str, ...], _Shape] = {}
 
-    def build(self, raw: RawRecord, format: Format) -> tuple[Document | Rejection, FlatReader | None]:
+    def build(self, raw: RawRecord, format: Format) -> tuple[Reading, FlatReader | None]:
         """Returns the result, and a quicker reader for records like this one if there is any.
 
         The document's time is None if the time field gave none. Raises RegistryUnavailableError, never for bad data.

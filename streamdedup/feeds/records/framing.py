@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamdedup.feeds import decoding
 from streamdedup.feeds.rejections import MALFORMED, UNKNOWN_SCHEMA, RecordError
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -70,7 +71,7 @@ def refuse_serialised(data: bytes) -> None:
     """Raises RecordError for Protobuf or Avro with no frame. A story's bytes are most of it, so it looks like text."""
     if not data or data[0] >= ord(" "):  # Both start with a small number: a field's tag, or a length.
         return
-    is_utf8 = _is_utf8(data)
+    is_utf8 = decoding.is_utf8(data)
     has_controls = any(byte < ord(" ") and byte not in _TEXT_CONTROLS for byte in set(data))
     if (has_controls or not is_utf8) and _is_protobuf(data):
         raise RecordError(UNKNOWN_SCHEMA, "the record is Protobuf with no schema id; frame it for a Schema Registry")
@@ -79,16 +80,8 @@ def refuse_serialised(data: bytes) -> None:
 
 
 def is_binary_uuid(key: bytes) -> bool:
-    """Returns whether a key looks like a UUID's own bytes. So few would pass for text in some charset."""
-    return len(key) == _UUID_BYTES and not _is_utf8(key)
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+    """Returns whether a key looks like a UUID's own bytes, which are so few that they would pass for text."""
+    return len(key) == _UUID_BYTES and not decoding.is_utf8(key)
 
 
 def _is_protobuf(data: bytes) -> bool:

@@ -36,7 +36,7 @@ class PayloadDecoder:
         self._settings = settings
         self._schemas = _open_registry(settings, clock)
         # UTF-16 and UTF-32 are full of the zero bytes that otherwise mark a frame.
-        self._may_be_framed = not (settings.charset and decoding.is_wide(settings.charset))
+        self._may_be_framed = not decoding.is_wide(settings.charset)
 
     def decode(self, data: bytes, format: Format, headers: Headers = (), part: str = "value") -> Record | str:
         """Returns a message's record or bare text. `part` is `key` or `value`."""

@@ -19,14 +19,13 @@ from streamdedup.ops.doctor.findings import Finding
 from streamdedup.ops.doctor.needs import Configuration, needs_of
 from streamdedup.ops.doctor.samples import check_samples
 from streamdedup.ops.doctor.topics import TopicChecks, refusal_finding
-from streamdedup.ops.lookup import changelogs_of
 from streamdedup.service.input.positions import GroupOffsets, Resumption, partitions_of
 from streamdedup.service.names import Names
 from streamdedup.service.predecessor import checkpoints_of
-from streamdedup.service.startup import ordering_problem
-from streamdedup.service.state.changelog import Changelog
+from streamdedup.service.state.changelog import Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase, stored_window
 from streamdedup.service.succession import require_new
+from streamdedup.service.topic_rules import ordering_problem
 from streamdedup.service.topics import require_not_internal
 
 
@@ -67,7 +66,7 @@ class Doctor:
                 self._is_stopped = False
                 yield Finding("problem", name, "no ACL allows Read" if isinstance(error, RefusedError) else str(error))
                 continue
-            if name in active and name == self._names.input_group and not self._configuration.is_sharded:
+            if name in active and name == self._names.input_group and not self._service.is_sharded:
                 yield Finding("problem", name, "other consumers use this group; choose another --app-id")
             else:
                 yield Finding("ok", name, "has members" if name in active else "has no members")
@@ -118,7 +117,7 @@ class Doctor:
             yield from self._check_gaps()
         if checkpoint and checkpoint.format == "1":
             yield Finding("warning", app_id, "is in format 1; once this release has owned it, the first one cannot")
-        if self._configuration.is_sharded:
+        if self._service.is_sharded:
             yield from self._check_sharding(has_run=bool(checkpoint and checkpoint.topics))
         if self._service.replaces:
             yield self._check_predecessor(Names(self._service.replaces), checkpoint)
@@ -126,13 +125,13 @@ class Doctor:
 
     def _require_fit(self, checkpoint: Checkpoint | None) -> None:
         configuration = self._configuration
-        current = Checkpoint(dict(Analyzer(configuration.match).identity), self.needs.shards, configuration.is_sharded)
+        current = Checkpoint(dict(Analyzer(configuration.match).identity), self.needs.shards, self._service.is_sharded)
         if checkpoint:
             checkpoint.require_fits(self._names.app_id, current)
             if self._service.role != "fingerprint":
                 checkpoint.require_window(stored_window(configuration.index.window), self._service.recover)
         # A running app moves its checkpoint and its group's offsets between our two reads.
-        if self._is_stopped and not configuration.is_sharded:
+        if self._is_stopped and not self._service.is_sharded:
             self._require_resumable(checkpoint or current)
 
     def _require_resumable(self, checkpoint: Checkpoint) -> None:
@@ -155,7 +154,7 @@ class Doctor:
 
     def _check_sharding(self, has_run: bool) -> Iterator[Finding]:
         app_id, unique = self._names.app_id, self._topic_checks.targets.get(self._topics.unique_topic)
-        if problem := ordering_problem([unique] if unique else [], self.needs.shards):
+        if problem := ordering_problem(unique, self.needs.shards):
             yield Finding("warning" if has_run else "problem", app_id, problem)
         if self.needs.shards > 1 and not self._configuration.feed.scope_field:
             yield Finding("warning", app_id, "with no --scope-field, one shard does all the work; use --shards 1")

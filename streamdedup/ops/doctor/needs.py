@@ -32,10 +32,6 @@ class Configuration:
     match: MatchSettings
     index: IndexSettings
 
-    @property
-    def is_sharded(self) -> bool:
-        return self.service.role != "all"
-
 
 @dataclass(frozen=True)
 class Acl:
@@ -60,7 +56,7 @@ class Needs:
 def needs_of(configuration: Configuration, existing_shards: int | None) -> Needs:
     """`existing_shards` is how many the app has, or None if it has no changelog yet."""
     app, topics, names = configuration.app, configuration.topics, configuration.app.names
-    shards = existing_shards or shards_of_new_app(app, configuration.is_sharded)
+    shards = existing_shards or shards_of_new_app(app, configuration.service.is_sharded)
 
     purposes: dict[str, Purpose] = dict.fromkeys(topics.inputs, "input")
     purposes |= dict.fromkeys(topics.outputs, "output")
@@ -73,7 +69,7 @@ def needs_of(configuration: Configuration, existing_shards: int | None) -> Needs
     purposes[names.changelog] = "internal"
     groups = [names.input_group, names.owners_group]
     transactional_ids = [names.shard_transaction(shard) for shard in range(shards)]
-    if configuration.is_sharded:
+    if configuration.service.is_sharded:
         purposes[names.handoff] = "internal"
         groups.append(names.handoff_group)
         transactional_ids.append(names.worker_transaction("*"))

@@ -32,8 +32,8 @@ def check_samples(browser: Browser, inputs: Collection[str], feed: FeedSettings)
 
 def _latest(browser: Browser, topic: str) -> list[RawRecord]:
     """Returns the latest records of the three fullest partitions, oldest first."""
-    spans = sorted(browser.spans([topic]).items(), key=lambda each: len(each[1]))
-    ends = {partition: span[-_REACH:] for partition, span in spans[-3:]}
+    ranges = sorted(browser.ranges([topic]).items(), key=lambda each: len(each[1]))
+    ends = {partition: offsets[-_REACH:] for partition, offsets in ranges[-3:]}
     records: list[RawRecord] = [as_record(message) for message in browser.scan(ends) if message.value() is not None]
     return sorted(records, key=lambda record: record.timestamp or 0)[-_SAMPLED:]
 

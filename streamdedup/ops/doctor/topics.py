@@ -14,7 +14,7 @@ from streamdedup.ops.doctor.findings import Finding
 from streamdedup.ops.doctor.needs import OPERATIONS, Configuration, Needs, Purpose
 from streamdedup.service import topic_rules
 from streamdedup.service.topic_rules import InputTraits
-from streamdedup.service.topics import require_partition_a_shard, require_shard_count
+from streamdedup.service.topics import require_partition_per_shard, require_shard_count
 
 
 class TopicChecks:
@@ -27,7 +27,7 @@ class TopicChecks:
         self._traits = InputTraits()
         self._output_limits: list[int] = []
         request = cluster.admin.request_metadata(cluster.timeouts.request)
-        self._brokers = len(cluster.admin.results({"the cluster": request}, "describe")["the cluster"].brokers)
+        self._brokers = len(cluster.admin.result(request, "describe", "the cluster").brokers)
         self.targets: dict[str, Target] = {}
 
     def run(self) -> Iterator[Finding]:
@@ -96,9 +96,8 @@ class TopicChecks:
     def _check_output(self, target: Target, config: Mapping[str, str]) -> Iterator[Finding]:
         name = target.name
         self._output_limits.append(target.max_bytes)
-        if name == self._configuration.topics.dead_letter_topic and (
-            problem := topic_rules.dead_letter_problem(target)
-        ):
+        is_for_dead_letters = name == self._configuration.topics.dead_letter_topic
+        if is_for_dead_letters and (problem := topic_rules.dead_letter_problem(target)):
             yield Finding("problem", name, problem)
         elif target.needs_keys:
             yield Finding("warning", name, "compacted, so a record with no key becomes a dead letter")
@@ -117,9 +116,11 @@ class TopicChecks:
                 yield Finding("warning", name, warning)
             yield from self._try_trimming(name)
         if name == self._names.handoff:
-            require_partition_a_shard(name, target.partitions, self._needs.shards)
+            require_partition_per_shard(name, target.partitions, self._needs.shards)
         else:
-            require_shard_count(name, target.partitions, self._configuration.app, self._configuration.is_sharded)
+            require_shard_count(
+                name, target.partitions, self._configuration.app, self._configuration.service.is_sharded
+            )
 
     def _try_trimming(self, name: str) -> Iterator[Finding]:
         """Asks to delete the records before offset 0, of which there are none."""
@@ -129,7 +130,7 @@ class TopicChecks:
             yield Finding("warning", name, untrimmable(name, refusal))
 
     def _check_durability(self, topic: Topic, config: Mapping[str, str]) -> Iterator[Finding]:
-        in_sync = int(config.get("min.insync.replicas", 1))
+        in_sync = topic_rules.min_in_sync_of(config)
         if warning := self._traits.durability_warning(topic, config):
             yield Finding("warning", topic.name, warning)
         elif self._brokers > 1 and min(topic.replicas, in_sync) < 2:

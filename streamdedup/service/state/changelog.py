@@ -112,12 +112,13 @@ class Changelog:
 
     def last_checkpoint(self, fenced: bool = False) -> Checkpoint | None:
         """Returns the latest that is committed. If the caller has just `fenced` the shard, no later one can appear."""
-        start, end, reach = self.start(), self.end(stable=not fenced), 8
+        start, end = self.start(), self.end(stable=not fenced)
+        step = 8  # It reads back from the end in growing steps, since aborted transactions may lie there.
         while end > start:
-            begin = max(start, end - reach)
+            begin = max(start, end - step)
             if found := [entry for entry in self.read(begin, end, in_bulk=False) if entry.kind == CHECKPOINT]:
                 return Checkpoint.decode(found[-1].value)
-            end, reach = begin, reach * 4
+            end, step = begin, step * 4
         return None
 
     def trim(self, needed_from: int, keep_from: int) -> None:
@@ -125,10 +126,12 @@ class Changelog:
 
         The last of their checkpoints stays. It shows `find_gap` that nothing needed came before it.
         """
-        start = cut = low = self.start()
-        high, leeway = keep_from, max((keep_from - start) // _TRIM_STEPS, 0)
-        probe = low + leeway  # Most often this first probe shows that there is too little to be worth it.
-        while high - low > leeway:
+        start = self.start()
+        precision = max((keep_from - start) // _TRIM_STEPS, 0)
+        # Bisects for the last checkpoint that is not needed, which lies between `low` and `high`.
+        cut, low, high = start, start, keep_from
+        probe = start + precision  # Most often this first probe shows that there is too little to be worth it.
+        while high - low > precision:
             entry = self._first_checkpoint(probe, high)
             if entry and Checkpoint.decode(entry.value).last_number < needed_from:
                 cut, low = entry.offset, entry.offset + 1
@@ -139,7 +142,7 @@ class Changelog:
             self._cluster.trim(self.partition, cut)
 
     def find_gap(self) -> Gap | None:
-        """Finds out whether something other than `trim` has deleted records that a restore needs."""
+        """Returns what retention has deleted of the records that a restore needs, or None if they are all there."""
         start = self.start()
         if start == 0:
             return None
@@ -174,6 +177,12 @@ class Changelog:
                     "know; use a newer release or another --app-id"
                 )
         return Chunk(entries, position)
+
+
+def changelogs_of(cluster: Cluster, names: Names) -> list[Changelog]:
+    """Returns one for each shard, and none for an app that has never run."""
+    topic = cluster.describe([names.changelog]).get(names.changelog)
+    return [Changelog(cluster, names, shard) for shard in range(topic.partitions)] if topic else []
 
 
 def encode_numbers(numbers: Sequence[int]) -> list[bytes]:

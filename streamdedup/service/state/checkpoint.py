@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from enum import Enum, auto
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +16,8 @@ from streamdedup.kafka.cluster import UNKNOWN_ID, same_topic
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.service.input.records import Bookmark
 
-UNLIMITED = 1 << 53
+T = TypeVar("T")
+UNLIMITED = 1 << 53  # As a window: the largest whole number that any reader of JSON takes exactly.
 
 
 class Phase(Enum):
@@ -100,11 +102,11 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             earlier = topics.get(name)
             if earlier is None or not same_topic(earlier.id, topic_ids[name]):
                 earlier = TopicPositions(topic_ids[name], {})
-            offsets = earlier.offsets | {number: at for (topic, number), at in positions.items() if topic == name}
+            offsets = earlier.offsets | _by_number(positions, name)
             bookmarks = {}
             if topic_ids[name] == UNKNOWN_ID:
-                newer = {number: each for (topic, number), each in (last_read or {}).items() if topic == name}
-                bookmarks = {n: each for n, each in (earlier.last_read | newer).items() if each.offset < offsets[n]}
+                latest = earlier.last_read | _by_number(last_read or {}, name)
+                bookmarks = {number: each for number, each in latest.items() if each.offset < offsets[number]}
             topics[name] = TopicPositions(topic_ids[name], offsets, bookmarks)
         return replace(self, topics=topics)
 
@@ -154,12 +156,20 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
 _DECODER = msgspec.json.Decoder(Checkpoint)
 
 
+def _by_number(values: Mapping[Partition, T], topic: str) -> dict[int, T]:
+    """Returns one topic's values, by the number of the partition."""
+    return {number: value for (name, number), value in values.items() if name == topic}
+
+
 def flattened(topics: Mapping[str, TopicPositions]) -> Positions:
     return {(name, number): offset for name, topic in topics.items() for number, offset in topic.offsets.items()}
 
 
 def furthest(checkpoints: list[Checkpoint], topic_ids: Mapping[str, str]) -> dict[str, TopicPositions]:
-    """How far any shard has seen each topic or, if none has, an earlier topic of that name."""
+    """Returns how far any shard has come in each topic.
+
+    If no shard has seen a topic, but one saw an earlier topic of that name, it gives those positions with that id.
+    """
     merged: dict[str, TopicPositions] = {}
     for name, topic_id in topic_ids.items():
         seen = [checkpoint.topics[name] for checkpoint in checkpoints if name in checkpoint.topics]

@@ -6,7 +6,7 @@ from itertools import chain
 
 from streamdedup.feeds.decoding import to_text
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch
-from streamdedup.feeds.files.formats.tables import ROWS_SEARCHED, Header, columns_used, find_header, no_header_error
+from streamdedup.feeds.files.formats.tables import ROWS_SEARCHED, HeaderRow, columns_used, find_header, no_header_error
 from streamdedup.feeds.files.formats.text import refuse_binary
 from streamdedup.feeds.files.lines import split_lines
 from streamdedup.feeds.settings import FeedSettings
@@ -39,7 +39,7 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
         refuse_binary(file)
         raise no_header_error(file.name, rows, settings, ", or use --format text if each line is a message")
 
-    header = Header(rows, index, file.name, settings)
+    header = HeaderRow(rows, index, file.name, settings)
     cutter = _RowCutter(file.name, header, separators[index], first_line_number=index + 2)
     for lines in chain([top[index + 1 :]], arrivals):
         yield RecordBatch(cutter.cut(lines))
@@ -75,7 +75,7 @@ def _as_header(line: str, settings: FeedSettings) -> tuple[str, list[str]]:
 class _RowCutter:
     """Cuts lines into rows. A quoted cell may go on in lines that have not arrived, so its row waits for them."""
 
-    def __init__(self, file_name: str, header: Header, separator: str, first_line_number: int) -> None:
+    def __init__(self, file_name: str, header: HeaderRow, separator: str, first_line_number: int) -> None:
         self._file_name = file_name
         self._header = header
         self._separator = separator

@@ -39,7 +39,7 @@ def no_header_error(
     )
 
 
-class Header:
+class HeaderRow:
     """The column names in row `index` of a table's first rows. Raises InputError if the table cannot be read so."""
 
     def __init__(self, rows: Sequence[list[str]], index: int, place: str, settings: FeedSettings) -> None:

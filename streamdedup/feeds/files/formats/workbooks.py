@@ -8,7 +8,7 @@ from typing import IO, Any
 from streamdedup.errors import InputError
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, import_extra, in_batches
 from streamdedup.feeds.files.formats.archives import is_office_file
-from streamdedup.feeds.files.formats.tables import ROWS_SEARCHED, Header, find_header, no_header_error
+from streamdedup.feeds.files.formats.tables import ROWS_SEARCHED, HeaderRow, find_header, no_header_error
 from streamdedup.feeds.files.streams import refuse_inflation
 
 _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
@@ -70,7 +70,7 @@ def _read_sheets(file: InputFile, workbook: Any, sheet_names: list[str]) -> Iter
             continue
         has_table = True
         place = f"{file.name}:{sheet_name}" if len(sheet_names) > 1 else file.name
-        header = Header(top, index, place, file.settings)
+        header = HeaderRow(top, index, place, file.settings)
         for number, cells in enumerate(chain(top[index + 1 :], rows), index + 2):
             if record := header.record(cells, f"{place}:{number}"):
                 yield record
