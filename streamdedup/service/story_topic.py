@@ -51,7 +51,10 @@ class StoryPublisher:
             return replace(checkpoint, story_topic=None, story_topic_id=None)
         name, known_id = self._target.name, checkpoint.story_topic_id
         is_same = checkpoint.story_topic == name and known_id is not None and same_topic(known_id, self._target.id)
-        return replace(checkpoint, story_topic=name, story_topic_id=known_id if is_same else None)
+        # After --recover partial-index, one replica has the lost stories and another does not, until they expire.
+        replicas_may_differ = checkpoint.needed_from > self._engine.first_needed_number
+        matches = is_same and not replicas_may_differ
+        return replace(checkpoint, story_topic=name, story_topic_id=known_id if matches else None)
 
     def is_catching_up(self, checkpoint: Checkpoint) -> bool:
         return self._writes(checkpoint) and checkpoint.story_topic_id is None

@@ -86,6 +86,21 @@ def test_stories_that_a_partial_index_lacks_get_tombstones(app):
     partial.wait_until(lambda: len(records_of(app)) == partial.metric("index_documents") < 30, "tombstones")
 
 
+def test_they_get_tombstones_also_if_a_whole_disk_accepted_the_loss(app):
+    app.send(stories(range(30)))
+    running = app.start("whole", batch_size=10, story_topic=app.story_topic)
+    app.read(30)
+    running.stop()
+    lose_first_stories(app)
+    whole = app.start("whole", recover=("partial-index",), story_topic=app.story_topic).wait_state("owner")
+    whole.wait_until(lambda: "story_topic_id" in app.checkpoints()[-1], "the topic to match").stop()
+    assert len(records_of(app)) == 30
+
+    partial = app.start("empty", story_topic=app.story_topic).wait_state("owner")
+
+    partial.wait_until(lambda: len(records_of(app)) == partial.metric("index_documents") < 30, "tombstones")
+
+
 def test_retention_is_told_from_the_trimming_of_format_1(app, caplog):
     identity = {**Analyzer(MatchSettings(method="exact")).identity, "format": "1"}
     app.cluster.create_topic(app.changelog, config={"retention.ms": str(90 * 86_400_000)})
