@@ -16,7 +16,7 @@ from streamdedup.service.settings import TopicSettings
 def forget(
     ids: Annotated[
         list[str],
-        typer.Argument(metavar="ID...", help="As in a duplicate's dedup-duplicate-of or dedup-original-source header."),
+        typer.Argument(metavar="ID", help="As in a duplicate's dedup-duplicate-of or dedup-original-source header."),
     ],
     app: AppSettings,
     topics: TopicSettings,

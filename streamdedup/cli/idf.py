@@ -14,7 +14,7 @@ from streamdedup.model import Document
 
 
 def idf(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Anything that `scan` reads.", readable=False)],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Anything that `scan` reads.", readable=False)],
     feed: FeedSettings,
     match: MatchSettings,
     least_count: Annotated[int, typer.Option(metavar="N", min=1, help="Leave out words in fewer documents.")] = 2,

@@ -68,7 +68,7 @@ def _list(console: Console, redriver: "Redriver") -> None:
         (code, f"{count:,}", examples[code]["id"], examples[code]["reason"]) for code, count in counts.most_common()
     ]
     console.print(table_of(("code", "count", "for example", "its reason"), rows))
-    console.print(f"\nNothing was sent. Once the cause is fixed, add --send to send these {counts.total():,}.")
+    console.print(f"\nNothing was sent. Once the cause is fixed, add --send to send them: {counts.total():,} in all.")
 
 
 def _send(console: Console, redriver: "Redriver") -> None:

@@ -24,7 +24,7 @@ _PROGRESS_SECONDS = 10
 
 
 def seed(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="History, oldest first; - is standard input.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="History, oldest first; - is standard input.")],
     app: AppSettings,
     topics: TopicSettings,
     feed: FeedSettings,

@@ -57,7 +57,8 @@ class EmbeddedService:
         """Sends to one partition, so that the messages are read in this order."""
         for message in messages:
             timestamp = int(1000 * (time.time() - 60 * message.get("minutes_ago", 0)))
-            value = json.dumps(message, ensure_ascii=False)
+            fields = {name: value for name, value in message.items() if name not in ("note", "minutes_ago")}
+            value = json.dumps(fields, ensure_ascii=False)
             self._producer.produce(INPUT_TOPIC, value, partition=0, timestamp=timestamp)
         self._producer.flush(_REQUEST_SECONDS)
 

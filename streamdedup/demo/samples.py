@@ -61,7 +61,7 @@ _SHARE_OF_REPOSTS = 0.35
 
 
 def sample_feed() -> list[Sample]:
-    """Returns a short feed. Each message's `note` tells the reader what it is; the service never looks at it."""
+    """Returns a short feed. Each message's `note` tells the reader what it is; it is not sent to the service."""
     return _read("feed.jsonl")
 
 

@@ -29,6 +29,7 @@ def test_every_sample_goes_where_its_note_leads_the_reader_to_expect():
         assert re.search(r"  (unique|duplicate|dead-letter)  ", row)[1] == expected, name
         assert name not in COPIES or f"  of {COPIES[name]}" in row
     assert "updates en-7" in rows["en-8"]
+    assert "note" not in rows["en-9"]  # The reason lists the fields that were sent.
     versions = re.findall(r"^ *ship-\d .* (unique|duplicate) +(\d)", done.stdout, re.MULTILINE)
     assert " ".join(verdict[0] + version for verdict, version in versions) == "u1 d1 d1 u2 d2 u3 d3 d3"
     assert "carried by 5 outlets, in 3 versions and 5 copies, first at " in done.stdout

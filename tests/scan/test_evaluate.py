@@ -114,7 +114,7 @@ def test_the_table_and_the_report_show_the_mistakes_with_markup_as_text(tmp_path
     others = [{"text_a": PORT, "text_b": PORT, "label": ""}, {"text_a": PORT, "text_b": " ", "label": "copy"}]
     (tmp_path / "pairs.jsonl").write_text(json_lines(records + others))
     done = streamdedup("evaluate", tmp_path / "pairs.jsonl", "--method", "exact", "--report", tmp_path / "report.html")
-    assert "5 pairs: 2 copies, 2 different stories, 1 updates" in done.stdout
+    assert "5 labelled: 2 copy, 2 different, 1 update" in done.stdout
     assert "1 left out with no label" in done.stdout
     assert "1 left out as unreadable, first at" in done.stdout
     assert done.stdout.split()[-6:] == ["1", "(50.0%)", "1", "(50.0%)", "0", "(0.0%)"]

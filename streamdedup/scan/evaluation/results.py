@@ -36,7 +36,7 @@ class Evaluation:
     @property
     def summary(self) -> str:
         copies, different, updates = (self.pairs[label] for label in _HEADINGS)
-        return f"{self.pairs.total():,} pairs: {copies:,} copies, {different:,} different stories, {updates:,} updates"
+        return f"{self.pairs.total():,} labelled: {copies:,} copy, {different:,} different, {updates:,} update"
 
     @property
     def headings(self) -> list[str]:
