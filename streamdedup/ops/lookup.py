@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from streamdedup.engine import identifiers
 from streamdedup.index.changes import Changes
-from streamdedup.index.records import upgraded
+from streamdedup.index.records import is_format_1
 from streamdedup.ops.browse import locate
 from streamdedup.service.state.changelog import CHANGES, FORGET, Changelog, decode_numbers
 
@@ -53,6 +53,4 @@ def find_entries(changelog: Changelog, wanted: Collection[str]) -> list[IndexEnt
 
 
 def _id_keys(changes: Changes, row: int) -> list[int]:
-    record = changes.records[row]
-    is_format_1 = upgraded(record, 0, hash_id=lambda _: 0) != record
-    return [] if is_format_1 else changes.keys[row, -identifiers.KEY_COUNT :].tolist()
+    return [] if is_format_1(changes.records[row]) else changes.keys[row, -identifiers.KEY_COUNT :].tolist()
