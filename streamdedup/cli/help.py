@@ -51,7 +51,10 @@ class PlainGroup(TyperGroup):
 
 
 def _without_types(parameters: list[Any]) -> list[Any]:
-    """Typer would print `<bool>` beside a switch and `<list[Path]>` beside an argument, and has no setting for it."""
+    """Hides the parameters' types.
+
+    Typer would print `<bool>` beside a switch and `<list[Path]>` beside an argument, and has no setting for it.
+    """
     for parameter in parameters:
         if parameter.param_type_name == "argument" or parameter.is_flag:
             parameter.display_type_rich = lambda ctx: None

@@ -57,7 +57,10 @@ def _keyword(name: str, annotation: Any) -> inspect.Parameter:
 
 
 def _option(setting: Setting, panel: str) -> Any:
-    """Flags arrive as text, or None when absent, so that every source is converted and reported in one way."""
+    """Returns a setting's Typer annotation.
+
+    Flags arrive as text, or None when absent, so that every source is converted and reported in one way.
+    """
     is_switch = setting.kind is bool
     flag = f"--{setting.name}/--no-{setting.name}" if is_switch and setting.default else f"--{setting.name}"
     spellings = [flag, setting.option.short] if setting.option.short else [flag]

@@ -239,7 +239,7 @@ class Cluster:
     def _offsets(
         self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, may_be_missing: bool = False
     ) -> Positions:
-        """An offset that `may_be_missing` is -1 if it is."""
+        """Asks once for the offsets that `spec` names. With `may_be_missing`, -1 stands for none."""
         least = -1 if may_be_missing else 0
         if not partitions:
             return {}
@@ -275,7 +275,10 @@ def untrimmable(topic: str, refusal: RefusedError) -> str:
 
 
 def _is_refusal(error: KafkaError) -> bool:
-    """A handshake also fails when a broker goes away in the middle of it, which is no refusal."""
+    """Says whether credentials or a certificate were refused.
+
+    A handshake also fails when a broker goes away in the middle of it, which is no refusal.
+    """
     if error.code() == KafkaError._SSL:
         return "certificate" in error.str()
     return error.code() == KafkaError._AUTHENTICATION and "transport failure" not in error.str()

@@ -93,7 +93,10 @@ def _target(topic: Topic, config: Mapping[str, str], properties: Mapping[str, st
 
 
 def _compression(config: Mapping[str, str], properties: Mapping[str, str]) -> str:
-    """A topic with a codec of its own compresses each batch anew, and checks that size too."""
+    """Returns the codec that sizes can count on, or "none".
+
+    A topic with a codec of its own compresses each batch anew, and checks that size too.
+    """
     codec = properties.get("compression.type", properties.get("compression.codec", "none")).lower()
     is_kept = config.get("compression.type", "producer") in ("producer", codec)
     return codec if codec in _MEASURABLE_CODECS and is_kept else "none"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from streamdedup.model import Document, Outcome, Verdict
+from streamdedup.model import Document, Outcome, Reading, Verdict
 
 HISTORY_SECONDS = 120
 SHOWN_ROWS = 10
@@ -30,7 +30,7 @@ class Activity:
             oldest = next(iter(self._counts_by_second))
             del self._counts_by_second[oldest]
 
-    def add_duplicates(self, verdicts: Sequence[Verdict], documents: Sequence[object], now: float) -> None:
+    def add_duplicates(self, verdicts: Sequence[Verdict], documents: Sequence[Reading], now: float) -> None:
         """Takes a batch's last few duplicates. `documents` is empty, or pairs up with `verdicts`."""
         newest_first = (
             (verdict, document)

@@ -13,7 +13,10 @@ STUCK_AFTER_SECONDS = 300
 
 
 class Health:
-    """Thread-safe. Each watched thread beats for itself, so that a busy one cannot hide one that is stuck."""
+    """Tracks heartbeats and problems.
+
+    Thread-safe. Each watched thread beats for itself, so that a busy one cannot hide one that is stuck.
+    """
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock

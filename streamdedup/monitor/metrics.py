@@ -50,7 +50,7 @@ class BatchHistogram(Collector):
         self._totals = (np.zeros(len(self._bounds), np.int64), 0.0)
 
     def observe(self, values: ArrayLike) -> None:
-        """For one thread at a time. A scrape sees all of the batch or none."""
+        """Adds a batch of values. For one thread at a time. A scrape sees all of the batch or none."""
         batch = np.asarray(values, np.float64)
         counts, total = self._totals
         added = np.bincount(np.searchsorted(self._bounds, batch), minlength=len(counts))
@@ -120,7 +120,10 @@ class Metrics:
         self.info = gauge("info", "Always 1; the labels describe the process.", "version", "app_id", "role", "method")
 
     def observe_delays(self, timestamps: Sequence[int], now: float) -> None:
-        """For one thread at a time. `timestamps` are in milliseconds, and those that are not positive are missing."""
+        """Records how long ago each message was stamped.
+
+        For one thread at a time. `timestamps` are in milliseconds, and those that are not positive are missing.
+        """
         seconds = np.asarray(timestamps, np.float64) / 1000
         self.delay.observe(np.maximum(now - seconds[seconds > 0], 0))
 
@@ -134,7 +137,7 @@ class Metrics:
         self.story_versions.inc(len(versions) - opened)
 
     def count_inputs(self, topics: Iterable[str], outcomes: Iterable[Outcome]) -> None:
-        """For one thread at a time. `topics` is empty, or pairs up with `outcomes`."""
+        """Counts messages by input topic. For one thread at a time. `topics` is empty, or pairs up with `outcomes`."""
         for (topic, outcome), count in collections.Counter(zip(topics, outcomes, strict=False)).items():
             if len(self._topics) < MOST_TOPICS:
                 self._topics.add(topic)
@@ -151,7 +154,10 @@ class Metrics:
         return self.catalogue[-1].name
 
     def _counter(self, name: str, meaning: str, **labels: Iterable[str]) -> Counter:
-        """`labels` gives the values that are known beforehand. They start at 0, so `rate` sees the first increase."""
+        """Registers a counter.
+
+        `labels` gives the values that are known beforehand. They start at 0, so `rate` sees the first increase.
+        """
         full_name = self._describe(f"{name}_total", "counter", labels, meaning)
         counter = Counter(full_name, meaning, labels, registry=self.registry)
         if labels:

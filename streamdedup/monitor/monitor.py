@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
-from streamdedup.model import Outcome, Verdict
+from streamdedup.model import Outcome, Reading, Verdict
 from streamdedup.monitor.activity import Activity
 from streamdedup.monitor.addresses import is_loopback
 from streamdedup.monitor.health import Health
@@ -19,6 +19,7 @@ from streamdedup.monitor.server import MetricsServer
 from streamdedup.monitor.settings import MonitorSettings
 from streamdedup.monitor.shard_board import ShardBoard
 from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
+from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.record import decode_record
 
 if TYPE_CHECKING:
@@ -120,12 +121,12 @@ class Monitor:
     def committed(
         self,
         verdicts: Sequence[Verdict] = (),
-        documents: Sequence[object] = (),
+        documents: Sequence[Reading] = (),
         timestamps: Sequence[int] = (),
         dead_letter_codes: Iterable[str] = (),
         fingerprinted: int = 0,
         topics: Iterable[str] = (),
-        story_records: Sequence[tuple[str, bytes | None]] = (),
+        story_records: Sequence[RecordUpdate] = (),
     ) -> None:
         """Says that one transaction has committed, with a verdict for each message that it wrote to an output.
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamdedup.model import Document, Verdict
+from streamdedup.model import Document, Reading, Verdict
 from streamdedup.monitor.activity import LONGEST_TEXT, SHOWN_ROWS, shortened
+from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.outlets import outlet_of
 from streamdedup.stories.record import Mention, StoryRecord, decode_record
 
@@ -64,6 +65,7 @@ class _Story(Struct, gc=False):
             return
         last_slot = _slot_of(min(record.latest.time / 1000, now))
         first_slot = self.slot_of_last_record or _slot_of((record.first.time or record.latest.time) / 1000)
+        # It walks back from the last slot, and gives each what is due by then and not yet placed.
         placed, slot = 0, _merged_slot(last_slot, now)
         while placed < unseen and slot >= _first_slot_of(DAY, now):
             due = unseen  # How many came in this slot or later.
@@ -93,8 +95,11 @@ class TopStories:
         self._older_singles: dict[str, _Single] = {}
         self._aged_in_slot = 0
 
-    def add_messages(self, verdicts: Sequence[Verdict], documents: Sequence[object], now: float) -> None:
-        """`documents` is empty, or pairs up with `verdicts`. Those that are no `Document` are passed over."""
+    def add_messages(self, verdicts: Sequence[Verdict], documents: Sequence[Reading], now: float) -> None:
+        """Counts a committed batch.
+
+        `documents` is empty, or pairs up with `verdicts`. Those that are no `Document` are passed over.
+        """
         slot = _slot_of(now)
         for verdict, document in zip(verdicts, documents, strict=False):
             story_id = verdict.story or verdict.duplicate_of
@@ -115,7 +120,7 @@ class TopStories:
                 story.first = Mention(verdict.id, outlet, document.time, document.source)
         self._keep_in_bounds(now)
 
-    def add_records(self, records: Iterable[tuple[str, bytes | None]], now: float) -> None:
+    def add_records(self, records: Iterable[RecordUpdate], now: float) -> None:
         """Takes the records of the batch just added. A tombstone is passed over: the story was still news today."""
         for story_id, value in records:
             if value is not None and (story := self._stories.get(story_id)):
@@ -153,7 +158,10 @@ class TopStories:
         return sorted(shortened(scope) for scope, _ in counts.most_common(MOST_SCOPES_LISTED))
 
     def _start_following(self, story_id: str, verdict: Verdict, scope: str, title: str) -> _Story:
-        """`verdict` and `title` are those of a later message. They stand in when the first is no longer remembered."""
+        """Returns a story that has only its first message counted.
+
+        `verdict` and `title` are those of a later message. They stand in when the first is no longer remembered.
+        """
         single = self._singles.pop(story_id, None) or self._older_singles.pop(story_id, None)
         if single is None:
             earlier_id = verdict.duplicate_of or verdict.updates or verdict.id

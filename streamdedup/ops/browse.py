@@ -69,7 +69,10 @@ class OutputRecord:
 
 
 def as_output(message: Message) -> OutputRecord:
-    """Ours are the headers from the last `dedup-id` on: the record may have been through another app before."""
+    """Parts a message's own headers from ours.
+
+    Ours are the headers from the last `dedup-id` on: the record may have been through another app before.
+    """
     record = as_record(message)
     headers = record.headers
     ours = max((at for at, (name, _) in enumerate(headers) if name == "dedup-id"), default=len(headers))
@@ -78,7 +81,10 @@ def as_output(message: Message) -> OutputRecord:
 
 
 class Browser:
-    """For one thread. `on_progress` hears how many offsets a scan has covered, and of how many."""
+    """Reads ranges of offsets, or single records.
+
+    For one thread. `on_progress` hears how many offsets a scan has covered, and of how many.
+    """
 
     def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None]) -> None:
         self._cluster, self._on_progress = cluster, on_progress

@@ -70,7 +70,10 @@ class Explainer:
         self._topics, self._reader, self._since = topics, reader, since
 
     def explain(self, name: str) -> Explanation:
-        """`name` is a message's id, or its source. Blocks while whole topics are read: Kafka has no index by id."""
+        """Finds a message.
+
+        `name` is a message's id, or its source. Blocks while whole topics are read: Kafka has no index by id.
+        """
         explanation = Explanation()
         latest: list[OutputRecord] = []
         for output in self._browser.outputs(self._topics.outputs, self._since):
@@ -137,5 +140,8 @@ class Explainer:
 
 
 def _recency(output: OutputRecord) -> tuple[int, int, bool]:
-    """A released record has the timestamp and source of its duplicate, and came after it."""
+    """Returns a sort key, oldest first.
+
+    A released record has the timestamp and source of its duplicate, and came after it.
+    """
     return output.record.timestamp or 0, output.origin.offset if output.origin else 0, "released" in output.dedup

@@ -81,7 +81,10 @@ class Forgetter:
         as_owner(self.cluster, self.names, changelog.shard, targets, commit)
 
     def _remove_with_titles(self, shard: int, checkpoint: Checkpoint, numbers: list[int]) -> None:
-        """Only an index can tell what the stories' records become, so this restores one."""
+        """Removes documents, and their stories' titles.
+
+        Only an index can tell what the stories' records become, so this restores one.
+        """
         index = with_window(IndexSettings(), checkpoint.window)
         with copy_of_shard(self.cluster, self.names, shard, checkpoint, self.match, index, StorySettings()) as copy:
 

@@ -34,9 +34,10 @@ class OverwriteGuard:
             self._check_input()
 
     def check_latest(self, producer: TransactionalProducer) -> None:
-        """Call it with the record sent and not yet committed. Whatever is written from then on lies after it.
+        """Checks what was written since `check_history`.
 
-        Other shards are not fenced, so this also counts records whose transaction is still open.
+        Call it with the record sent and not yet committed. Whatever is written from then on lies after it. Other shards
+        are not fenced, so this also counts records whose transaction is still open.
         """
         if self._unique.needs_keys:
             producer.flush()
@@ -54,14 +55,20 @@ class OverwriteGuard:
         return has_key
 
     def _is_newer(self, output: OutputRecord) -> bool:
-        """Within an input partition the offsets tell. Otherwise only the timestamps can, and a tie counts as newer."""
+        """Says whether `output` came after the record to be released.
+
+        Within an input partition the offsets tell. Otherwise only the timestamps can, and a tie counts as newer.
+        """
         record, origin = self._record, output.origin
         if origin and (origin.topic, origin.partition) == (record.topic, record.partition):
             return origin.offset > record.offset
         return (output.input_timestamp or 0) >= (record.timestamp or 0)
 
     def _check_input(self) -> None:
-        """Compaction removes a tombstone in the end, and leaves no sign of the key. The input may still show it."""
+        """Looks in the input for a later delete.
+
+        Compaction removes a tombstone in the end, and leaves no sign of the key. The input may still show it.
+        """
         record, partition = self._record, (self._record.topic, self._record.partition)
         offsets = self._browser.ranges([record.topic]).get(partition, range(0))
         is_there = False

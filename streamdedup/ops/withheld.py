@@ -87,7 +87,10 @@ class WithheldFinder:
         return request.scope is None or request.scope == self._scope(output)
 
     def _scope(self, output: OutputRecord) -> str:
-        """The first release wrote no headers for the scope and the story, so its records are read again."""
+        """Returns an output's scope.
+
+        The first release wrote no headers for the scope and the story, so its records are read again.
+        """
         if "scope" in output.dedup or "story" in output.dedup:
             return output.dedup.get("scope", "")
         record = self.browser.input_of(output, self.topics.inputs)
@@ -108,5 +111,8 @@ class WithheldFinder:
 
 
 def _is_in_header(text: str, header: str) -> bool:
-    """A header cannot hold a lone surrogate, and has a question mark in its place."""
+    """Says whether the header stands for `text`.
+
+    A header cannot hold a lone surrogate, and has a question mark in its place.
+    """
     return header in (text, text.encode("utf-8", "replace").decode())

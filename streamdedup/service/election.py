@@ -33,7 +33,10 @@ class Lease:
 
 
 class Election:
-    """Only the thread in `run` changes it. A shard's thread calls `lease`."""
+    """Keeps this process in the owners' group, and holds a lease for each shard that it is given.
+
+    Only the thread in `run` changes it. A shard's thread calls `lease`.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -96,7 +99,7 @@ class Election:
         self._waiting_since = self._waiting_since or time.monotonic()
 
     def _assigned(self, consumer: Consumer, partitions: list[Partition]) -> None:
-        """The partitions are only tokens here, so nothing is read from them."""
+        """Grants a lease for each partition. The partitions are only tokens here, so nothing is read from them."""
         tokens = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
         consumer.incremental_assign(tokens)
         consumer.pause(tokens)

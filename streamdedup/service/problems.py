@@ -22,7 +22,10 @@ _NOTICEABLE_SECONDS = 2
 
 
 class Problems:
-    """Thread-safe. A problem belongs to a `source`, which is the calling thread unless another is named."""
+    """Retries what fails, and tells the log and the monitor meanwhile.
+
+    Thread-safe. A problem belongs to a `source`, which is the calling thread unless another is named.
+    """
 
     def __init__(self, cluster: Cluster, monitor: Monitor, retry_pause: float) -> None:
         self._cluster, self._monitor, self._retry_pause = cluster, monitor, retry_pause
@@ -57,7 +60,10 @@ class Problems:
         self._cluster.stop.wait(self._retry_pause)
 
     def report(self, problem: str, source: str | None = None) -> None:
-        """May be called as often as the problem is seen. The log repeats it every ten seconds."""
+        """Starts or prolongs the source's problem.
+
+        May be called as often as the problem is seen. The log repeats it every ten seconds.
+        """
         source = source or threading.current_thread().name
         problem, now = self._cluster.clients.mask(problem), time.monotonic()
         with self._lock:

@@ -111,7 +111,10 @@ class StoryPublisher:
             yield [(story, None) for story in step if story not in self._ended and engine.story(story) is None]
 
     def _is_ours(self, record: KafkaRecord, predecessor: str | None) -> bool:
-        """Another app may share the topic. The predecessor may have had other shards, so its stories go by scope."""
+        """Says whether a record is that of a story which this shard must keep or end.
+
+        Another app may share the topic. The predecessor may have had other shards, so its stories go by scope.
+        """
         writer = (dict(record.headers).get(_WRITER) or b"").decode(errors="replace")
         if not record.value or record.key is None:
             return False

@@ -107,7 +107,10 @@ class _WarmUp:
             check_running()
 
     def _our_positions(self, batch: Batch, checkpoint: Checkpoint) -> Positions:
-        """A shard sees only its part of the input, so when it is idle it asks how far the others have come."""
+        """Returns how far this app has come with the batch.
+
+        A shard sees only its part of the input, so when it is idle it asks how far the others have come.
+        """
         ours = checkpoint.moved(batch.progress.positions, self._runtime.layout.topic_ids)
         if checkpoint.sharded and not batch.records:
             return flattened(furthest([ours, *self._runtime.last_checkpoints()], self._input_ids))
@@ -115,7 +118,10 @@ class _WarmUp:
 
 
 def require_new(checkpoint: Checkpoint | None, old: str, app_id: str) -> None:
-    """`checkpoint` is that of the app which is to replace `old`."""
+    """Raises `SettingsError` unless the app has never run.
+
+    `checkpoint` is that of the app which is to replace `old`.
+    """
     if (checkpoint and checkpoint.topics) or old == app_id:
         raise SettingsError(f"app {app_id} cannot replace {old}: --replaces needs an --app-id that never ran")
 

@@ -111,7 +111,7 @@ class TopicFinder:
         return self._find(name, lambda: self.traits.compacted_spec(name, 1))
 
     def changelog(self, app: AppSettings, sharded: bool, window: timedelta | None) -> Target:
-        """Its partitions are the app's shards."""
+        """Returns the app's changelog. Its partitions are the app's shards."""
         return self.internal(app.names.changelog, shards_of_new_app(app, sharded), window)
 
     def internal(self, name: str, shards: int, window: timedelta | None, largest_output: int | None = None) -> Target:

@@ -188,7 +188,7 @@ def with_paths_changed(settings: FeedSettings, change: Callable[[str], str]) -> 
 
 
 def printable_name(name: str | PurePath) -> str:
-    """A file's name need not be valid Unicode, but the ids made from it must be."""
+    """Escapes what is not UTF-8. A file's name need not be valid Unicode, but the ids made from it must be."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

@@ -58,7 +58,10 @@ def _recode_lines(blocks: Iterator[bytes], charset: str | None) -> Iterator[byte
 
 
 def _recode_block(block: bytes, charset: str | None) -> bytes:
-    """Lines in UTF-8 stay as they are. The others are decoded together, since one line says little of its charset."""
+    """Returns whole lines in UTF-8.
+
+    Lines in UTF-8 stay as they are. The others are decoded together, since one line says little of its charset.
+    """
     lines = block.splitlines(keepends=True)
     others = [number for number, line in enumerate(lines) if not is_utf8(line)]
     if others:

@@ -79,7 +79,7 @@ class ParquetOutput:
         return schema.types[0] if self._can_store(schema) else arrow.string()
 
     def _can_store(self, schema: Any) -> bool:
-        """Parquet lacks a few of Arrow's types, such as that of `{}`."""
+        """Says whether Parquet can hold the schema. Parquet lacks a few of Arrow's types, such as that of `{}`."""
         try:
             self._parquet.write_table(schema.empty_table(), self._arrow.BufferOutputStream())
         except self._arrow.ArrowException:

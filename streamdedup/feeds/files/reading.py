@@ -58,7 +58,10 @@ class InputFiles:
         return [f"{count:,} skipped: {kind}" for kind, count in commonest if count]
 
     def batches(self) -> Iterator[RecordBatch]:
-        """Never holds records back to wait for more input. Raises InputError at a file that cannot be read."""
+        """Yields the records as they arrive.
+
+        Never holds records back to wait for more input. Raises InputError at a file that cannot be read.
+        """
         return _start_small(_join_whole_files(self._read_paths()))
 
     def _read_paths(self) -> Iterator[RecordBatch]:
@@ -104,7 +107,10 @@ def _read_file(file: InputFile, archives_around: int = 0) -> Iterator[RecordBatc
 
 
 def _join_whole_files(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
-    """Files that are one message each come one to a batch, and would be slow to judge that way."""
+    """Merges batches of whole files.
+
+    Files that are one message each come one to a batch, and would be slow to judge that way.
+    """
     joined, size = None, 0
     try:
         for batch in batches:

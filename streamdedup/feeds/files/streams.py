@@ -45,7 +45,7 @@ class Stream:
         return head
 
     def blocks(self) -> Iterator[bytes]:
-        """Decompressed. A block ends early when the writer pauses. What precedes any damage is given first."""
+        """Yields the decompressed bytes, as far as any damage. A block ends early when the writer pauses."""
         return self._blocks
 
     def read_at_most(self, size: int) -> bytes:

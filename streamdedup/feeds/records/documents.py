@@ -39,7 +39,10 @@ class _Shape:
 
 
 class DocumentBuilder:
-    """Thread-safe. `on_layout` is told, in words, which fields were chosen for each new kind of record."""
+    """Finds a record's fields and makes a document of them.
+
+    Thread-safe. `on_layout` is told, in words, which fields were chosen for each new kind of record.
+    """
 
     def __init__(self, settings: FeedSettings, payloads: PayloadDecoder, on_layout: Callable[[str], None]) -> None:
         self._settings, self._on_layout = settings, on_layout
@@ -147,7 +150,7 @@ class DocumentBuilder:
         return ""
 
     def _from_base64(self, text: str) -> str:
-        """Without `--base64` this is only a guess, and a text that does not decode stays as it is."""
+        """Decodes the text. Without `--base64` this is only a guess, and a text that does not decode stays as it is."""
         is_certain = self._settings.base64 and text != placeholders.DEBEZIUM
         if not is_certain and not _BASE64.fullmatch(text):
             return text

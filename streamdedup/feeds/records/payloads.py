@@ -30,7 +30,10 @@ _RECORD_SEPARATORS = ",\0\x1a\x1e"
 
 
 class PayloadDecoder:
-    """Thread-safe. Its methods raise RecordError, and with a Schema Registry also RegistryUnavailableError."""
+    """Undoes a value's framing, compression, charset and JSON.
+
+    Thread-safe. Its methods raise RecordError, and with a Schema Registry also RegistryUnavailableError.
+    """
 
     def __init__(self, settings: FeedSettings, clock: Callable[[], float]) -> None:
         self._settings = settings
@@ -123,9 +126,10 @@ def _plain_object(data: bytes) -> Record | None:
 
 
 def parse_json(text: str) -> Any:
-    """Also takes what Python and JavaScript programs write: NaN, raw control characters, half a surrogate pair.
+    """Parses JSON leniently.
 
-    Raises RecordError.
+    Also takes what Python and JavaScript programs write: NaN, raw control characters, half a surrogate pair. Raises
+    RecordError.
     """
     try:
         try:
@@ -159,7 +163,10 @@ def _from_json(text: str) -> Record | str:
 
 
 def _from_guess(text: str) -> Record | str:
-    """Headlines start with brackets and quotes too, so only what parses is taken for JSON."""
+    """Reads a text that may or may not be JSON.
+
+    Headlines start with brackets and quotes too, so only what parses is taken for JSON.
+    """
     if not text.lstrip().startswith(("[", '"', "null")):
         return text
     try:

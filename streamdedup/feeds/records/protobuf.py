@@ -61,7 +61,10 @@ class ProtobufDecoder:
         return record | {field.name: value for field, value in message.ListFields() if isinstance(value, bytes)}
 
     def _deserializer_for(self, indexes: tuple[int, ...]) -> Any:
-        """`indexes` lead to the message's type: among the file's types, and then among those nested in it."""
+        """Returns the deserialiser of one message type.
+
+        `indexes` lead to the message's type: among the file's types, and then among those nested in it.
+        """
         if indexes not in self._deserializers:
             name = self._files[_OWN_NAME].message_type[indexes[0]].name
             descriptor = self._pool.FindFileByName(_OWN_NAME).message_types_by_name[name]

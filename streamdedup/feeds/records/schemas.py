@@ -54,7 +54,7 @@ class _Client(SchemaRegistryClient):
 
 
 class SchemaDecoder:
-    """Thread-safe. The first record of each schema blocks on the registry."""
+    """Keeps a decoder for each schema. Thread-safe. The first record of each schema blocks on the registry."""
 
     def __init__(self, url: str, options: Mapping[str, str], clock: Callable[[], float]) -> None:
         self._client = _connect(url, options)

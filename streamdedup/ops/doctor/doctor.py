@@ -56,7 +56,10 @@ class Doctor:
         }
 
     def _check_groups(self) -> Iterator[Finding]:
-        """Without joining a group, only the right to describe it can be tried, which Read implies."""
+        """Checks the right to use each group.
+
+        Without joining a group, only the right to describe it can be tried, which Read implies.
+        """
         active = self._cluster.active_groups(self.needs.groups)
         self._is_stopped = not active
         for name in self.needs.groups:
@@ -144,7 +147,10 @@ class Doctor:
             resumption.resolve(partitions, checkpoint.topics, in_group, cluster.starts(partitions))
 
     def _check_gaps(self) -> Iterator[Finding]:
-        """A state directory that is whole would carry the app over a gap, but it is not opened here."""
+        """Reports what retention has taken from the changelog.
+
+        A state directory that is whole would carry the app over a gap, but it is not opened here.
+        """
         for changelog in self._changelogs:
             if gap := changelog.find_gap():
                 state = self._service.state
@@ -173,7 +179,7 @@ class Doctor:
         return Finding("ok", old.app_id, "can be replaced")
 
     def _check_state(self) -> Finding:
-        """The index itself stays closed: a running owner holds its lock."""
+        """Checks that --state can be written. The index itself stays closed: a running owner holds its lock."""
         state = self._service.state
         if state is None:
             return Finding("warning", "--state", "not set, so every start restores the whole index from the changelog")

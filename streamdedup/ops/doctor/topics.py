@@ -140,7 +140,10 @@ class TopicChecks:
             yield Finding("warning", topic.name, "unclean.leader.election.enable=true can lose commits")
 
     def _lacking_operations(self, name: str, wanted: Iterable[str]) -> str:
-        """A broker that does not say what is allowed gets the benefit of the doubt."""
+        """Lists the operations that no ACL allows.
+
+        A broker that does not say what is allowed gets the benefit of the doubt.
+        """
         admin, timeout = self._cluster.admin, self._cluster.timeouts.request
         options: dict[str, Any] = {"include_authorized_operations": True, "request_timeout": timeout}
         description = admin.results(admin.client.describe_topics(TopicCollection([name]), **options), "describe")[name]

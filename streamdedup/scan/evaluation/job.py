@@ -56,7 +56,10 @@ def run_evaluation(
 
 
 def _results_to_fill(match: MatchSettings) -> list[ThresholdResult]:
-    """Only the hybrid method has a threshold, so any other has one result."""
+    """Returns an empty result for each threshold.
+
+    Only the hybrid method has a threshold, so any other has one result.
+    """
     if match.method != "hybrid":
         return [ThresholdResult(None, None, is_chosen=True)]
     names = {threshold: name for name, threshold in THRESHOLDS.items()}
@@ -65,7 +68,7 @@ def _results_to_fill(match: MatchSettings) -> list[ThresholdResult]:
 
 
 def _note_mistake(mistakes: TopItems[ShownPair], pair: LabelledPair, verdict: Verdict) -> None:
-    """The surest mistakes rank highest."""
+    """Keeps a pair for the report. The surest mistakes rank highest."""
     score = verdict.score or 0
     rank = (score if verdict.is_duplicate else -score,)
     if mistakes.would_keep(rank):

@@ -103,7 +103,10 @@ class PairReader:
         return pairs
 
     def _with_time_field(self, rows: list[_Row]) -> FeedSettings:
-        """The time between two messages is evidence, so a column that plainly holds it is used unasked."""
+        """Returns the settings to read these rows by.
+
+        The time between two messages is evidence, so a column that plainly holds it is used unasked.
+        """
         if self._feed.time_field:
             return self._feed
         names = {plain(name) for row in rows for name in row.sides.earlier}

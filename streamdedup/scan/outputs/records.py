@@ -21,7 +21,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def open_record_file(path: Path, outcome: str, charset: str | None) -> Output:
-    """`charset` is that of input files that are not UTF-8."""
+    """Opens a file in the format that its name asks for. `charset` is that of input files that are not UTF-8."""
     suffix = content_suffix(path)
     if path.suffix.lower() == ".parquet":
         return _ParquetFile(path, outcome)
@@ -119,7 +119,10 @@ def _rows_with(outcome: str, batch: ScannedBatch) -> list[int]:
 
 
 def _as_cell(value: Any) -> str:
-    """A spreadsheet would run text that starts like a formula. After an apostrophe, it stays text."""
+    """Returns a value as a cell.
+
+    A spreadsheet would run text that starts like a formula. After an apostrophe, it stays text.
+    """
     if value is None:
         return ""
     if not isinstance(value, str):

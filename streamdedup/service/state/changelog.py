@@ -58,7 +58,10 @@ class Gap:
 
 
 class Changelog:
-    """Its methods block on the cluster, and raise `BrokerError`. It has no state, so any thread may call them."""
+    """Reads, appends to and trims one partition.
+
+    Its methods block on the cluster, and raise `BrokerError`. It has no state, so any thread may call them.
+    """
 
     def __init__(self, cluster: Cluster, names: Names, shard: int) -> None:
         self._cluster, self._names = cluster, names

@@ -123,7 +123,10 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             raise BrokerError(f"app {app_id} has {self.shards} shard(s), not {current.shards}; {way_forward}")
 
     def require_window(self, window: int, recover: Collection[str]) -> None:
-        """A shorter window trims the changelog for good, so it must be meant."""
+        """Raises `BrokerError` for a shorter window, unless `recover` allows it.
+
+        A shorter window trims the changelog for good, so it must be meant.
+        """
         if window < self.window and "shorten-window" not in recover:
             was = "unlimited" if self.window == UNLIMITED else timedelta(milliseconds=self.window)
             raise BrokerError(

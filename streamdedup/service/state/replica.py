@@ -34,11 +34,11 @@ def share_of(index: IndexSettings, shards: int) -> IndexSettings:
 
 
 class Replica:
-    """For the shard's own thread.
+    """Applies the changelog to an engine, and remembers how far it has come. For the shard's own thread.
 
-    `checkpoint` is the last that was applied, and `offset` the changelog offset just after it. The latest write
-    began at `previous_offset`. `check` sees each checkpoint before what it covers is applied. `report` is told of
-    records applied and offsets remaining. Unless it `accepts_gap`, it refuses to restore only part of an index.
+    `checkpoint` is the last that was applied, and `offset` the changelog offset just after it. The latest write began
+    at `previous_offset`. `check` sees each checkpoint before what it covers is applied. `report` is told of records
+    applied and offsets remaining. Unless it `accepts_gap`, it refuses to restore only part of an index.
     """
 
     def __init__(
@@ -122,7 +122,10 @@ class Replica:
         return start
 
     def _apply_whole_transactions(self, entries: list[ChangelogEntry]) -> None:
-        """Many transactions go in one write, but one that forgets goes alone: it depends on all before it."""
+        """Applies the entries up to the last checkpoint, and holds the rest.
+
+        Many transactions go in one write, but one that forgets goes alone: it depends on all before it.
+        """
         whole: list[ChangelogEntry] = []
         for entry in entries:
             self._unapplied.append(entry)

@@ -92,7 +92,7 @@ def _body_of(response: bytes, limit: int) -> bytes:
 
 
 def _parse_response(response: bytes, decoding: Any) -> Any:
-    """A record can be read only once, so each try needs a new one."""
+    """Returns a new FastWARC record of the bytes. A record can be read only once, so each try needs a new one."""
     from fastwarc.warc import WarcRecord
 
     record = WarcRecord()

@@ -45,7 +45,7 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
 
 
 def _refuse_zip_bomb(file: InputFile, content: IO[bytes]) -> None:
-    """A sheet is held in memory whole."""
+    """Raises InputError if the workbook inflates beyond reason. A sheet is held in memory whole."""
     if file.head.startswith(_ZIP_SIGNATURE):
         with zipfile.ZipFile(content) as archive:
             parts = archive.infolist()
