@@ -16,7 +16,8 @@ from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.job import Destinations, run_scan
+from streamdedup.scan.job import run_scan
+from streamdedup.scan.outputs.destinations import Destinations
 
 
 def pages_a_second(paths: list[Path], workers: int) -> float:

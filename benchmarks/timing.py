@@ -8,7 +8,8 @@ from pathlib import Path
 
 from streamdedup import IndexSettings, MatchSettings
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.scan.job import Destinations, run_scan
+from streamdedup.scan.job import run_scan
+from streamdedup.scan.outputs.destinations import Destinations
 
 
 def scan_seconds(path: Path, method: str = "hybrid", state: Path | None = None) -> float:

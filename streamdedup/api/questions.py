@@ -19,9 +19,9 @@ from streamdedup.api.shards import Shards
 from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.registry import RegistryUnavailableError
-from streamdedup.feeds.rejections import DELETED
+from streamdedup.feeds.rejections import verdict_of
 from streamdedup.feeds.settings import FeedSettings, Format
-from streamdedup.model import Document, RawRecord, Rejection, Verdict
+from streamdedup.model import Document, RawRecord, Reading, Verdict
 from streamdedup.stories.record import StoryRecord, decode_record
 
 # A query holds off the feed's writes, so a long list is asked a part at a time.
@@ -85,7 +85,7 @@ class Questions:
         Requests are taken together because ten documents cost the index about twice what one does.
         """
         results: dict[int, Answer | RefusalError] = {}
-        readings: dict[int, list[Document | Rejection]] = {}
+        readings: dict[int, list[Reading]] = {}
         lists = set()
         for place, check in enumerate(checks):
             try:
@@ -154,7 +154,7 @@ class Questions:
             raise RefusalError("bad-request", f"the body is not valid JSON: {error}") from None
         return [text.encode(errors="backslashreplace") for text in texts]
 
-    def _read(self, values: list[bytes], check: Check) -> list[Document | Rejection]:
+    def _read(self, values: list[bytes], check: Check) -> list[Reading]:
         self._refuse_stray_scope(check.scope)
         now = int(time.time() * 1000)  # As a producer would stamp it.
         raws = [RawRecord(value, f"request:{n}", now, check.key, check.headers) for n, value in enumerate(values, 1)]
@@ -174,7 +174,7 @@ class Questions:
             return readings
         return [replace(each, scope=check.scope) if isinstance(each, Document) else each for each in readings]
 
-    def _judge(self, readings: list[Document | Rejection]) -> list[Verdict | Refusal]:
+    def _judge(self, readings: list[Reading]) -> list[Verdict | Refusal]:
         answers: dict[int, Verdict | Refusal] = {}
         by_shard: dict[int, dict[int, Document]] = defaultdict(dict)
         for place, reading in enumerate(readings):
@@ -184,9 +184,7 @@ class Questions:
                 except RefusalError as error:
                     answers[place] = error.refusal
             else:
-                # The service passes a delete on to `unique`, and makes a dead letter of any other such record.
-                is_delete = reading.code == DELETED
-                answers[place] = Verdict(reading.id, "unique" if is_delete else "dead-letter", reason=reading.reason)
+                answers[place] = verdict_of(reading)
         for number, documents in by_shard.items():
             try:
                 answers.update(zip(documents, self._query(number, list(documents.values())), strict=True))

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from streamdedup.api.settings import ApiSettings
 from streamdedup.cli.console import plain_console, table_of
-from streamdedup.cli.operator import connected, require_inputs
+from streamdedup.cli.operator import connected
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -47,7 +47,7 @@ def doctor(
     from streamdedup.ops.doctor.doctor import Doctor
     from streamdedup.ops.doctor.needs import Configuration
 
-    require_inputs(topics)
+    topics.require_inputs()
     require_topology(app, service)
     api.read_token()
     console, configuration = plain_console(), Configuration(app, topics, service, feed, match, index)

@@ -1,4 +1,4 @@
-"""What the operator's commands share: a connection, `--since`, and the need for an input."""
+"""What the operator's commands share: a connection, and `--since`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from streamdedup.errors import SettingsError
 from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.settings import LogSettings
 from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings, parse_start
+from streamdedup.service.settings import parse_start
 
 if TYPE_CHECKING:
     from streamdedup.kafka.cluster import Cluster
@@ -33,11 +33,6 @@ def parse_since(text: str | None) -> datetime | None:
     if isinstance(start, datetime):
         return start
     return None if start == "earliest" else datetime.now(UTC)
-
-
-def require_inputs(topics: TopicSettings) -> None:
-    if not topics.inputs:
-        raise SettingsError("name the app's input with --input TOPIC")
 
 
 @contextmanager

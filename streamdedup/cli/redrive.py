@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 
 from streamdedup.cli.console import plain_console, table_of
-from streamdedup.cli.operator import Since, connected, parse_since, require_inputs
+from streamdedup.cli.operator import Since, connected, parse_since
 from streamdedup.errors import BrokerError, InputError, SettingsError
 from streamdedup.monitor.logs import printable
 from streamdedup.service.names import AppSettings
@@ -34,7 +34,7 @@ def redrive(
     from streamdedup.monitor.metrics import DEAD_LETTER_CODES
     from streamdedup.ops.redrive import Redriver, Selection
 
-    require_inputs(topics)
+    topics.require_inputs()
     if unknown := set(codes or ()) - set(DEAD_LETTER_CODES):
         raise SettingsError(f"--code: {min(unknown)!r} is not one of {', '.join(DEAD_LETTER_CODES)}")
     console, selection = plain_console(), Selection(set(codes or ()), set(ids or ()), parse_since(since))

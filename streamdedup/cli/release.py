@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from streamdedup.cli.operator import Since, connected, parse_since, require_inputs
+from streamdedup.cli.operator import Since, connected, parse_since
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
@@ -38,7 +38,7 @@ def release(
     from streamdedup.ops.release import Releaser
     from streamdedup.ops.withheld import Request
 
-    require_inputs(topics)
+    topics.require_inputs()
     request = Request(name, scope, source, parse_since(since))
     with connected(app) as (cluster, browser), RecordReader(feed) as reader:
         outcome = Releaser(cluster, browser, app.names, topics, reader, match, index, stories).release(request)

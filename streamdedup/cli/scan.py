@@ -51,7 +51,8 @@ def scan(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress or summary.")] = False,
 ) -> None:
     """Judge the records of files, with no broker, and print one JSON verdict for each."""
-    from streamdedup.scan.job import Destinations, run_scan
+    from streamdedup.scan.job import run_scan
+    from streamdedup.scan.outputs.destinations import Destinations
 
     collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.

@@ -18,11 +18,9 @@ from streamdedup.feeds.records.fields import Paths
 from streamdedup.feeds.records.payloads import PayloadDecoder
 from streamdedup.feeds.records.times import EARLIEST_TIME
 from streamdedup.feeds.settings import ROLES, FeedSettings, Format
-from streamdedup.model import Document, RawRecord, Rejection
+from streamdedup.model import Document, RawRecord, Reading
 
 log = logging.getLogger(__name__)
-
-Result = Document | Rejection
 
 _PART_BYTES = 16 << 20
 # A page may take this many times the largest record's size in memory, and never less than with the default size.
@@ -34,7 +32,7 @@ _MOST_LAYOUTS_LOGGED = 8
 class ReadResult(NamedTuple):
     """A result for each of a batch's first records, and how many of those had a time that could not be used."""
 
-    results: list[Result]
+    results: list[Reading]
     future_times: int
     unreadable_times: int
 
@@ -69,9 +67,9 @@ class RecordReader:
 
     def read(
         self, raws: Sequence[RawRecord], format: Format | None = None, settings: FeedSettings | None = None
-    ) -> list[Result]:
+    ) -> list[Reading]:
         """Returns one result for each record, in order, however long that takes. Raises as `read_some` does."""
-        results: list[Result] = []
+        results: list[Reading] = []
         while len(results) < len(raws):
             results += self.read_some(raws[len(results) :], format, settings, seconds=math.inf).results
         return results
@@ -120,7 +118,7 @@ class RecordReader:
             self._builders[paths] = DocumentBuilder(settings, self._payloads, self._note_layout)
         return self._builders[paths]
 
-    def _read_html(self, results: list[Result], pages: dict[int, Markup], until: float) -> None:
+    def _read_html(self, results: list[Reading], pages: dict[int, Markup], until: float) -> None:
         """Completes `results` in place, and cuts it short at the first page that there was no time for."""
         places = list(pages)
         outcomes = self._pool.read(list(pages.values()), self._limits, until)
@@ -129,7 +127,7 @@ class RecordReader:
         if len(outcomes) < len(places):
             del results[places[len(outcomes)] :]
 
-    def _settle_times(self, results: list[Result], raws: Sequence[RawRecord]) -> tuple[int, int]:
+    def _settle_times(self, results: list[Reading], raws: Sequence[RawRecord]) -> tuple[int, int]:
         """Mends, in place, times that are missing, absurd or in the future. Returns the two counts."""
         now = int(self._clock() * 1000)
         needs_time = bool(self._settings.time_field)
@@ -173,13 +171,13 @@ class RecordReader:
 
 def _read_fields(
     builder: DocumentBuilder, raws: Sequence[RawRecord], format: Format, most_bytes: int, until: float
-) -> list[Result]:
+) -> list[Reading]:
     """Returns a result for each of the first records.
 
     Once one turns out to be flat, the rest are tried as flat records with the same fields. Only the others can be
     compressed or wait for the registry, so only they count towards the limits.
     """
-    results: list[Result | None] = [None] * len(raws)
+    results: list[Reading | None] = [None] * len(raws)
     has_tried_flat = False
     size = 0
     for place, result in enumerate(results):
@@ -195,4 +193,4 @@ def _read_fields(
         if flat_reader and not has_tried_flat:
             results[place + 1 :] = flat_reader.read(raws[place + 1 :])
             has_tried_flat = True
-    return cast("list[Result]", results)
+    return cast("list[Reading]", results)

@@ -1,5 +1,7 @@
 """Why a record cannot be judged. The codes label a metric, so the set is fixed."""
 
+from streamdedup.model import Reading, Rejection, Verdict
+
 MALFORMED = "malformed"
 TOO_LARGE = "too-large"
 NO_TEXT = "no-text"
@@ -24,6 +26,16 @@ class RecordError(Exception):
 
     def __str__(self) -> str:
         return self.reason
+
+
+def is_dead_letter(reading: Reading) -> bool:
+    """Says whether `run` sends it to the dead-letter topic. A delete is not judged either, but goes on to `unique`."""
+    return isinstance(reading, Rejection) and reading.code != DELETED
+
+
+def verdict_of(rejection: Rejection) -> Verdict:
+    """Returns the verdict that `run` gives a record which cannot be judged."""
+    return Verdict(rejection.id, "dead-letter" if is_dead_letter(rejection) else "unique", reason=rejection.reason)
 
 
 def unexpected(error: Exception) -> RecordError:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -52,6 +52,10 @@ class Topic:
 def same_topic(one_id: str, other_id: str) -> bool:
     """Says whether two ids may be one topic's. A cluster that gains ids in an upgrade has not deleted anything."""
     return one_id == other_id or UNKNOWN_ID in (one_id, other_id)
+
+
+def partitions_of(topics: Iterable[Topic]) -> list[Partition]:
+    return [(topic.name, number) for topic in topics for number in range(topic.partitions)]
 
 
 class Cluster:

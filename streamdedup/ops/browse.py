@@ -11,10 +11,9 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from msgspec.structs import replace
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Partition
-from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.records import HEADER_FRAME_BYTES, KafkaRecord, as_record
 from streamdedup.service.names import Names
 

@@ -11,7 +11,7 @@ from streamdedup.engine.engine import Arrival
 from streamdedup.errors import BrokerError, InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.index.settings import IndexSettings
-from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.methods.settings import MatchSettings
@@ -30,7 +30,6 @@ from streamdedup.ops.overwrite import OverwriteGuard
 from streamdedup.ops.withheld import Request, WithheldFinder
 from streamdedup.service.batch import RoutedRecords
 from streamdedup.service.input.handoff import shard_of
-from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.names import Names
 from streamdedup.service.outputs import Outputs

@@ -51,12 +51,12 @@ def seed_documents(
     changelog = finder.changelog(app, sharded=False, window=index.window)
     shards = changelog.partitions
     require_shard_count(changelog.name, shards, app, sharded=True)  # Any count will do, if --shards agrees.
-    blank = Checkpoint(existing.identity if existing else dict(Analyzer(match).identity), shards)
+    of_new_shard = Checkpoint(existing.identity if existing else dict(Analyzer(match).identity), shards)
     share = share_of(index, shards)
     with ExitStack() as stack:
         seeders = []
         for shard in range(shards):
-            template = with_stories(found.get(shard) or blank, topics, stories)
+            template = with_stories(found.get(shard) or of_new_shard, topics, stories)
             if template.story_topic:
                 finder.stories(template.story_topic)  # Creates it if it is missing.
             copy = stack.enter_context(copy_of_shard(cluster, names, shard, template, match, share, stories))

@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamdedup.feeds.files.base import RecordBatch
-from streamdedup.model import Document, Rejection, Verdict
-
-Reading = Document | Rejection
-# A story's id, and its record as JSON, or None once it has left the window.
-StoryUpdate = tuple[str, bytes | None]
+from streamdedup.model import Document, Reading, Verdict
+from streamdedup.stories.links import RecordUpdate
 
 
 class Judged(NamedTuple):
     """A verdict for each of some records, and the stories that they changed."""
 
     verdicts: list[Verdict]
-    story_updates: list[StoryUpdate]
+    story_updates: list[RecordUpdate]
 
 
 class ScannedBatch(NamedTuple):
@@ -24,7 +21,7 @@ class ScannedBatch(NamedTuple):
     records: RecordBatch
     readings: list[Reading]
     verdicts: list[Verdict]
-    story_updates: list[StoryUpdate]
+    story_updates: list[RecordUpdate]
 
 
 def documents_among(readings: Sequence[Reading]) -> list[Document]:

@@ -22,8 +22,6 @@ from streamdedup.scan.pipeline import prepared_batches
 from streamdedup.scan.totals import Totals
 from streamdedup.stories.settings import StorySettings
 
-__all__ = ["Destinations", "run_scan"]
-
 
 def run_scan(
     paths: Sequence[Path],

@@ -21,8 +21,9 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import RawRecord, Verdict
-from streamdedup.scan.batch import Judged, StoryUpdate
+from streamdedup.scan.batch import Judged
 from streamdedup.scan.writing import writing
+from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.settings import StorySettings
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ FILE_NAME = "unfinished-scan"
 
 # The file is a series of frames, one a batch: a length, then the verdicts as rows and the story updates.
 _LENGTH_BYTES = 8
-_FRAME = msgspec.msgpack.Decoder(tuple[list[list[Any]], list[StoryUpdate]])
+_FRAME = msgspec.msgpack.Decoder(tuple[list[list[Any]], list[RecordUpdate]])
 
 
 class ScanIdentity(msgspec.Struct, frozen=True):
@@ -96,7 +97,7 @@ class Journal:
 
     def replay(self, asked: Sequence[Verdict]) -> Judged:
         """Returns the interrupted scan's next verdicts. `asked` has the ids and fingerprints that they must have."""
-        story_updates: list[StoryUpdate] = []
+        story_updates: list[RecordUpdate] = []
         while len(self._unreplayed) < len(asked):
             story_updates += self._read_frame()
         verdicts = [self._unreplayed.popleft() for _ in asked]
@@ -138,7 +139,7 @@ class Journal:
         self.records_to_replay = earlier.records
         log.info("resuming an interrupted scan, which had judged %s records", f"{earlier.records:,}")
 
-    def _read_frame(self) -> list[StoryUpdate]:
+    def _read_frame(self) -> list[RecordUpdate]:
         assert self._file
         length = int.from_bytes(self._file.read(_LENGTH_BYTES))
         try:

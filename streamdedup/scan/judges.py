@@ -6,7 +6,8 @@ from typing import NamedTuple
 from streamdedup.engine.engine import Engine
 from streamdedup.engine.preparation import Prepared
 from streamdedup.index.changes import Changes
-from streamdedup.scan.batch import Judged, Reading, documents_among, with_dead_letters
+from streamdedup.model import Reading
+from streamdedup.scan.batch import Judged, documents_among, with_dead_letters
 from streamdedup.scan.journal import Journal
 
 

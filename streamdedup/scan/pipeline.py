@@ -1,14 +1,11 @@
 """Reads and fingerprints a scan's batches in other threads, ahead of their turn to be decided."""
 
-import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from streamdedup.feeds.files.base import RecordBatch
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.model import RawRecord
-from streamdedup.scan.batch import Reading
 from streamdedup.scan.judges import Judge, Pending
 from streamdedup.scan.prefetch import prefetch
 
@@ -39,7 +36,7 @@ def prepared_batches(
 
     def prepare(unread: _Unread) -> _Part:
         batch, first_record = unread
-        readings = _read_start(batch, reader)
+        readings = batch.read_some(reader)
         pending = judge.prepare(readings, first_record)
         size = len(readings)
         if size == len(batch.items):
@@ -63,19 +60,3 @@ def _numbered(batches: Iterator[RecordBatch]) -> Iterator[_Unread]:
     for batch in batches:
         yield _Unread(batch, count)
         count += len(batch.items)
-
-
-def _read_start(batch: RecordBatch, reader: RecordReader) -> list[Reading]:
-    """Returns a reading for each of the batch's first items: usually all, and at least one."""
-    raws = [item for item in batch.items if isinstance(item, RawRecord)]
-    results = reader.read_some(raws, batch.format, batch.settings, seconds=math.inf).results
-    if len(raws) == len(batch.items):
-        return results
-    remaining = iter(results)
-    readings = []
-    for item in batch.items:
-        reading = next(remaining, None) if isinstance(item, RawRecord) else item
-        if reading is None:
-            break
-        readings.append(reading)
-    return readings

@@ -7,11 +7,9 @@ from typing import NamedTuple
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Arrival, Prepared
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.model import Document, Rejection, Verdict
+from streamdedup.model import Document, Reading, Verdict
 from streamdedup.service.input.records import Bookmark, KafkaRecord
 from streamdedup.service.state.checkpoint import FormerInput
-
-Reading = Document | Rejection
 
 
 class RoutedRecords(NamedTuple):

@@ -1,7 +1,6 @@
 """The headers that carry a verdict."""
 
-from streamdedup.model import Document, Verdict
-from streamdedup.service.batch import Reading
+from streamdedup.model import Document, Reading, Verdict
 from streamdedup.service.input.records import HEADER_FRAME_BYTES
 
 Header = tuple[str, bytes | str | None]

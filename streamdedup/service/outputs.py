@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from streamdedup.feeds.rejections import DELETED, TOO_LARGE
+from streamdedup.feeds.rejections import TOO_LARGE, is_dead_letter, verdict_of
+from streamdedup.kafka.records import BY_KEY
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.model import Document, Rejection, Verdict
-from streamdedup.service.batch import Batch, Reading, RoutedRecords
+from streamdedup.model import Document, Reading, Rejection, Verdict
+from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.headers import HEADROOM, SHORT_BYTES, Header, fitted, shortened, utf8, verdict_headers
 from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.settings import TopicSettings
 from streamdedup.service.topics import TopicLayout
 
 _AMPLE_ROOM = 64 << 10  # For any ids, scope and reason in full.
-_BY_KEY = -1  # In place of a partition, it leaves the choice to the producer.
 
 
 class Outputs:
@@ -62,7 +62,7 @@ class Outputs:
             if record.size > self._surely_fits:
                 headers = fitted(headers, _room_beside(record, target, _AMPLE_ROOM))
             # Records without a key stay together as they came; the partitioner would scatter them and lose their order.
-            partition = record.partition % target.partitions if record.key is None else _BY_KEY
+            partition = record.partition % target.partitions if record.key is None else BY_KEY
             value = None if record.quirk == "tombstone" else record.value
             if record.headers:
                 headers = [*record.headers, *headers]
@@ -79,12 +79,8 @@ def route(batch: Batch, verdicts: Sequence[Verdict]) -> RoutedRecords:
     """Pairs every record of the batch with its verdict. `verdicts` are those of its documents."""
     if len(verdicts) < len(batch.records):
         judged = iter(verdicts)
-        verdicts = [next(judged) if isinstance(each, Document) else _verdict_of(each) for each in batch.readings]
+        verdicts = [next(judged) if isinstance(each, Document) else verdict_of(each) for each in batch.readings]
     return RoutedRecords(batch.records, batch.readings, verdicts)
-
-
-def is_dead_letter(reading: Reading) -> bool:
-    return isinstance(reading, Rejection) and reading.code != DELETED
 
 
 def stub(record: KafkaRecord, reading: Reading, target: Target) -> tuple[KafkaRecord, Rejection]:
@@ -103,7 +99,3 @@ def _room_beside(record: KafkaRecord, target: Target, wanted: int) -> int:
     if room >= wanted:
         return room
     return max(room, room + len(record.value) - target.stored_size(record.value))
-
-
-def _verdict_of(rejection: Rejection) -> Verdict:
-    return Verdict(rejection.id, "dead-letter" if is_dead_letter(rejection) else "unique", reason=rejection.reason)

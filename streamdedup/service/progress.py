@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
+from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.failures import as_broker_error, broker_error
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.service.runtime import Runtime
@@ -32,9 +33,7 @@ class Subscription(NamedTuple):
 
 
 def input_subscription(runtime: Runtime, hint: str) -> Subscription:
-    topics = runtime.layout.inputs.values()
-    partitions = [(topic.name, number) for topic in topics for number in range(topic.partitions)]
-    return Subscription(runtime.names.input_group, partitions, hint)
+    return Subscription(runtime.names.input_group, partitions_of(runtime.layout.inputs.values()), hint)
 
 
 class ProgressWatch:

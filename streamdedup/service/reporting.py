@@ -12,12 +12,12 @@ import numpy as np
 
 from streamdedup.arrays.kernels import Array
 from streamdedup.engine.engine import Decision, Engine
+from streamdedup.feeds.rejections import is_dead_letter
 from streamdedup.index.clock import NO_TIME
 from streamdedup.model import Rejection
 from streamdedup.monitor.metrics import State
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.service.batch import Batch, Progress, RoutedRecords
-from streamdedup.service.outputs import is_dead_letter
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +93,7 @@ class Reporter:
             self._monitor.set_index(self._engine.stats(), self._shard)
 
     def _count_irregular_times(self, times: Array, clock_after: int) -> None:
+        """Counts the times that are behind an earlier one: `late` if by more than a window, else `out-of-order`."""
         moments = np.append(self._engine.clock, times[times != NO_TIME])
         believed = np.where(moments <= clock_after, moments, 0)  # A time that did not move the clock makes none late.
         behind = np.maximum(np.maximum.accumulate(believed) - moments, 0)[1:]

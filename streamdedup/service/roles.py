@@ -29,7 +29,7 @@ from streamdedup.service.startup import check_app
 from streamdedup.service.state.checkpoint import Checkpoint, stored_window
 from streamdedup.service.state.replica import share_of
 from streamdedup.service.supervisor import Task
-from streamdedup.service.upkeep import keep_up
+from streamdedup.service.upkeep import run_upkeep
 from streamdedup.service.worker import FingerprintWorker
 from streamdedup.stories.settings import StorySettings
 
@@ -62,7 +62,7 @@ class Role(ABC):
         runtime.problems.retry(self.check)
         layout = runtime.problems.retry(runtime.refresh_layout)
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), runtime.settings.role)
-        blank = Checkpoint(
+        template = Checkpoint(
             dict(self.analyzer.identity),
             layout.shards,
             runtime.settings.is_sharded,
@@ -70,7 +70,7 @@ class Role(ABC):
             handoff=HANDOFF,
             stories=self.stories.stories,
         )
-        tasks = self.tasks(blank)
+        tasks = self.tasks(template)
         if runtime.cluster.stores_offsets:
             tasks["the progress watch"] = self.watch.run
         return tasks
@@ -88,8 +88,8 @@ class Role(ABC):
         """The parts of the feed whose progress it watches."""
 
     @abstractmethod
-    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
-        """`blank` is the checkpoint of a new app with this process's settings."""
+    def tasks(self, template: Checkpoint) -> dict[str, Task]:
+        """`template` is the checkpoint of a new app with this process's settings."""
 
     def announce_shards(self, count: int) -> None:
         self.api_shards.set_topology(count, partial(shard_of, shards=count))
@@ -101,11 +101,11 @@ class FingerprintRole(Role):
     def subscriptions(self) -> list[Subscription]:
         return [input_subscription(self.runtime, "see the workers' logs")]
 
-    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
+    def tasks(self, template: Checkpoint) -> dict[str, Task]:
         self.analyzer.analyze(_WARM_UP)
-        self.announce_shards(blank.shards)
-        worker = FingerprintWorker(self.runtime, self.reader, self.analyzer, blank)
-        return {"the worker": worker.run, "the upkeep": partial(keep_up, self.runtime, [worker.keep_up])}
+        self.announce_shards(template.shards)
+        worker = FingerprintWorker(self.runtime, self.reader, self.analyzer, template)
+        return {"the worker": worker.run, "the upkeep": partial(run_upkeep, self.runtime, [worker.check_format])}
 
 
 class IndexRole(Role):
@@ -122,16 +122,16 @@ class IndexRole(Role):
             last.require_window(stored_window(self.runtime.window), self.runtime.settings.recover)
         return last
 
-    def tasks(self, blank: Checkpoint) -> dict[str, Task]:
+    def tasks(self, template: Checkpoint) -> dict[str, Task]:
         runtime, election = self.runtime, Election(self.runtime)
         if runtime.settings.state is None:
             log.info("with no --state, the index is temporary, and each start restores it from the changelog")
         allowance = BatchAllowance(runtime.settings.batch_size, runtime.limits)
-        context = ShardContext(runtime, election, self.watch, allowance, self.open_source, blank)
+        context = ShardContext(runtime, election, self.watch, allowance, self.open_source, template)
         tasks: dict[str, Task] = {}
         shards = []
         with ExitStack() as undo:
-            for number in range(blank.shards):
+            for number in range(template.shards):
                 resources = undo.enter_context(ExitStack())
                 shard = Shard(context, number, resources.enter_context(self._open_engine(number)))
                 resources.enter_context(self.api_shards.offer(number, shard))
@@ -139,9 +139,9 @@ class IndexRole(Role):
                 tasks[f"shard {number}"] = partial(_run_then_close, shard.run, resources)
             shards[0].engine.decide(shards[0].engine.prepare(_WARM_UP))
             undo.pop_all()
-        self.announce_shards(blank.shards)
+        self.announce_shards(template.shards)
         tasks["the election"] = partial(election.run, lambda: all(shard.is_warm for shard in shards))
-        tasks["the upkeep"] = partial(keep_up, runtime, [shard.keep_up for shard in shards])
+        tasks["the upkeep"] = partial(run_upkeep, runtime, [shard.trim for shard in shards])
         return tasks
 
     def _open_engine(self, shard: int) -> Engine:

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from streamdedup.api.shards import Shards
-from streamdedup.errors import SettingsError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -31,7 +30,7 @@ log = logging.getLogger(__name__)
 class Service:
     """Its indexes are offered to `shards`, from which the API answers. A story topic turns on stories' records."""
 
-    cluster: AppSettings
+    app: AppSettings
     topics: TopicSettings
     settings: ServiceSettings
     feed: FeedSettings
@@ -43,17 +42,16 @@ class Service:
     limits: ServiceLimits = field(default_factory=ServiceLimits)
 
     def __post_init__(self) -> None:
-        if not self.topics.inputs:
-            raise SettingsError("name a topic to read with --input TOPIC")
-        require_topology(self.cluster, self.settings)
+        self.topics.require_inputs()
+        require_topology(self.app, self.settings)
 
     def run(self, stop: threading.Event, connect: Callable[[AppSettings, threading.Event], Cluster] = Cluster) -> None:
         """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
         monitor, limits = self.monitor, self.limits
-        with connect(self.cluster, stop) as cluster, closing(RecordReader(self.feed)) as reader:
+        with connect(self.app, stop) as cluster, closing(RecordReader(self.feed)) as reader:
             problems = Problems(cluster, monitor, limits.retry_pause)
             runtime = Runtime(
-                cluster, self.cluster, self.topics, self.settings, self.index.window, monitor, limits, problems
+                cluster, self.app, self.topics, self.settings, self.index.window, monitor, limits, problems
             )
             role = ROLES[self.settings.role](
                 runtime, reader, self.match, self.index, self._story_settings(), self.shards

@@ -61,6 +61,11 @@ class TopicSettings:
         """The distinct topics that input records are routed to."""
         return tuple(dict.fromkeys((self.unique_topic, self.duplicate_topic, self.dead_letter_topic)))
 
+    def require_inputs(self) -> None:
+        """Raises `SettingsError` if there are none. Some commands can do without."""
+        if not self.inputs:
+            raise SettingsError("name the topic that the app reads with --input TOPIC")
+
 
 @dataclass(frozen=True)
 class ServiceSettings:

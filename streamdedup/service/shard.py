@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from streamdedup.engine.engine import Engine
 from streamdedup.errors import BrokerError
+from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.failures import FencedError, StoppedError, as_broker_error
+from streamdedup.kafka.records import Partition
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.election import Election, Lease
 from streamdedup.service.input.batch_size import BatchAllowance, BatchSize
-from streamdedup.service.input.positions import partitions_of
 from streamdedup.service.input.sources import Source, SourceOpener
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
@@ -35,14 +36,14 @@ _LEASE_POLL_SECONDS = 0.05
 
 
 class ShardContext(NamedTuple):
-    """What the shards of a process share. `blank` is the checkpoint of a new app with this process's settings."""
+    """What the shards of a process share. `template` is the checkpoint of a new app with this process's settings."""
 
     runtime: Runtime
     election: Election
     watch: ProgressWatch
     allowance: BatchAllowance
     open_source: Callable[[SourceOpener], Source]
-    blank: Checkpoint
+    template: Checkpoint
 
 
 class _TrimPoint(NamedTuple):
@@ -54,7 +55,7 @@ class _TrimPoint(NamedTuple):
 
 
 class Shard:
-    """Only the thread in `run` changes it. The election reads `is_warm`, the upkeep calls `keep_up`, and the API
+    """Only the thread in `run` changes it. The election reads `is_warm`, the upkeep calls `trim`, and the API
     calls `is_held` and `why_behind`.
     """
 
@@ -62,7 +63,7 @@ class Shard:
         self._context, self._runtime, self.number, self.engine = context, context.runtime, number, engine
         runtime = context.runtime
         self._reporter = Reporter(runtime.monitor, engine, number, runtime.window)
-        check = partial(Checkpoint.require_fits, app_id=runtime.names.app_id, current=context.blank)
+        check = partial(Checkpoint.require_fits, app_id=runtime.names.app_id, current=context.template)
         self._accepts_gap = "partial-index" in runtime.settings.recover
         self._replica = Replica(engine, runtime.changelog(number), check, self._reporter.restored, self._accepts_gap)
         self._batch_size = BatchSize(context.allowance)
@@ -80,7 +81,7 @@ class Shard:
                 self._runtime.cluster.check_stop()
                 log.info("shard %d: no longer assigned to this process", self.number)
 
-    def keep_up(self) -> None:
+    def trim(self) -> None:
         """If this is the owner, frees what the internal topics no longer need."""
         point, changelog = self._trim_point, self._replica.changelog
         if point is None:
@@ -95,23 +96,33 @@ class Shard:
         return self._runtime.settings.standby or self._context.election.lease(self.number) is not None
 
     def why_behind(self) -> str | None:
-        runtime, watch, followed_to = self._runtime, self._context.watch, self._followed_to
-        inputs = partitions_of(runtime.layout.inputs.values())
-        handoff = [(runtime.names.handoff, self.number)] if runtime.layout.handoff else []
+        """Says why the index may lack messages from more than a few seconds ago, or returns None."""
+        runtime = self._runtime
         if not runtime.problems.is_clear:
             return "this process is waiting out a failure"
+        inputs = partitions_of(runtime.layout.inputs.values())
+        handoff = [(runtime.names.handoff, self.number)] if runtime.layout.handoff else []
         if self._reporter.state == "owner":
-            drained_at = self._reporter.drained_at
-            has_drained = drained_at is not None and time.monotonic() < drained_at + runtime.limits.stale_index
-            if not has_drained and not watch.has_kept_up(handoff or inputs):  # A busy feed may never quite drain.
-                return "it is working through a backlog"
-            return "the workers have a backlog" if handoff and not watch.has_kept_up(inputs) else None
+            return self._why_owner_is_behind(inputs, handoff)
+        return self._why_standby_is_behind([*inputs, *handoff])
+
+    def _why_owner_is_behind(self, inputs: list[Partition], handoff: list[Partition]) -> str | None:
+        watch, drained_at = self._context.watch, self._reporter.drained_at
+        has_drained = drained_at is not None and time.monotonic() < drained_at + self._runtime.limits.stale_index
+        if not has_drained and not watch.has_kept_up(handoff or inputs):  # A busy feed may never quite drain.
+            return "it is working through a backlog"
+        if handoff and not watch.has_kept_up(inputs):
+            return "the workers have a backlog"
+        return None
+
+    def _why_standby_is_behind(self, partitions: list[Partition]) -> str | None:
+        watch, followed_to = self._context.watch, self._followed_to
         if followed_to is None:
             return "it is being restored"
         ends = watch.recent_ends()
         if ends is None or followed_to < ends[self._replica.changelog.partition]:
             return "this standby has not caught up with its owner"
-        return None if watch.has_kept_up([*inputs, *handoff]) else "its owner has a backlog, or there is no owner"
+        return None if watch.has_kept_up(partitions) else "its owner has a backlog, or there is no owner"
 
     def _stand_by(self) -> Lease:
         """Follows the changelog, unless `--no-standby` says not to, until the shard is assigned to this process."""
@@ -222,7 +233,7 @@ class Shard:
 
     def _checkpoint_with_our_settings(self) -> Checkpoint:
         """Once this is committed, the app is in this release's format."""
-        ours = self._context.blank
+        ours = self._context.template
         found = self._replica.checkpoint or ours
         found.require_window(ours.window, self._runtime.settings.recover)
         if self._accepts_gap and (gap := self._replica.changelog.find_gap()):

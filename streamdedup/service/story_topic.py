@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from streamdedup.engine.engine import Engine
 from streamdedup.kafka.cluster import same_topic
 from streamdedup.kafka.failures import broker_error
+from streamdedup.kafka.records import BY_KEY
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.input.handoff import shard_of
@@ -22,14 +23,13 @@ from streamdedup.stories.record import decode_record
 
 _WRITER = "dedup-writer"
 _STORIES_IN_A_STEP = 2000
-_BY_KEY = -1
 
 
 def send_stories(producer: TransactionalProducer, topic: str, writer: str, updates: Iterable[RecordUpdate]) -> None:
     """Adds records to the open transaction. `writer` is the shard's transactional id."""
     headers = [(_WRITER, writer)]
     for story, record in updates:
-        producer.send(topic, record, story.encode(), _BY_KEY, 0, headers)
+        producer.send(topic, record, story.encode(), BY_KEY, 0, headers)
 
 
 class StoryPublisher:

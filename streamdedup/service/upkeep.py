@@ -8,7 +8,7 @@ from streamdedup.service.runtime import Runtime
 _POLL_SECONDS = 0.2
 
 
-def keep_up(runtime: Runtime, chores: Sequence[Callable[[], None]]) -> None:
+def run_upkeep(runtime: Runtime, chores: Sequence[Callable[[], None]]) -> None:
     """Does a round each `--upkeep-interval`, and as soon as a connection fails, until the process stops."""
     cluster = runtime.cluster
 

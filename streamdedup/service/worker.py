@@ -37,13 +37,13 @@ _COMMIT_ATTEMPTS = 3
 
 
 class FingerprintWorker:
-    """`blank` is the checkpoint of a new app with this process's settings.
+    """`template` is the checkpoint of a new app with this process's settings.
 
-    One thread calls `run`. The upkeep's calls `keep_up`, and the two share only the format to write, which never falls.
+    One thread calls `run`, and the upkeep calls `check_format`. They share only the format to write, which never falls.
     """
 
-    def __init__(self, runtime: Runtime, reader: RecordReader, analyzer: Analyzer, blank: Checkpoint) -> None:
-        self._runtime, self._reader, self._analyzer, self._blank = runtime, reader, analyzer, blank
+    def __init__(self, runtime: Runtime, reader: RecordReader, analyzer: Analyzer, template: Checkpoint) -> None:
+        self._runtime, self._reader, self._analyzer, self._template = runtime, reader, analyzer, template
         self._batch_size = BatchSize(BatchAllowance(runtime.settings.batch_size, runtime.limits))
         self._transactional_id = runtime.names.worker_transaction(uuid.uuid4().hex[:12])
         self._format: int | None = None
@@ -52,7 +52,7 @@ class FingerprintWorker:
         """Works until the process stops."""
         self._runtime.problems.retry(self._work)
 
-    def keep_up(self) -> None:
+    def check_format(self) -> None:
         """During an upgrade, looks whether every shard can now read the newest format."""
         if self._format is not None and self._format < HANDOFF:
             self._choose_format(self._checkpoints())
@@ -189,5 +189,5 @@ class FingerprintWorker:
     def _checkpoints(self) -> list[Checkpoint]:
         checkpoints = self._runtime.last_checkpoints()
         for checkpoint in checkpoints:
-            checkpoint.require_fits(self._runtime.names.app_id, self._blank)
+            checkpoint.require_fits(self._runtime.names.app_id, self._template)
         return checkpoints

@@ -14,7 +14,8 @@ from streamdedup.cli.app import main
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.job import Destinations, run_scan
+from streamdedup.scan.job import run_scan
+from streamdedup.scan.outputs.destinations import Destinations
 from tests.feeds.samples import json_lines
 
 

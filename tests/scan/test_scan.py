@@ -18,7 +18,8 @@ from streamdedup.errors import InputError, SettingsError, StateError, Streamdedu
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.job import Destinations, run_scan
+from streamdedup.scan.job import run_scan
+from streamdedup.scan.outputs.destinations import Destinations
 from streamdedup.stories.settings import StorySettings
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines, page
 from tests.scan.commands import outcomes, scan

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.html.markup import Markup
-from streamdedup.feeds.html.worker import Limits, Outcome, Worker, WorkerDiedError
+from streamdedup.feeds.html.worker import Limits, PageResult, Worker, WorkerDiedError
 from streamdedup.feeds.rejections import CRASHED, TOO_SLOW, RecordError
 
 _MOST_DEFAULT_WORKERS = 8
@@ -35,7 +35,7 @@ class PagePool:
             self._idle.put(Worker(self._closing))
         self._failures: dict[int, RecordError] = {}  # By a hash of the page and its limits.
 
-    def read(self, pages: Sequence[Markup], limits: Limits, until: float) -> list[Outcome]:
+    def read(self, pages: Sequence[Markup], limits: Limits, until: float) -> list[PageResult]:
         """Blocks, and returns the outcomes of the first pages, at least one.
 
         It begins no more work once `time.monotonic()` passes `until`. Raises InputError if no worker stays alive.
@@ -43,7 +43,7 @@ class PagePool:
         shares = list(_shares(pages))
         tasks = [self._threads.submit(self._read_share, share, limits, until, share is shares[0]) for share in shares]
         results = [task.result() for task in tasks]
-        outcomes: list[Outcome] = []
+        outcomes: list[PageResult] = []
         for share, result in zip(shares, results, strict=True):
             outcomes += result
             if len(result) < len(share):
@@ -57,8 +57,8 @@ class PagePool:
         while not self._idle.empty():
             self._idle.get().stop()
 
-    def _read_share(self, pages: Sequence[Markup], limits: Limits, until: float, is_first: bool) -> list[Outcome]:
-        outcomes: list[Outcome] = []
+    def _read_share(self, pages: Sequence[Markup], limits: Limits, until: float, is_first: bool) -> list[PageResult]:
+        outcomes: list[PageResult] = []
         deaths: Counter[Markup | None] = Counter()
         while rest := pages[len(outcomes) :]:
             if failure := self._known_failure(rest[0], limits):
@@ -77,7 +77,7 @@ class PagePool:
                 self._judge_death(page, death.passed_deadline, deaths[page], limits)
         return outcomes
 
-    def _read_in_a_worker(self, pages: Sequence[Markup], limits: Limits) -> list[Outcome]:
+    def _read_in_a_worker(self, pages: Sequence[Markup], limits: Limits) -> list[PageResult]:
         if self._closing.is_set():
             raise CancelledError
         worker = self._idle.get()

@@ -19,7 +19,7 @@ from streamdedup.feeds.rejections import TOO_LARGE, RecordError, unexpected
 if TYPE_CHECKING:
     from pebble import ProcessPool
 
-Outcome = Extract | RecordError
+PageResult = Extract | RecordError
 
 _NO_PAGE = -1
 # A task reports back after this much CPU time, so that little is lost with a process and the caller can stop.
@@ -78,7 +78,7 @@ class Worker:
         self._current_page = _SPAWN.RawValue(ctypes.c_int, _NO_PAGE)  # Shared memory, which outlives the process.
         self._pool: ProcessPool | None = None
 
-    def read(self, pages: Sequence[Markup], limits: Limits) -> list[Outcome]:
+    def read(self, pages: Sequence[Markup], limits: Limits) -> list[PageResult]:
         """Blocks, and returns the outcomes of the first pages, at least one. Raises WorkerDiedError."""
         from pebble import ProcessExpired, ProcessPool  # It loads asyncio, which a feed with no HTML need not wait for.
 
@@ -106,8 +106,8 @@ class Worker:
 
 
 def _result_of(
-    task: Future[list[Outcome]], pool: "ProcessPool", limits: Limits, closing: threading.Event
-) -> list[Outcome]:
+    task: Future[list[PageResult]], pool: "ProcessPool", limits: Limits, closing: threading.Event
+) -> list[PageResult]:
     frozen_at = time.monotonic() + max(_FROZEN_DEADLINES * limits.cpu_seconds, _LEAST_FROZEN_SECONDS)
     while not wait([task], _POLL_SECONDS).done:
         if closing.is_set() or not pool.active or time.monotonic() > frozen_at:
@@ -132,11 +132,11 @@ def _set_up(current_page: ctypes.c_int) -> None:
     _current_page, _memory_at_start = current_page, _data_size()
 
 
-def _read_pages(pages: Sequence[Markup], limits: Limits) -> list[Outcome]:
+def _read_pages(pages: Sequence[Markup], limits: Limits) -> list[PageResult]:
     from streamdedup.feeds.html.pages import extract
 
     _limit_memory(limits.memory_bytes)
-    outcomes: list[Outcome] = []
+    outcomes: list[PageResult] = []
     report_at = time.process_time() + _TASK_SECONDS
     for place, page in enumerate(pages):
         _current_page.value = place

@@ -8,12 +8,12 @@ from streamdedup.feeds.html import markup
 from streamdedup.feeds.html.markup import Extract, Markup
 from streamdedup.feeds.records import placeholders
 from streamdedup.feeds.rejections import NO_TEXT, TOO_LARGE, RecordError
-from streamdedup.model import Document, Rejection
+from streamdedup.model import Document, Reading, Rejection
 
 _MOST_TAGS = 250_000
 
 
-def clean_all(results: list[Document | Rejection], are_pages: bool) -> dict[int, Markup]:
+def clean_all(results: list[Reading], are_pages: bool) -> dict[int, Markup]:
     """Finishes the documents in place, but for those with HTML. Returns that by place, for a worker and `complete`.
 
     `are_pages` says that each text is a page, whatever it looks like.
@@ -38,7 +38,7 @@ def clean_all(results: list[Document | Rejection], are_pages: bool) -> dict[int,
     return pages
 
 
-def complete(document: Document, html: Markup, outcome: Extract | RecordError) -> Document | Rejection:
+def complete(document: Document, html: Markup, outcome: Extract | RecordError) -> Reading:
     """Returns the document with what a worker made of its HTML."""
     if isinstance(outcome, RecordError):
         return Rejection(document.id, outcome.code, outcome.reason)

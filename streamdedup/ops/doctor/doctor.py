@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError, SettingsError, StateError
-from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.failures import RefusedError, as_broker_error, broker_error
 from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition
@@ -19,7 +19,7 @@ from streamdedup.ops.doctor.findings import Finding
 from streamdedup.ops.doctor.needs import Configuration, needs_of
 from streamdedup.ops.doctor.samples import check_samples
 from streamdedup.ops.doctor.topics import TopicChecks, refusal_finding
-from streamdedup.service.input.positions import GroupOffsets, Resumption, partitions_of
+from streamdedup.service.input.positions import GroupOffsets, Resumption
 from streamdedup.service.names import Names
 from streamdedup.service.predecessor import checkpoints_of
 from streamdedup.service.state.changelog import Changelog, changelogs_of

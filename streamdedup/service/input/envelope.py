@@ -10,8 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from streamdedup.errors import BrokerError
-from streamdedup.model import Document, Rejection
-from streamdedup.service.batch import Reading
+from streamdedup.model import Document, Reading, Rejection
 from streamdedup.service.input.records import KafkaRecord, Quirk
 
 KEY_OF_FORMAT = {1: None, 2: b"2"}

@@ -1,4 +1,4 @@
-"""A shard's end of the handoff topic."""
+"""A shard's end of the handoff topic. Each of its records is a *carrier*, whose value is an input's `Envelope`."""
 
 import logging
 from collections.abc import Mapping
@@ -57,6 +57,7 @@ class HandoffReader:
 
     def read(self, carriers: list[KafkaRecord], most: Size) -> Batch:
         """Takes some of the intake's next records, and returns those whose turn has come."""
+        # 1. Give the records to the merge, if it has room. Those of a former input wait until it is empty.
         held_before = self.merge.held_records
         has_room = self.merge.held_bytes <= _HELD_BATCHES * most.bytes
         taken = self._hold(carriers) if has_room else 0
@@ -67,10 +68,12 @@ class HandoffReader:
         arrived = self.intake.advance(carriers[:taken])
         self._seen |= arrived.positions
 
+        # 2. Take what no worker can still come before. A merge that has stopped taking records in must not wait.
         on_their_way = self.unread.update(self._seen)
         may_wait = has_room and taken == len(carriers)
         due = self.merge.take(on_their_way if may_wait else (), most.records, most.bytes)
 
+        # 3. Note how far that comes in each input. In the handoff topic, it is the first record that is still held.
         last_read = {
             (each.record.topic, each.record.partition): Bookmark(each.record.offset, each.record.timestamp)
             for each in due

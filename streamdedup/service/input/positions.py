@@ -1,7 +1,7 @@
 """Where reading resumes. Anything that would skip or repeat records stops the service until someone chooses."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +9,7 @@ from datetime import datetime
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from streamdedup.errors import BrokerError
-from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, Topic, same_topic
+from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, same_topic
 from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED
@@ -19,10 +19,6 @@ from streamdedup.service.settings import Start
 from streamdedup.service.state.checkpoint import TopicPositions
 
 log = logging.getLogger(__name__)
-
-
-def partitions_of(topics: Iterable[Topic]) -> list[Partition]:
-    return [(topic.name, number) for topic in topics for number in range(topic.partitions)]
 
 
 def first_positions(cluster: Cluster, partitions: Collection[Partition], start: Start) -> Positions:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
 from streamdedup.kafka.records import Partition
-from streamdedup.model import Rejection
-from streamdedup.service.batch import Batch, Reading
+from streamdedup.model import Reading, Rejection
+from streamdedup.service.batch import Batch
 from streamdedup.service.input.batch_size import Size
 from streamdedup.service.input.intake import Intake
 from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, time_of

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.feeds.reader import RecordReader
+from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Batch
@@ -14,7 +15,7 @@ from streamdedup.service.input.backlog_merge import BacklogMerge
 from streamdedup.service.input.batch_size import Size
 from streamdedup.service.input.handoff_reader import HandoffReader
 from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
-from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions, partitions_of
+from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions
 from streamdedup.service.input.reading import InputReader
 from streamdedup.service.input.records import KafkaRecord
 from streamdedup.service.input.unread import UnreadInputs
