@@ -24,6 +24,16 @@ def test_a_path_through_a_wrappers_list_gives_a_record_for_each_item(tmp_path, p
     assert as_records(read_file(tmp_path / "f.json", content, text_field=(path,) if path else ())) == RECORDS
 
 
+@pytest.mark.parametrize(
+    ("above", "below", "lines"),
+    [("```jsonl\n", "```\n", [2, 3]), ("```\n", "```", [2, 3]), ("# Exported\n\n// on Monday\n", "", [4, 5])],
+)
+def test_a_fence_or_comments_around_json_lines_are_no_records_but_count_as_lines(tmp_path, above, below, lines):
+    path = tmp_path / "f.jsonl"
+    documents = read_file(path, above + "".join(json.dumps({"text": text}) + "\n" for text in (PORT, METRO)) + below)
+    assert [document.id for document in documents] == [f"{path}:{line}" for line in lines]
+
+
 def test_the_other_options_may_lead_through_the_list_too(tmp_path):
     wrapper = {"posts": [{"ref": n, "story": PORT, "desk": "sea"} for n in range(2)]}
     paths = {"text_field": ("posts.story",), "id_field": ("posts.ref",), "scope_field": ("desk",)}

@@ -11,7 +11,9 @@ from streamdedup.feeds.files.formats.text import read_lines
 from streamdedup.feeds.files.streams import peek
 from streamdedup.feeds.records.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
+from streamdedup.model import RawRecord
 
+_FENCE = b"```"
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 # Comments or the fence of a pasted block, and then perhaps JavaScript's `name = `.
 _PREAMBLE = re.compile(rb"(?:\s*+(?:```|//|#)[^\n]*+\n)*+(?:\s*+(?:(?:var|let|const) )?[\w.$]++ ?= ?(?=\[|\{\s*\n))?")
@@ -37,14 +39,22 @@ def _without_preamble(head: bytes) -> bytes:
 def _read(file: InputFile) -> Iterator[RecordBatch]:
     limit = file.settings.max_record_size
     head, blocks = peek(file.utf8_blocks(), lambda head: b"\n" in _without_preamble(head).lstrip(), limit)
-    blocks = chain([_without_preamble(next(blocks))], blocks)
+    start = _without_preamble(next(blocks))
+    preamble, blocks = head.removesuffix(start), chain([start], blocks)
     first_line, _ = _two_lines(head)
     # The first line settles most files, so a pipe's first record does not wait for its second.
     if _may_hold_many_records(first_line, file):
         head, blocks = peek(blocks, lambda head: bool(_two_lines(head)[1]), limit)
         if not _are_separate_records(*_two_lines(head)):
             return cut_records(file, blocks)
-    return read_lines(file, blocks, "json")
+    batches = read_lines(file, blocks, "json", first_number=1 + preamble.count(b"\n"))
+    return map(_without_fence, batches) if _FENCE in preamble else batches
+
+
+def _without_fence(batch: RecordBatch) -> RecordBatch:
+    """Drops the line that closes a pasted block."""
+    items = [item for item in batch.items if not (isinstance(item, RawRecord) and item.value.strip() == _FENCE)]
+    return batch._replace(items=items)
 
 
 def _two_lines(head: bytes) -> tuple[bytes, bytes]:

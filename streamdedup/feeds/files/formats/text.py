@@ -24,9 +24,11 @@ _NOT_TEXT = {
 }
 
 
-def read_lines(file: InputFile, blocks: Iterator[bytes], format: Format) -> Iterator[RecordBatch]:
-    """Yields a record for each line that is not blank."""
-    name, first_number = file.name, 1
+def read_lines(
+    file: InputFile, blocks: Iterator[bytes], format: Format, first_number: int = 1
+) -> Iterator[RecordBatch]:
+    """Yields a record for each line that is not blank. `blocks` start at the line `first_number`."""
+    name = file.name
     for lines in split_lines(blocks, file.settings.max_record_size):
         numbered = enumerate(lines, first_number)
         records = [RawRecord(line, f"{name}:{number}") for number, line in numbered if not line.isspace()]
