@@ -23,6 +23,7 @@ from streamdedup.methods.hybrid.signals import measure
 from training.cases import read_cases
 from training.edits import ARTICLE_EDITS, BRIEF_EDITS, MADE_TWICE_AS_OFTEN, MAY_BE_REWORDINGS, Editor
 from training.end_to_end import verdicts_of
+from training.places import with_places_swapped
 from training.rows import Rows, joined, write_rows
 from training.streams import FOLDS, Stream, form_of, read_streams
 
@@ -69,6 +70,14 @@ def without_titles(examples: list[Example]) -> Iterator[Example]:
         yield example._replace(earlier=replace(example.earlier, title=""), later=later, origin="untitled")
 
 
+def with_other_places(examples: list[Example]) -> Iterator[Example]:
+    """Yields the Chinese copies that have no titles, each made other news by a swapped place among its real edits."""
+    rng = random.Random(0)
+    for example in examples:
+        if example.label == "copy" and (pair := with_places_swapped(example.earlier, example.later, rng)):
+            yield example._replace(earlier=pair[0], later=pair[1], label="distinct", origin="renamed")
+
+
 def edited_examples(stream: Stream) -> Iterator[Example]:
     """Edits only records that are unrelated to all others, so that no labelled text is among them."""
     originals = {label.nearest_earlier for label in stream.labels.values()}
@@ -89,6 +98,7 @@ def rows_of(stream_name: str, examples: list[Example], earlier_in_format_1: bool
     old = (method.fingerprint_as_format_1 if earlier_in_format_1 else method.fingerprint)(earlier).evidence.spans()
     new = method.fingerprint(later).evidence.spans()
     signals = measure(new, old, np.array([_seconds_apart(example) for example in examples]))
+    signals["has_format_1"] = np.full(len(examples), earlier_in_format_1)
     causes, is_hopeless = screen(new, old)
     rows = Rows(np.full(len(examples), stream_name), np.array(origins), np.array(labels), np.array(folds), signals)
     # A made-up edit that fell inside a link or a timestamp has changed nothing.
@@ -115,7 +125,7 @@ def main() -> None:
     parts = [rows_of("cases", cases)]
     for stream in read_streams(Path(sys.argv[1])):
         real = list(real_examples(stream))
-        examples = [*real, *without_titles(real), *edited_examples(stream)]
+        examples = [*real, *without_titles(real), *with_other_places(real), *edited_examples(stream)]
         parts += [rows_of(stream.name, examples), rows_of(stream.name, examples[::3], earlier_in_format_1=True)]
         print(f"{stream.name:17} {len(parts[-2].labels):6,} rows", flush=True)
     write_rows(joined(parts))

@@ -224,14 +224,19 @@ class Editor:
         middle = text[first.end() : second.start()]
         return _with(document, text, text[: first.start()] + second[0] + middle + first[0] + text[second.end() :])
 
-    def repeat_notice(self, document: Document) -> Pair:
-        """An automatic notice about a ticker comes again, with a link to another filing or chart."""
+    def list_other_tickers(self, document: Document) -> Pair:
+        """An automatic post ends its sentence with a list, which is all its news."""
         self._rng.choice(self._words(document.text, names=True))
-        ticker = "".join(self._rng.choices("BCDFGKLMNPRSTVX", k=3))
-        notice = self._rng.choice(["${ticker} - {text}", "{text} ${ticker}"]).format(
-            ticker=ticker, text=document.text[:70]
+        tickers = ["$" + "".join(self._rng.choices("BCDFGKLMNPRSTVX", k=3)) for _ in range(9)]
+        common = self._rng.randint(0, 2)
+        first = tickers[: common + self._rng.randint(0 if common else 1, 3)]
+        second = tickers[:common] + tickers[-self._rng.randint(1, 4) :]
+        opening = document.text[: self._rng.randint(30, 70)]
+        return _with(
+            document,
+            f"{opening} {' '.join(first)} https://t.example/a1",
+            f"{opening} {' '.join(second)} https://t.example/b2",
         )
-        return _with(document, f"{notice} https://t.example/a1", f"{notice} https://t.example/b2")
 
     def relink(self, document: Document) -> Pair:
         return _with(document, f"{document.text} https://t.example/a1", f"{document.text} https://t.example/b2")
@@ -292,7 +297,7 @@ BRIEF_EDITS = {
     **dict.fromkeys([Editor.dress, Editor.mistype, Editor.tease, Editor.relink], "copy"),
     **dict.fromkeys([Editor.swap_figure, Editor.swap_word, Editor.swap_label, Editor.swap_date], "distinct"),
     **dict.fromkeys([Editor.swap_brackets, Editor.swap_ending, Editor.reverse, Editor.trade_places], "distinct"),
-    **dict.fromkeys([Editor.lengthen_name, Editor.repeat_notice, Editor.trade_figures], "distinct"),
+    **dict.fromkeys([Editor.lengthen_name, Editor.list_other_tickers, Editor.trade_figures], "distinct"),
     **dict.fromkeys([Editor.turn, Editor.follow_up], "update"),
 }
 ARTICLE_EDITS = {
@@ -304,12 +309,6 @@ ARTICLE_EDITS = {
 }
 # In the labelled streams, a headline that comes within hours with such a difference is nearly always a desk's own
 # rewording. So these edits are taken to make other news only where the times are far apart or unknown.
-MAY_BE_REWORDINGS = {
-    Editor.swap_word,
-    Editor.lengthen_name,
-    Editor.follow_up,
-    Editor.trade_places,
-    Editor.repeat_notice,
-}
+MAY_BE_REWORDINGS = {Editor.swap_word, Editor.lengthen_name, Editor.follow_up, Editor.trade_places}
 # These are common in feeds, and rare in the labelled streams.
-MADE_TWICE_AS_OFTEN = {Editor.wrong_body, Editor.boilerplate, Editor.clutter, Editor.extend, Editor.repeat_notice}
+MADE_TWICE_AS_OFTEN = {Editor.wrong_body, Editor.boilerplate, Editor.clutter, Editor.extend}

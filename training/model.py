@@ -1,4 +1,4 @@
-"""Fits the judge's two forests to rows, with LightGBM, and puts them in the form that the product reads."""
+"""Fits the judge's forests to rows, with LightGBM, and puts them in the form that the product reads."""
 
 import math
 from typing import Any
@@ -7,20 +7,20 @@ import lightgbm
 import numpy as np
 
 from streamdedup.arrays.kernels import Array
-from streamdedup.methods.hybrid.judge import hard_rules
+from streamdedup.methods.hybrid.judge import forms_of, vetoes
 from streamdedup.methods.hybrid.signals import UNKNOWN
 from training.rows import Rows, joined
 from training.streams import form_of
 
 DEPTH = 5
-COPY_TREES, STORY_TREES = 280, 40
+COPY_TREES, STORY_TREES = 160, 40
 PARAMETERS = {
     "objective": "binary",
     "max_depth": DEPTH,
     "num_leaves": 20,
-    "learning_rate": 0.08,
+    "learning_rate": 0.1,
     "min_data_in_leaf": 40,
-    "feature_fraction": 0.25,
+    "feature_fraction": 0.3,
     "lambda_l2": 10,
     "max_bin": 63,
     "boost_from_average": False,
@@ -33,60 +33,59 @@ PARAMETERS = {
 
 # A swallowed story is worse than a missed copy. Posts have few labelled look-alikes, so each of those counts for much.
 LABEL_WEIGHTS = {
-    "articles": {"copy": 1.2, "distinct": 2.5, "update": 1.3, "unrelated": 5.0},
-    "headlines": {"copy": 2.2, "distinct": 3.0, "update": 1.5, "unrelated": 2.4},
-    "posts": {"copy": 3.0, "distinct": 30.0, "update": 2.0, "unrelated": 1.5},
+    "articles": {"copy": 1.2, "distinct": 3.0, "update": 1.3, "unrelated": 6.0},
+    "headlines": {"copy": 2.2, "distinct": 3.4, "update": 1.8, "unrelated": 2.4},
+    "posts": {"copy": 4.2, "distinct": 20.0, "update": 0.4, "unrelated": 4.0},
 }
 # Made-up edits outnumber the labelled pairs. Given more weight, they teach the trees to miss real copies.
-EDIT_WEIGHTS = {"articles": 0.2, "headlines": 0.14, "posts": 0.06}
+EDIT_WEIGHTS = {"articles": 0.2, "headlines": 0.14, "posts": 0.08}
 EDITED_ARTICLE_COPY_WEIGHT = 0.8
-UNTITLED_WEIGHT = 0.9
+ORIGIN_WEIGHTS = {"untitled": 0.9, "renamed": 0.15}
 FORMAT_1_WEIGHT = 0.5
-UNTIMED_CAUTION = 1.3  # With no times to go by, a look-alike is harder to tell, and we would rather miss a copy.
+UNTIMED_CAUTION = 1.6  # With no times to go by, a look-alike is harder to tell, and we would rather miss a copy.
 STORY_WEIGHTS = {"copy": 0.3, "distinct": 1.5, "update": 2.0, "unrelated": 0.4}
 
-# Signals that only the hard rules read.
-_UNUSED = {"is_truncated", "are_bare", "corrections", "title_corrections"}
+# Signals that only the hard rules and the reasons read.
+_UNUSED = """added are_bare bare_negations corrections has_format_1 inflections is_truncated negations odd_tags
+    old_novel_share swapped_figures title_corrections title_moved_runs title_negations title_novel_share
+    title_novel_swaps title_swapped_tails"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
-_AGAINST = """added added_ending added_ending_share added_inside_share largest_insertion other_opening_share
-    other_ending_share replaced_share novel new_novel_share mutual_novel_share mutual_novel mutual_subject new_figures
-    new_figure_share mutual_figures mutual_figure_share new_names mutual_names new_labels mutual_labels mutual_dates
-    swapped_share swapped_share_of_change novel_swap_share subject_swaps opening_swap closing_swap changed_figures
-    changed_figure_share inner_figure_swaps swapped_names swapped_name_share swapped_labels swapped_dates swapped_clocks
-    swapped_brackets swapped_signs swapped_tails negations bare_negations turns turn_share reversals reversal_share
-    qualifiers longer_names added_figures moved_runs title_novel_share title_mutual_novel_share title_subject_share
-    title_mutual_subject title_not_in_body title_novel_swaps title_subject_swaps title_swapped_facts title_new_figures
-    title_swapped_names title_negations title_turns title_not_in_lead
-    relinked_handle title_swapped_tails other_figures swapped_tags other_tags_share"""
-_FOR = "known phrase_overlap phrase_containment overlap unbroken_overlap shared synonyms"
+_AGAINST = """added_ending_share added_figures added_inside_share changed_figure_share longer_names moved_runs
+    mutual_labels mutual_novel_share name_swaps new_figure_share new_figures new_labels new_names new_novel_share novel
+    novel_swap_share other_figures other_opening_share other_tags_share replaced_share reversal_share swapped_dates
+    swapped_names swapped_share_of_change swapped_signs swapped_tails title_mutual_novel_share title_not_in_body
+    title_not_in_lead title_subject_share turn_share"""
+_FOR = "known phrase_containment phrase_overlap shared"
 
 
 def fit_model(rows: Rows) -> dict[str, Any]:
     """Returns the data for `Model.of`."""
     rows = joined([rows, without_times(rows)])
-    names = [name for name in rows.signals if name not in _UNUSED]
+    names = [name for name in rows.signals if name not in _UNUSED.split()]
     table = np.column_stack([rows.signals[name] for name in names])
     weights = np.array(list(map(_weight, rows.streams, rows.origins, rows.labels))) / 2
     weights[rows.signals["has_format_1"] > 0] *= FORMAT_1_WEIGHT
 
     directions = dict.fromkeys(_AGAINST.split(), -1) | dict.fromkeys(_FOR.split(), 1)
     constraints = {"monotone_constraints": [directions.get(name, 0) for name in names]}
-    allowed = ~np.any(list(hard_rules(rows.signals).values()), axis=0)
     costs = weights * [
         LABEL_WEIGHTS[form_of(stream)][label] for stream, label in zip(rows.streams, rows.labels, strict=True)
     ]
     costs[(rows.signals["hours_apart"] == UNKNOWN) & (rows.labels == "distinct")] *= UNTIMED_CAUTION
-    # The trees also learn from the pairs that a rule forbids, or they would misjudge those just short of the rule.
+    # The trees also learn from the other news that a rule forbids, or they would misjudge pairs just short of the rule.
     is_copy = rows.labels == "copy"
-    chosen = allowed | ~is_copy
-    copy = _fit(table[chosen], is_copy[chosen], costs[chosen], COPY_TREES, constraints)
+    is_lesson = ~(is_copy & np.any(list(vetoes(rows.signals).values()), axis=0))
+    forests = {}
+    for form, is_of_form in forms_of(rows.signals).items():
+        chosen = is_lesson & is_of_form
+        forests[form] = _fit(table[chosen], is_copy[chosen], costs[chosen], COPY_TREES, constraints)
 
     # This one is asked only about pairs that are no copies, or that the first took for none. An unrelated record is
     # one that shares little text, which may yet be the same story, so it teaches little.
     is_same_story = np.isin(rows.labels, ("copy", "update"))
     costs = weights * [STORY_WEIGHTS[label] for label in rows.labels]
     same_story = _fit(table, is_same_story, costs, STORY_TREES, {"learning_rate": 0.2})
-    return {"signals": names, "copy": copy, "same_story": same_story}
+    return {"signals": names, **forests, "same_story": same_story}
 
 
 def without_times(rows: Rows) -> Rows:
@@ -98,7 +97,7 @@ def _weight(stream_name: str, origin: str, label: str) -> float:
     form = form_of(stream_name)
     if origin == "edit":
         return EDITED_ARTICLE_COPY_WEIGHT if (form, label) == ("articles", "copy") else EDIT_WEIGHTS[form]
-    return UNTITLED_WEIGHT if origin == "untitled" else 1.0
+    return ORIGIN_WEIGHTS.get(origin, 1.0)
 
 
 def _fit(table: Array, targets: Array, weights: Array, trees: int, parameters: dict[str, Any]) -> list[Any]:

@@ -19,8 +19,8 @@ class Rows(NamedTuple):
     """Columns, with an entry for each pair.
 
     `origins` says where a pair's label came from: the stream's `labels`, our `own` labels, a `search` that found a
-    candidate for a record that is no copy, a labelled pair made `untitled`, an `edit` made up from a record,
-    or a `case` written for the purpose.
+    candidate for a record that is no copy, a labelled pair made `untitled`, a copy with a place `renamed`, an `edit`
+    made up from a record, or a `case` written for the purpose.
     """
 
     streams: Array

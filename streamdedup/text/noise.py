@@ -174,7 +174,7 @@ def _settle_tags(
             has_tags |= (unit_uses[u64(unit)] >= uses.LINK) & (unit_uses[u64(unit)] <= uses.CASHTAG)
         if not (has_tags or is_bare):
             continue
-        previous = uses.PLAIN
+        previous, follows_link = uses.PLAIN, False
         for unit in range(first, end):
             use = unit_uses[u64(unit)]
             if use == uses.TAG and is_bare:
@@ -186,10 +186,10 @@ def _settle_tags(
                     settled = uses.NOISE  # It may be cut short.
                 elif use == uses.CASHTAG:
                     # The dollar signs are units too, so a neighbour in a list is two units away.
-                    follows_tag = unit - 2 >= first and uses.LINK <= previous <= uses.CASHTAG
-                    settled = (
-                        uses.TAG if follows_tag or (unit + 2 < end and unit_uses[unit + 2] == use) else uses.HANDLE
-                    )
+                    is_in_list = previous == use or (unit + 2 < end and unit_uses[unit + 2] == use)
+                    # A list before the words or after a link only files the post. One that ends a sentence is its news.
+                    is_filing = is_in_list if unit < opening else follows_link
+                    settled = uses.TAG if is_filing else uses.HANDLE
                 elif use == uses.MENTION and is_inside:
                     settled = uses.NOISE if _end_of_attribution(text, i64(places[unit, 0])) else uses.HANDLE
                 elif use == uses.HASHTAG and is_inside:
@@ -200,6 +200,7 @@ def _settle_tags(
                 unit_uses[unit] = uses.PLAIN if settled == uses.NOISE and is_all_there_is else settled
             if use != uses.NOISE:
                 previous = use
+                follows_link = use == uses.LINK or (follows_link and _is_decoration(use))
 
 
 @tight

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamdedup import Deduplicator, Document, MatchSettings
+from streamdedup.arrays.fingerprints import COPY
 from streamdedup.errors import SettingsError
-from streamdedup.methods.base import COPY, Pairs, Side
+from streamdedup.methods.base import Pairs, Side
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model
 from tests.methods.test_articles import ARTICLE, PARAGRAPHS, TITLE
@@ -168,7 +169,7 @@ def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
 
     def log_odds(row):
         total = 0
-        for columns, cuts, leaves in data["copy"]:
+        for columns, cuts, leaves in data["brief"]:
             node = 0
             while node < len(columns):
                 node = 2 * node + (2 if row[columns[node]] > cuts[node] else 1)
@@ -176,7 +177,7 @@ def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
         return total
 
     expected = [1 / (1 + np.exp(-log_odds(row))) for row in signals]
-    assert Model.shipped().copy.chances(signals) == pytest.approx(expected, abs=1e-4)
+    assert Model.shipped().copy["brief"].chances(signals) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("hours", "is_duplicate"), [(3, True), (150, False)])

@@ -32,6 +32,7 @@ EDITS = np.dtype(
         ("swapped", "i4", CATEGORIES),  # The tokens that stand opposite one of their own category there.
         ("novel_swaps", "i4"),  # Swaps in which each side has a term that is nowhere in the other document,
         ("subject_swaps", "i4"),  # and those in which each such term is in its own title and body.
+        ("name_swaps", "i4"),  # Novel swaps that have a name on either side, and are not at the very edge.
         ("inner_swaps", "i4"),  # Swaps that are not near either end, where bylines and footers stand,
         ("inner_figure_swaps", "i4"),  # and the figures swapped in them.
         ("opening_swap", "i4"),  # The lighter side of a swap before the first anchor,
@@ -55,7 +56,7 @@ EDITS = np.dtype(
 
 _WORD = 3 * CHARACTER_WEIGHT  # The weight of the longest word.
 _FEW_WORDS, _SHORT = 2 * _WORD, 5 * _WORD
-_EDGE_TOKENS = 20
+_FEW_TOKENS, _EDGE_TOKENS = 3, 20
 _FARTHEST = 400  # Tokens. Looking no further bounds the work on a text that repeats itself.
 
 
@@ -207,6 +208,8 @@ def _count_edit(
         edits.swapped_weight += lighter
         if here.is_novel and there.is_novel:
             edits.novel_swaps += 1
+            if min(before, after) > _FEW_TOKENS and counts[0, NAME] + counts[1, NAME]:
+                edits.name_swaps += 1
         if here.is_subject and there.is_subject:
             edits.subject_swaps += 1
         if min(before, after) > _EDGE_TOKENS:

@@ -36,15 +36,19 @@ class Forest(NamedTuple):
 
 
 class Model(NamedTuple):
-    """The names of the signals in column order, and two forests: is it a copy, and if not, is it the same story?"""
+    """The names of the signals in column order, and the forests: is it a copy, and if not, is it the same story?
+
+    `copy` has a forest for each form of pair that judge.py tells apart.
+    """
 
     signals: list[str]
-    copy: Forest
+    copy: dict[str, Forest]
     same_story: Forest
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "Model":
-        return cls(data["signals"], Forest.of(data["copy"]), Forest.of(data["same_story"]))
+        copy = {form: Forest.of(data[form]) for form in ("titled", "untitled", "brief")}
+        return cls(data["signals"], copy, Forest.of(data["same_story"]))
 
     @classmethod
     def shipped(cls) -> "Model":

@@ -78,26 +78,31 @@ _REASONS = {
 
 def likeliest_cause(signals: Signals, is_copy: Array, is_update: Array) -> Array:
     """Returns the `Cause` that best explains each of the model's rulings: the first of these that holds."""
-    known, reused, edits = signals["known"], signals["reused"], signals["edits"]
-    titles_differ = (signals["title_novel_swaps"] > 0) & (signals["swaps"] == 0)
-    other_passage = signals["replaced_share"] + signals["other_opening_share"] + signals["other_ending_share"]
-    swapped_words = signals["swaps"] + signals["swapped_tails"] + signals["swapped_signs"] + signals["swapped_tags"]
+    known, reused, edits, swaps = signals["known"], signals["reused"], signals["edits"], signals["swaps"]
+    changed_figures, has_no_swaps = signals["changed_figure_share"], swaps == 0
+    titles_differ = (signals["title_novel_swaps"] > 0) & has_no_swaps
+    other_passage = signals["replaced_share"] + signals["other_opening_share"]
+    # A kind of edit explains a ruling if it makes up more than a quarter of them all.
+    quarter = edits / 4
+    is_turned = (signals["turn_share"] > 0.25) | (signals["longer_names"] > quarter)
     conditions = {
         Cause.EXCERPT: is_copy & (reused < 0.6) & (known > reused),
         Cause.REWRITE: is_copy & (known < 0.7),
         Cause.REPOST: is_copy,
-        Cause.EXTENDS: is_update & (known < reused - 0.1) & (signals["changed_figures"] == 0),
+        Cause.EXTENDS: is_update & (known < reused - 0.1) & (changed_figures == 0),
         Cause.LITTLE_SHARED: known < 0.45,
         Cause.OTHER_TITLE: (signals["title_mutual_novel_share"] >= 0.4) | titles_differ,
-        Cause.FIGURES: (signals["changed_figures"] > 0) & (signals["changed_figure_share"] >= 0.1),
-        Cause.DATES: 4 * (signals["swapped_dates"] + signals["swapped_clocks"]) > edits,
-        Cause.TURNED: (4 * (signals["turns"] + signals["longer_names"]) > edits) & (signals["swaps"] == 0),
+        Cause.FIGURES: changed_figures >= 0.1,
+        Cause.DATES: signals["swapped_dates"] > quarter,
+        Cause.TURNED: is_turned & has_no_swaps,
         Cause.OTHER_PASSAGE: (other_passage >= 0.1) & (signals["is_brief"] == 0),
-        Cause.SWAPPED: 3 * swapped_words > edits,
+        Cause.SWAPPED: swaps + signals["swapped_tails"] + signals["swapped_signs"] > quarter,
         Cause.REORDERED: (signals["moved_runs"] > 0) & (known > 0.9),
         Cause.LONG_AFTER: (signals["hours_apart"] > 20) & (known > 0.9),
+        Cause.UNSURE: ~is_copy,
     }
-    return np.select(list(conditions.values()), list(conditions), Cause.UNSURE)
+    causes: Array = np.array(list(conditions))[np.array(list(conditions.values())).argmax(axis=0)]
+    return causes
 
 
 def reasons_for(findings: Array) -> list[str]:

@@ -2,6 +2,9 @@
 
 Weights are in thirds of a Chinese character, or about one letter. "New" is the later document and "old" the earlier. A
 headline or a post counts as a body, so the title's signals are 0 unless both documents have a title and a body.
+
+A term is *novel* if it is nowhere in the other document. A *mutual* signal is the lesser of the two documents' own, so
+it is high only where each has something that the other lacks. A *swap* is a short place where the two texts differ.
 """
 
 import numpy as np
@@ -22,7 +25,6 @@ Signals = dict[str, Array]
 UNKNOWN = -1.0
 # Kafka stamps a backfill with the time that it was loaded, so a gap this short says nothing.
 _LEAST_TELLING_SECONDS = 120
-_BREAK = 6  # The weight that each edit takes from `unbroken_overlap`: about a word.
 _HEADLINE_SLACK = 6  # Tokens by which a headline may be longer than the title that it repeats.
 
 
@@ -42,20 +44,16 @@ def measure(new_stored: Spans, old_stored: Spans, seconds_apart: Array) -> Signa
     old_coverage = measure_coverage(old_side, spans[:, 2], spans[:, 3])
 
     titles, bodies = slice(0, None, 2), slice(1, None, 2)
-    has_links = (new_trailers["links"] != 0) & (old_trailers["links"] != 0)
-    is_relinked = has_links & (new_trailers["links"] != old_trailers["links"])
+    new_links, old_links = new_trailers["links"], old_trailers["links"]
     return {
-        **_body_signals(new_coverage[bodies], old_coverage[bodies], edits[bodies], alignment.moved_runs[bodies]),
+        **_body_signals(new_coverage[bodies], old_coverage[bodies], edits[bodies]),
         **_title_signals(new_coverage[titles], old_coverage[titles], edits[titles]),
+        "moved_runs": alignment.moved_runs[bodies],
         "title_moved_runs": alignment.moved_runs[titles],
         "is_brief": is_brief[bodies],
-        "is_cut": is_cut[:, 0],
         "is_truncated": new_forms == evidence.TRUNCATED,
         "are_bare": new_trailers["flags"] & old_trailers["flags"] & IS_BARE != 0,
-        "has_format_1": (new_trailers["text"] == 0) | (old_trailers["text"] == 0),
-        "same_link": np.where(has_links, ~is_relinked, UNKNOWN),
-        # An automatic notice about a ticker comes again in the same words, and only its link is new.
-        "relinked_handle": is_relinked & (new_coverage["handles"][bodies] > 0),
+        "same_link": np.where((new_links != 0) & (old_links != 0), new_links == old_links, UNKNOWN),
         "hours_apart": hours_apart(seconds_apart),
     }
 
@@ -82,110 +80,87 @@ def _texts_to_align(new: Tokens, old: Tokens, new_is_brief: Array, old_is_brief:
     return spans, is_brief
 
 
-def _share(part: Array, whole: Array) -> Array:
-    shares: Array = part / np.maximum(whole, 1)
-    return shares
+def _shares(fractions: dict[str, tuple[Array, Array]]) -> Signals:
+    """Divides each part by its whole, or by 1 if that is less. One division for all is far quicker in a small batch."""
+    parts, wholes = (np.array(column, np.float64) for column in zip(*fractions.values(), strict=True))
+    return dict(zip(fractions, parts / np.maximum(wholes, 1), strict=True))
 
 
-def _body_signals(new: Array, old: Array, edits: Array, moved_runs: Array) -> Signals:
-    added, dropped = new["weight"] - new["shared"], old["weight"] - old["shared"]
-    new_novel, old_novel = _share(new["novel"], new["weight"]), _share(old["novel"], old["weight"])
+def _body_signals(new: Array, old: Array, edits: Array) -> Signals:
+    weight, old_weight, shared, places = new["weight"], old["weight"], new["shared"], edits["count"]
+    added, dropped = weight - shared, old_weight - old["shared"]
+    changed = added + dropped
     triples = np.minimum(new["triples"], old["triples"])
-    new_kinds, old_kinds, swapped = new["unmatched"].T, old["unmatched"].T, edits["swapped"].T
-    new_figures, old_figures = new["novel_tokens"][:, category.FIGURE], old["novel_tokens"][:, category.FIGURE]
-    return {
-        # How much is shared.
-        "known": _share(new["shared"], new["weight"]),
-        "reused": _share(old["shared"], old["weight"]),
-        "overlap": _share(new["shared"], new["weight"] + dropped),
-        "unbroken_overlap": _share(new["shared"] - _BREAK * (edits["count"] + moved_runs), new["weight"] + dropped),
-        "phrase_overlap": _share(triples, new["length"] + old["length"] - 4 - triples),
-        "phrase_containment": _share(triples, np.minimum(new["length"], old["length"]) - 2),
-        "shared": new["shared"],
-        "growth": _share(new["weight"], old["weight"]),
-        "token_weight": _share(new["weight"], new["tokens"]),
-        "mean_run": new["shared"] / (edits["count"] + 1),
-        # What is not, and where.
+    # Each of these has a row of counts for each category of token.
+    unmatched, old_unmatched, swapped = new["unmatched"].T, old["unmatched"].T, edits["swapped"].T
+    novel, mutual_unmatched = new["novel_tokens"].T, np.minimum(unmatched, old_unmatched)
+    shares = _shares(
+        {
+            # How much is shared.
+            "known": (shared, weight),
+            "reused": (old["shared"], old_weight),
+            "phrase_overlap": (triples, new["length"] + old["length"] - 4 - triples),
+            "phrase_containment": (triples, np.minimum(new["length"], old["length"]) - 2),
+            "mean_run": (shared, places + 1),
+            "growth": (weight, old_weight),
+            # What is not, and where.
+            "added_ending_share": (new["ending"], weight),
+            "added_inside_share": (added - new["opening"] - new["ending"], weight),
+            "dropped_inside_share": (dropped - old["opening"] - old["ending"], old_weight),
+            "other_opening_share": (np.minimum(new["opening"], old["opening"]), weight),
+            "replaced_share": (edits["replaced"], weight),
+            "other_tags_share": (mutual_unmatched[category.TAG], new["tokens"]),
+            # What is novel.
+            "new_novel_share": (new["novel"], weight),
+            "old_novel_share": (old["novel"], old_weight),
+            "novel_share_of_added": (new["novel"], added),
+            "new_figure_share": (novel[category.FIGURE], new["figures"] + 2),
+            # What the edits are like.
+            "swap_share": (edits["swaps"], places),
+            "swapped_share_of_change": (2 * edits["swapped_weight"], changed),
+            "novel_swap_share": (edits["novel_swaps"], places),
+            "changed_figure_share": (swapped[category.FIGURE] - edits["roundings"], places),
+            "turn_share": (edits["turns"], places),
+            "reversal_share": (edits["reversals"], places),
+            # What the new text is like.
+            "token_weight": (weight, new["tokens"]),
+            "label_share": (new["labels"], new["tokens"]),
+        }
+    )
+    return shares | {
+        "shared": shared,
         "added": added,
         "dropped": dropped,
+        "changed": changed,
         "added_opening": new["opening"],
-        "added_ending": new["ending"],
-        "added_ending_share": _share(new["ending"], new["weight"]),
-        "added_inside_share": _share(added - new["opening"] - new["ending"], new["weight"]),
-        "dropped_inside_share": _share(dropped - old["opening"] - old["ending"], old["weight"]),
-        "largest_insertion": edits["largest_insertion"],
-        "other_opening_share": _share(np.minimum(new["opening"], old["opening"]), new["weight"]),
-        "other_ending_share": _share(np.minimum(new["ending"], old["ending"]), new["weight"]),
-        "replaced_share": _share(edits["replaced"], new["weight"]),
-        # What is nowhere in the other document.
+        "added_figures": unmatched[category.FIGURE] + unmatched[category.LABEL],
+        "other_figures": mutual_unmatched[category.FIGURE],
+        "other_publisher": np.minimum(_endings(unmatched), _endings(old_unmatched)) > 0,
+        "odd_tags": unmatched[category.TAIL] + unmatched[category.TAG] + old_unmatched[category.TAG],
         "novel": new["novel"],
-        "novel_share_of_added": _share(new["novel"], added),
-        "new_novel_share": new_novel,
-        "old_novel_share": old_novel,
-        "mutual_novel_share": np.minimum(new_novel, old_novel),
-        "mutual_novel": np.minimum(new["novel"], old["novel"]),
-        "mutual_subject": np.minimum(new["subject"], old["subject"]),
-        "new_figures": new_figures,
-        "new_figure_share": new_figures / (new["figures"] + 2),
-        "mutual_figures": np.minimum(new_figures, old_figures),
-        "mutual_figure_share": np.minimum(new_figures, old_figures) / (new["figures"] + 2),
-        "other_figures": np.minimum(new_kinds[category.FIGURE], old_kinds[category.FIGURE]),
-        "new_names": new["novel_tokens"][:, category.NAME],
-        "mutual_names": np.minimum(new["novel_tokens"], old["novel_tokens"])[:, category.NAME],
-        "new_labels": new["novel_tokens"][:, category.LABEL],
-        "mutual_labels": np.minimum(new["novel_tokens"], old["novel_tokens"])[:, category.LABEL],
-        "mutual_dates": np.minimum(new["novel_tokens"], old["novel_tokens"])[:, category.DATE],
-        # What was swapped in place.
-        "edits": edits["count"],
-        "moved_runs": moved_runs,
-        "changed": added + dropped,
+        "mutual_novel_share": np.minimum(shares["new_novel_share"], shares["old_novel_share"]),
+        "new_figures": novel[category.FIGURE],
+        "new_names": novel[category.NAME],
+        "new_labels": novel[category.LABEL],
+        "mutual_labels": np.minimum(novel[category.LABEL], old["novel_tokens"][:, category.LABEL]),
+        "edits": places,
         "swaps": edits["swaps"],
-        "swap_share": _share(edits["swaps"], edits["count"]),
-        "swapped_share": _share(edits["swapped_weight"], new["weight"]),
-        "swapped_share_of_change": _share(2 * edits["swapped_weight"], added + dropped),
-        "novel_swaps": edits["novel_swaps"],
-        "novel_swap_share": _share(edits["novel_swaps"], edits["count"]),
-        "subject_swaps": edits["subject_swaps"],
         "inner_swaps": edits["inner_swaps"],
-        "opening_swap": edits["opening_swap"],
-        "closing_swap": edits["closing_swap"],
-        "swapped_figures": swapped[category.FIGURE],
-        "changed_figures": swapped[category.FIGURE] - edits["roundings"],
-        "changed_figure_share": _share(swapped[category.FIGURE] - edits["roundings"], edits["count"]),
-        "inner_figure_swaps": edits["inner_figure_swaps"],
+        "name_swaps": edits["name_swaps"],
         "swapped_names": swapped[category.NAME],
-        "swapped_name_share": _share(swapped[category.NAME], edits["count"]),
-        "swapped_labels": swapped[category.LABEL],
-        "swapped_dates": swapped[category.DATE],
-        "swapped_clocks": swapped[category.CLOCK],
-        "swapped_brackets": swapped[category.BRACKETED],
+        "swapped_figures": swapped[category.FIGURE],
+        "swapped_dates": swapped[category.DATE] + swapped[category.CLOCK],
         "swapped_signs": swapped[category.SIGN],
-        "swapped_tags": swapped[category.TAG],
         "swapped_tails": swapped[category.TAIL],
-        "synonyms": swapped[category.UP] + swapped[category.DOWN],
-        # Single words that can change the meaning, and some that cannot.
-        "negations": edits["negations"],
-        "bare_negations": edits["bare_negations"],
-        "turns": edits["turns"],
-        "turn_share": _share(edits["turns"], edits["count"]),
-        "reversals": edits["reversals"],
-        "reversal_share": _share(edits["reversals"], edits["count"]),
-        "qualifiers": new_kinds[category.QUALIFIER] + old_kinds[category.QUALIFIER],
-        "corrections": new_kinds[category.CORRECTION],
-        "insertions": edits["insertions"],
         "deletions": edits["deletions"],
         "longer_names": edits["longer_names"],
-        "added_figures": new_kinds[category.FIGURE] + new_kinds[category.LABEL],
-        "added_brackets": new_kinds[category.BRACKETED],
-        "added_tail": new_kinds[category.TAIL],
-        "added_tags": new_kinds[category.TAG],
-        "other_tags_share": _share(np.minimum(new_kinds[category.TAG], old_kinds[category.TAG]), new["tokens"]),
-        "label_share": _share(new["labels"], new["tokens"]),
-        "dropped_tags": old_kinds[category.TAG],
-        "other_publisher": np.minimum(_endings(new_kinds), _endings(old_kinds)) > 0,
         "respellings": edits["respellings"],
         "inflections": edits["inflections"],
-        "respelt_names": edits["respelt_names"],
+        "negations": edits["negations"],
+        "bare_negations": edits["bare_negations"],
+        "corrections": unmatched[category.CORRECTION],
+        "length": new["length"],
+        "handles": new["handles"],
     }
 
 
@@ -195,33 +170,37 @@ def _endings(counts: Array) -> Array:
 
 
 def _title_signals(new: Array, old: Array, edits: Array) -> Signals:
-    has_titles = (new["weight"] > 0) & (old["weight"] > 0)
-    differ = has_titles & (edits["count"] > 0)
-    new_novel, old_novel = _share(new["novel"], new["weight"]), _share(old["novel"], old["weight"])
-    echoed = _share(new["echoed"], new["weight"]), _share(old["echoed"], old["weight"])
-    in_lead = _share(new["in_lead"], new["weight"]), _share(old["in_lead"], old["weight"])
-    swapped = edits["swapped"].T
+    weight, old_weight = new["weight"], old["weight"]
+    has_titles = (weight > 0) & (old_weight > 0)
+    added, places = np.where(has_titles, weight - new["shared"], 0), np.where(has_titles, edits["count"], 0)
+    shares = _shares(
+        {
+            "changed": (added, weight),
+            "subject": (new["subject"], weight),
+            "novel": (new["novel"], weight),
+            "old_novel": (old["novel"], old_weight),
+            "in_body": (new["echoed"], weight),
+            "old_in_body": (old["echoed"], old_weight),
+            "in_lead": (new["in_lead"], weight),
+            "old_in_lead": (old["in_lead"], old_weight),
+        }
+    )
+    differ = places > 0
     return {
         "has_titles": has_titles,
-        "title_changed": np.where(has_titles, 1 - _share(new["shared"], new["weight"]), 0),
-        "title_added": np.where(has_titles, new["weight"] - new["shared"], 0),
-        "title_novel_share": new_novel,
-        "title_mutual_novel_share": np.minimum(new_novel, old_novel),
-        "title_subject_share": _share(new["subject"], new["weight"]),
-        "title_mutual_subject": np.minimum(new["subject"], old["subject"]),
+        "title_added": added,
+        "title_changed": shares["changed"],
+        "title_novel_share": shares["novel"],
+        "title_mutual_novel_share": np.minimum(shares["novel"], shares["old_novel"]),
+        # The novel terms that the new body has too are what this story is about, and the other is not.
+        "title_subject_share": shares["subject"],
         # Where neither body is about its title, the body is a table, a sidebar or a paywall.
-        "title_not_in_body": np.where(differ, 1 - np.maximum(*echoed), 0),
-        "title_not_in_lead": np.where(differ, 1 - np.maximum(*in_lead), 0),
-        "new_title_not_in_lead": np.where(differ, 1 - in_lead[0], 0),
-        "new_title_not_in_body": np.where(differ, 1 - echoed[0], 0),
-        "title_edits": np.where(has_titles, edits["count"], 0),
+        "title_not_in_body": np.where(differ, 1 - np.maximum(shares["in_body"], shares["old_in_body"]), 0),
+        "title_not_in_lead": np.where(differ, 1 - np.maximum(shares["in_lead"], shares["old_in_lead"]), 0),
+        "new_title_not_in_lead": np.where(differ, 1 - shares["in_lead"], 0),
+        "title_edits": places,
         "title_novel_swaps": edits["novel_swaps"],
-        "title_subject_swaps": edits["subject_swaps"],
-        "title_swapped_facts": swapped[category.FIGURE] + swapped[category.LABEL] + swapped[category.DATE],
-        "title_new_figures": new["novel_tokens"][:, category.FIGURE] + new["novel_tokens"][:, category.LABEL],
-        "title_swapped_names": swapped[category.NAME],
-        "title_swapped_tails": swapped[category.TAIL],
-        "title_negations": np.where(has_titles, edits["bare_negations"], 0),
-        "title_turns": np.where(has_titles, edits["turns"] + edits["reversals"], 0),
+        "title_swapped_tails": edits["swapped"][:, category.TAIL],
+        "title_negations": edits["bare_negations"],
         "title_corrections": new["unmatched"][:, category.CORRECTION],
     }

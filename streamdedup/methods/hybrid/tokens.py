@@ -36,6 +36,7 @@ for _use, _category in {
     uses.TAG: TAG,
     uses.TAIL: TAIL,
     uses.CREDIT: CREDIT,
+    uses.NAME: NAME,
 }.items():
     _CATEGORY_OF_USE[_use] = _category
 _CATEGORY_OF_ROLE = np.zeros(8, np.uint8)
