@@ -4,20 +4,21 @@ A bucket is what RocksDB holds under its key, followed by the key's postings tha
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
 from streamdedup.arrays.kernels import Array, kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged, rows_as_bytes
+from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import CorruptStateError
+from streamdedup.index.key_filter import KeyFilter
 from streamdedup.index.store import Run, Store
 from streamdedup.index.write_buffer import BUCKET_BIT, PostingTable, WriteBuffer, find_place, prefetch_key
 
 _MOST_POSTINGS_FLUSHED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
 _LEAST_KEYS_FLUSHED_AT_ONCE = 512
+_KEYS_PREFETCHED = 16
 
 
 class Buckets(NamedTuple):
@@ -34,7 +35,8 @@ class Buckets(NamedTuple):
 
     def are_empty(self, rows: Array) -> Array:
         """Tells, for each key of these documents but the text's, whether its bucket is empty."""
-        is_empty = np.append(self.starts[1:] == self.starts[:-1], True)  # The extra entry is for slot -1.
+        is_empty = np.ones(len(self.starts), np.bool_)  # The extra entry is for slot -1.
+        np.equal(self.starts[1:], self.starts[:-1], out=is_empty[:-1])
         by_key: Array = is_empty[self.slots[rows, :-1]]
         return by_key
 
@@ -47,15 +49,21 @@ class StoredBuckets(NamedTuple):
     sizes: Array
     through: int
 
+    @classmethod
+    def unread(cls, keys: Array) -> "StoredBuckets":
+        """Makes one that is out of date for any index, which therefore reads the keys when it looks them up."""
+        return cls(keys, keys[:0], keys[:0], -1)
+
 
 def distinct_keys(keys: Array) -> tuple[Array, Array]:
     """Returns a batch's distinct keys in order, and the `slots` of `Buckets`."""
     marked = np.where(keys == NO_KEY, NO_KEY, keys | np.uint64(BUCKET_BIT)).ravel()
-    order = np.argsort(marked)
+    order = marked.argsort()
     ordered = marked[order]
-    is_first = np.diff(ordered, prepend=NO_KEY) != 0
+    is_first = ordered != NO_KEY
+    is_first[1:] &= ordered[1:] != ordered[:-1]
     slots = np.empty(len(marked), np.int32)
-    slots[order] = np.cumsum(is_first, dtype=np.int32) - 1  # `NO_KEY` sorts first and is never counted, so it gets -1.
+    slots[order] = is_first.cumsum(dtype=np.int32) - 1  # `NO_KEY` sorts first and is never counted, so it gets -1.
     return ordered[is_first], slots.reshape(keys.shape)
 
 
@@ -63,19 +71,19 @@ class BucketReader(NamedTuple):
     """Reads buckets from RocksDB, and completes them from the write buffers."""
 
     store: Store
+    key_filter: KeyFilter
     plan: SearchPlan
 
     def read(self, keys: Array, through: int, may_be_stored: Array | None = None) -> StoredBuckets:
         """Reads the keys in one multi-get, but for those known to be absent. Any thread may call it."""
-        wanted = np.arange(len(keys) if through else 0)
+        width, sizes = 1 + self.plan.sketch_words, np.zeros(len(keys), np.int64)
+        if not through:
+            return StoredBuckets(keys, np.empty((0, width), np.uint64), sizes, through)
+        is_wanted = self.key_filter.may_hold(keys)
         if may_be_stored is not None:
-            wanted = wanted[may_be_stored[wanted]]
-        values = self.store.get(_store_keys(keys[wanted]))
-        found = list(filter(None, values))
-        is_found = np.frombuffer(bytes(map(bool, values)), np.bool_)
-        sizes = np.zeros(len(keys), np.int64)
-        sizes[wanted[is_found]] = np.fromiter(map(len, found), np.int64)
-        width = 1 + self.plan.sketch_words
+            is_wanted &= may_be_stored
+        found = [value or b"" for value in self.store.get(_store_keys(keys[is_wanted]))]
+        sizes[is_wanted] = np.fromiter(map(len, found), np.int64, len(found))
         if (sizes % (8 * width)).any():
             raise CorruptStateError(f"state directory {self.store.path.parent} holds a damaged bucket; delete it")
         postings = np.frombuffer(bytearray().join(found), "<u8").reshape(-1, width)
@@ -91,18 +99,30 @@ class BucketReader(NamedTuple):
         return buckets
 
     def changed_buckets(self, through: int, buffer: WriteBuffer, first_live: int) -> Iterator[Run]:
-        """Yields the keys and values that flushing `buffer` writes, in order, some at a time."""
+        """Yields the keys and values that flushing `buffer` writes, in order and in parts. Adds the keys to the filter."""
         keys, is_new = buffer.sorted_keys()
         step = max(_MOST_POSTINGS_FLUSHED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FLUSHED_AT_ONCE)
         for start in range(0, len(keys), step):
             part = slice(start, start + step)
             stored = self.read(keys[part], through, may_be_stored=~is_new[part])
-            values = self.complete(stored, [buffer], first_live).to_bytes()
-            yield list(compress(_store_keys(keys[part]), values)), list(filter(None, values))
+            buckets = self.complete(stored, [buffer], first_live)
+            is_live = buckets.sizes > 0
+            self.key_filter.add(keys[part][is_live])
+            yield _store_keys(keys[part][is_live]), _store_values(buckets.spans(is_live))
 
 
 def _store_keys(keys: Array) -> list[bytes]:
     return rows_as_bytes(keys.astype(">u8"))
+
+
+def _store_values(buckets: Spans) -> list[bytes]:
+    """Most buckets have one posting, and NumPy makes bytes of those several times as fast as slicing does."""
+    values = rows_as_bytes(buckets.values[buckets.starts])
+    longer = (buckets.ends - buckets.starts > 1).nonzero()[0]
+    whole = Spans(buckets.values, buckets.starts[longer], buckets.ends[longer]).to_bytes()
+    for at, value in zip(longer.tolist(), whole, strict=True):
+        values[at] = value
+    return values
 
 
 @kernel
@@ -114,7 +134,7 @@ def _append_buffered(
     links = np.empty(len(keys), np.int32)
     most = len(stored)
     for slot in range(len(keys)):
-        prefetch_key(table, keys[min(slot + 16, len(keys) - 1)])
+        prefetch_key(table, keys[min(slot + _KEYS_PREFETCHED, len(keys) - 1)])
         link = links[slot] = table.newest[find_place(table.keys, keys[slot])]
         for _ in range(size):
             if not link:

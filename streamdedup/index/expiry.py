@@ -1,14 +1,17 @@
 """Finds what has expired, so that its space can be freed. Look-ups ignore it whether or not it has been swept.
 
 Records are stored by number, so the expired ones are a prefix. Buckets are stored by hash, so a cursor circles the
-key space, twice a window by the index's clock, and takes those whose newest posting has expired.
+key space, twice a window by the index's clock, and takes those whose newest posting has expired. It rebuilds the
+key filter as it goes, since nothing can be taken out of that.
 """
 
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from streamdedup.index.clock import COUNT_BITS
+from streamdedup.index.key_filter import KeyFilter
 from streamdedup.index.records import number_of, record_keys
 from streamdedup.index.store import PAST_ALL_KEYS, Store
 from streamdedup.index.write_buffer import BUCKET_BIT
@@ -36,6 +39,7 @@ class Expired(NamedTuple):
 
 class Sweeper(NamedTuple):
     store: Store
+    key_filter: KeyFilter
     window: int
     posting_bytes: int
 
@@ -66,10 +70,13 @@ class Sweeper(NamedTuple):
         while distance > 0 and budget > 0:
             stop = min(offset + distance, _KEY_SPACE)
             entries = self.store.items_between(_bucket_key(offset), _bucket_key(stop), budget)
-            expired += [key for key, postings in entries if self._newest_number(postings) < first_live]
+            live: list[bytes] = []
+            for key, postings in entries:
+                (live if self._newest_number(postings) >= first_live else expired).append(key)
             budget -= len(entries)
             if not budget:
                 stop = int.from_bytes(entries[-1][0]) - BUCKET_BIT + 1
+            self.key_filter.rebuild(offset, stop, np.frombuffer(b"".join(live), ">u8").astype(np.uint64))
             distance -= stop - offset
             offset = stop % _KEY_SPACE
         return expired, offset, distance

@@ -22,6 +22,7 @@ from streamdedup.index.changes import Changes, padded
 from streamdedup.index.clock import Clock
 from streamdedup.index.expiry import Sweeper
 from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, milliseconds_in, read_head, remembered_window
+from streamdedup.index.key_filter import KeyFilter
 from streamdedup.index.record_cache import RecordCache
 from streamdedup.index.records import record_keys
 from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings
@@ -29,9 +30,12 @@ from streamdedup.index.store import Access, Run, Store
 from streamdedup.index.write_buffer import WriteBuffer
 
 _FORMAT_1_ROWS, _ROWS, _PAST_ROWS = b"u", b"v", b"w"
+_FILTER_FILE = "key-filter"
 _BUFFER_SHARE_OF_MEMORY = 8  # For each of two buffers: one that fills, and one that is being flushed.
 _LARGEST_BUFFER = 128 << 20  # A batch may have to wait for one to be flushed.
 _CACHE_SHARE_OF_MEMORY = 16
+_FILTER_SHARE_OF_MEMORY = 16
+_LARGEST_FILTER = 256 << 20  # It is written out after each flush.
 _LEAST_SWEEP = 20_000
 _SWEPT_FOR_EACH_WRITTEN = 8
 _BUCKETS_A_RECORD = 8
@@ -64,13 +68,16 @@ class Index:
     ) -> None:
         self._buffer_bytes = min(settings.memory // _BUFFER_SHARE_OF_MEMORY, _LARGEST_BUFFER)
         self._cache_bytes = settings.memory // _CACHE_SHARE_OF_MEMORY
-        self.store = Store(state / "index", settings.memory - 2 * self._buffer_bytes - self._cache_bytes, access)
-        self._identity, self._shape, self._reader = dict(identity), shape, BucketReader(self.store, shape.plan)
+        self._filter_bytes = min(settings.memory // _FILTER_SHARE_OF_MEMORY, _LARGEST_FILTER)
+        own_bytes = 2 * self._buffer_bytes + self._cache_bytes + self._filter_bytes
+        self.store = Store(state / "index", settings.memory - own_bytes, access)
+        self._identity, self._shape = dict(identity), shape
         self._flusher = ThreadPoolExecutor(1, "flush")
         self._flush: _Flush | None = None
         self._unswept_writes = 0
         self._buffer: WriteBuffer
         self._cache: RecordCache
+        self._reader: BucketReader
         self.clock: Clock
         try:
             self.head = read_head(self.store, identity)
@@ -82,7 +89,8 @@ class Index:
             raise
 
     def memory_bytes(self) -> int:
-        return self.store.memory_bytes() + self._cache_bytes + self._buffer_bytes * (2 if self._flush else 1)
+        buffer_bytes = self._buffer_bytes * (2 if self._flush else 1)
+        return self.store.memory_bytes() + self._cache_bytes + self._filter_bytes + buffer_bytes
 
     def read_buckets(self, keys: Array) -> StoredBuckets:
         """Does the slow half of a look-up, ahead of time. `keys` come from `distinct_keys`."""
@@ -163,6 +171,8 @@ class Index:
             self._end_flush(waits=True)
         self._flush = None
         self.store.clear()
+        with suppress(OSError):
+            (self.store.path / _FILTER_FILE).unlink()
         self.head = read_head(self.store, self._identity)
         self._load()
 
@@ -183,18 +193,19 @@ class Index:
         if self._buffer.count:
             buckets = self._reader.changed_buckets(self.head.flushed, self._buffer, self.clock.first_live)
             try:
-                written = self._flusher.submit(self._write_buckets, buckets)
+                written = self._flusher.submit(self._write_buckets, buckets, self.head.last_number)
             except RuntimeError:  # Executors take no more work once the program's main thread has ended.
                 written = Future()
-                self._write_buckets(buckets)
+                self._write_buckets(buckets, self.head.last_number)
                 written.set_result(None)
             self._flush = _Flush(self._buffer, self.head.last_number, written)
         self._buffer = self._new_buffer(room_for)
 
-    def _write_buckets(self, buckets: Iterator[Run]) -> None:
+    def _write_buckets(self, buckets: Iterator[Run], through: int) -> None:
         """Runs in the flush thread."""
         self.store.flush()  # Records go to disk first, so that no posting outlives its record.
         self.store.ingest(buckets)
+        self._reader.key_filter.save(through)
 
     def _end_flush(self, waits: bool) -> None:
         """Records a finished background flush. If it failed, raises its error, now and on every later call."""
@@ -207,7 +218,7 @@ class Index:
     def _delete_expired(self) -> None:
         """Leaves buckets alone during a flush, which could renew one just as it is deleted."""
         budget = max(_LEAST_SWEEP, _SWEPT_FOR_EACH_WRITTEN * self._unswept_writes)
-        sweeper = Sweeper(self.store, self.window, posting_bytes=8 * self._row_words(0))
+        sweeper = Sweeper(self.store, self._reader.key_filter, self.window, posting_bytes=8 * self._row_words(0))
         most_buckets = 0 if self._flush else budget
         found = sweeper.find(self.head.swept, self.clock.first_live, budget // _BUCKETS_A_RECORD, most_buckets)
         if found:
@@ -240,6 +251,8 @@ class Index:
     def _load(self) -> None:
         """Rebuilds what lives in memory."""
         self.clock, self._cache = self.head.read_clock(self.window), RecordCache(self._cache_bytes)
+        key_filter = KeyFilter(self.store.path / _FILTER_FILE, self._filter_bytes, self.head.flushed)
+        self._reader = BucketReader(self.store, key_filter, self._shape.plan)
         batches = dict(self.store.items_between(_FORMAT_1_ROWS, _PAST_ROWS, limit=1 << 62))
         tables = []
         for key, value in batches.items():

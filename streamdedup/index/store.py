@@ -18,6 +18,7 @@ import rocksdict
 from streamdedup.errors import CorruptStateError, StateError
 
 _LARGEST_WRITE_BUFFER = 16 << 20
+_FILES_MERGED_AT_ONCE = 16
 _MEMORY_A_KEY = 3  # Its filter and index take about two bytes, in a cache that must hold data too.
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
@@ -235,7 +236,11 @@ def _options(memory: int) -> rocksdict.Options:
     options.set_block_based_table_factory(table)
     options.set_write_buffer_size(write_buffer)
     options.set_max_write_buffer_number(3)
-    options.set_max_bytes_for_level_base(16 * write_buffer)
+    # Each file of buckets spans all the keys, so merging it down rewrites a whole level. Several had best go at once.
+    options.set_level_zero_file_num_compaction_trigger(_FILES_MERGED_AT_ONCE)
+    options.set_level_zero_slowdown_writes_trigger(2 * _FILES_MERGED_AT_ONCE)
+    options.set_level_zero_stop_writes_trigger(3 * _FILES_MERGED_AT_ONCE)
+    options.set_max_bytes_for_level_base(2 * _FILES_MERGED_AT_ONCE * write_buffer)
     options.set_target_file_size_base(4 * write_buffer)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)

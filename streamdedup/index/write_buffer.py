@@ -14,6 +14,7 @@ from streamdedup.arrays.kernels import Array, kernel, prefetch, tight, u64
 # Bucket keys are stored big-endian with the top bit set, which puts them after everything else in the store.
 BUCKET_BIT = 1 << 63
 _BYTES_A_KEY = 30
+_ROWS_PREFETCHED = 2
 
 
 class PostingTable(NamedTuple):
@@ -73,7 +74,7 @@ class WriteBuffer:
     def sorted_keys(self) -> tuple[Array, Array]:
         """Returns the keys in order, and `is_new` for each."""
         places = np.flatnonzero(self.table.keys)
-        places = places[np.argsort(self.table.keys[places])]
+        places = places[self.table.keys[places].argsort(kind="stable")]  # Quick, since they are nearly in order.
         return self.table.keys[places], self.table.is_new[places]
 
 
@@ -82,7 +83,7 @@ def _link(table: PostingTable, first_row: int, keys: Array, is_new: Array) -> No
     """Puts each document at the front of the list of each of its keys."""
     for row in range(len(keys)):
         for column in range(keys.shape[1]):
-            prefetch_key(table, keys[min(row + 2, len(keys) - 1), column])
+            prefetch_key(table, keys[min(row + _ROWS_PREFETCHED, len(keys) - 1), column])
             if keys[row, column] == NO_KEY:
                 continue
             key = keys[row, column] | u64(BUCKET_BIT)
