@@ -62,7 +62,7 @@ class Deduplicator:
         `time` defaults to now, and `id` to a running number. A page with no article is a dead letter.
         """
         document = self._document(text, id, title, time, scope, html)
-        return document if isinstance(document, Verdict) else self.check_many([document])[0]
+        return document if isinstance(document, Verdict) else self._check([document])[0]
 
     def query(
         self,
@@ -76,18 +76,11 @@ class Deduplicator:
     ) -> Verdict:
         """Returns the verdict that `check` would give, and remembers nothing."""
         document = self._document(text, id, title, time, scope, html)
-        return document if isinstance(document, Verdict) else self.query_many([document])[0]
+        return document if isinstance(document, Verdict) else self._engine.query([document])[0]
 
     def check_many(self, documents: Iterable[Document]) -> list[Verdict]:
         """Does as `check` on each in turn, many times faster. If any document is malformed, none is remembered."""
-        engine = self._engine
-        verdicts: list[Verdict] = []
-        for batch in _batches(documents):
-            decision = engine.decide(engine.prepare(batch))
-            engine.apply(decision.changes, engine.position)
-            engine.sweep()
-            verdicts += decision.verdicts
-        return verdicts
+        return [verdict for batch in _batches(documents) for verdict in self._check(batch)]
 
     def query_many(self, documents: Iterable[Document]) -> list[Verdict]:
         """Does as `query` on each, so the documents are not compared with each other."""
@@ -108,6 +101,13 @@ class Deduplicator:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _check(self, batch: list[Document]) -> list[Verdict]:
+        engine = self._engine
+        decision = engine.decide(engine.prepare(batch))
+        engine.apply(decision.changes, engine.position)
+        engine.sweep()
+        return decision.verdicts
 
     def _document(
         self, text: str | None, id: str | None, title: str, time: datetime | None, scope: str, html: str | bytes | None

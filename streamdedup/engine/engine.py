@@ -122,6 +122,8 @@ class Engine:
         puts, deletes = puts_and_deletes(changes.stories)
         with self._lock:
             self.index.apply(changes, clock, position, puts, deletes)
+            if changes.stories:
+                self._tracker.read_cursors()
         if changes.notes:
             self._postings_examined += changes.notes.postings_examined
             self._full_buckets += changes.notes.full_buckets
@@ -133,9 +135,9 @@ class Engine:
 
     def query(self, documents: Sequence[Document]) -> list[Verdict]:
         """Returns the verdict that each document would get if it came next. It holds up `apply` while it judges."""
-        analysis = self.analyzer.analyze(documents)
+        batch = prepare(None, self.analyzer.method, documents, self.analyzer.analyze(documents), None)
         with self._lock:
-            return try_each(self.analyzer.method, self.index, self._tracker, self.prepare(documents, analysis))
+            return try_each(self.analyzer.method, self.index, self._tracker, batch)
 
     def find(self, id_or_url: str, scope: str = "") -> list[IndexedDocument]:
         """Returns the latest live documents with this id or address, newest first. Format 1 filed none by either."""
@@ -195,6 +197,7 @@ class Engine:
     def clear(self) -> None:
         with self._lock:
             self.index.clear()
+            self._tracker.read_cursors()
 
     def close(self) -> None:
         """In a forked child it does nothing, since the index is the parent's."""

@@ -29,23 +29,30 @@ class Identifiers(NamedTuple):
 
 def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: Array, has_scope: Array) -> Identifiers:
     """A document whose scope is not known gets no keys, since they could meet those of another scope."""
-    id_hashes = hash_ids([document.id for document in documents])
-    scopes = _hash_texts([document.scope for document in documents])
-    id_keys = _keys(id_hashes, scopes)
+    count = len(documents)
+    ids, scopes = [document.id for document in documents], [document.scope for document in documents]
+    url_rows = [row for row, document in enumerate(documents) if document.url and document.url != document.id]
+    hashes = _hash_texts(scopes + _canonical(ids + [documents[row].url for row in url_rows]))
+    scope_hashes, id_hashes, url_hashes = hashes[:count], hashes[count : 2 * count], hashes[2 * count :]
 
+    keys = np.zeros((count, KEY_COUNT), np.uint64)
+    id_keys, address_keys = keys[:, 0], keys[:, 1]
+    id_keys[:] = _keys(id_hashes, scope_hashes)
     # An id made from where the record lay, such as `-:3`, says nothing of versions. It serves as an address instead,
     # unless the document has a real one.
-    is_made_up = np.array([document.id in ("", document.source) for document in documents], np.bool_)
-    address_keys = np.where(is_made_up, id_keys, NO_KEY)
-    id_keys[is_made_up] = NO_KEY
-    if rows := [row for row, document in enumerate(documents) if document.url and document.url != document.id]:
-        address_keys[rows] = _keys(hash_ids([documents[row].url for row in rows]), scopes[rows])
-    keys = np.column_stack([id_keys, np.where(address_keys == id_keys, NO_KEY, address_keys)])
-    keys[~has_scope] = NO_KEY
-    text_keys = np.where(has_scope & (text_hashes != 0), _keys(text_hashes, scopes), NO_KEY)
+    if made_up := [row for row, document in enumerate(documents) if document.id in ("", document.source)]:
+        rows = np.array(made_up)
+        address_keys[rows], id_keys[rows] = id_keys[rows], NO_KEY
+    if url_rows:
+        rows = np.array(url_rows)
+        url_keys = _keys(url_hashes, scope_hashes[rows])
+        address_keys[rows] = np.where(url_keys == id_keys[rows], NO_KEY, url_keys)
+    text_keys = np.where(text_hashes, _keys(text_hashes, scope_hashes), NO_KEY)
+    if not has_scope.all():
+        keys[~has_scope] = text_keys[~has_scope] = NO_KEY
 
     # Each term is a hash already. The odd factors keep two that are equal from cancelling or changing places.
-    new_stories = id_hashes + u64(3) * scopes + u64(5) * prints.sketches[:, 0] + u64(7) * prints.keys[:, 0]
+    new_stories = id_hashes + u64(3) * scope_hashes + u64(5) * prints.sketches[:, 0] + u64(7) * prints.keys[:, 0]
     return Identifiers(id_hashes, keys, text_keys, new_stories)
 
 
@@ -55,7 +62,11 @@ def key_of(id_or_url: str, scope: str) -> Array:
 
 
 def hash_ids(ids: Sequence[str]) -> Array:
-    return _hash_texts([canonical_url(id) if "://" in id else id for id in ids])
+    return _hash_texts(_canonical(ids))
+
+
+def _canonical(ids: Sequence[str]) -> list[str]:
+    return [canonical_url(id) if "://" in id else id for id in ids]
 
 
 def _keys(hashes: Array, scopes: Array) -> Array:

@@ -39,9 +39,9 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    index: Index, method: Method, documents: Sequence[Document], analysis: Analysis, arrival: Arrival | None
+    index: Index | None, method: Method, documents: Sequence[Document], analysis: Analysis, arrival: Arrival | None
 ) -> Prepared:
-    """Any thread may call it. It blocks on RocksDB."""
+    """Any thread may call it. It blocks on RocksDB; with no `index`, it leaves the buckets to be read when deciding."""
     prints, plan = analysis.fingerprints, method.plan
     if prints.keys.shape != (len(documents), len(plan.key_rewards)):
         raise InputError("these fingerprints were made of other documents, or with other settings")
@@ -60,6 +60,6 @@ def prepare(
         keys=keys,
         text_keys=identifiers.text_keys,
         new_stories=identifiers.new_stories,
-        stored=index.read_buckets(searched),
+        stored=index.read_buckets(searched) if index else StoredBuckets.unread(searched),
         slots=slots,
     )

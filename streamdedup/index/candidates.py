@@ -32,7 +32,8 @@ class BatchBuckets(NamedTuple):
     @classmethod
     def empty(cls, buckets: Buckets, postings: Array) -> "BatchBuckets":
         count = len(buckets.starts) - 1
-        return cls(np.full(count, NONE), np.empty(buckets.slots.size, np.int64), postings, np.full(count, UNCHANGED))
+        newest, older = np.empty(count, np.int64), np.empty(buckets.slots.size, np.int64)
+        return cls(newest, older, postings, np.empty(count, np.uint64))
 
 
 class Candidates(NamedTuple):
@@ -52,9 +53,22 @@ class Candidates(NamedTuple):
     def empty(cls, buckets: Buckets, postings: Array, plan: SearchPlan) -> "Candidates":
         # A document's keys differ, so it has no more candidates than there are postings.
         most = min(buckets.slots.shape[1] * plan.bucket_size, len(buckets.postings) + len(postings))
-        costs, used_places, rows = np.empty((3, most), np.int64)
-        places = np.full(1 << (2 * most).bit_length(), NONE)
-        return cls(np.empty((most, postings.shape[1]), np.uint64), costs, places, used_places, rows)
+        return cls(
+            postings=np.empty((most, postings.shape[1]), np.uint64),
+            costs=np.empty(most, np.int64),
+            places=np.empty(1 << (2 * most).bit_length(), np.int64),  # A power of two, and at most half full.
+            used_places=np.empty(most, np.int64),
+            rows=np.empty(most, np.int64),
+        )
+
+
+@tight
+def start_pass(in_batch: BatchBuckets, found: Candidates) -> None:
+    """Clears both, as is needed before their first use too."""
+    for slot in range(len(in_batch.newest)):
+        in_batch.newest[slot], in_batch.memos[slot] = NONE, UNCHANGED
+    for place in range(len(found.places)):
+        found.places[place] = NONE
 
 
 @tight

@@ -66,8 +66,9 @@ class Times(NamedTuple):
 
     @classmethod
     def of(cls, times: Sequence[int | None], arrival: Arrival | None) -> "Times":
-        given = np.array([-np.inf if time is None else time for time in times], np.float64)
-        known = np.where(given == -np.inf, NO_TIME, np.clip(given, -LATEST_TIME, LATEST_TIME).astype(np.int64))
+        given = np.array(times, np.float64)  # A float holds a time of any size, and None becomes NaN.
+        known = np.fmax(np.fmin(given, LATEST_TIME), -LATEST_TIME).astype(np.int64)
+        known[np.isnan(given)] = NO_TIME
         if arrival is None:
             return cls(known, np.full(len(times), _WHOLE_FEED), np.empty(0, np.int64), np.empty(0, np.int64))
         lane_of = {partition: _lane_of(partition) for partition in {*arrival.partitions, *arrival.unread}}
@@ -132,7 +133,7 @@ class Clock(NamedTuple):
     def advance(self, batch: Times, last_number: int, window: int) -> tuple[Timeline, "Clock"]:
         """Reads a batch's times in order. Returns its timeline, and the clock after it."""
         count = len(batch.times)
-        numbers, first_live = np.empty((2, count), np.uint64)
+        numbers, first_live = np.empty(count, np.uint64), np.empty(count, np.uint64)
         timeline = Timeline(numbers, first_live, np.empty(count, np.int64), np.empty(count, np.bool_))
         after = Clock(self.marks.copy(), self.lanes.copy(), self.holds.copy())
         _advance(*after, batch, last_number, window, timeline)
@@ -141,10 +142,10 @@ class Clock(NamedTuple):
     def try_each(self, batch: Times, last_number: int, window: int) -> Timeline:
         """Returns the timeline that each document of a batch would have if it came next."""
         rows = [self.advance(batch.alone(row), last_number, window)[0] for row in range(len(batch.times))]
-        return Timeline(*map(np.concatenate, zip(*rows, strict=True)))
+        return rows[0] if len(rows) == 1 else Timeline(*map(np.concatenate, zip(*rows, strict=True)))
 
     def encode(self) -> bytes:
-        used = np.flatnonzero(self.lanes["seen"])
+        used = self.lanes["seen"].nonzero()[0]
         holds = self.holds[self.holds["time"] > 0]
         return msgspec.msgpack.encode(
             _Encoded(self.marks.tobytes(), used.tolist(), self.lanes[used].tobytes(), holds.tobytes())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, u64
+from streamdedup.arrays.kernels import Array, kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import InputError
 
@@ -60,16 +60,15 @@ def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, e
     heads["format"], heads["id_hash"] = _FORMAT, id_hashes
     labels = Ragged.of_utf8(ids), Ragged.of_utf8(sources)
     for name, column in zip(("id_size", "source_size"), labels, strict=True):
-        if column.sizes.max(initial=0) > LONGEST_LABEL:
+        sizes = column.sizes
+        if len(column.values) > LONGEST_LABEL and sizes.max() > LONGEST_LABEL:
             raise InputError(f"a document's id and source may each take at most {LONGEST_LABEL:,} bytes")
-        heads[name] = column.sizes
+        heads[name] = sizes
 
     columns = Ragged.of_table(heads[:, None]), *labels, evidence
-    starts = np.sum([column.starts for column in columns], axis=0)
-    values, filled = np.empty(starts[-1], np.uint8), starts.copy()
-    for column in columns:
-        _append_rows(column.values, column.starts, values, filled)
-    return Ragged(values, starts)
+    records = Ragged(np.empty(sum(column.starts[-1] for column in columns), np.uint8), np.zeros(len(ids) + 1, np.int64))
+    _join_columns(*columns, records)
+    return records
 
 
 def set_fields(records: Ragged, **columns: Array) -> None:
@@ -108,11 +107,6 @@ def upgrade_all(
     return result
 
 
-def upgraded(record: bytes, number: int, hash_id: Callable[[str], int]) -> bytes:
-    """Does as `upgrade_all` for one record."""
-    return upgrade_all([record], [number], lambda ids: np.array([hash_id(id) for id in ids], np.uint64))[0]
-
-
 def as_labels(spans: Spans) -> list[str]:
     """Decodes ids or sources."""
     data, bounds = spans.values.data, zip(spans.starts.tolist(), spans.ends.tolist(), strict=True)
@@ -139,10 +133,19 @@ def _head_at_every_byte(values: Array) -> Array:
 
 
 @kernel
-def _append_rows(source: Array, starts: Array, target: Array, filled: Array) -> None:
-    """Copies each row of `source` to `target[filled[row]:]`, and moves `filled` on."""
-    for row in range(len(starts) - 1):
-        start, size, to = starts[row], starts[row + 1] - starts[row], filled[row]
-        for at in range(size):
-            target[u64(to + at)] = source[u64(start + at)]
-        filled[row] += size
+def _join_columns(heads: Ragged, ids: Ragged, sources: Ragged, evidence: Ragged, records: Ragged) -> None:
+    for row in range(len(records.starts) - 1):
+        end = _copy_row(heads, row, records.values, records.starts[row])
+        end = _copy_row(ids, row, records.values, end)
+        end = _copy_row(sources, row, records.values, end)
+        records.starts[row + 1] = _copy_row(evidence, row, records.values, end)
+
+
+@tight
+def _copy_row(column: Ragged, row: int, target: Array, to: int) -> int:
+    """Copies the row to `target[to:]`, and returns where it ends there."""
+    values, start = column.values, column.starts[row]
+    size: int = column.starts[row + 1] - start
+    for at in range(size):
+        target[u64(to + at)] = values[u64(start + at)]
+    return to + size

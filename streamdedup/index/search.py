@@ -25,6 +25,7 @@ from streamdedup.index.candidates import (
     gather,
     read_newest,
     sketch_distance,
+    start_pass,
     take_cheapest,
 )
 from streamdedup.index.clock import Timeline
@@ -35,9 +36,10 @@ VOID = -1  # The relation to a candidate that was forgotten, or is too far away 
 # A memo holds no sketch, so the row's own stands in.
 FROM_MEMO = u64(1 << 63)
 
-# A long chain of edits needs a pass for each link, so later passes stop looking far ahead.
+# A long chain of edits needs a pass for each link, so later passes stop looking far ahead. Calling the
+# judge costs as much as judging a hundred pairs, so they still ask about more than that.
 _FULL_PASSES = 4
-_PAIRS_IN_LATE_PASS = 64
+_PAIRS_IN_LATE_PASS = 256
 
 
 class PairsToJudge(NamedTuple):
@@ -69,36 +71,39 @@ class SearchResult(NamedTuple):
     effort: Array
 
 
-class _Judged(NamedTuple):
-    """Every pair so far, with its candidate's number. A row's pairs are linked, from `last[row]` through `before`."""
+class _Pairs(NamedTuple):
+    """Room for every pair of a search. A pass adds its `PairsToJudge`, and then the caller's `Answers` are filled in.
 
+    `used` holds one number: how many there are. A row's pairs are linked, from `last[row]` through `before`.
+    """
+
+    used: Array
     last: Array
     before: Array
-    numbers: Array
+    rows: Array
+    postings: Array
     relations: Array
     merits: Array
     same_id: Array
     same_text: Array
 
     @classmethod
-    def empty(cls, rows: int) -> "_Judged":
+    def empty(cls, postings: Array, room: int) -> "_Pairs":
         return cls(
-            last=np.full(rows, NONE),
-            before=np.empty(0, np.int64),
-            numbers=np.empty(0, np.uint64),
-            relations=np.empty(0, np.int64),
-            merits=np.empty(0, np.float64),
-            same_id=np.empty(0, np.bool_),
-            same_text=np.empty(0, np.bool_),
+            used=np.zeros(1, np.int64),
+            last=np.full(len(postings), NONE),
+            before=np.empty(room, np.int64),
+            rows=np.empty(room, np.int64),
+            postings=np.empty((room, postings.shape[1]), np.uint64),
+            relations=np.empty(room, np.int64),
+            merits=np.empty(room, np.float64),
+            same_id=np.empty(room, np.bool_),
+            same_text=np.empty(room, np.bool_),
         )
 
-
-class _Asked(NamedTuple):
-    """Room for a pass's `PairsToJudge`. `used` holds one number: how many there are so far."""
-
-    rows: Array
-    postings: Array
-    used: Array
+    def doubled(self) -> "_Pairs":
+        used, last, *columns = self
+        return _Pairs(used, last, *[np.concatenate([column, column]) for column in columns])
 
 
 class _Own(NamedTuple):
@@ -118,54 +123,46 @@ def search(
 ) -> SearchResult:
     """Searches for a batch. With `alone`, its documents do not meet each other."""
     count = len(sketches)
-    postings = np.column_stack([timeline.numbers, sketches])
-    found = Candidates.empty(indexed, postings, plan)
+    postings = np.concatenate([timeline.numbers[:, None], sketches], axis=1)
+    in_batch, found = BatchBuckets.empty(indexed, postings), Candidates.empty(indexed, postings, plan)
     result = SearchResult(
-        kept=np.ones(count, np.bool_),
-        best=np.full(count, NONE),
+        kept=np.empty(count, np.bool_),
+        best=np.empty(count, np.int64),
         memos=np.empty(count, np.uint64),
         effort=np.empty((count, 2), np.int64),
     )
-    judged = _Judged.empty(count)
-    settled = passes = 0  # The rows before `settled` depend on no guess.
+    pairs_in_full_pass = count * (plan.shortlist + 1)
+    pairs = _Pairs.empty(postings, 2 * pairs_in_full_pass)
+    settled = passes = start = 0  # The rows before `settled` depend on no guess. The pairs before `start` are judged.
     while True:
         passes += 1
-        room = count * (plan.shortlist + 1) if passes <= _FULL_PASSES or alone else _PAIRS_IN_LATE_PASS
-        asked = _Asked(np.empty(room, np.int64), np.empty((room, postings.shape[1]), np.uint64), np.zeros(1, np.int64))
-        in_batch = BatchBuckets.empty(indexed, postings)
-        _run_pass(settled, alone, timeline.first_live, plan, indexed, in_batch, found, judged, asked, result)
-        if not asked.used[0]:
+        limit = start + (pairs_in_full_pass if passes <= _FULL_PASSES or alone else _PAIRS_IN_LATE_PASS)
+        while len(pairs.rows) < limit:
+            pairs = pairs.doubled()
+        _run_pass(settled, limit, alone, timeline.first_live, plan, indexed, in_batch, found, pairs, result)
+        new = slice(start, int(pairs.used[0]))
+        if new.stop == start:
             return result
-        questions = PairsToJudge(asked.rows[: asked.used[0]], asked.postings[: asked.used[0]])
-        judged = _with_answers(judged, questions, judge(questions))
-        settled = int(questions.rows[0])
-
-
-def _with_answers(judged: _Judged, questions: PairsToJudge, answers: Answers) -> _Judged:
-    """Appends the pairs, and links each to the one before it in its row. A row's questions lie together."""
-    rows, pairs = questions.rows, len(judged.numbers) + np.arange(len(questions.rows))
-    starts_row = np.diff(rows, prepend=NONE) != 0
-    ends_row = np.append(starts_row[1:], True)
-    before = np.where(starts_row, judged.last[rows], pairs - 1)
-    judged.last[rows[ends_row]] = pairs[ends_row]
-    added = before, questions.postings[:, 0], *answers
-    return _Judged(judged.last, *map(np.concatenate, zip(judged[1:], added, strict=True)))
+        answers = judge(PairsToJudge(pairs.rows[new], pairs.postings[new]))
+        pairs.relations[new], pairs.merits[new], pairs.same_id[new], pairs.same_text[new] = answers
+        settled, start = int(pairs.rows[start]), new.stop
 
 
 @kernel
 def _run_pass(
     settled: int,
+    limit: int,
     alone: bool,
     first_live: Array,
     plan: SearchPlan,
     indexed: Buckets,
     in_batch: BatchBuckets,
     found: Candidates,
-    judged: _Judged,
-    asked: _Asked,
+    pairs: _Pairs,
     result: SearchResult,
 ) -> None:
-    """Fills `result` and `asked`, and stops early if `asked` is full."""
+    """Fills `result` from the row `settled` on, and adds to `pairs`. It stops early once those reach `limit`."""
+    start_pass(in_batch, found)
     own_posting = np.empty((1, in_batch.postings.shape[1]), np.uint64)
     for row in range(len(first_live)):
         text_slot = indexed.slots[row, -1]
@@ -175,10 +172,10 @@ def _run_pass(
             id_slot = indexed.slots[row, -2] if plan.follows_ids else NONE
             own = _Own(read_newest(id_slot, first_live[row], indexed, in_batch, own_posting), own_posting)
             memo = NO_MEMO if text_slot == NONE else read_memo(text_slot, first_live[row], indexed, in_batch.memos)
-            is_kept, best = _decide_row(row, own, memo, count, plan, in_batch, found, judged, asked)
+            is_kept, best = _decide_row(row, own, memo, count, plan, in_batch, found, pairs)
             result.kept[row], result.best[row] = is_kept, best
-            result.memos[row] = UNCHANGED if text_slot == NONE else _next_memo(memo, is_kept, best, judged)
-            if asked.used[0] == len(asked.rows):
+            result.memos[row] = UNCHANGED if text_slot == NONE else _next_memo(memo, is_kept, best, pairs)
+            if pairs.used[0] >= limit:
                 return
         if result.kept[row] and not alone:
             add_to_buckets(row, indexed.slots, in_batch)
@@ -195,8 +192,7 @@ def _decide_row(
     plan: SearchPlan,
     in_batch: BatchBuckets,
     found: Candidates,
-    judged: _Judged,
-    asked: _Asked,
+    pairs: _Pairs,
 ) -> tuple[bool, int]:
     """Returns whether the row is kept, and its best pair. Both are guesses if it had to ask about a pair.
 
@@ -210,16 +206,16 @@ def _decide_row(
     """
     own_number, own_pair = own.posting[0, 0], NONE
     if own.exists:
-        own_pair = _find_pair(row, own_number, judged)
+        own_pair = _find_pair(row, own_number, pairs)
         if own_pair == NONE:
-            _ask(row, own_number, own.posting, 0, asked)
+            _ask(row, own_number, own.posting, 0, pairs)
             if sketch_distance(in_batch.postings[row], own.posting[0]) == 0:
                 return False, NONE
-        elif judged.relations[own_pair] == COPY:
+        elif pairs.relations[own_pair] == COPY:
             return False, own_pair
-        elif judged.relations[own_pair] == VOID:
+        elif pairs.relations[own_pair] == VOID:
             own_pair = NONE
-    updates_own = own_pair != NONE and judged.relations[own_pair] == UPDATE
+    updates_own = own_pair != NONE and pairs.relations[own_pair] == UPDATE
 
     if memo != NO_MEMO:
         original = original_of(memo)
@@ -227,12 +223,12 @@ def _decide_row(
         # An edit that was too slight in another's repost can still be news from the original's own publisher.
         applies = memo & UNDER_ONE_ID != 0 if is_own else not (updates_own and original < own_number)
         if applies:
-            pair = _find_pair(row, original | FROM_MEMO, judged)
+            pair = _find_pair(row, original | FROM_MEMO, pairs)
             if pair == NONE:
-                _ask(row, original | FROM_MEMO, in_batch.postings, row, asked)
+                _ask(row, original | FROM_MEMO, in_batch.postings, row, pairs)
                 return False, NONE
-            is_older_version = own_pair != NONE and judged.same_id[pair] and not is_own
-            if judged.relations[pair] != VOID and not is_older_version:
+            is_older_version = own_pair != NONE and pairs.same_id[pair] and not is_own
+            if pairs.relations[pair] != VOID and not is_older_version:
                 return False, pair
 
     best, is_kept, has_asked = own_pair, True, False
@@ -244,19 +240,19 @@ def _decide_row(
         number = found.postings[candidate, 0]
         if own.exists and (number == own_number or (updates_own and number < own_number)):
             continue
-        pair = _find_pair(row, number, judged)
+        pair = _find_pair(row, number, pairs)
         if pair == NONE:
-            _ask(row, number, found.postings, candidate, asked)
+            _ask(row, number, found.postings, candidate, pairs)
             has_asked = True
             is_kept = is_kept and cost > plan.sure_cost
             seen += 1
-        elif judged.relations[pair] == VOID or (own_pair != NONE and judged.same_id[pair]):
+        elif pairs.relations[pair] == VOID or (own_pair != NONE and pairs.same_id[pair]):
             skipped += 1
         else:
-            can_be_best = judged.relations[pair] == COPY or not updates_own
-            if can_be_best and (best == NONE or _is_better(pair, best, judged)):
+            can_be_best = pairs.relations[pair] == COPY or not updates_own
+            if can_be_best and (best == NONE or _is_better(pair, best, pairs)):
                 best = pair
-                is_kept = judged.relations[pair] != COPY
+                is_kept = pairs.relations[pair] != COPY
             seen += 1
         # Where some candidates were skipped, more may be. Asking about that many more at once saves passes.
         extra_questions = skipped if has_asked else 0
@@ -266,39 +262,44 @@ def _decide_row(
 
 
 @tight
-def _next_memo(memo: np.uint64, is_kept: bool, best: int, judged: _Judged) -> np.uint64:
+def _next_memo(memo: np.uint64, is_kept: bool, best: int, pairs: _Pairs) -> np.uint64:
     """Returns the memo that a row leaves, given the one that it found. A text that is itself indexed needs none."""
-    if is_kept or (best != NONE and judged.same_text[best]):
+    if is_kept or (best != NONE and pairs.same_text[best]):
         wanted = NO_MEMO
-    elif best == NONE or judged.numbers[best] >= FROM_MEMO:
+    elif best == NONE or pairs.postings[best, 0] >= FROM_MEMO:
         wanted = memo
     else:
-        wanted = judged.numbers[best] | (UNDER_ONE_ID if judged.same_id[best] else u64(0))
+        wanted = pairs.postings[best, 0] | (UNDER_ONE_ID if pairs.same_id[best] else u64(0))
     return UNCHANGED if wanted == memo else wanted
 
 
 @tight
-def _is_better(pair: int, other: int, judged: _Judged) -> bool:
-    if judged.relations[pair] != judged.relations[other]:
-        return bool(judged.relations[pair] > judged.relations[other])
-    return bool(judged.merits[pair] > judged.merits[other])
+def _is_better(pair: int, other: int, pairs: _Pairs) -> bool:
+    if pairs.relations[pair] != pairs.relations[other]:
+        return bool(pairs.relations[pair] > pairs.relations[other])
+    return bool(pairs.merits[pair] > pairs.merits[other])
 
 
 @tight
-def _find_pair(row: int, number: np.uint64, judged: _Judged) -> int:
+def _find_pair(row: int, number: np.uint64, pairs: _Pairs) -> int:
     """Returns the judged pair of this row and this candidate, or `NONE`."""
-    pair: int = judged.last[row]
-    while pair != NONE and judged.numbers[pair] != number:
-        pair = judged.before[pair]
+    pair: int = pairs.last[row]
+    while pair != NONE and pairs.postings[pair, 0] != number:
+        pair = pairs.before[pair]
     return pair
 
 
 @tight
-def _ask(row: int, number: np.uint64, postings: Array, candidate: int, asked: _Asked) -> None:
-    """Adds a pair, if there is room. The candidate has this number, and the sketch of `postings[candidate]`."""
-    at = asked.used[0]
-    if at < len(asked.rows):
-        asked.rows[at] = row
-        copy_posting(postings, candidate, asked.postings, at)
-        asked.postings[at, 0] = number
-        asked.used[0] += 1
+def _ask(row: int, number: np.uint64, postings: Array, candidate: int, pairs: _Pairs) -> None:
+    """Adds a pair, if there is room. The candidate has this number, and the sketch of `postings[candidate]`.
+
+    A pass comes to each pair only once, so it never finds one that is yet to be judged.
+    """
+    pair = pairs.used[0]
+    if pair < len(pairs.rows):
+        pairs.rows[pair] = row
+        copy_posting(postings, candidate, pairs.postings, pair)
+        pairs.postings[pair, 0] = number
+        pairs.before[pair] = pairs.last[row]
+        pairs.last[row] = pair
+        pairs.used[0] += 1

@@ -133,8 +133,11 @@ class Method(ABC):
 
 def slices_of(running_sizes: Array, size: int) -> list[tuple[int, int]]:
     """Returns the start and end of each slice of about `size`, given the running total of the rows' sizes."""
-    cuts = (np.flatnonzero(np.diff(running_sizes // size)) + 1).tolist()
-    return list(itertools.pairwise([0, *cuts, len(running_sizes)])) if len(running_sizes) else []
+    count = len(running_sizes)
+    if not count:
+        return []
+    cuts = (np.flatnonzero(np.diff(running_sizes // size)) + 1).tolist() if running_sizes[-1] >= size else []
+    return list(itertools.pairwise([0, *cuts, count]))
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -17,7 +17,7 @@ class Links(NamedTuple):
     the row opens one.
 
     The earlier message is row `linked_rows` of the batch. Where that is -1 it is a stored one, with `linked_stories`
-    and `linked_versions`; a version of 0 means that there is no link. `linked(row)` returns the stored message's id,
+    and `linked_versions`; that version is 0 unless there is such a link. `linked(row)` returns the stored message's id,
     source and time. With `is_release`, each row opens a story of its own, whatever event it reports.
     """
 

@@ -8,7 +8,7 @@ at. Both travel in the changelog with the entries, so that each entry expires ex
 """
 
 import struct
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streamdedup.index.store import Store
 from streamdedup.stories.writes import Writes
@@ -25,13 +25,18 @@ Entry = tuple[int, bytes]
 
 
 class ExpiringTable:
-    """Maps 64-bit ids to entries. It only reads the store: changes come back as `Writes`. Any thread may call it."""
+    """Maps 64-bit ids to entries. It only reads the store: changes come back as `Writes`. Any thread may call it.
+
+    No stored entry's stamp is below `cursor`, which is None if the table is empty. Every batch needs it, so it is kept
+    in memory: call `read_cursors` at first, and after each write of a table's changes.
+    """
 
     def __init__(self, store: Store, name: bytes) -> None:
         self._store = store
         self._entries = b"s" + name + b"e"
         self._queue = b"s" + name + b"q"
-        self._cursor_key = b"s" + name + b"c"
+        self.cursor_key = b"s" + name + b"c"
+        self.cursor: int | None = None
 
     def get(self, ids: Collection[int]) -> dict[int, Entry]:
         """Returns the entries that exist. Some may have expired, so compare their stamps."""
@@ -43,11 +48,6 @@ class ExpiringTable:
         for id, value in self._scan(self._entries, first_id, read_at_once):
             yield id, _as_entry(value)
 
-    def oldest_stamp(self) -> int | None:
-        """Returns a stamp that no stored entry's is below, or None if the table is empty."""
-        [cursor] = self._store.get([self._cursor_key])
-        return None if cursor is None else int.from_bytes(cursor)
-
     def replace(self, id: int, entry: Entry, writes: Writes) -> None:
         """Adds to `writes` a new value for an entry that keeps its stamp."""
         writes[self._entries + _WORD.pack(id)] = _WORD.pack(entry[0]) + entry[1]
@@ -58,7 +58,7 @@ class ExpiringTable:
         The stamps must be distinct, and greater than all before. Expiry looks at twice as many entries as are
         written, so it keeps up at any rate, and one batch's work is bounded however far the clock has jumped.
         """
-        old_cursor = cursor = self.oldest_stamp()
+        cursor = self.cursor
         expired: list[int] = []
         if cursor is not None and cursor < first_live:
             due, cursor = self._dequeue(cursor, first_live, max(_LEAST_EXPIRY_BUDGET, 2 * len(entries)), writes)
@@ -76,8 +76,8 @@ class ExpiringTable:
 
         if cursor is None and queued:
             cursor = queued[0][0]
-        if queued or cursor != old_cursor:
-            writes[self._cursor_key] = None if cursor is None else _WORD.pack(cursor)
+        if queued or cursor != self.cursor:
+            writes[self.cursor_key] = None if cursor is None else _WORD.pack(cursor)
         return expired
 
     def _dequeue(
@@ -103,6 +103,11 @@ class ExpiringTable:
             if len(found) < read_at_once:
                 return
             start = found[-1][0] + b"\x00"
+
+
+def read_cursors(store: Store, tables: Sequence[ExpiringTable]) -> None:
+    for table, value in zip(tables, store.get([table.cursor_key for table in tables]), strict=True):
+        table.cursor = None if value is None else int.from_bytes(value)
 
 
 def _as_entry(value: bytes) -> Entry:

@@ -10,7 +10,7 @@ from streamdedup.stories.features import describe
 from streamdedup.stories.ledger import Ledger
 from streamdedup.stories.links import Assignment, Links, RecordUpdate
 from streamdedup.stories.settings import StorySettings
-from streamdedup.stories.table import Entry, ExpiringTable
+from streamdedup.stories.table import Entry, ExpiringTable, read_cursors
 from streamdedup.stories.versions import follow_links, number_versions
 from streamdedup.stories.writes import Writes, encode_writes
 
@@ -22,10 +22,12 @@ class StoryTracker:
     """
 
     def __init__(self, settings: StorySettings, store: Store) -> None:
-        self._settings = settings
+        self._settings, self._store = settings, store
         self._versions = ExpiringTable(store, b"v")
         self._ledger = Ledger(store, settings.keeps_titles)
         self._event_pages = ExpiringTable(store, b"p")
+        self._tables = self._versions, self._ledger.table, self._event_pages
+        self.read_cursors()
         self._events = None
         if settings.stories == "events":
             from streamdedup.stories.events.matcher import EventMatcher  # Its kernels are loaded only when needed.
@@ -39,7 +41,7 @@ class StoryTracker:
 
         With `alone`, each message is treated as if the others were not there, and there are no changes or records.
         """
-        stories, linked_versions = follow_links(links)
+        stories, linked_versions = follow_links(links), links.linked_versions.copy()
         pages: dict[int, Entry] = {}
         first_needed_page = 0
         if self._events:
@@ -73,13 +75,17 @@ class StoryTracker:
             records = []
         return Assignment(np.empty(0, np.uint64), np.empty(0, np.int64), encode_writes(writes), records)
 
+    def read_cursors(self) -> None:
+        """Call it whenever the stories' part of the store has changed, from the thread that changed it."""
+        read_cursors(self._store, self._tables)
+
     def first_needed_number(self, first_live: int) -> int:
         """Returns the document number from which the changelog must be kept.
 
         It is below `first_live` while something has expired and is yet to be removed, as a story is by its tombstone.
         """
-        stamps = [table.oldest_stamp() for table in (self._versions, self._ledger.table, self._event_pages)]
-        return min([first_live, *(stamp for stamp in stamps if stamp is not None)])
+        cursors = [table.cursor for table in self._tables]
+        return min([first_live, *(cursor for cursor in cursors if cursor is not None)])
 
     def record(self, story: int, first_live: int) -> bytes | None:
         """Returns a story's record as JSON, or None if it has none in the window."""

@@ -9,17 +9,13 @@ from streamdedup.stories.table import Entry, ExpiringTable
 _VERSION_BYTES = 8
 
 
-def follow_links(links: Links) -> tuple[Array, Array]:
-    """Returns each row's story, and the version of the stored message that it is linked to, or 0."""
-    is_stored_link = (links.linked_rows < 0) & (links.linked_versions > 0)
-    stories = np.where(is_stored_link, links.linked_stories.astype(np.uint64), links.new_stories.astype(np.uint64))
-    linked_versions = np.where(is_stored_link, links.linked_versions, 0).astype(np.int64)
-
-    # Each pass doubles how far up its chain of links a row points, until all point at a chain's start.
-    roots = np.where(links.linked_rows < 0, np.arange(len(stories)), links.linked_rows)
-    while not np.array_equal(further := roots[roots], roots):
-        roots = further
-    return stories[roots], linked_versions
+def follow_links(links: Links) -> Array:
+    """Returns each row's story: that of the message which it is linked to, or else its own new one."""
+    stories = np.where(links.linked_versions > 0, links.linked_stories, links.new_stories)
+    rows = (links.linked_rows >= 0).nonzero()[0]
+    for row, earlier_row in zip(rows.tolist(), links.linked_rows[rows].tolist(), strict=True):
+        stories[row] = stories[earlier_row]
+    return stories
 
 
 def number_versions(
@@ -32,7 +28,7 @@ def number_versions(
     """
     versions = np.maximum(linked_versions, 1)
     is_linked_in_batch = links.linked_rows >= 0
-    rows = np.flatnonzero(links.is_unique & (is_linked_in_batch | (linked_versions > 0)))
+    rows = (links.is_unique & (is_linked_in_batch | (linked_versions > 0))).nonzero()[0]
     changed: dict[int, Entry] = {}
     if len(rows):
         highest = table.get(set(stories[rows].tolist()))
@@ -45,6 +41,6 @@ def number_versions(
             if not alone:
                 highest[story] = changed[story] = number, (version + 1).to_bytes(_VERSION_BYTES)
 
-    copies = np.flatnonzero(~links.is_unique & is_linked_in_batch)
+    copies = (~links.is_unique & is_linked_in_batch).nonzero()[0]
     versions[copies] = versions[links.linked_rows[copies]]
     return versions, changed
