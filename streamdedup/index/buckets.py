@@ -99,7 +99,7 @@ class BucketReader(NamedTuple):
         return buckets
 
     def changed_buckets(self, through: int, buffer: WriteBuffer, first_live: int) -> Iterator[Run]:
-        """Yields the keys and values that flushing `buffer` writes, in order and in parts. Adds the keys to the filter."""
+        """Yields what flushing `buffer` writes, in order and some at a time, and adds its keys to the filter."""
         keys, is_new = buffer.sorted_keys()
         step = max(_MOST_POSTINGS_FLUSHED_AT_ONCE // self.plan.bucket_size, _LEAST_KEYS_FLUSHED_AT_ONCE)
         for start in range(0, len(keys), step):
