@@ -103,7 +103,7 @@ def _links(batch: Prepared, timeline: Timeline, matches: Matches, first_live_aft
         linked_rows=linked_rows,
         linked_stories=stories,
         linked_versions=versions,
-        linked=describe_stored,
+        describe_linked=describe_stored,
         first_live_after=first_live_after,
         is_release=release,
     )

@@ -12,7 +12,7 @@ from streamdedup.stories.links import Links, RecordUpdate
 from streamdedup.stories.outlets import outlet_of
 from streamdedup.stories.record import story_name
 from streamdedup.stories.table import ExpiringTable
-from streamdedup.stories.tally import Message, Tally, storable
+from streamdedup.stories.tally import Member, Tally, storable
 from streamdedup.stories.writes import Writes
 
 _READ_AT_ONCE = 1024
@@ -44,8 +44,8 @@ class Ledger:
         columns = stories, versions, links.numbers, links.first_live, links.times, links.is_unique
         rows = zip(documents, *(column.tolist() for column in columns), strict=True)
         for row, (document, story, version, number, first_live, time, is_unique) in enumerate(rows):
-            message = Message.of(document.id, outlet_of(document), time, document.source, text_length(features[row]))
-            if stamps.get(story, -1) < first_live:
+            message = Member.of(document.id, outlet_of(document), time, document.source, text_length(features[row]))
+            if story not in stamps or stamps[story] < first_live:
                 earlier_versions = version - 1 if is_unique else version
                 tallies[story] = _open_tally(links, row, document.scope, message, earlier_versions)
             tallies[story].count(message, is_unique, version, document.title if self._keeps_titles else "")
@@ -80,10 +80,14 @@ class Ledger:
                 yield _decode(value).to_json(story)
 
 
-def _open_tally(links: Links, row: int, scope: str, message: Message, earlier_versions: int) -> Tally:
-    """A story may have begun before records were kept. Then only its unique messages can be counted after the fact."""
+def _open_tally(links: Links, row: int, scope: str, message: Member, earlier_versions: int) -> Tally:
+    """Starts a story's tally, to which `message` is yet to be added.
+
+    The story may have begun before records were kept. Then only its `earlier_versions` can be counted after the fact,
+    and the stored message that this one is linked to stands as its first.
+    """
     first = message
-    if earlier_versions and links.linked_rows[row] < 0 and links.linked_versions[row]:
-        id, source, time = links.linked(row)
-        first = Message.of(id, "", time, source, 0)
+    if earlier_versions and links.linked_versions[row]:
+        id, source, time = links.describe_linked(row)
+        first = Member.of(id, "", time, source, 0)
     return Tally(storable(scope), first, messages=earlier_versions)

@@ -12,13 +12,17 @@ RecordUpdate = tuple[str, bytes | None]
 class Links(NamedTuple):
     """Which earlier message each message of a batch copies or updates. Each array has one row a message.
 
-    `first_live` is the lowest document number that is alive when the row is decided, and `first_live_after` the
-    lowest once the batch is done. `times` is -1 where unknown. `new_stories` is the id that the row's story gets if
-    the row opens one.
+    | the earlier message is | `linked_rows` | `linked_versions` | `linked_stories` |
+    | ---------------------- | ------------- | ----------------- | ---------------- |
+    | none                   | -1            | 0                 | unused           |
+    | in the batch           | its row       | 0                 | unused           |
+    | stored                 | -1            | its version       | its story        |
 
-    The earlier message is row `linked_rows` of the batch. Where that is -1 it is a stored one, with `linked_stories`
-    and `linked_versions`; that version is 0 unless there is such a link. `linked(row)` returns the stored message's id,
-    source and time. With `is_release`, each row opens a story of its own, whatever event it reports.
+    `describe_linked(row)` returns the id, source and time of a stored one.
+
+    `first_live` is the lowest document number that is alive when the row is decided, and `first_live_after` the
+    lowest once the batch is done. A time is -1 where unknown. `new_stories` is the id that the row's story gets if
+    the row opens one. With `is_release`, each row opens a story of its own, whatever event it reports.
     """
 
     numbers: Array
@@ -29,7 +33,7 @@ class Links(NamedTuple):
     linked_rows: Array
     linked_stories: Array
     linked_versions: Array
-    linked: Callable[[int], tuple[str, str, int]]
+    describe_linked: Callable[[int], tuple[str, str, int]]
     first_live_after: int = 0
     is_release: bool = False
 

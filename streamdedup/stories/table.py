@@ -58,27 +58,33 @@ class ExpiringTable:
         The stamps must be distinct, and greater than all before. Expiry looks at twice as many entries as are
         written, so it keeps up at any rate, and one batch's work is bounded however far the clock has jumped.
         """
-        cursor = self.cursor
-        expired: list[int] = []
-        if cursor is not None and cursor < first_live:
-            due, cursor = self._dequeue(cursor, first_live, max(_LEAST_EXPIRY_BUDGET, 2 * len(entries)), writes)
-            stored = self.get({id for _, id in due if id not in entries})
-            # An entry that was written again since has a later stamp, and a later place in the queue.
-            expired = [id for stamp, id in due if id in stored and stored[id][0] == stamp]
-            writes.update({self._entries + _WORD.pack(id): None for id in expired})
-
-        queued = sorted((stamp, id) for id, (stamp, _) in entries.items())
+        expired, cursor = self._expire(entries, first_live, writes)
         for id, entry in entries.items():
             self.replace(id, entry, writes)
+
+        queued = sorted((stamp, id) for id, (stamp, _) in entries.items())
         for start in range(0, len(queued), _QUEUED_A_PAGE):
             page = queued[start : start + _QUEUED_A_PAGE]
-            writes[self._queue + _WORD.pack(page[-1][0])] = b"".join([_QUEUED.pack(*each) for each in page])
+            last_stamp = page[-1][0]
+            writes[self._queue + _WORD.pack(last_stamp)] = b"".join([_QUEUED.pack(*each) for each in page])
 
         if cursor is None and queued:
             cursor = queued[0][0]
+        # It is written with any entry, even if it has not moved, since the changelog may lose its earlier writes.
         if queued or cursor != self.cursor:
             writes[self.cursor_key] = None if cursor is None else _WORD.pack(cursor)
         return expired
+
+    def _expire(self, renewed: Collection[int], first_live: int, writes: Writes) -> tuple[list[int], int | None]:
+        """Adds to `writes` the removal of some expired entries. Returns their ids, and the cursor after them."""
+        if self.cursor is None or self.cursor >= first_live:
+            return [], self.cursor
+        due, cursor = self._dequeue(self.cursor, first_live, max(_LEAST_EXPIRY_BUDGET, 2 * len(renewed)), writes)
+        stamps = {id: stamp for id, (stamp, _) in self.get({id for _, id in due if id not in renewed}).items()}
+        # An entry that was written again since has a later stamp, and a later place in the queue.
+        expired = [id for stamp, id in due if stamps.get(id) == stamp]
+        writes.update({self._entries + _WORD.pack(id): None for id in expired})
+        return expired, cursor
 
     def _dequeue(
         self, cursor: int, first_live: int, budget: int, writes: Writes

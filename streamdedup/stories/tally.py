@@ -10,7 +10,7 @@ _LONGEST_LABEL = 2048
 _LONGEST_NAME = 160
 
 
-class Message(msgspec.Struct, array_like=True, frozen=True, gc=False):
+class Member(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """What a tally keeps of one message. `length` is that of its text."""
 
     id: str
@@ -20,7 +20,7 @@ class Message(msgspec.Struct, array_like=True, frozen=True, gc=False):
     length: int
 
     @classmethod
-    def of(cls, id: str, outlet: str, time: int, source: str, length: int) -> "Message":
+    def of(cls, id: str, outlet: str, time: int, source: str, length: int) -> "Member":
         """`time` is -1 if unknown."""
         known_time = None if time == -1 else time
         return cls(storable(id), storable(outlet, _LONGEST_NAME), known_time, storable(source), length)
@@ -36,9 +36,9 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     """
 
     scope: str
-    first: Message
-    latest: Message | None = None
-    longest: Message | None = None
+    first: Member
+    latest: Member | None = None
+    longest: Member | None = None
     title: str = ""
     version: int = 0
     messages: int = 0
@@ -46,13 +46,12 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     outlet_names: list[str] = []
     outlet_sketch: list[int] = []
 
-    def count(self, message: Message, is_unique: bool, version: int, title: str) -> None:
+    def count(self, message: Member, is_unique: bool, version: int, title: str) -> None:
         """Adds a message. Of two with the same time the earlier to arrive is `first`, and the later is `latest`."""
         self.messages += 1
         if not is_unique:
             self.copies += 1
-        if version > self.version:
-            self.version = version
+        self.version = max(self.version, version)
         if title and not self.title:
             self.title = storable(title, _LONGEST_NAME)
         is_new_outlet = message.outlet and add_outlet(self.outlet_sketch, message.outlet)
@@ -78,7 +77,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         )
         return msgspec.json.encode(record)
 
-    def _rank(self, message: Message) -> None:
+    def _rank(self, message: Member) -> None:
         """A message with no time is `first` or `latest` only among others with none."""
         latest, longest = self.latest or self.first, self.longest or self.first
         is_later = latest.time is None or (message.time is not None and message.time >= latest.time)

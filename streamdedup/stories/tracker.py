@@ -41,19 +41,23 @@ class StoryTracker:
 
         With `alone`, each message is treated as if the others were not there, and there are no changes or records.
         """
+        # 1. A copy or an update takes the story of the message that it is linked to. Any other opens one.
         stories, linked_versions = follow_links(links), links.linked_versions.copy()
+
+        # 2. With `--stories events`, a message that would open one may join that of the same event instead.
         pages: dict[int, Entry] = {}
         first_needed_page = 0
         if self._events:
-            stories, joined_rows, pages, first_needed_page = self._events.match(
-                links, documents, features, stories, alone
-            )
-            linked_versions[joined_rows] = 1  # Joining by event is like updating the story's first version.
+            placed = self._events.match(links, documents, features, stories, alone)
+            stories, pages, first_needed_page = placed.stories, placed.pages, placed.first_needed
+            linked_versions[placed.joined_rows] = 1  # Joining by event is like updating the story's first version.
+
+        # 3. Each unique message is the next version of its story.
         versions, highest = number_versions(self._versions, links, stories, linked_versions, alone)
         if alone:
             return Assignment(stories, versions, [], [])
 
-        # Every table is updated whatever the settings, since what earlier settings stored still has to expire.
+        # 4. Update every table, whatever the settings: what earlier settings stored still has to expire.
         writes: Writes = {}
         records: list[RecordUpdate] = []
         self._event_pages.update(pages, max(links.first_live_after, first_needed_page), writes)

@@ -28,18 +28,22 @@ def number_versions(
     """
     versions = np.maximum(linked_versions, 1)
     is_linked_in_batch = links.linked_rows >= 0
-    rows = (links.is_unique & (is_linked_in_batch | (linked_versions > 0))).nonzero()[0]
+    updates = (links.is_unique & (is_linked_in_batch | (linked_versions > 0))).nonzero()[0]
     changed: dict[int, Entry] = {}
-    if len(rows):
-        highest = table.get(set(stories[rows].tolist()))
-        columns = rows, stories[rows], links.linked_rows[rows], links.numbers[rows], links.first_live[rows]
-        for row, story, linked_row, number, first_live in zip(*(column.tolist() for column in columns), strict=True):
-            version = int(versions[row if linked_row < 0 else linked_row])
-            if story in highest and highest[story][0] >= first_live:
-                version = max(version, int.from_bytes(highest[story][1]))
-            versions[row] = version + 1
+    if len(updates):
+        highest = table.get(set(stories[updates].tolist()))
+        columns = stories, links.linked_rows, links.numbers, links.first_live
+        rows = zip(updates.tolist(), *(column[updates].tolist() for column in columns), strict=True)
+        for row, story, linked_row, number, first_live in rows:
+            # It follows the version that it updates, unless the story has gone on since.
+            previous = int(versions[linked_row] if linked_row >= 0 else linked_versions[row])
+            if story in highest:
+                stamp, value = highest[story]
+                if stamp >= first_live:
+                    previous = max(previous, int.from_bytes(value))
+            versions[row] = previous + 1
             if not alone:
-                highest[story] = changed[story] = number, (version + 1).to_bytes(_VERSION_BYTES)
+                highest[story] = changed[story] = number, (previous + 1).to_bytes(_VERSION_BYTES)
 
     copies = (~links.is_unique & is_linked_in_batch).nonzero()[0]
     versions[copies] = versions[links.linked_rows[copies]]

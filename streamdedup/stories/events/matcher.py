@@ -27,7 +27,7 @@ _PAGES_AT_ONCE = 32
 _COUNT_BYTES = 4
 
 
-class Matches(NamedTuple):
+class Placement(NamedTuple):
     """Each row's story, the rows that joined theirs by event, and the pages to store.
 
     Pages from before document number `first_needed` have fallen behind the horizon.
@@ -52,7 +52,7 @@ class EventMatcher:
 
     def match(
         self, links: Links, documents: Sequence[Document], features: Sequence[bytes], stories: Array, alone: bool
-    ) -> Matches:
+    ) -> Placement:
         """Takes the `stories` that the links alone give, and changes nothing in the store."""
         rows = np.flatnonzero(links.is_unique)
         batch = batch_of(rows, links, documents, features, stories)
@@ -71,12 +71,14 @@ class EventMatcher:
         stories[rows] = batch.profiles["story"]
         copies = np.flatnonzero(~links.is_unique & (links.linked_rows >= 0))
         stories[copies] = stories[links.linked_rows[copies]]
-        return Matches(stories, rows[has_joined], pages, first_needed)
+        return Placement(stories, rows[has_joined], pages, first_needed)
 
     def warm_up(self) -> None:
         """Compiles the kernels, and loads the stored profiles."""
         nothing = np.empty(0, np.int64)
-        batch = search.Batch(np.empty(0, PROFILE), np.empty(0, np.uint32), np.zeros(1, np.int64), nothing, nothing)
+        batch = search.NewMessages(
+            np.empty(0, PROFILE), np.empty(0, np.uint32), np.zeros(1, np.int64), nothing, nothing
+        )
         with self._lock:
             self._catch_up()
             history = self._history
@@ -117,7 +119,7 @@ def _read_pages(values: Sequence[bytes]) -> tuple[Array, Array]:
 
 def batch_of(
     rows: Array, links: Links, documents: Sequence[Document], features: Sequence[bytes], stories: Array
-) -> search.Batch:
+) -> search.NewMessages:
     chosen = [documents[row] for row in rows.tolist()]
     profiles = np.zeros(len(rows), PROFILE)
     profiles["number"], profiles["story"], profiles["time"] = links.numbers[rows], stories[rows], links.times[rows]
@@ -130,4 +132,4 @@ def batch_of(
     batch_links = np.where(linked_rows >= 0, np.searchsorted(rows, linked_rows), outside_batch)
     term_bytes, starts = Ragged.of_bytes([packed_terms(features[row]) for row in rows.tolist()])
     first_live = links.first_live[rows].astype(np.int64)
-    return search.Batch(profiles, term_bytes.view("<u4"), starts // 4, batch_links, first_live)
+    return search.NewMessages(profiles, term_bytes.view("<u4"), starts // 4, batch_links, first_live)

@@ -58,7 +58,7 @@ class Rule(NamedTuple):
 RULE = Rule(np.array(list(WEIGHTS.values())), size_bonus=0.3, threshold=0.0)
 
 
-class Batch(NamedTuple):
+class NewMessages(NamedTuple):
     """A batch's unique messages. `links` holds an earlier row, `MAY_JOIN` or `SETTLED`.
 
     `profiles` comes with all but terms and weights, and with the story that the row has if it joins no other.
@@ -99,7 +99,7 @@ def new_scratch() -> Scratch:
 
 @kernel
 def place_rows(
-    history: History, batch: Batch, horizon: int, alone: bool, rule: Rule, scratch: Scratch, has_joined: Array
+    history: History, batch: NewMessages, horizon: int, alone: bool, rule: Rule, scratch: Scratch, has_joined: Array
 ) -> None:
     """Completes the batch's profiles and marks the rows that joined a story. Unless `alone`, adds them to `history`."""
     for row, profile in enumerate(batch.profiles):
