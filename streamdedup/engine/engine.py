@@ -16,8 +16,8 @@ from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine import identifiers
 from streamdedup.engine.analysis import Analysis, Analyzer
 from streamdedup.engine.decision import Decision, decide, try_each
-from streamdedup.engine.matching import read_records
 from streamdedup.engine.preparation import Prepared, prepare
+from streamdedup.engine.record_pool import read_records
 from streamdedup.index.buckets import distinct_keys
 from streamdedup.index.changes import Changes
 from streamdedup.index.clock import Arrival

@@ -6,14 +6,13 @@ import numpy as np
 
 from streamdedup.arrays.fingerprints import COPY, DIFFERENT
 from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, Spans
-from streamdedup.engine.identifiers import hash_ids
 from streamdedup.engine.preparation import Prepared
+from streamdedup.engine.record_pool import FORGOTTEN, RecordPool
 from streamdedup.index.changes import SearchNotes
 from streamdedup.index.clock import Timeline
 from streamdedup.index.index import Index
 from streamdedup.index.memos import NO_MEMO
-from streamdedup.index.records import Records, upgrade_all
+from streamdedup.index.records import Records
 from streamdedup.index.search import FROM_MEMO, VOID, Answers, PairsToJudge, search
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 
@@ -58,15 +57,10 @@ def no_matches(batch: Prepared) -> Matches:
     return Matches(np.ones(len(batch.ids), np.bool_), np.full(len(batch.ids), NO_MEMO))
 
 
-def read_records(index: Index, numbers: list[int]) -> list[bytes]:
-    """Fetches stored records, in today's layout. That of a forgotten document is empty."""
-    return upgrade_all(index.records(numbers), numbers, hash_ids)
-
-
 class _Pass(NamedTuple):
-    """The pairs that one pass of the search asked about: each one's candidate, and what was made of it."""
+    """The pairs that one pass of the search asked about: each candidate's row in the pool, and its judgement."""
 
-    numbers: Array
+    candidates: Array
     is_overruled: Array
     judgements: Judgements
 
@@ -75,16 +69,18 @@ class _PairJudge:
     """Judges the pairs that the search asks about, and keeps the judgements."""
 
     def __init__(self, method: Method, index: Index, batch: Prepared, timeline: Timeline) -> None:
-        self._method, self._index, self._batch, self._numbers = method, index, batch, timeline.numbers
-        self._records: dict[int, bytes] = {}
-        self._forgotten: list[int] = []
+        self._method, self._window, self._sketches = method, index.window, batch.analysis.fingerprints.sketches
+        self._pool = RecordPool(index, batch.records, timeline.numbers)
         self._passes: list[_Pass] = []
 
     def answer(self, pairs: PairsToJudge) -> Answers:
-        rows, sketches = pairs.rows, self._batch.analysis.fingerprints.sketches
         numbers, is_from_memo = pairs.postings[:, 0] & ~FROM_MEMO, pairs.postings[:, 0] >= FROM_MEMO
-        new, old = Records.of(self._batch.records.spans(rows)), self._read(numbers)
-        later, earlier = Side(sketches[rows], new.evidence), Side(pairs.postings[:, 1:], old.evidence)
+        candidates = self._pool.fetch(numbers)
+        # A forgotten candidate has no record, so the row stands in for it. Judging a row against itself is quick.
+        is_forgotten = candidates == FORGOTTEN
+        candidates[is_forgotten] = pairs.rows[is_forgotten]
+        new, old = self._pool.read(pairs.rows), self._pool.read(candidates)
+        later, earlier = Side(self._sketches[pairs.rows], new.evidence), Side(pairs.postings[:, 1:], old.evidence)
         same_id = new.heads["id_hash"] == old.heads["id_hash"]
         are_timed = new.heads["is_timed"] & old.heads["is_timed"]
         apart = np.where(are_timed, np.abs(new.heads["time"] - old.heads["time"]), np.nan)
@@ -94,14 +90,12 @@ class _PairJudge:
         if is_overruled.any():
             scores = np.where(is_overruled, self._method.least_score, judged.scores)
             judged = judged._replace(relations=np.where(is_overruled, COPY, judged.relations), scores=scores)
-        self._passes.append(_Pass(numbers, is_overruled, judged))
+        self._passes.append(_Pass(candidates, is_overruled, judged))
 
-        is_copy, relations = judged.relations == COPY, judged.relations
-        if (is_too_far := apart >= self._index.window).any():
+        is_copy, relations = judged.relations == COPY, np.where(is_forgotten, VOID, judged.relations)
+        if (is_too_far := apart >= self._window).any():
             is_timeless = is_from_memo | (is_copy & (later.sketches == earlier.sketches).all(axis=1))
-            relations = np.where(is_too_far & ~is_timeless, VOID, relations)
-        if self._forgotten:
-            relations = np.where(np.isin(numbers, np.array(self._forgotten, np.uint64)), VOID, relations)
+            relations[is_too_far & ~is_timeless] = VOID
         merits = np.where(is_copy, judged.scores, judged.similarities)
         return Answers(relations, merits, same_id, self._method.are_identical(judged.findings))
 
@@ -109,43 +103,21 @@ class _PairJudge:
         """Takes each row's best pair, or -1 where it has none."""
         if not self._passes:
             return None
-        numbers, is_overruled, judged = _joined(self._passes)
+        candidates, is_overruled, judged = _joined(self._passes)
         is_close = (judged.relations != DIFFERENT) | (judged.similarities >= _LEAST_SIMILARITY)
         rows = ((best >= 0) & is_close[best]).nonzero()[0]
         if not len(rows):
             return None
         best = best[rows]
-        numbers = numbers[best]
-        earlier_rows = np.where(numbers > self._index.head.last_number, self._numbers.searchsorted(numbers), -1)
+        earlier = candidates[best]
+        earlier_rows = np.where(earlier < len(self._sketches), earlier, -1)
         judgements = Judgements(*[column[best] for column in judged])
-        return Nearest(rows, earlier_rows, self._read(numbers), judgements, is_overruled[best])
-
-    def _read(self, numbers: Array) -> Records:
-        """Returns the records of these documents, whether they are stored or of the batch."""
-        places: dict[int, int] = {}
-        rows = np.array([places.setdefault(number, len(places)) for number in numbers.tolist()])
-        self._fetch([number for number in places if number not in self._records])
-        values, starts = Ragged.of_bytes([self._records[number] for number in places])
-        return Records.of(Spans(values, starts[rows], starts[rows + 1]))
-
-    def _fetch(self, numbers: list[int]) -> None:
-        last_stored = self._index.head.last_number
-        values, starts = self._batch.records.values.data, self._batch.records.starts
-        if in_batch := [number for number in numbers if number > last_stored]:
-            rows = self._numbers.searchsorted(np.array(in_batch, np.uint64))
-            for number, start, end in zip(in_batch, starts[rows].tolist(), starts[rows + 1].tolist(), strict=True):
-                self._records[number] = values[start:end].tobytes()
-        if stored := [number for number in numbers if number <= last_stored]:
-            for number, record in zip(stored, read_records(self._index, stored), strict=True):
-                # A forgotten document has no record. Any other can stand in for it, since its pairs are void.
-                self._records[number] = record or values[: starts[1]].tobytes()
-                if not record:
-                    self._forgotten.append(number)
+        return Nearest(rows, earlier_rows, self._pool.read(earlier), judgements, is_overruled[best])
 
 
 def _joined(passes: list[_Pass]) -> _Pass:
     if len(passes) == 1:
         return passes[0]
-    numbers, is_overruled, judgements = zip(*passes, strict=True)
+    candidates, is_overruled, judgements = zip(*passes, strict=True)
     judged = Judgements(*map(np.concatenate, zip(*judgements, strict=True)))
-    return _Pass(np.concatenate(numbers), np.concatenate(is_overruled), judged)
+    return _Pass(np.concatenate(candidates), np.concatenate(is_overruled), judged)

@@ -137,7 +137,9 @@ class Index:
             documents=self.head.documents + len(changes.records) - len(forgotten),
             position=position,
         )
-        keys, values, deleted = list(puts), list(puts.values()), [*deletes, *record_keys(forgotten)]
+        keys, values, deleted = list(puts), list(puts.values()), list(deletes)
+        if forgotten:
+            deleted += record_keys(forgotten)
         if len(rows):
             rows_key = _ROWS + changes.last_number.to_bytes(8)
             keys += [*record_keys(changes.numbers), rows_key]
@@ -236,8 +238,9 @@ class Index:
 
     def _present(self, changes: Changes) -> list[int]:
         """Returns those of the forgotten numbers that have a record, or are about to."""
-        numbers = sorted(set(changes.forgotten))
-        added = set(changes.numbers.tolist()) if numbers else set()
+        if not changes.forgotten:
+            return []
+        numbers, added = sorted(set(changes.forgotten)), set(changes.numbers.tolist())
         stored = self.store.get(record_keys(numbers))
         return [number for number, record in zip(numbers, stored, strict=True) if record or number in added]
 

@@ -25,6 +25,7 @@ _HEAD = np.dtype(
         ("source_size", "<u2"),
     ]
 )
+_OPAQUE_HEAD = np.dtype(f"V{_HEAD.itemsize}")  # NumPy copies this at once, and a `_HEAD` field by field.
 # Format 1's head is the time and the two sizes. The time's last byte is 0 or 255, and lies where `format` now does.
 _FORMAT_1_HEAD = struct.Struct("<qHH")
 _FORMAT, _FORMAT_AT = 2, 7
@@ -41,7 +42,7 @@ class Records(NamedTuple):
     @classmethod
     def of(cls, packed: Spans) -> "Records":
         values = packed.values
-        heads = _head_at_every_byte(values)[packed.starts]
+        heads = _head_at_every_byte(values, _OPAQUE_HEAD)[packed.starts].view(_HEAD)
         ids = packed.starts + _HEAD.itemsize
         sources = ids + heads["id_size"]
         evidence = sources + heads["source_size"]
@@ -73,7 +74,7 @@ def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, e
 
 def set_fields(records: Ragged, **columns: Array) -> None:
     """Writes fields in the heads of the first records, in place."""
-    heads = _head_at_every_byte(records.values)
+    heads = _head_at_every_byte(records.values, _HEAD)
     for name, column in columns.items():
         heads[name][records.starts[: len(column)]] = column
 
@@ -127,9 +128,9 @@ def _one_of(spans: Spans, row: int) -> Spans:
     return Spans(spans.values, spans.starts[row : row + 1], spans.ends[row : row + 1])
 
 
-def _head_at_every_byte(values: Array) -> Array:
+def _head_at_every_byte(values: Array, head: np.dtype[np.void]) -> Array:
     """Views the bytes as overlapping heads, so that indexing by the records' starts reads or writes all at once."""
-    return np.ndarray(max(len(values) - _HEAD.itemsize + 1, 0), _HEAD, values, strides=1)
+    return np.ndarray(max(len(values) - _HEAD.itemsize + 1, 0), head, values, strides=1)
 
 
 @kernel
