@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 _SLOW_THREADS = 2
 _LARGEST_QUICK_BODY = 64 << 10
-_MARKUP = re.compile(rb"<|\\u003[cC]")
+# A tag, as JSON may escape it. A ticker such as <IBM> is none.
+_TAG = re.compile(rb"(?:<|\\u003[cC])(?:[a-z!/\\]|HTML|BODY|BR ?/|IMG )")
 
 
 class Admission:
@@ -51,7 +52,7 @@ class Admission:
     async def check(self, check: Check) -> Answer:
         self._require_room()
         future: Future[Answer] = Future()
-        if len(check.body) > _LARGEST_QUICK_BODY or _MARKUP.search(check.body):
+        if len(check.body) > _LARGEST_QUICK_BODY or check.format == "html" or _TAG.search(check.body):
             self._slow_threads.submit(self._answer_checks, deque([(check, future)]))
         else:
             self._quick_checks.append((check, future))

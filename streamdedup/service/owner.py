@@ -56,7 +56,7 @@ class Owner:
     checkpoint: Checkpoint
     _next_batch: Future[Batch] | None = field(default=None, init=False)
     _committed_at: float = field(default=0.0, init=False)
-    _is_settled: bool = field(default=False, init=False)
+    _has_work_left: bool = field(default=True, init=False)
 
     def read_batch(self) -> Batch:
         """Does all that does not depend on earlier batches, so another thread may run it during a commit."""
@@ -121,8 +121,7 @@ class Owner:
         with stage("apply"):
             self.replica.apply(decision.changes, checkpoint, producer.last_offset)
         self._committed_at = time.monotonic()
-        has_work_left = decision.changes.stories or engine.first_needed_number > checkpoint.needed_from
-        self._is_settled = not has_work_left
+        self._has_work_left = bool(decision.changes.stories) or engine.first_needed_number > checkpoint.needed_from
 
     def run(self, check_running: Callable[[], None]) -> None:
         """Loops until an exception, such as the one that `check_running` raises when it is time to stop."""
@@ -166,12 +165,12 @@ class Owner:
 
     def _must_commit_while_idle(self) -> bool:
         if self.checkpoint != self.replica.checkpoint or self.stories.is_catching_up(self.checkpoint):
-            return True
+            return True  # A handover has changed the checkpoint, or the story topic is being filled.
         snapshot = self.watch.latest
         if snapshot and snapshot.ends[self.replica.changelog.partition] > self.replica.end_when_current:
             return True  # Someone else has written, as `forget` does. The commit will find that we were fenced.
         idle, limits = time.monotonic() - self._committed_at, self.runtime.limits
-        if not self._is_settled:
+        if self._has_work_left:
             return idle > limits.settle  # There may be more stories to end, or more to trim.
         return idle > limits.idle_commit
 

@@ -138,6 +138,7 @@ class IndexRole(Role):
                 shards.append(shard)
                 tasks[f"shard {number}"] = partial(_run_then_close, shard.run, resources)
             shards[0].engine.decide(shards[0].engine.prepare(_WARM_UP))
+            self.analyzer.method.warm_up_judge()  # Identical texts never reach the whole judge.
             undo.pop_all()
         self.announce_shards(template.shards)
         tasks["the election"] = partial(election.run, lambda: all(shard.is_warm for shard in shards))

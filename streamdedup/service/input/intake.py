@@ -109,7 +109,7 @@ class Intake:
             asked = min(self._step, most_records)
             messages = self._consumer.consume(asked, max(deadline - time.monotonic(), 0))
             size = self._hold(messages)
-            if size:
+            if size:  # Ask for about a quarter of a batch at a time, at this average size.
                 suitable = len(messages) * self._limits.batch_bytes // (4 * size)
                 self._step = max(min(suitable, _LONGEST_STEP), 1)
             if len(messages) < asked:
@@ -169,7 +169,10 @@ class Intake:
         return end
 
     def _bound_memory(self) -> None:
-        """Pausing throws away what librdkafka has prefetched, so it waits until memory is short."""
+        """Pauses the partitions that hold more than their share, and resumes them at half of it.
+
+        Pausing throws away what librdkafka has prefetched, so it waits until memory is short.
+        """
         is_short = sum(queue.held_bytes for queue in self._queues.values()) > self._limits.held_bytes
         share = self._limits.held_bytes // max(len(self._queues), 1)
         for partition, queue in self._queues.items():
