@@ -74,11 +74,8 @@ class Method(ABC):
         return self._in_slices(documents)
 
     def _without_ignored(self, document: Document) -> Document:
-        """A document that the patterns would empty is kept whole, or all such would be copies of each other."""
-        title, text = document.title, document.text
-        for pattern in self.ignored:
-            title, text = pattern.sub(" ", title), pattern.sub(" ", text)
-        return replace(document, title=title, text=text) if title.strip() or text.strip() else document
+        title, text = without_patterns([document.title, document.text], self.ignored)
+        return replace(document, title=title, text=text)
 
     def _in_slices(self, documents: Sequence[Document], fill: Fill | None = None) -> Fingerprints:
         """Fingerprints the documents with `fill`, by default `_fill`, and salts their keys with their scopes."""
@@ -87,7 +84,7 @@ class Method(ABC):
         keys = np.empty((len(documents), len(self.plan.key_rewards)), np.uint64)
         texts = [text for document in documents for text in (document.title, document.text)]
         evidence = [Ragged.empty(0)]
-        for start, end in slices_of(starts_of(texts)[2::2], _SLICE_CHARACTERS):
+        for start, end in _slices_of(starts_of(texts)[2::2], _SLICE_CHARACTERS):
             evidence.append(fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))
         scopes = [document.scope for document in documents]
         if any(scopes):
@@ -131,7 +128,15 @@ class Method(ABC):
         return {}
 
 
-def slices_of(running_sizes: Array, size: int) -> list[tuple[int, int]]:
+def without_patterns(texts: list[str], patterns: Sequence[re.Pattern[str]]) -> list[str]:
+    """Takes matches out of a title and a body. If nothing would be left they stay, or all such would be copies."""
+    cleaned = texts
+    for pattern in patterns:
+        cleaned = [pattern.sub(" ", text) for text in cleaned]
+    return cleaned if any(text.strip() for text in cleaned) else texts
+
+
+def _slices_of(running_sizes: Array, size: int) -> list[tuple[int, int]]:
     """Returns the start and end of each slice of about `size`, given the running total of the rows' sizes."""
     count = len(running_sizes)
     if not count:

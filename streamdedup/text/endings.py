@@ -1,6 +1,6 @@
 """Marks the end of a headline that names its publisher, or may: "Dam reopens - Upland Post"."""
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, helper, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import HAN, LETTER, UNSPACED, code_at, kind_at
 from streamdedup.text.units import FIGURE, KIND, MOST_BRIEF_UNITS, weight_of
@@ -9,38 +9,34 @@ _LONGEST_TAIL, _LONGEST_CREDIT = 10, 14  # By weight.
 _AMPLE_HEAD = 6  # Units. A headline shorter than this must be at least as long as its credit.
 
 
-@kernel
-def mark_endings(
-    folded: Array, text_starts: Array, units: Array, starts: Array, places: Array, unit_uses: Array
-) -> None:
+@helper
+def mark_endings(text: Array, units: Array, places: Array, unit_uses: Array) -> None:
     """Marks what follows a dash, a bar or an underscore at the end of a brief: a credit, or else a tail."""
-    for row in range(len(starts) - 1):
-        text = folded[text_starts[row] : text_starts[row + 1]]
-        first, end = starts[row], starts[row + 1]
-        if end - first > MOST_BRIEF_UNITS:
-            continue
-        ending, use = end, uses.TAIL
-        weight, has_outlet, has_fact = 0, False, False  # Of the part since the last separator met, going backwards.
-        for unit in range(end - 1, first + 2, -1):
-            if has_fact or weight > _LONGEST_CREDIT:
-                break
-            if unit_uses[unit] != uses.NOISE:
-                weight += weight_of(units[unit] & u64(KIND))
-                has_outlet = has_outlet or unit_uses[unit] == uses.OUTLET
-                has_fact = units[unit] & u64(KIND) == FIGURE and kind_at(text, places[unit, 1]) != LETTER
-            if weight and _is_separator(text, places[unit - 1, 1], places[unit, 0]):
-                has_head = unit - first >= min(end - unit, _AMPLE_HEAD)
-                if has_outlet and has_head and not has_fact and weight <= _LONGEST_CREDIT:
-                    ending, use = unit, uses.CREDIT
-                elif ending == end and weight <= _LONGEST_TAIL and end - unit < unit - first:
-                    ending = unit
-                weight, has_outlet = 0, False
-        for unit in range(ending, end):
-            found = unit_uses[unit]
-            if found != uses.NOISE:
-                is_fact = uses.NEGATION <= found <= uses.DATE
-                if use == uses.CREDIT or not (is_fact or units[unit] & u64(KIND) == FIGURE):
-                    unit_uses[unit] = use
+    end = len(units)
+    if end > MOST_BRIEF_UNITS:
+        return
+    ending, use = end, uses.TAIL
+    weight, has_outlet, has_fact = 0, False, False  # Of the part since the last separator met, going backwards.
+    for unit in range(end - 1, 2, -1):
+        if has_fact or weight > _LONGEST_CREDIT:
+            break
+        if unit_uses[unit] != uses.NOISE:
+            weight += weight_of(units[unit] & u64(KIND))
+            has_outlet = has_outlet or unit_uses[unit] == uses.OUTLET
+            has_fact = units[unit] & u64(KIND) == FIGURE and kind_at(text, places[unit, 1]) != LETTER
+        if weight and _is_separator(text, places[unit - 1, 1], places[unit, 0]):
+            has_head = unit >= min(end - unit, _AMPLE_HEAD)
+            if has_outlet and has_head and not has_fact and weight <= _LONGEST_CREDIT:
+                ending, use = unit, uses.CREDIT
+            elif ending == end and weight <= _LONGEST_TAIL and end - unit < unit:
+                ending = unit
+            weight, has_outlet = 0, False
+    for unit in range(ending, end):
+        found = unit_uses[unit]
+        if found != uses.NOISE:
+            is_fact = uses.NEGATION <= found <= uses.DATE
+            if use == uses.CREDIT or not (is_fact or units[unit] & u64(KIND) == FIGURE):
+                unit_uses[unit] = use
 
 
 @tight

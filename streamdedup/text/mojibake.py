@@ -2,15 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged
-
-
-def may_be_garbled(texts: Ragged) -> Array:
-    """Returns a flag for each row of code points. It is far cheaper than `mend`, and true of few sound texts."""
-    flags = np.zeros(len(texts.starts) - 1, np.bool_)
-    _flag_rows(*texts, flags)
-    return flags
+from streamdedup.arrays.kernels import Array, helper, tight, u64
 
 
 def mend(text: str) -> str:
@@ -20,25 +12,24 @@ def mend(text: str) -> str:
     return ftfy.fix_encoding(text)
 
 
-@kernel
-def _flag_rows(codes: Array, starts: Array, flags: Array) -> None:
-    """The loops neither branch nor stop early, so that they compile to vector compares."""
-    for row in range(len(flags)):
-        text = codes[starts[row] : starts[row + 1]]
-        has_lead = False
-        for at in range(len(text)):
-            code = text[u64(at)]
-            has_lead |= (np.uint32(code - np.uint32(0xC2)) <= np.uint32(0xF0 - 0xC2)) | (code == np.uint32(ord("Р")))
-        if not has_lead:
-            continue
-        found = False
-        for at in range(len(text) - 1):
-            lead, second, third = text[u64(at)], text[u64(at + 1)], text[u64(min(at + 2, len(text) - 1))]
-            is_pair = (lead >= 0xC2) & (lead <= 0xDB)
-            is_triple = (lead >= 0xE0) & (lead <= 0xF0) & _is_continuation(third)
-            is_cyrillic = (lead == ord("Р")) & (third >= ord("Р")) & (third <= ord("С"))
-            found |= (is_pair | is_triple | is_cyrillic) & _is_continuation(second)
-        flags[row] = found
+@helper
+def may_be_garbled(text: Array) -> bool:
+    """Tests code points. It is far cheaper than `mend`, and true of few sound texts.
+
+    The loops neither branch nor stop early, so that they compile to vector compares.
+    """
+    has_lead = False
+    for at in range(len(text)):
+        code = text[u64(at)]
+        has_lead |= (np.uint32(code - np.uint32(0xC2)) <= np.uint32(0xF0 - 0xC2)) | (code == np.uint32(ord("Р")))
+    found = False
+    for at in range(len(text) - 1 if has_lead else 0):
+        lead, second, third = text[u64(at)], text[u64(at + 1)], text[u64(min(at + 2, len(text) - 1))]
+        is_pair = (lead >= 0xC2) & (lead <= 0xDB)
+        is_triple = (lead >= 0xE0) & (lead <= 0xF0) & _is_continuation(third)
+        is_cyrillic = (lead == ord("Р")) & (third >= ord("Р")) & (third <= ord("С"))
+        found |= (is_pair | is_triple | is_cyrillic) & _is_continuation(second)
+    return found
 
 
 @tight

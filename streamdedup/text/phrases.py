@@ -1,4 +1,4 @@
-"""Finds the words and phrases of vocabulary.toml among a batch's units, and notes the use of each."""
+"""Finds the words and phrases of vocabulary.toml among a text's units, and notes the use of each."""
 
 import functools
 import json
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, i64, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, helper, i64, kernel, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import fold_all
-from streamdedup.text.notable import FILTER_SHIFT, Notable
-from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, WORD, Units, locate_units
+from streamdedup.text.notable import FILTER_SHIFT
+from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, WORD, locate_units
 
 VOCABULARY_PATH = Path(__file__).with_name("vocabulary.toml")
 CALENDAR_PATH = Path(__file__).with_name("calendar_words.json")
@@ -33,13 +33,6 @@ class Phrases(NamedTuple):
     begins_phrase: Array
 
 
-def find_phrases(units: Units, notable: Notable) -> Array:
-    """Returns the use of each unit: that of the longest listed phrase which it is part of, or else `PLAIN`."""
-    found = np.zeros(len(units.values), np.uint8)
-    _find_in_rows(*units, *notable, known_phrases().table, found)
-    return found
-
-
 def listed_phrases() -> list[tuple[str, str, bool]]:
     """Returns each phrase, the name of its use, and whether its ending must be as listed."""
     vocabulary = tomllib.loads(VOCABULARY_PATH.read_text(encoding="utf-8"))
@@ -57,7 +50,7 @@ def known_phrases() -> Phrases:
     phrase_uses = np.array([getattr(uses, name.upper()) for _, name, _ in phrases])
     table = np.zeros(1 << _TABLE_BITS, np.uint64)
     _fill_table(*units, phrase_uses, np.array([is_exact for _, _, is_exact in phrases]), table)
-    begins_phrase = np.zeros(1 << 64 - FILTER_SHIFT, np.bool_)
+    begins_phrase = np.zeros(1 << (64 - FILTER_SHIFT), np.bool_)
     begins_phrase[units.values[units.starts[:-1]] >> u64(FILTER_SHIFT)] = True
     return Phrases(table, begins_phrase)
 
@@ -84,25 +77,25 @@ def _fill_table(units: Array, starts: Array, places: Array, phrase_uses: Array, 
             table[place] = entry & (~_FIELDS | u64(_CONTINUES)) | u64(length << _LENGTH_SHIFT | phrase_uses[phrase])
 
 
-@kernel
-def _find_in_rows(
-    units: Array, starts: Array, places: Array, notable: Array, notable_starts: Array, table: Array, found: Array
-) -> None:
-    for row in range(len(starts) - 1):
-        for entry in range(notable_starts[row], notable_starts[row + 1]):
-            start = i64(notable[u64(entry)])
-            if found[u64(start)]:
-                continue
-            state = u64(1)
-            for at in range(start, starts[row + 1]):
-                state = _step(state, units[u64(at)])
-                fields = i64(table[_place(table, state)] & _FIELDS)
-                length = fields >> _LENGTH_SHIFT
-                if fields & _USE and (not length or length == places[at, 1] - places[at, 0]):
-                    for member in range(start, at + 1):
-                        found[u64(member)] = fields & _USE
-                if not fields & _CONTINUES:
-                    break
+@helper
+def find_phrases(units: Array, places: Array, notable: Array, table: Array, found: Array) -> None:
+    """Writes the use of each unit: that of the longest listed phrase which it is part of, or else `PLAIN`."""
+    for unit in range(len(units)):
+        found[u64(unit)] = uses.PLAIN
+    for entry in range(len(notable)):
+        start = i64(notable[u64(entry)])
+        if found[u64(start)]:
+            continue
+        state = u64(1)
+        for at in range(start, len(units)):
+            state = _step(state, units[u64(at)])
+            fields = i64(table[_place(table, state)] & _FIELDS)
+            length = fields >> _LENGTH_SHIFT
+            if fields & _USE and (not length or length == places[at, 1] - places[at, 0]):
+                for member in range(start, at + 1):
+                    found[u64(member)] = fields & _USE
+            if not fields & _CONTINUES:
+                break
 
 
 @tight

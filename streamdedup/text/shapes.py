@@ -1,4 +1,4 @@
-"""Drops a batch's noise, and gives each remaining unit a shape: the little that a judge needs of how it was written.
+"""Drops a text's noise, and gives each remaining unit a shape: the little that a judge needs of how it was written.
 
 A shape is 32 bits, of which an article stores only the low byte. It is 0 where there is nothing to say.
 
@@ -9,76 +9,48 @@ A shape is 32 bits, of which an article stores only the low byte. It is 0 where 
     bytes 2, 3  for a word, a bit for each of its letters
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from streamdedup.arrays.kernels import Array, absorb, count_bits, i64, kernel, mix, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.arrays.kernels import Array, absorb, count_bits, helper, i64, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, KIND_SHIFT, code_at, kind_at
 from streamdedup.text.figures import hash_value
-from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS, Units
+from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS
 
 FIRST_SPELLING = 32
 _INITIALS, _LENGTHS, _SHORTEST = 14, 8, 3
 FIRST_CAPITALISED = FIRST_SPELLING + _INITIALS * _LENGTHS
 _FIRST_PRECISE = FIRST_SPELLING + 100
 _NO_ENDING, _ENDS_S, _ENDS_E, _ENDS_ES, _ENDS_OTHERWISE = range(5)
+_E_AND_S = 1 << (ord("e") & 15) | 1 << (ord("s") & 15)
 _FLAGS = u64((1 << FLAG_BITS) - 1)
 _LONG_FIGURE = 13  # Characters. `read_digits` knows a figure this long by its spelling, commas and all.
 
 
-class Shaped(NamedTuple):
-    """Units and their shapes. Those of text `i` run from `starts[i]` to `starts[i + 1]`."""
-
-    units: Array
-    starts: Array
-    shapes: Array
-
-
-def shape_units(folded: Ragged, units: Units, unit_uses: Array) -> Shaped:
-    """Returns the units that are not noise, with their shapes. They take the place of `units`, which is spoilt."""
-    shaped = Shaped(units.values, np.zeros_like(units.starts), np.empty(len(units.values), np.uint32))
-    _shape_rows(*folded, *units, unit_uses, *shaped)
-    return shaped
-
-
-@kernel
-def _shape_rows(
-    folded: Array,
-    text_starts: Array,
-    units: Array,
-    starts: Array,
-    places: Array,
-    unit_uses: Array,
-    kept: Array,
-    kept_starts: Array,
-    shapes: Array,
-) -> None:
+@helper
+def shape_units(text: Array, units: Array, places: Array, unit_uses: Array, kept: Array, shapes: Array) -> int:
+    """Writes the units that are not noise to `kept`, and their shapes to `shapes`. Returns their count."""
     size = u64(0)
-    for row in range(len(starts) - 1):
-        text = folded[text_starts[row] : text_starts[row + 1]]
-        # Noise may yet bring a longer text down to a brief.
-        may_be_brief = starts[row + 1] - starts[row] <= 2 * MOST_BRIEF_UNITS
-        for index in range(starts[row], starts[row + 1]):
-            unit, use = units[u64(index)], i64(unit_uses[u64(index)])
-            if use == uses.NOISE:
-                continue
-            shape = use if use <= uses.LAST_STORED else uses.PLAIN
-            if unit & u64(KIND) != CHARACTER:
-                start, end = i64(places[u64(index), 0]), i64(places[u64(index), 1])
-                if unit & u64(KIND) == FIGURE:
-                    shape = shape or _figure_shape(text, start, end)
-                    if end - start >= _LONG_FIGURE and code_at(text, end - 4) == ord(","):
-                        unit = _hash_without_commas(text, start, end) & ~_FLAGS | unit & _FLAGS
-                else:
-                    shape = shape or _word_shape(text[u64(start)], end - start)
-                    if may_be_brief:
-                        shape |= _spelling(text, start, end)
-            kept[size], shapes[size] = unit, shape
-            size += u64(1)
-        kept_starts[row + 1] = size
+    # Noise may yet bring a longer text down to a brief.
+    may_be_brief = len(units) <= 2 * MOST_BRIEF_UNITS
+    for index in range(len(units)):
+        unit, use = units[u64(index)], i64(unit_uses[u64(index)])
+        if use == uses.NOISE:
+            continue
+        shape = use if use <= uses.LAST_STORED else uses.PLAIN
+        if unit & u64(KIND) != CHARACTER:
+            start, end = i64(places[u64(index), 0]), i64(places[u64(index), 1])
+            if unit & u64(KIND) == FIGURE:
+                shape = shape or _figure_shape(text, start, end)
+                if end - start >= _LONG_FIGURE and code_at(text, end - 4) == ord(","):
+                    unit = _hash_without_commas(text, start, end) & ~_FLAGS | unit & _FLAGS
+            else:
+                shape = shape or _word_shape(text[u64(start)], end - start)
+                if may_be_brief:
+                    shape |= _spelling(text, start, end)
+        kept[size], shapes[size] = unit, shape
+        size += u64(1)
+    return i64(size)
 
 
 @tight
@@ -138,8 +110,19 @@ def use_in(shape: int) -> int:
 def length_in(shape: int) -> int:
     """Returns the length of a word, or 0 if its shape does not tell."""
     if shape >> 8:
-        return shape >> 11 & 31
+        return (shape >> 11) & 31
     return (shape - FIRST_SPELLING) % _LENGTHS + _SHORTEST if shape >= FIRST_SPELLING else 0
+
+
+@tight
+def _ending_in(shape: int) -> int:
+    return (shape >> 8) & 7
+
+
+@tight
+def _other_letters(first: int, second: int) -> int:
+    """Returns a bit for each letter that only one of two words has."""
+    return (first ^ second) >> 16
 
 
 @tight
@@ -152,7 +135,7 @@ def have_one_initial(first: int, second: int) -> bool:
 @tight
 def have_other_endings(first: int, second: int) -> bool:
     """Returns whether two words of one stem are known to end differently."""
-    return first > 0xFF and second > 0xFF and (first ^ second) >> 8 & 7 != 0
+    return first > 0xFF and second > 0xFF and _ending_in(first) != _ending_in(second)
 
 
 @tight
@@ -161,9 +144,9 @@ def are_spelt_alike(first: int, second: int) -> bool:
     shorter, longer = min(length_in(first), length_in(second)), max(length_in(first), length_in(second))
     if shorter < 5 or longer - shorter > 1 or not have_one_initial(first, second):
         return False
-    if not (first >> 16 and second >> 16):
+    if min(first, second) <= 0xFF:  # An article keeps no letters.
         return True
-    return count_bits(u64((first ^ second) >> 16)) <= (2 if shorter >= 8 else 1)
+    return count_bits(u64(_other_letters(first, second))) <= (2 if shorter >= 8 else 1)
 
 
 @tight
@@ -181,9 +164,9 @@ def tell_apart(first: int, second: int) -> bool:
             return True
         if first_use == uses.PADDED or second_use == uses.PADDED:
             return True
-    if not (first >> 8 and second >> 8) or abs((first >> 11 & 31) - (second >> 11 & 31)) > 1:
+    if min(first, second) <= 0xFF or abs(length_in(first) - length_in(second)) > 1:
         return False
     # A silent e makes another word, and so do the plurals of the two. Irregular forms, as rose for rise, keep theirs.
-    lesser, greater = min(first >> 8 & 7, second >> 8 & 7), max(first >> 8 & 7, second >> 8 & 7)
-    differ_by_e = (first ^ second) >> 16 & ~(1 << (ord("e") & 15) | 1 << (ord("s") & 15)) == 0
+    lesser, greater = min(_ending_in(first), _ending_in(second)), max(_ending_in(first), _ending_in(second))
+    differ_by_e = _other_letters(first, second) & ~_E_AND_S == 0
     return differ_by_e and ((lesser <= _ENDS_S and greater == _ENDS_E) or (lesser == _ENDS_S and greater == _ENDS_ES))

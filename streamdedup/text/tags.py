@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from streamdedup.arrays.kernels import Array, absorb, i64, kernel, mix, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.arrays.kernels import Array, absorb, helper, i64, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import (
     CAPITAL,
@@ -21,8 +18,8 @@ from streamdedup.text.characters import (
     is_capital_at,
     kind_at,
 )
-from streamdedup.text.notable import LONGEST_LABEL, OPENS_TAG, Notable, ascii_set
-from streamdedup.text.units import CALENDAR, CHARACTER, FIGURE, KIND, Units
+from streamdedup.text.notable import LONGEST_LABEL, OPENS_TAG, ascii_set
+from streamdedup.text.units import CALENDAR, CHARACTER, FIGURE, KIND
 
 _LONGEST_HOST = 64
 _LONGEST_TAG = 30
@@ -36,53 +33,34 @@ _IN_HOST = ascii_set("abcdefghijklmnopqrstuvwxyz0123456789.-")
 _PARTS_DATE = ascii_set("-/.")
 
 
-def mark_tags(folded: Ragged, units: Units, notable: Notable, unit_uses: Array) -> Array:
-    """Updates `unit_uses`. Returns two hashes for each text: of its first link and of all, or zeros."""
-    links = np.zeros((len(units.starts) - 1, 2), np.uint64)
-    _mark_figures_and_labels(*folded, *units, *notable, unit_uses)
-    _mark_links_and_tags(*folded, units.starts, units.places, *notable, unit_uses, links)
-    return links
-
-
-@kernel
-def _mark_links_and_tags(
-    folded: Array,
-    text_starts: Array,
-    starts: Array,
-    places: Array,
-    notable: Array,
-    notable_starts: Array,
-    unit_uses: Array,
-    links: Array,
-) -> None:
-    for row in range(len(starts) - 1):
-        text = folded[text_starts[row] : text_starts[row + 1]]
-        first, end = starts[row], starts[row + 1]
-        marked_until = 0
-        for entry in range(notable_starts[row], notable_starts[row + 1]):
-            unit = i64(notable[u64(entry)])
-            at = i64(places[u64(unit), 0])
-            opening = code_at(text, at - 1)
-            if not OPENS_TAG[min(opening, 128)] or at < marked_until:
-                continue
-            if opening == ord("/"):
-                use = uses.LINK
-                start, stop, link = _link_around(text, at - 1, marked_until)
-                if link:
-                    links[row, 0] = links[row, 0] or link
-                    links[row, 1] += link
-            else:
-                start = at - 1
-                use, stop = _tag_at(text, start)
-            if stop <= at:
-                continue
-            marked_until, member = stop, unit
-            while member > first and places[member - 1, 0] >= start:
-                member -= 1
-            while member < end and places[member, 0] < stop:
-                is_dollar_sign = use == uses.CASHTAG and member < unit
-                unit_uses[member] = uses.NOISE if is_dollar_sign else use
-                member += 1
+@helper
+def mark_links_and_tags(text: Array, places: Array, notable: Array, unit_uses: Array) -> tuple[Any, Any]:
+    """Updates `unit_uses`. Returns the hashes of the first link and of all links, or zeros."""
+    first_link = all_links = u64(0)
+    marked_until = 0
+    for entry in range(len(notable)):
+        unit = i64(notable[u64(entry)])
+        at = i64(places[u64(unit), 0])
+        opening = code_at(text, at - 1)
+        if not OPENS_TAG[min(opening, 128)] or at < marked_until:
+            continue
+        if opening == ord("/"):
+            use = uses.LINK
+            start, stop, link = _link_around(text, at - 1, marked_until)
+            first_link, all_links = first_link or link, all_links + link
+        else:
+            start = at - 1
+            use, stop = _tag_at(text, start)
+        if stop <= at:
+            continue
+        marked_until, member = stop, unit
+        while member > 0 and places[member - 1, 0] >= start:
+            member -= 1
+        while member < len(places) and places[member, 0] < stop:
+            is_dollar_sign = use == uses.CASHTAG and member < unit
+            unit_uses[member] = uses.NOISE if is_dollar_sign else use
+            member += 1
+    return first_link, all_links
 
 
 @tight
@@ -137,36 +115,24 @@ def _tag_at(text: Array, mark: int) -> tuple[int, int]:
     return uses.HASHTAG, end
 
 
-@kernel
-def _mark_figures_and_labels(
-    folded: Array,
-    text_starts: Array,
-    units: Array,
-    starts: Array,
-    places: Array,
-    notable: Array,
-    notable_starts: Array,
-    unit_uses: Array,
-) -> None:
-    for row in range(len(starts) - 1):
-        text = folded[text_starts[row] : text_starts[row + 1]]
-        first, end = starts[row], starts[row + 1]
-        for entry in range(notable_starts[row], notable_starts[row + 1]):
-            index = i64(notable[u64(entry)])
-            unit = u64(index)
-            kind = units[unit] & u64(KIND)
-            if kind == CHARACTER:
-                continue
-            start, stop = i64(places[unit, 0]), i64(places[unit, 1])
-            if kind == FIGURE:
-                if unit_uses[unit] == uses.PLAIN:
-                    before = unit_uses[index - 1] if index > first else uses.PLAIN
-                    after = unit_uses[index + 1] if index + 1 < end else uses.PLAIN
-                    unit_uses[unit] = _use_of_figure(text, start, stop, units[unit] & u64(CALENDAR) != 0, before, after)
-            elif text[u64(start)] & CAPITAL or text[u64(start)] >> KIND_SHIFT == SYMBOL:
-                is_unlisted = unit_uses[unit] == uses.PLAIN or unit_uses[unit] == uses.TIME_PART
-                if is_unlisted and stop - start <= LONGEST_LABEL:
-                    unit_uses[unit] = _use_of_short_word(text, start, stop) or unit_uses[unit]
+@helper
+def mark_figures_and_labels(text: Array, units: Array, places: Array, notable: Array, unit_uses: Array) -> None:
+    for entry in range(len(notable)):
+        index = i64(notable[u64(entry)])
+        unit = u64(index)
+        kind = units[unit] & u64(KIND)
+        if kind == CHARACTER:
+            continue
+        start, stop = i64(places[unit, 0]), i64(places[unit, 1])
+        if kind == FIGURE:
+            if unit_uses[unit] == uses.PLAIN:
+                before = unit_uses[index - 1] if index > 0 else uses.PLAIN
+                after = unit_uses[index + 1] if index + 1 < len(units) else uses.PLAIN
+                unit_uses[unit] = _use_of_figure(text, start, stop, units[unit] & u64(CALENDAR) != 0, before, after)
+        elif text[u64(start)] & CAPITAL or text[u64(start)] >> KIND_SHIFT == SYMBOL:
+            is_unlisted = unit_uses[unit] == uses.PLAIN or unit_uses[unit] == uses.TIME_PART
+            if is_unlisted and stop - start <= LONGEST_LABEL:
+                unit_uses[unit] = _use_of_short_word(text, start, stop) or unit_uses[unit]
 
 
 @tight

@@ -50,15 +50,15 @@ _BRACKETS[[ord(mark) for mark in "|_"]] = _SEPARATES
 class _Lexicon(NamedTuple):
     """The lexicon as kernels read it.
 
-    `spelt` is a hash table of units as they are written, and `meant` has the unit that stands for each. A row of
+    `written` is a hash table of units as they are written, and `canonical` has the unit that stands for each. A row of
     `pairs` has two characters, then the two units that stand for them.
 
     `traits`, indexed by code point, spares the commonest units any search. For a character of an unspaced script it
     has the role bits, or `_NUMERAL`. For a space, or a mark that affects no unit, it has `_IDLE`; otherwise `_OTHER`.
     """
 
-    spelt: Array
-    meant: Array
+    written: Array
+    canonical: Array
     pairs: Array
     traits: Array
 
@@ -72,12 +72,6 @@ class Units(NamedTuple):
     values: Array
     starts: Array
     places: Array
-
-
-def cut_units(folded: Ragged) -> Ragged:
-    """Returns the units of each folded text."""
-    units = locate_units(folded)
-    return Ragged(units.values, units.starts)
 
 
 def locate_units(folded: Ragged) -> Units:
@@ -113,23 +107,23 @@ def _lexicon() -> _Lexicon:
     for role, words in lexicon.ROLES.items():
         meanings |= {unit: unit | role << ROLE_SHIFT for unit in units_of(words) if unit & KIND == WORD}
         traits[[ord(word) for word in words.split() if units_of(word)[0] & KIND == CHARACTER]] = role << ROLE_SHIFT
-    for spelt, meant in meanings.items():
-        place = spelt >> 64 - _LEXICON_BITS
-        while table.spelt[place]:
+    for written, canonical in meanings.items():
+        place = written >> (64 - _LEXICON_BITS)
+        while table.written[place]:
             place = (place + 1) % places
-        table.spelt[place], table.meant[place] = spelt, meant
-    pairs = [units_of(f"{pair} {meant}") for pair, meant in lexicon.SAME_PAIRS.items()]
+        table.written[place], table.canonical[place] = written, canonical
+    pairs = [units_of(f"{pair} {canonical}") for pair, canonical in lexicon.SAME_PAIRS.items()]
     return table._replace(pairs=np.array(pairs, np.uint64))
 
 
 @kernel
 def _cut_rows(
-    folded: Array, starts: Array, known: _Lexicon, trail: Array, units: Array, unit_starts: Array, places: Array
+    folded: Array, starts: Array, known: _Lexicon, states: Array, units: Array, unit_starts: Array, places: Array
 ) -> int:
-    """Returns the count of units. `trail` is room for a word's hash as it stood after each of its last four letters."""
+    """Returns the count of units. `states` is room for a word's hash after each of its last four letters."""
     size = 0
     for row in range(len(starts) - 1):
-        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], places[size:], known, trail)
+        size += _cut(folded[starts[row] : starts[row + 1]], units[size:], places[size:], known, states)
         unit_starts[row + 1] = size
         if size - unit_starts[row] <= MOST_BRIEF_UNITS:
             _respell_pairs(units[unit_starts[row] : size], known.pairs)
@@ -146,7 +140,7 @@ def _respell_pairs(units: Array, pairs: Array) -> None:
 
 
 @tight
-def _cut(text: Array, units: Array, places: Array, known: _Lexicon, trail: Array) -> int:
+def _cut(text: Array, units: Array, places: Array, known: _Lexicon, states: Array) -> int:
     """Cuts one text, and returns the count of its units. Two fast loops take the commonest units many at a time."""
     size = at = aside_until = 0
     while at < len(text):
@@ -163,10 +157,10 @@ def _cut(text: Array, units: Array, places: Array, known: _Lexicon, trail: Array
             continue
         start = at
         if kind == LETTER:
-            at, size = _cut_plain_words(stretch, at, units, places, size, known, trail, aside)
+            at, size = _cut_plain_words(stretch, at, units, places, size, known, states, aside)
             if at > start:
                 continue
-            hashed, at = _read_word(text, at, trail)
+            hashed, at = _read_word(text, at, states)
             flags = WORD
         elif kind == SYMBOL:
             hashed, flags, at = mix(code), WORD, at + 1
@@ -207,19 +201,19 @@ def _cut_unspaced(
 
 @tight
 def _cut_plain_words(
-    text: Array, at: int, units: Array, places: Array, size: int, known: _Lexicon, trail: Array, aside: Any
+    text: Array, at: int, units: Array, places: Array, size: int, known: _Lexicon, states: Array, aside: Any
 ) -> tuple[int, int]:
     """Takes words while each is only letters and ends at a space or plain mark. Returns the new `at` and `size`."""
     while True:
         end, state, ending = u64(at), u64(1), u64(0)
         while end < u64(len(text)) and text[end] >> KIND_SHIFT == LETTER:
             code = u64(text[end] & CODE)
-            state = trail[end & u64(3)] = absorb(state, code)
+            state = states[end & u64(3)] = absorb(state, code)
             end, ending = end + u64(1), ending << u64(21) | code
         length = int(np.int64(end)) - at
         if not length or end == u64(len(text)) or known.traits[text[end] & CODE] != _IDLE:
             return at, size
-        hashed = mix(trail[end - u64(1 + _suffix_length(ending, length)) & u64(3)])
+        hashed = mix(states[(end - u64(1 + _suffix_length(ending, length))) & u64(3)])
         units[u64(size)] = _meaning(hashed & ~_FLAGS | u64(WORD), known) | aside
         places[u64(size), 0], places[u64(size), 1] = at, at + length
         at, size = at + length + 1, size + 1
@@ -233,9 +227,9 @@ def _meaning(unit: Any, known: _Lexicon) -> Any:
     an empty place or at this unit. The XORs then cancel to `unit` in the first case, and to its meaning in the second.
     """
     place = unit >> u64(64 - _LEXICON_BITS)
-    while min(known.spelt[place], known.spelt[place] ^ unit):
+    while min(known.written[place], known.written[place] ^ unit):
         place = (place + u64(1)) & u64((1 << _LEXICON_BITS) - 1)
-    return unit ^ known.spelt[place] ^ known.meant[place]
+    return unit ^ known.written[place] ^ known.canonical[place]
 
 
 @tight
@@ -252,12 +246,12 @@ def _aside_after(text: Array, at: int, until: int) -> int:
 
 
 @tight
-def _read_word(text: Array, at: int, trail: Array) -> tuple[Any, int]:
+def _read_word(text: Array, at: int, states: Array) -> tuple[Any, int]:
     """Returns a word's hash and its end. U.S. hashes as US, won't as wont and rises as rising, but C++ not as C."""
     state, ending, length = u64(1), u64(0), 0
     while True:
         while kind_at(text, at) == LETTER:
-            state = trail[length & 3] = absorb(state, code_at(text, at))
+            state = states[length & 3] = absorb(state, code_at(text, at))
             ending, at, length = ending << u64(21) | u64(code_at(text, at)), at + 1, length + 1
         code = code_at(text, at)
         is_initial = code == ord(".") and kind_at(text, at - 2) != LETTER and kind_at(text, at + 2) != LETTER
@@ -266,7 +260,7 @@ def _read_word(text: Array, at: int, trail: Array) -> tuple[Any, int]:
         at += 1
     if length < 3 and code in (ord("+"), ord("#")):
         return mix(absorb(state, code)), at + 1
-    return mix(trail[length - 1 - _suffix_length(ending, length) & 3]), at
+    return mix(states[(length - 1 - _suffix_length(ending, length)) & 3]), at
 
 
 @tight

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
+from streamdedup.arrays.kernels import helper, i64, tight, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, UNMATCHED
-from streamdedup.methods.hybrid.edits import Side
 from streamdedup.methods.hybrid.terms import IN_LEAD, IN_OTHER, IN_TITLE_AND_BODY
-from streamdedup.methods.hybrid.tokens import CATEGORIES, FIGURE, LABEL, TAG
+from streamdedup.methods.hybrid.tokens import CATEGORIES, FIGURE, LABEL, TAG, Tokens
 from streamdedup.text.uses import HANDLE
 
 i32 = np.int32
@@ -36,22 +35,15 @@ COVERAGE = np.dtype(
 )
 
 
-def measure_coverage(side: Side, starts: Array, ends: Array) -> Array:
-    """Returns a row of `COVERAGE` for each text."""
-    coverage = np.zeros(len(starts), COVERAGE)
-    _measure_rows(side, np.ascontiguousarray(starts), np.ascontiguousarray(ends), coverage)
-    return coverage
-
-
-@kernel
-def _measure_rows(side: Side, starts: Array, ends: Array, coverage: Array) -> None:
-    for row in range(len(starts)):
-        _add_up_all(side, starts[row], ends[row], coverage[row])
-        _add_up_unmatched(side, starts[row], ends[row], coverage[row])
+@helper
+def measure_coverage(side: Tokens, start: int, end: int, found: Any) -> None:
+    """Fills `found`, a row of `COVERAGE` that is all zeros, for one of two aligned texts."""
+    _add_up_all(side, start, end, found)
+    _add_up_unmatched(side, start, end, found)
 
 
 @tight
-def _add_up_all(side: Side, start: int, end: int, found: Any) -> None:
+def _add_up_all(side: Tokens, start: int, end: int, found: Any) -> None:
     """These loops have no branch, and their sums are of 32 bits, so that they compile to wide vector instructions."""
     total = echoed = in_lead = tokens = figures = labels = handles = triples = i32(0)
     for at in range(start, end):
@@ -73,7 +65,7 @@ def _add_up_all(side: Side, start: int, end: int, found: Any) -> None:
 
 
 @tight
-def _add_up_unmatched(side: Side, start: int, end: int, found: Any) -> None:
+def _add_up_unmatched(side: Tokens, start: int, end: int, found: Any) -> None:
     first_anchor, last_anchor = start, end - 1
     while first_anchor < end and side.states[u64(first_anchor)] != ANCHOR:
         first_anchor += 1

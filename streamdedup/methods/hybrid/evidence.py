@@ -16,9 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, i64, kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged, Spans
+from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
+from streamdedup.arrays.ragged import Spans
 from streamdedup.text.lexicon import LIGHT, NEGATION
+from streamdedup.text.noise import Marks
 from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of
 
 BRIEF, ARTICLE, TRUNCATED = range(3)
@@ -45,20 +46,9 @@ _MOST_UNIT_BYTES = 9
 _TRAILER_BYTES = TRAILER.itemsize
 
 
-def write(units: Array, bounds: Array, wholes: Array, shapes: Array | None = None, trailers: Any = None) -> Ragged:
-    """Returns each document's evidence, in format 1 unless `shapes` and `trailers` are given.
-
-    A row of `bounds` has where a document's title starts among `units`, where its body starts, and where it ends.
-    """
-    stored = np.empty(_MOST_UNIT_BYTES * len(units) + (HEAD_BYTES + TRAILER.itemsize) * len(bounds), np.uint8)
-    starts, shapes_at = np.zeros(len(bounds) + 1, np.int64), np.zeros(len(bounds), np.int64)
-    is_extended, codes = shapes is not None, np.empty(min(len(units), MOST_BODY_UNITS), np.uint32)
-    shapes = np.empty(0, np.uint32) if shapes is None else shapes
-    _write_rows(units, bounds, wholes, shapes, is_extended, codes, stored, starts, shapes_at)
-    if is_extended:
-        trailers["shapes_at"] = shapes_at
-        stored[_trailer_places(starts[1:])] = trailers.view(np.uint8).reshape(-1, TRAILER.itemsize)
-    return Ragged(stored, starts)
+def room_for(units: int, documents: int) -> Array:
+    """Returns enough bytes for the evidence of so many documents, with so many units between them."""
+    return np.empty(_MOST_UNIT_BYTES * units + (HEAD_BYTES + _TRAILER_BYTES) * documents, np.uint8)
 
 
 def wholes_of(stored: Spans) -> Array:
@@ -77,47 +67,40 @@ def trailers_of(stored: Spans) -> Array:
     is_extended = stored.values[stored.starts + FORM_AT] >= EXTENDED
     trailers = np.zeros(len(is_extended), TRAILER)
     trailers["shapes_at"] = stored.ends - stored.starts
-    trailers[is_extended] = stored.values[_trailer_places(stored.ends[is_extended])].view(TRAILER).ravel()
+    places = stored.ends[is_extended, None] + np.arange(-_TRAILER_BYTES, 0)
+    trailers[is_extended] = stored.values[places].view(TRAILER).ravel()
     return trailers
 
 
-def _trailer_places(ends: Array) -> Array:
-    return ends[:, None] + np.arange(-TRAILER.itemsize, 0)
+@helper
+def write_codes(units: Array, body: int, whole: Any, codes: Array, stored: Array) -> int:
+    """Writes a document's evidence in format 1, and returns its size. Its title is `units[:body]`.
+
+    `codes` is room for a number for each unit.
+    """
+    form = BRIEF if len(units) - body <= MOST_BRIEF_UNITS else ARTICLE
+    if len(units) - body > MOST_BODY_UNITS:
+        form = TRUNCATED
+    size = _write_four_bytes(i64(whole), stored, 0)
+    size = _write_four_bytes(i64(whole) >> 32, stored, size)
+    stored[TITLE_UNITS_AT], stored[FORM_AT], size = body, form, HEAD_BYTES
+    wide_end = len(units) if form == BRIEF else body
+    for at in range(wide_end):
+        size = _write_four_bytes(_widen(units[u64(at)]), stored, size)
+    return _write_narrow_codes(units[wide_end : body + MOST_BODY_UNITS], codes, stored, size)
 
 
-@kernel
-def _write_rows(
-    units: Array,
-    bounds: Array,
-    wholes: Array,
-    shapes: Array,
-    is_extended: bool,
-    codes: Array,
-    stored: Array,
-    starts: Array,
-    shapes_at: Array,
-) -> None:
-    size = 0
-    for row in range(len(bounds)):
-        first, body, end = bounds[row, 0], bounds[row, 1], bounds[row, 2]
-        form = BRIEF if end - body <= MOST_BRIEF_UNITS else ARTICLE
-        if end - body > MOST_BODY_UNITS:
-            form, end = TRUNCATED, body + MOST_BODY_UNITS
-        wide_end = end if form == BRIEF else body
-
-        for byte in range(8):
-            stored[size + byte] = wholes[row] >> u64(8 * byte)
-        stored[size + TITLE_UNITS_AT] = body - first
-        stored[size + FORM_AT] = form | EXTENDED if is_extended else form
-        size += HEAD_BYTES
-        for at in range(first, wide_end):
-            size = _write_four_bytes(_widen(units[u64(at)]), stored, size)
-        size = _write_narrow_codes(units[wide_end:end], codes, stored, size)
-
-        if is_extended:
-            shapes_at[row] = size - starts[row]
-            size = _write_shapes(shapes, first, wide_end, end, stored, size) + _TRAILER_BYTES
-        starts[row + 1] = size
+@helper
+def extend(stored: Array, shapes_at: int, shapes: Array, text_hash: Any, marks: Marks) -> int:
+    """Turns the `shapes_at` bytes that `write_codes` wrote into format 2, and returns their new size."""
+    body = i64(stored[TITLE_UNITS_AT])
+    wide_end = len(shapes) if stored[FORM_AT] == BRIEF else body
+    stored[FORM_AT] |= EXTENDED
+    size = _write_shapes(shapes[: body + MOST_BODY_UNITS], wide_end, stored, shapes_at)
+    for value in (i64(text_hash), i64(text_hash) >> 32, i64(marks.links) >> 32, shapes_at):
+        size = _write_four_bytes(value, stored, size)
+    stored[size] = marks.flags
+    return size + 1
 
 
 @tight
@@ -139,15 +122,14 @@ def _write_narrow_codes(units: Array, codes: Array, stored: Array, size: int) ->
 
 
 @tight
-def _write_shapes(shapes: Array, first: int, wide_end: int, end: int, stored: Array, size: int) -> int:
+def _write_shapes(shapes: Array, wide_end: int, stored: Array, size: int) -> int:
     """Shapes of 0 come too irregularly for a branch, so each shape is written, and the next overwrites a 0."""
-    for start in range(first, end, 8):
-        flags = 0
-        for bit in range(8):
-            flags |= ((start + bit < end) & (shapes[u64(min(start + bit, end - 1))] != 0)) << bit
-        stored[u64(size)] = flags
-        size += 1
-    for at in range(first, wide_end):
+    end = len(shapes)
+    for start in range(0, end - 7, 8):
+        stored[u64(size)], size = _flags_of(shapes, start, 8), size + 1
+    if end % 8:
+        stored[u64(size)], size = _flags_of(shapes, end - end % 8, end % 8), size + 1
+    for at in range(wide_end):
         shape = i64(shapes[u64(at)])
         _write_four_bytes(shape, stored, size)
         size += 4 * int(shape != 0)
@@ -156,6 +138,14 @@ def _write_shapes(shapes: Array, first: int, wide_end: int, end: int, stored: Ar
         stored[u64(size)] = shape
         size += int(shape != 0)
     return size
+
+
+@tight
+def _flags_of(shapes: Array, start: int, count: int) -> int:
+    flags = 0
+    for bit in range(count):
+        flags |= int(shapes[u64(start + bit)] != 0) << bit
+    return flags
 
 
 @tight

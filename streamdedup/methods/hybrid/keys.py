@@ -4,11 +4,11 @@ Two texts share a min-hash key with a probability equal to the Jaccard similarit
 templates crowd those keys, so the others are made of what sets a story apart: its title, its lead and its figures.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, absorb, helper, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.units import (
@@ -36,59 +36,54 @@ _PADDING = 4  # Zeros before the first unit, so that a shingle can end at every 
 _LOW_BITS = u64(0x0101010101010101)
 
 
-def hash_wholes(units: Array, bounds: Array) -> Array:
-    """Returns a hash of all of each document's units. `bounds` is as for `evidence.write`."""
-    wholes = np.empty(len(bounds), np.uint64)
-    _hash_rows(units, bounds, wholes)
-    return wholes
+class KeyRoom(NamedTuple):
+    """Room for the hashes of one document's content, and for its shingles."""
+
+    hashes: Array
+    shingles: Array
+
+    @classmethod
+    def of(cls, most_units: int) -> "KeyRoom":
+        return cls(np.zeros(most_units + _PADDING + 1, np.uint64), np.empty(most_units + 1, np.uint64))
 
 
-def fill_keys(units: Array, bounds: Array, shapes: Array | None, sketches: Array, keys: Array) -> None:
-    """Writes each document's sketch, and all its keys but the whole-text one. Without `shapes`, they are format 1's."""
-    longest = int((bounds[:, 2] - bounds[:, 1]).max())
-    hashes, shingles = np.zeros(longest + _PADDING + 1, np.uint64), np.empty(longest + 1, np.uint64)
-    _fill_rows(units, bounds, np.empty(0, np.uint32) if shapes is None else shapes, hashes, shingles, sketches, keys)
-
-
-@kernel
-def _hash_rows(units: Array, bounds: Array, wholes: Array) -> None:
+@helper
+def hash_whole(units: Array) -> Any:
     """Each unit is hashed with its place and the hashes are summed, which unlike a chain can be vectorised."""
-    for row in range(len(bounds)):
-        document, total = units[bounds[row, 0] : bounds[row, 2]], u64(0)
-        for at in range(len(document)):
-            total += mix((document[at] >> u64(FLAG_BITS)) + u64(at) * GOLDEN)
-        wholes[row] = mix(total)
+    total = u64(0)
+    for at in range(len(units)):
+        total += mix((units[at] >> u64(FLAG_BITS)) + u64(at) * GOLDEN)
+    return mix(total)
 
 
-@kernel
-def _fill_rows(
-    units: Array, bounds: Array, shapes: Array, hashes: Array, shingles: Array, sketches: Array, keys: Array
-) -> None:
-    has_shapes = len(shapes) > 0
-    for row in range(len(bounds)):
-        first, body, end = bounds[row, 0], bounds[row, 1], bounds[row, 2]
-        is_brief = end - body <= MOST_BRIEF_UNITS
-        # A text with no title offers its opening as one. So a headline finds its article, and a teaser its full text.
-        if has_shapes and first == body:
-            keys[row, TITLE_KEY] = _opening_key(TITLE_KEY, units[body:end], _LEAST_TITLE_WEIGHT, _HEADLINE_WEIGHT)
-        else:
-            keys[row, TITLE_KEY] = _opening_key(TITLE_KEY, units[first:body], _LEAST_TITLE_WEIGHT, 1 << 30)
-        keys[row, LEAD_KEY] = _opening_key(LEAD_KEY, units[body:end], _LEAD_WEIGHT, _LEAD_WEIGHT)
+@helper
+def fill_keys(units: Array, body: int, shapes: Array, room: KeyRoom, keys: Array) -> Any:
+    """Writes all of a document's keys but the whole-text one, and returns its sketch.
 
-        count, figures = _gather_content(units, shapes, body, end, has_shapes and is_brief, hashes)
-        # Format 1 passed this key through a float, which rounded it.
-        keys[row, FIGURES_KEY] = u64(np.float64(_key(FIGURES_KEY, figures)) if figures else 0.0)
+    Its title is `units[:body]`. If `shapes` is empty, the keys are format 1's.
+    """
+    has_shapes, is_brief = len(shapes) > 0, len(units) - body <= MOST_BRIEF_UNITS
+    # A text with no title offers its opening as one. So a headline finds its article, and a teaser its full text.
+    if has_shapes and not body:
+        keys[TITLE_KEY] = _opening_key(TITLE_KEY, units, _LEAST_TITLE_WEIGHT, _HEADLINE_WEIGHT)
+    else:
+        keys[TITLE_KEY] = _opening_key(TITLE_KEY, units[:body], _LEAST_TITLE_WEIGHT, 1 << 30)
+    keys[LEAD_KEY] = _opening_key(LEAD_KEY, units[body:], _LEAD_WEIGHT, _LEAD_WEIGHT)
 
-        size = max(count, 1)
-        for column in range(FIRST_MIN_HASH, KEY_COUNT):
-            nth = column - FIRST_MIN_HASH
-            is_short = is_brief and nth >= _SHARED_MIN_HASHES
-            if nth == 0 or (is_brief and nth == _SHARED_MIN_HASHES):
-                _shingle(hashes, count, shingles, is_short)
-            # Every third is of the opening alone, which finds a copy that was cut short or grew.
-            span = min(size, _OPENING_SHINGLES) if nth % 3 == 0 else size
-            keys[row, column] = _key(column, _min_hash(shingles, span, column))
-        sketches[row, 0] = _simhash(shingles, size)
+    count, figures = _gather_content(units, shapes, body, len(units), has_shapes and is_brief, room.hashes)
+    # Format 1 passed this key through a float, which rounded it.
+    keys[FIGURES_KEY] = u64(np.float64(_key(FIGURES_KEY, figures)) if figures else 0.0)
+
+    size = max(count, 1)
+    for column in range(FIRST_MIN_HASH, KEY_COUNT):
+        nth = column - FIRST_MIN_HASH
+        is_short = is_brief and nth >= _SHARED_MIN_HASHES
+        if nth == 0 or (is_brief and nth == _SHARED_MIN_HASHES):
+            _shingle(room.hashes, count, room.shingles, is_short)
+        # Every third is of the opening alone, which finds a copy that was cut short or grew.
+        span = min(size, _OPENING_SHINGLES) if nth % 3 == 0 else size
+        keys[column] = _key(column, _min_hash(room.shingles, span, column))
+    return _simhash(room.shingles, size)
 
 
 @tight
@@ -162,11 +157,11 @@ def _simhash(shingles: Array, size: int) -> Any:
         even = odd = u64(0)
         for start in range(0, voters, 255):
             block = shingles[start : min(start + 255, size)]
-            ayes = u64(0)
+            ones = u64(0)
             for at in range(len(block)):
-                ayes += block[at] >> u64(bit) & _LOW_BITS
-            even += ayes & u64(0x00FF00FF00FF00FF)
-            odd += ayes >> u64(8) & u64(0x00FF00FF00FF00FF)
+                ones += block[at] >> u64(bit) & _LOW_BITS
+            even += ones & u64(0x00FF00FF00FF00FF)
+            odd += ones >> u64(8) & u64(0x00FF00FF00FF00FF)
         for byte in range(8):
             total = (odd if byte & 1 else even) >> u64(16 * (byte >> 1)) & u64(0xFFFF)
             sketch |= u64(2 * np.int64(total) > voters) << u64(8 * byte + bit)

@@ -8,7 +8,7 @@ import numpy as np
 from streamdedup.arrays.fingerprints import COPY, DIFFERENT, Fingerprints, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans
-from streamdedup.methods.base import Judgements, Method, Pairs, Side, slices_of
+from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.hybrid import evidence, keys, signature
 from streamdedup.methods.hybrid.forest import Model
 from streamdedup.methods.hybrid.judge import rule_on
@@ -19,7 +19,6 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.text.noise import IS_BARE
 
-_SLICE_BYTES = 1 << 20  # Of evidence measured at once. Its tokens take up to 20 times as much.
 _CAUSE, _KNOWN, _REUSED = map(Findings._fields.index, ("cause", "known", "reused"))
 _shipped_model = functools.cache(Model.shipped)
 
@@ -56,10 +55,8 @@ class Hybrid(Method):
         findings = np.zeros((len(scores), len(Findings._fields)))
         findings[:, _CAUSE], findings[:, _KNOWN], findings[:, _REUSED] = same_causes, scores, scores
 
-        open_rows = np.flatnonzero(~is_same & ~is_hopeless)
-        sizes = (new.ends - new.starts + old.ends - old.starts)[open_rows]
-        for start, end in slices_of(sizes.cumsum(), _SLICE_BYTES):
-            rows = open_rows[start:end]
+        rows = np.flatnonzero(~is_same & ~is_hopeless)
+        if len(rows):
             signals = measure(rows_of(new, rows), rows_of(old, rows), pairs.seconds_apart[rows])
             ruling = rule_on(signals, pairs.same_id[rows], self.model, self.least_score)
             relations[rows], scores[rows] = ruling.relations, ruling.scores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, i64, kernel, table_size, tight, u64
+from streamdedup.arrays.kernels import Array, helper, i64, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 
 _NEARBY = 16  # Tokens. Within this distance a text picks up where it left off; beyond it, it has moved on.
@@ -10,58 +10,43 @@ _LEAST_RUN_WEIGHT = 5  # Five characters or three words in common are more than 
 _ANCHOR_TOKENS = 5
 
 
-def match_runs(new_codes: Array, old_codes: Array, spans: Array, partners: Array) -> None:
-    """Sets the partner of each new token that is in a common run to the index of its old token.
+@helper
+def match_runs(new: Array, old: Array, old_start: int, first_with: Array, homes: Array, partners: Array) -> None:
+    """Sets the partner of each of the `new` codes that is in a common run: its index in `old`, plus `old_start`.
 
-    A row of `spans` has the start and end of a new text among `new_codes`, then those of an old one.
+    `first_with` is room for a hash table of where in `old` each short sequence of tokens first stands, and `homes` for
+    each sequence's place in that. Finding those places in a loop of their own takes vector instructions.
     """
-    if len(spans):
-        longest = int((spans[:, 3] - spans[:, 2]).max())
-        _match_rows(
-            new_codes, old_codes, spans, np.empty(4 * longest + 16, np.int32), np.empty(longest, np.uint32), partners
-        )
+    places = table_size(len(old))
+    for place in range(places):
+        first_with[u64(place)] = 0
+    for at in range(len(old) - _ANCHOR_TOKENS + 1):
+        homes[u64(at)] = _place_of(old, at, places)
+    for at in range(len(old) - _ANCHOR_TOKENS, -1, -1):
+        first_with[homes[u64(at)]] = at
 
-
-@kernel
-def _match_rows(
-    new_codes: Array, old_codes: Array, spans: Array, first_with: Array, homes: Array, partners: Array
-) -> None:
-    """`first_with` is room for a hash table of where in the old text each short sequence of tokens first stands.
-
-    `homes` is room for each sequence's place in it. Finding those in a loop of their own takes vector instructions.
-    """
-    for row in range(len(spans)):
-        new, old = new_codes[spans[row, 0] : spans[row, 1]], old_codes[spans[row, 2] : spans[row, 3]]
-        places = table_size(len(old))
-        for place in range(places):
-            first_with[place] = 0
-        for at in range(len(old) - _ANCHOR_TOKENS + 1):
-            homes[u64(at)] = _place_of(old, at, places)
-        for at in range(len(old) - _ANCHOR_TOKENS, -1, -1):
-            first_with[homes[u64(at)]] = at
-
-        at = new_end = old_end = 0  # The ends are those of the last run found.
-        while at < len(new):
-            partner = length = 0
-            if at - new_end <= _NEARBY:  # Tried first, since a text that repeats itself offers other places.
-                for nearby in range(old_end, min(old_end + _NEARBY + 1, len(old))):
-                    if old[u64(nearby)] == new[u64(at)]:
-                        partner, length = nearby, _run_length(new, at, old, nearby)
-                        if length:
-                            break
-            if not length and at + _ANCHOR_TOKENS <= len(new) and len(old):
-                partner = i64(first_with[_place_of(new, at, places)])
-                if old[u64(partner)] == new[u64(at)]:
-                    length = _run_length(new, at, old, partner)
-            if not length:
-                at += 1
-                continue
-            while at > new_end and partner > 0 and new[at - 1] == old[partner - 1]:
-                at, partner, length = at - 1, partner - 1, length + 1
-            for step in range(length):
-                partners[u64(spans[row, 0] + at + step)] = spans[row, 2] + partner + step
-            old_end = partner + length
-            at = new_end = at + length
+    at = new_end = old_end = 0  # The ends are those of the last run found.
+    while at < len(new):
+        partner = length = 0
+        if at - new_end <= _NEARBY:  # Tried first, since a text that repeats itself offers other places.
+            for nearby in range(old_end, min(old_end + _NEARBY + 1, len(old))):
+                if old[u64(nearby)] == new[u64(at)]:
+                    partner, length = nearby, _run_length(new, at, old, nearby)
+                    if length:
+                        break
+        if not length and at + _ANCHOR_TOKENS <= len(new) and len(old):
+            partner = i64(first_with[_place_of(new, at, places)])
+            if old[u64(partner)] == new[u64(at)]:
+                length = _run_length(new, at, old, partner)
+        if not length:
+            at += 1
+            continue
+        while at > new_end and partner > 0 and new[at - 1] == old[partner - 1]:
+            at, partner, length = at - 1, partner - 1, length + 1
+        for step in range(length):
+            partners[u64(at + step)] = old_start + partner + step
+        old_end = partner + length
+        at = new_end = at + length
 
 
 @tight

@@ -13,45 +13,31 @@ from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid import tokens as category
-from streamdedup.methods.hybrid.alignment import align
-from streamdedup.methods.hybrid.coverage import measure_coverage
-from streamdedup.methods.hybrid.edits import measure_edits, side_of
-from streamdedup.methods.hybrid.terms import find_terms
-from streamdedup.methods.hybrid.tokens import Tokens, read_tokens
-from streamdedup.text.noise import IS_BARE, IS_CUT
+from streamdedup.methods.hybrid.comparison import compare
+from streamdedup.text.noise import IS_BARE
 
 Signals = dict[str, Array]
 
 UNKNOWN = -1.0
 # Kafka stamps a backfill with the time that it was loaded, so a gap this short says nothing.
 _LEAST_TELLING_SECONDS = 120
-_HEADLINE_SLACK = 6  # Tokens by which a headline may be longer than the title that it repeats.
 
 
 def measure(new_stored: Spans, old_stored: Spans, seconds_apart: Array) -> Signals:
     """Returns the signals of one or more pairs, as a column for each name."""
     new_trailers, old_trailers = evidence.trailers_of(new_stored), evidence.trailers_of(old_stored)
-    new, old = read_tokens(new_stored, new_trailers["shapes_at"]), read_tokens(old_stored, old_trailers["shapes_at"])
-    new_forms, old_forms = evidence.forms_of(new_stored), evidence.forms_of(old_stored)
-    spans, is_brief = _texts_to_align(new, old, new_forms == evidence.BRIEF, old_forms == evidence.BRIEF)
-
-    alignment = align(new, old, spans, is_brief)
-    new_terms, old_terms = find_terms(new, old)
-    new_side, old_side = side_of(new, alignment.new_states, new_terms), side_of(old, alignment.old_states, old_terms)
-    is_cut = np.column_stack([new_trailers["flags"], old_trailers["flags"]]) & IS_CUT != 0
-    edits = measure_edits(new_side, old_side, spans, alignment, np.repeat(is_cut, 2, axis=0))
-    new_coverage = measure_coverage(new_side, spans[:, 0], spans[:, 1])
-    old_coverage = measure_coverage(old_side, spans[:, 2], spans[:, 3])
-
+    new_coverage, old_coverage, edits, moved_runs, is_brief = compare(
+        new_stored, new_trailers, old_stored, old_trailers
+    )
     titles, bodies = slice(0, None, 2), slice(1, None, 2)
     new_links, old_links = new_trailers["links"], old_trailers["links"]
     return {
         **_body_signals(new_coverage[bodies], old_coverage[bodies], edits[bodies]),
         **_title_signals(new_coverage[titles], old_coverage[titles], edits[titles]),
-        "moved_runs": alignment.moved_runs[bodies],
-        "title_moved_runs": alignment.moved_runs[titles],
+        "moved_runs": moved_runs[bodies],
+        "title_moved_runs": moved_runs[titles],
         "is_brief": is_brief[bodies],
-        "is_truncated": new_forms == evidence.TRUNCATED,
+        "is_truncated": evidence.forms_of(new_stored) == evidence.TRUNCATED,
         "are_bare": new_trailers["flags"] & old_trailers["flags"] & IS_BARE != 0,
         "same_link": np.where((new_links != 0) & (old_links != 0), new_links == old_links, UNKNOWN),
         "hours_apart": hours_apart(seconds_apart),
@@ -61,23 +47,6 @@ def measure(new_stored: Spans, old_stored: Spans, seconds_apart: Array) -> Signa
 def hours_apart(seconds: Array) -> Array:
     """Returns the signal of that name. `seconds` is NaN where either time is unknown."""
     return np.where(seconds >= _LEAST_TELLING_SECONDS, seconds / 3600, UNKNOWN)
-
-
-def _texts_to_align(new: Tokens, old: Tokens, new_is_brief: Array, old_is_brief: Array) -> tuple[Array, Array]:
-    """Returns the spans of tokens for `align`, and whether both sides have wide codes: for titles, then bodies."""
-    spans = np.column_stack([new.starts[:-1], new.starts[1:], old.starts[:-1], old.starts[1:]])
-    is_brief = np.ones(len(spans), np.bool_)
-    titles, bodies = spans[0::2], spans[1::2]
-
-    # A text with no title may repeat the old title too. If it is no longer than that, it is the headline alone.
-    old_title_tokens = titles[:, 3] - titles[:, 2]
-    lost_title = (titles[:, 0] == titles[:, 1]) & (old_title_tokens > 0)
-    is_headline = lost_title & new_is_brief & (bodies[:, 1] - bodies[:, 0] <= old_title_tokens + _HEADLINE_SLACK)
-    bodies[lost_title, 2] = titles[lost_title, 2]
-    bodies[is_headline, 3] = titles[is_headline, 3]
-    titles[lost_title, 3] = titles[lost_title, 2]
-    is_brief[1::2] = new_is_brief & (old_is_brief | is_headline)
-    return spans, is_brief
 
 
 def _shares(fractions: dict[str, tuple[Array, Array]]) -> Signals:

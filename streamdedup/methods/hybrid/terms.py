@@ -4,61 +4,52 @@ A copy is often retitled or reordered, but from the same words. A term that is i
 nowhere in the other document, is what that story is about and the other is not. A site's name is in neither body.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, count_bits, i64, kernel, table_size, tight, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, count_bits, helper, i64, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
-from streamdedup.methods.hybrid.tokens import Tokens
+from streamdedup.methods.hybrid.tokens import Span, Tokens
 
 # A token's flags: the other document has its term; both the title and the body of its own document have it; the opening
 # of its own body has it.
 IN_OTHER, IN_TITLE_AND_BODY, IN_LEAD = 1, 2, 4
 
+# A place in the table has a bit for each of the four parts that have the term: the new title and body, then the old
+# ones. Four bits higher, it has the same for the opening of each part.
+_NEW_PARTS, _OLD_PARTS, _NEW_LEAD, _OLD_LEAD = 0b0011, 0b1100, 0b0010 << 4, 0b1000 << 4
 _LEAD_TOKENS = 150
 _ROOM = 8  # The table has 16 places or more for each token, since it does not tell colliding terms apart.
 
 
-def find_terms(new: Tokens, old: Tokens) -> tuple[Array, Array]:
-    """Returns the flags of each new token, and of each old one. Document `i` of one is paired with `i` of the other."""
-    longest = int((np.diff(new.starts[::2]) + np.diff(old.starts[::2])).max())
-    table, places = np.empty(4 * _ROOM * longest + 4096, np.uint8), np.empty(longest, np.uint32)
-    new_flags, old_flags = np.empty(new.starts[-1], np.uint8), np.empty(old.starts[-1], np.uint8)
-    _find_in_rows(new.narrow, new.starts, old.narrow, old.starts, table, places, new_flags, old_flags)
-    return new_flags, old_flags
+class TermRoom(NamedTuple):
+    """A hash table of terms, and each token's place in it."""
+
+    table: Array
+    places: Array
+
+    @classmethod
+    def of(cls, most_tokens: int) -> "TermRoom":
+        return cls(np.empty(8 * _ROOM * most_tokens + 4096, np.uint8), np.empty(2 * most_tokens, np.uint32))
 
 
-@kernel
-def _find_in_rows(
-    new: Array,
-    new_starts: Array,
-    old: Array,
-    old_starts: Array,
-    table: Array,
-    places: Array,
-    new_flags: Array,
-    old_flags: Array,
-) -> None:
-    """A place in `table` has a bit for each of the four parts: the new title and body, then the old ones.
-
-    Four bits higher, it has the same for the opening of each part. `places` is room for each token's place.
-    """
-    for title in range(0, len(new_starts) - 1, 2):
-        tokens = new_starts[title + 2] - new_starts[title] + old_starts[title + 2] - old_starts[title]
-        size = max(table_size(_ROOM * tokens), 2048)
-        for place in range(size):
-            table[u64(place)] = 0
-        for is_entered in range(2):
-            before = 0
-            for part in range(4):
-                codes, starts, flags = (new, new_starts, new_flags) if part < 2 else (old, old_starts, old_flags)
-                start, end = starts[title + part % 2], starts[title + part % 2 + 1]
-                if is_entered:
-                    _look_up(codes[start:end], places[before:], table, part < 2, flags[start:end])
-                else:
-                    _enter(codes[start:end], places[before:], table[:size], part)
-                before += end - start
+@helper
+def find_terms(new: Tokens, old: Tokens, titles: Span, bodies: Span, room: TermRoom) -> None:
+    """Sets the `terms` of both documents' tokens."""
+    table = room.table[: max(table_size(_ROOM * (bodies.end + bodies.old_end)), 2048)]
+    for place in range(len(table)):
+        table[u64(place)] = 0
+    for is_entered in range(2):
+        before = 0
+        for part in range(4):
+            span = bodies if part % 2 else titles
+            tokens, start, end = (new, span.start, span.end) if part < 2 else (old, span.old_start, span.old_end)
+            if is_entered:
+                _look_up(tokens.narrow[start:end], room.places[before:], table, part < 2, tokens.terms[start:end])
+            else:
+                _enter(tokens.narrow[start:end], room.places[before:], table, part)
+            before += end - start
 
 
 @tight
@@ -80,7 +71,7 @@ def _look_up(codes: Array, places: Array, table: Array, is_new: bool, flags: Arr
     """Only the first loop takes one token at a time. The others compile to vector instructions."""
     for at in range(len(codes)):
         flags[u64(at)] = table[places[u64(at)]]
-    own, other, lead = (0b0011, 0b1100, 0b10_0000) if is_new else (0b1100, 0b0011, 0b1000_0000)
+    own, other, lead = (_NEW_PARTS, _OLD_PARTS, _NEW_LEAD) if is_new else (_OLD_PARTS, _NEW_PARTS, _OLD_LEAD)
     for at in range(len(codes)):
         parts = flags[u64(at)]
         found = IN_OTHER * (parts & other != 0) | IN_TITLE_AND_BODY * (parts & own == own)

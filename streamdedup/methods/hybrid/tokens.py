@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, count_bits, i64, kernel, tight, u64
-from streamdedup.arrays.ragged import Spans
+from streamdedup.arrays.kernels import Array, count_bits, helper, i64, kernel, tight, u64
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
 from streamdedup.text import lexicon, uses
@@ -48,79 +47,78 @@ CHARACTER_WEIGHT = 3
 _WORD_WEIGHT, _HEAVIEST_WORD = 6, 9
 
 
-class Tokens(NamedTuple):
-    """The tokens of many documents. Document `i`'s title starts at `starts[2 * i]`, and its body at the next start.
+class Span(NamedTuple):
+    """Where a new text starts and ends among its document's tokens, and where the old one does among its own."""
 
-    `wide` has each token's wide code without its flags; it is set only for titles and briefs.
+    start: int
+    end: int
+    old_start: int
+    old_end: int
+
+
+class Tokens(NamedTuple):
+    """Room for one document's tokens: the title's, and then the body's.
+
+    `wide` has each token's wide code without its flags; it is set only for titles and briefs. alignment.py sets
+    `states`, and terms.py sets `terms`.
     """
 
-    starts: Array
     wide: Array
     narrow: Array
     shapes: Array
     categories: Array
     weights: Array
+    states: Array
+    terms: Array
+
+    @classmethod
+    def room_for(cls, most: int) -> "Tokens":
+        wide, narrow = np.empty((2, most), np.int32)
+        return cls(wide, narrow, np.empty(most, np.uint32), *np.empty((4, most), np.uint8))
 
 
-def read_tokens(stored: Spans, shapes_at: Array) -> Tokens:
-    """`shapes_at` has the field of that name from each document's trailer."""
-    most = int(shapes_at.sum())
-    starts = np.zeros(2 * len(shapes_at) + 1, np.int64)
-    wide, narrow, shapes = np.empty(most, np.int32), np.empty(most, np.int32), np.zeros(most, np.uint32)
-    tokens = Tokens(starts, wide, narrow, shapes, np.empty(most, np.uint8), np.empty(most, np.uint8))
-    _read_rows(stored.values, stored.starts, stored.starts + shapes_at, _narrow_classes(), *tokens)
-    return tokens
+@helper
+def read_tokens(stored: Array, shapes_at: int, classes: Array, tokens: Tokens) -> tuple[int, int]:
+    """Reads one document's evidence. Returns where its body starts among `tokens`, and where it ends.
 
+    `shapes_at` is from its trailer, and `classes` is `narrow_classes()`.
+    """
+    wide, narrow, shapes, categories = tokens.wide, tokens.narrow, tokens.shapes, tokens.categories
+    body, form = i64(stored[evidence.TITLE_UNITS_AT]), stored[evidence.FORM_AT]
+    is_brief, is_extended = form & (evidence.EXTENDED - 1) == evidence.BRIEF, form >= evidence.EXTENDED
 
-@kernel
-def _read_rows(
-    stored: Array,
-    heads: Array,
-    shapes_at: Array,
-    narrow_classes: Array,
-    starts: Array,
-    wide: Array,
-    narrow: Array,
-    shapes: Array,
-    categories: Array,
-    weights: Array,
-) -> None:
-    size = 0
-    for row in range(len(heads)):
-        first, form = size, stored[heads[row] + evidence.FORM_AT]
-        body = first + stored[heads[row] + evidence.TITLE_UNITS_AT]
-        is_brief, is_extended = form & (evidence.EXTENDED - 1) == evidence.BRIEF, form >= evidence.EXTENDED
-
-        at = heads[row] + evidence.HEAD_BYTES
-        while at < shapes_at[row] and (is_brief or size < body):
-            code = _read_four_bytes(stored, at)
-            wide[size], narrow[size] = code >> FLAG_BITS, evidence.narrow(code)
-            category = _CATEGORY_OF_ROLE[role_of(code)]
-            categories[size] = BRACKETED if category == WORD and code & ASIDE else category
-            at, size = at + 4, size + 1
-        wide_end = size
-        while at < shapes_at[row]:
-            code = i64(stored[u64(at)])
-            if code >= evidence.FIRST_WORD_BYTE:
-                if code >= evidence.FIRST_FIGURE_BYTE:
-                    at, code = at + 1, code << 8 | stored[u64(at + 1)]
+    at, size = evidence.HEAD_BYTES, 0
+    while at < shapes_at and (is_brief or size < body):
+        code = _read_four_bytes(stored, at)
+        wide[size], narrow[size] = code >> FLAG_BITS, evidence.narrow(code)
+        category = _CATEGORY_OF_ROLE[role_of(code)]
+        categories[size] = BRACKETED if category == WORD and code & ASIDE else category
+        at, size = at + 4, size + 1
+    wide_end = size
+    while at < shapes_at:
+        code = i64(stored[u64(at)])
+        if code >= evidence.FIRST_WORD_BYTE:
+            if code >= evidence.FIRST_FIGURE_BYTE:
                 at, code = at + 1, code << 8 | stored[u64(at + 1)]
-            narrow[u64(size)] = code
-            at, size = at + 1, size + 1
+            at, code = at + 1, code << 8 | stored[u64(at + 1)]
+        narrow[u64(size)] = code
+        at, size = at + 1, size + 1
 
-        if is_extended:
-            _read_shapes(stored[at:], wide_end - first, shapes[first:size])
-        for token in range(first, wide_end):
-            category, weight = _classify(narrow[token], i64(shapes[token]), categories[token], is_extended)
-            categories[token], weights[token] = category, weight
-        table = narrow_classes[int(is_extended)]
-        for token in range(wide_end, size):
-            index = u64(token)
-            found = table[_first_byte(narrow[index]) << u64(8) | u64(shapes[index])]
-            categories[index], weights[index] = found >> 8, found
-        _forget_title_case(shapes, categories, first, body)
-        _forget_title_case(shapes, categories, body, wide_end)
-        starts[2 * row + 1], starts[2 * row + 2] = body, size
+    for token in range(size):
+        shapes[u64(token)] = 0
+    if is_extended:
+        _read_shapes(stored[at:], wide_end, shapes[:size])
+    for token in range(wide_end):
+        category, weight = _classify(narrow[token], i64(shapes[token]), categories[token], is_extended)
+        categories[token], tokens.weights[token] = category, weight
+    table = classes[int(is_extended)]
+    for token in range(wide_end, size):
+        index = u64(token)
+        found = table[_first_byte(narrow[index]) << u64(8) | u64(shapes[index])]
+        categories[index], tokens.weights[index] = found >> 8, found
+    _forget_title_case(categories, 0, body)
+    _forget_title_case(categories, body, wide_end)
+    return body, size
 
 
 @tight
@@ -130,7 +128,7 @@ def _read_shapes(stored: Array, wide_count: int, shapes: Array) -> None:
     for start in range(0, len(shapes), 8):
         flags = u64(stored[u64(start // 8)])
         while flags:
-            token = start + count_bits(~flags & flags - u64(1))  # The place of the lowest bit.
+            token = start + count_bits(~flags & (flags - u64(1)))  # The place of the lowest bit.
             if token < wide_count:
                 shapes[u64(token)], at = _read_four_bytes(stored, i64(at)), at + u64(4)
             else:
@@ -144,7 +142,7 @@ def _first_byte(code: int) -> Any:
 
 
 @functools.cache
-def _narrow_classes() -> Array:
+def narrow_classes() -> Array:
     """Returns `_classify` as a table: by format, then by a narrow code's first byte and its shape."""
     table = np.empty((2, 1 << 16), np.uint16)
     _fill_narrow_classes(table)
@@ -156,7 +154,7 @@ def _fill_narrow_classes(table: Array) -> None:
     for is_extended in range(2):
         for index in range(1 << 16):
             byte, shape = index >> 8, index & 0xFF
-            code = byte << 8 * (int(byte >= evidence.FIRST_WORD_BYTE) + int(byte >= evidence.FIRST_FIGURE_BYTE))
+            code = byte << 16 if byte >= evidence.FIRST_FIGURE_BYTE else byte << 8 if byte > NEGATES else byte
             by_code = NEGATION if code == NEGATES else LIGHT if FIRST_WORD <= code < FIRST_FULL_WORD else WORD
             category, weight = _classify(code, shape, by_code, is_extended == 1)
             table[is_extended, index] = category << 8 | weight
@@ -189,7 +187,7 @@ def _classify(code: int, shape: int, category_by_code: int, is_extended: bool) -
 
 
 @tight
-def _forget_title_case(shapes: Array, categories: Array, start: int, end: int) -> None:
+def _forget_title_case(categories: Array, start: int, end: int) -> None:
     """Where Nearly Every Word Has A Capital, a capital does not show a name."""
     names = words = 0
     for token in range(start, end):
