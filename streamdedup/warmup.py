@@ -10,6 +10,7 @@ import typing
 import numpy as np
 
 from streamdedup.arrays import kernel_cache
+from streamdedup.arrays.compiler import remember_call_types
 from streamdedup.arrays.fingerprints import Fingerprints
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
@@ -47,6 +48,7 @@ def compile_part(method: MethodName, part: str) -> None:
 
 def main() -> None:
     gc.disable()  # The compiler makes millions of objects, and looking through them would take a tenth of its time.
+    remember_call_types()
     if sys.argv[1:]:
         kernel_cache.COMPILER.work_alone()
         compile_part(typing.cast(MethodName, sys.argv[1]), sys.argv[2])

@@ -12,6 +12,7 @@ import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.types.functions import BaseFunction
 
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -62,3 +63,19 @@ class Helper(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Takes a constant for any value of its type, so that `f(0)` and `f(at)` share their code."""
         return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), keywords)
+
+
+def remember_call_types() -> None:
+    """Makes Numba work out once, not at every use, which `+` or `min` suits some types of argument.
+
+    It changes Numba for the whole process, so it is only for one that does nothing but compile our kernels.
+    """
+    resolve, known = BaseFunction.get_call_type, {}
+
+    def get_call_type(function: Any, context: Any, arguments: Any, keywords: Any) -> Any:
+        key = function, tuple(arguments), tuple(dict(keywords).items())
+        if key not in known:
+            known[key] = resolve(function, context, arguments, keywords)
+        return known[key]
+
+    BaseFunction.get_call_type = get_call_type  # type: ignore[method-assign, assignment]

@@ -19,26 +19,37 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compiles `function` on first use, for this processor. It runs without the GIL, and is cached on disk."""
-    note_sources(function)
-    dispatcher = numba.njit(
-        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=KernelCompiler
-    )
-    with contextlib.suppress(RuntimeError):  # No folder can be written to.
-        dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    """Compiles `function` on first use, for this processor. It runs without the GIL, and is cached on disk.
+
+    It counts no references to arrays, which is quicker to compile and to run. So it cannot make or return one.
+    """
+    return _as_kernel(function, counts_references=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Declares a kernel that may make and return arrays."""
+    return _as_kernel(function, counts_references=True)
 
 
 def helper(function: Function) -> Function:
-    """Declares a part of a kernel. Python cannot call it, which spares compiling a wrapper."""
+    """Declares a part of a kernel. Python cannot call it, and it cannot make or return an array."""
     note_sources(function)
-    return cast(Function, Helper(function, error_model="numpy"))
+    return cast(Function, Helper(function, error_model="numpy", _nrt=False))
 
 
 def tight(function: Function) -> Function:
-    """Declares a helper for tight loops. It is inlined and counts no references, so it must not allocate arrays."""
+    """Declares a helper for tight loops, which is always inlined."""
     note_sources(function)
     return cast(Function, Helper(function, error_model="numpy", _nrt=False, forceinline=True))
+
+
+def _as_kernel(function: Function, counts_references: bool) -> Function:
+    note_sources(function)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": counts_references}
+    dispatcher = numba.njit(function, pipeline_class=KernelCompiler, **options)
+    with contextlib.suppress(RuntimeError):  # No folder can be written to.
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 # Numba turns a mix of signed and unsigned 64-bit integers into a float, so hashing code casts every operand.

@@ -75,7 +75,7 @@ class Ragged(NamedTuple):
 def starts_of(rows: Sequence[Sized]) -> Array:
     """Returns where each row would start if they were joined, and then where the last would end."""
     starts = np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)), out=starts[1:])
+    np.fromiter(map(len, rows), np.int64, len(rows)).cumsum(out=starts[1:])
     return starts
 
 

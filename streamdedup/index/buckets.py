@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.key_filter import KeyFilter
@@ -125,7 +125,7 @@ def _store_values(buckets: Spans) -> list[bytes]:
     return values
 
 
-@kernel
+@allocating_kernel
 def _append_buffered(
     keys: Array, stored: Array, sizes: Array, table: PostingTable, first_live: np.uint64, through: np.uint64, size: int
 ) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight
+from streamdedup.arrays.kernels import Array, allocating_kernel, tight
 
 COUNT_BITS = 20
 LATEST_TIME = (1 << 43) - (1 << 32)  # The year 2248, with room for the count to carry into.
@@ -167,7 +167,7 @@ def _lane_of(partition: Partition) -> int:
     return (zlib.crc32(topic.encode()) + number) % _LANES
 
 
-@kernel
+@allocating_kernel
 def _advance(
     all_marks: Array, lanes: Array, holds: Array, batch: Times, last_number: int, window: int, timeline: Timeline
 ) -> None:

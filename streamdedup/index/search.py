@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdedup.arrays.fingerprints import COPY, UPDATE, SearchPlan
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
 from streamdedup.index.buckets import Buckets, copy_posting
 from streamdedup.index.candidates import (
     NONE,
@@ -148,7 +148,7 @@ def search(
         settled, start = int(pairs.rows[start]), new.stop
 
 
-@kernel
+@allocating_kernel
 def _run_pass(
     settled: int,
     limit: int,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, helper, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
 from streamdedup.arrays.ragged import Ragged
 
 CODE = (1 << 21) - 1
@@ -29,12 +29,12 @@ _CASED_CODES = (*range(0x41, 0x557), *range(0x1E00, 0x2000), *range(0xFF21, 0xFF
 
 def fold_all(texts: Sequence[str]) -> Ragged:
     """The folded characters of each text."""
-    return Ragged(*_fold_rows(*Ragged.of_texts(texts), *_tables()))
+    return _fold_with(Ragged.of_texts(texts), *_tables())
 
 
 def fold_with_flags(texts: Ragged) -> Ragged:
     """Folds rows of code points as `fold_all` does, and flags former capitals, and all that is not white space."""
-    return Ragged(*_fold_rows(*texts, *_tables_with_flags()))
+    return _fold_with(texts, *_tables_with_flags())
 
 
 def fold(text: str) -> str:
@@ -74,27 +74,18 @@ def _tables_with_flags() -> tuple[Array, Array]:
     return table, expansions
 
 
+def _fold_with(texts: Ragged, table: Array, expansions: Array) -> Ragged:
+    """Makes room for every character to expand. What is never written takes no memory."""
+    folded, starts = np.empty(len(texts.values) * (LONGEST_EXPANSION + 1), np.uint32), np.zeros_like(texts.starts)
+    _fold_rows(*texts, table, expansions, folded, starts)
+    return Ragged(folded[: starts[-1]], starts)
+
+
 @kernel
-def _fold_rows(codes: Array, starts: Array, table: Array, expansions: Array) -> tuple[Array, Array]:
-    folded = np.empty(len(codes) + (1 << 18), np.uint32)
-    folded_starts = np.zeros(len(starts), np.int64)
-    size = 0
+def _fold_rows(codes: Array, starts: Array, table: Array, expansions: Array, folded: Array, ends: Array) -> None:
     for row in range(len(starts) - 1):
         text = codes[starts[row] : starts[row + 1]]
-        needed = size + len(text) * (LONGEST_EXPANSION + 1)
-        if needed > len(folded):
-            folded = _grown(folded, size, needed + len(codes) - starts[row + 1] + size // 2)
-        size += _fold_into(folded[size:], text, table, expansions)
-        folded_starts[row + 1] = size
-    return folded[:size], folded_starts
-
-
-@helper
-def _grown(values: Array, used: int, capacity: int) -> Array:
-    larger = np.empty(capacity, values.dtype)
-    for at in range(used):
-        larger[at] = values[at]
-    return larger
+        ends[row + 1] = ends[row] + _fold_into(folded[ends[row] :], text, table, expansions)
 
 
 @tight

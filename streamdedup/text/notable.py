@@ -21,11 +21,11 @@ OPENS_TAG = ascii_set("/@#$[")
 
 
 @helper
-def list_notable(text: Array, units: Array, places: Array, begins_phrase: Array, room: Array) -> Array:
-    """Returns the indexes of figures, symbols, short words in capitals, and units that may begin a phrase or a tag.
+def list_notable(text: Array, units: Array, places: Array, begins_phrase: Array, notable: Array) -> int:
+    """Lists the figures, symbols and short words in capitals, and the units that may begin a phrase or a tag.
 
     `begins_phrase` has a flag for each value of a unit shifted by `FILTER_SHIFT`. Notable units come too irregularly
-    for a branch, so each unit is written to `room`, and only those are counted.
+    for a branch, so each unit's index is written to `notable`, and only those are counted. Returns the count.
     """
     size = u64(0)
     for index in range(len(units)):
@@ -36,6 +36,6 @@ def list_notable(text: Array, units: Array, places: Array, begins_phrase: Array,
             last = text[u64(end - 1)]
             is_label = (last & CAPITAL != 0) & (end - start <= LONGEST_LABEL)
             is_notable |= (unit & u64(KIND) == FIGURE) | (last >> KIND_SHIFT == SYMBOL) | is_label
-        room[size] = index
+        notable[size] = index
         size += u64(is_notable)
-    return room[: i64(size)]
+    return i64(size)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
+from streamdedup.arrays.kernels import Array, absorb, allocating_kernel, mix, tight, u64
 from streamdedup.text.characters import SPACE, STOP, SYMBOL, code_at, hash_visible, kind_at
 
 _LAST_ALPHABETIC = 0x2000  # Chinese, Japanese, Korean and their marks lie above this code point.
 
 
-@kernel
+@allocating_kernel
 def hash_longest_sentences(characters: Array, starts: Array, out: Array) -> None:
     """Fills a row of `out` for each two texts, a title and a body: distinct hashes, longest first, padded with 0.
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, table_size, tight, u64
+from streamdedup.arrays.kernels import Array, allocating_kernel, table_size, tight, u64
 from streamdedup.errors import SettingsError
 from streamdedup.text.characters import HAN, fold_all, hash_span, kind_at
 from streamdedup.text.word_lists import read_lines, read_text
@@ -96,7 +96,7 @@ def _sole_number(fields: Sequence[str]) -> float:
         return math.nan
 
 
-@kernel
+@allocating_kernel
 def _build_table(characters: Array, starts: Array, listed: Array) -> tuple[Array, Array]:
     hashes = np.zeros(table_size(len(listed)), np.uint64)
     weights = np.zeros(len(hashes), np.int32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight
+from streamdedup.arrays.kernels import Array, allocating_kernel, tight
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.text.characters import DIGIT, HAN, KIND_SHIFT, LETTER, SYMBOL, UNSPACED, as_text, fold_all, kind_at
 from streamdedup.text.segmenters import Segmenter
@@ -36,7 +36,7 @@ def list_words(texts: Sequence[str], segmenter: Segmenter) -> list[list[str]]:
     return [spelt[starts[row] : starts[row + 1]] for row in range(len(texts))]
 
 
-@kernel
+@allocating_kernel
 def _rows_with_han(characters: Array, starts: Array) -> Array:
     rows = np.empty(len(starts), np.int64)
     count = 0
@@ -49,7 +49,7 @@ def _rows_with_han(characters: Array, starts: Array) -> Array:
     return rows[:count]
 
 
-@kernel
+@allocating_kernel
 def _find_words(characters: Array, starts: Array, rows: Array, cut: Array, cut_starts: Array) -> tuple[Array, Array]:
     """Returns the `spans` and `starts` of `Words`. `cut` holds the texts at `rows`, with a NUL at each cut."""
     is_cut = np.ones(len(characters) + 1, np.bool_)

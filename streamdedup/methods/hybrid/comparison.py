@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, kernel, tight
+from streamdedup.arrays.kernels import Array, kernel, tight
 from streamdedup.arrays.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.alignment import AlignmentRoom, align
@@ -28,16 +28,17 @@ class Comparison(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    """The new or the old documents: their evidence, where their shapes start, and whether each ends in an ellipsis."""
+    """The new or the old documents: where each one's evidence starts, and two things that its trailer says."""
 
-    evidence: Spans
+    evidence: Array
+    starts: Array
     shapes_at: Array
     is_cut: Array
 
     @classmethod
     def of(cls, stored: Spans, trailers: Array) -> "_Stored":
-        stored = Spans(stored.values, np.ascontiguousarray(stored.starts), np.ascontiguousarray(stored.ends))
-        return cls(stored, trailers["shapes_at"].astype(np.int64), trailers["flags"] & IS_CUT != 0)
+        shapes_at, is_cut = trailers["shapes_at"].astype(np.int64), trailers["flags"] & IS_CUT != 0
+        return cls(stored.values, np.ascontiguousarray(stored.starts), shapes_at, is_cut)
 
 
 def compare(new_evidence: Spans, new_trailers: Array, old_evidence: Spans, old_trailers: Array) -> Comparison:
@@ -65,7 +66,8 @@ def _compare_rows(
 ) -> None:
     for pair in range(len(new_stored.shapes_at)):
         # 1. Read both documents, and look for each one's terms in the other.
-        new_bytes, old_bytes = _bytes_of(new_stored.evidence, pair), _bytes_of(old_stored.evidence, pair)
+        new_bytes = new_stored.evidence[new_stored.starts[pair] :]
+        old_bytes = old_stored.evidence[old_stored.starts[pair] :]
         body, end = read_tokens(new_bytes, new_stored.shapes_at[pair], classes, new)
         old_body, old_end = read_tokens(old_bytes, old_stored.shapes_at[pair], classes, old)
         titles, bodies = Span(0, body, 0, old_body), Span(body, end, old_body, old_end)
@@ -86,11 +88,6 @@ def _compare_rows(
             measure_edits(new, old, span, room.partners, are_cut, counts, found.edits[row])
             measure_coverage(new, span.start, span.end, found.new_coverage[row])
             measure_coverage(old, span.old_start, span.old_end, found.old_coverage[row])
-
-
-@helper
-def _bytes_of(stored: Spans, row: int) -> Array:
-    return stored.values[stored.starts[row] : stored.ends[row]]
 
 
 @tight

@@ -67,8 +67,8 @@ def trailers_of(stored: Spans) -> Array:
     is_extended = stored.values[stored.starts + FORM_AT] >= EXTENDED
     trailers = np.zeros(len(is_extended), TRAILER)
     trailers["shapes_at"] = stored.ends - stored.starts
-    places = stored.ends[is_extended, None] + np.arange(-_TRAILER_BYTES, 0)
-    trailers[is_extended] = stored.values[places].view(TRAILER).ravel()
+    at_every_byte = np.ndarray(max(len(stored.values) - _TRAILER_BYTES + 1, 0), TRAILER, stored.values, strides=1)
+    trailers[is_extended] = at_every_byte[stored.ends[is_extended] - _TRAILER_BYTES]
     return trailers
 
 

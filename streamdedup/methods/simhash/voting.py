@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, helper, kernel, mix, table_size, u64
+from streamdedup.arrays.kernels import GOLDEN, Array, absorb, allocating_kernel, kernel, mix, table_size, u64
 from streamdedup.text.characters import hash_span, hash_visible
 from streamdedup.text.weights import ONE, WeightTable, place_of, weight_of
 from streamdedup.text.words import Words
@@ -13,7 +13,7 @@ from streamdedup.text.words import Words
 _DAMPED = np.rint(ONE * (1 + np.log2(np.arange(1, 33)))).astype(np.int64)
 
 
-@kernel
+@allocating_kernel
 def sketch_documents(
     words: Words, text_starts: Array, table: WeightTable, damps_repeats: bool, top: int, out: Array
 ) -> None:
@@ -59,7 +59,7 @@ def table_keys(sketches: Array, masks: Array, keys: Array) -> None:
             keys[row, table] = key | u64(1)
 
 
-@helper
+@allocating_kernel
 def _weigh(words: Words, first: int, end: int, table: WeightTable, damps_repeats: bool) -> tuple[Array, Array]:
     """Returns the hash and weight of each distinct word from `first` up to `end` that has any weight."""
     seen = np.zeros(table_size(end - first), np.uint64)
@@ -86,7 +86,7 @@ def _weigh(words: Words, first: int, end: int, table: WeightTable, damps_repeats
     return hashes[:count], weights[:count]
 
 
-@helper
+@allocating_kernel
 def _keep_heaviest(hashes: Array, weights: Array, top: int) -> None:
     """Zeroes all but the `top` largest weights. Ties go by hash, so that the order of the words does not matter."""
     ranks = np.empty(len(hashes), np.int64)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
+from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
 from streamdedup.arrays.ragged import Ragged
 from streamdedup.model import Document
 from streamdedup.text.characters import DIGIT, HAN, LETTER, STOP, UNSPACED, code_at, fold_all, hash_span, kind_at
@@ -47,7 +47,7 @@ def _terms_of_group(documents: Sequence[Document]) -> Ragged:
     return Ragged(terms[: starts[-1]], starts)
 
 
-@kernel
+@allocating_kernel
 def _cut_rows(
     titles: Array, title_starts: Array, texts: Array, text_starts: Array, terms: Array, starts: Array, slots: Array
 ) -> None:
