@@ -47,7 +47,7 @@ def mark_units(text: Array, units: Array, places: Array, phrases: Phrases, room:
 
     Apart from `NOISE`, a use above `LAST_STORED` came to nothing, and means `PLAIN`.
     """
-    notable = room[: list_notable(text, units, places, phrases.begins_phrase, room)]
+    notable = room[: list_notable(text, units, places, phrases.filter, room)]
     find_phrases(units, places, notable, phrases.table, unit_uses)
     mark_figures_and_labels(text, units, places, notable, unit_uses)
     first_link, all_links = mark_links_and_tags(text, places, notable, unit_uses)

@@ -11,7 +11,7 @@ import numpy as np
 from streamdedup.arrays.kernels import Array, absorb, helper, i64, kernel, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import fold_all
-from streamdedup.text.notable import FILTER_SHIFT
+from streamdedup.text.notable import phrase_filter
 from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, WORD, locate_units
 
 VOCABULARY_PATH = Path(__file__).with_name("vocabulary.toml")
@@ -27,10 +27,10 @@ _FIELDS = u64(0xFFFF)
 
 
 class Phrases(NamedTuple):
-    """The trie of phrases, and the filter for `list_notable` of the units that begin one."""
+    """The trie of phrases, and their filter for `list_notable`."""
 
     table: Array
-    begins_phrase: Array
+    filter: Array
 
 
 def listed_phrases() -> list[tuple[str, str, bool]]:
@@ -50,9 +50,7 @@ def known_phrases() -> Phrases:
     phrase_uses = np.array([getattr(uses, name.upper()) for _, name, _ in phrases])
     table = np.zeros(1 << _TABLE_BITS, np.uint64)
     _fill_table(*units, phrase_uses, np.array([is_exact for _, _, is_exact in phrases]), table)
-    begins_phrase = np.zeros(1 << (64 - FILTER_SHIFT), np.bool_)
-    begins_phrase[units.values[units.starts[:-1]] >> u64(FILTER_SHIFT)] = True
-    return Phrases(table, begins_phrase)
+    return Phrases(table, phrase_filter(units))
 
 
 @kernel
