@@ -11,10 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.arrays.fingerprints import COPY as COPY
-from streamdedup.arrays.fingerprints import DIFFERENT as DIFFERENT
 from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints, SearchPlan
-from streamdedup.arrays.fingerprints import UPDATE as UPDATE
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged, Spans, starts_of
 from streamdedup.model import Document

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
+from streamdedup.arrays.fingerprints import COPY, DIFFERENT, NO_KEY, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs, Side
+from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all
 from streamdedup.text.sentences import hash_longest_sentences

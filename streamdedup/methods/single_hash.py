@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.fingerprints import COPY, DIFFERENT, SearchPlan
 from streamdedup.arrays.kernels import Array
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
+from streamdedup.methods.base import Judgements, Method, Pairs
 
 
 class SingleHash(Method):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.arrays.fingerprints import Fingerprints
+from streamdedup.arrays.fingerprints import COPY, UPDATE, Fingerprints
 from streamdedup.engine.engine import Engine
 from streamdedup.index.settings import LEAST_MEMORY, IndexSettings
-from streamdedup.methods.base import COPY, UPDATE, Judgements, Method, Pairs, Side
+from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 from streamdedup.text.diff import Change, diff

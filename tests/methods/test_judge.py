@@ -163,6 +163,12 @@ def test_a_pair_is_fingerprinted_and_judged_alike_alone_and_in_a_batch(pairs):
         assert [column[0].tolist() for column in alone] == [column[row].tolist() for column in together]
 
 
+def test_a_lone_character_at_the_start_matches_in_no_pair_of_a_batch():
+    earlier = HYBRID.fingerprint([Document("a", "市里明年将在东湖两岸新建公园")] * 2)
+    later = HYBRID.fingerprint([Document("b", "据悉市长昨晚赴北山看望留守儿童")] * 2)
+    assert judged(earlier, later).similarities.tolist() == [0, 0]
+
+
 def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
     data = json.loads(MODEL_PATH.read_text())
     signals = np.random.default_rng(0).exponential(0.5, (20, len(data["signals"]))).astype(np.float32)

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
+from streamdedup.arrays.fingerprints import COPY, DIFFERENT, SearchPlan
 from streamdedup.arrays.kernels import Array
 from streamdedup.arrays.ragged import Ragged
-from streamdedup.methods.base import COPY, DIFFERENT, Judgements, Method, Pairs
+from streamdedup.methods.base import Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.simhash.layouts import choose_layout
 from streamdedup.methods.simhash.voting import sketch_documents, table_keys
