@@ -163,10 +163,12 @@ def test_a_pair_is_fingerprinted_and_judged_alike_alone_and_in_a_batch(pairs):
         assert [column[0].tolist() for column in alone] == [column[row].tolist() for column in together]
 
 
-def test_a_lone_character_at_the_start_matches_in_no_pair_of_a_batch():
-    earlier = HYBRID.fingerprint([Document("a", "市里明年将在东湖两岸新建公园")] * 2)
-    later = HYBRID.fingerprint([Document("b", "据悉市长昨晚赴北山看望留守儿童")] * 2)
-    assert judged(earlier, later).similarities.tolist() == [0, 0]
+def test_a_lone_character_that_opens_the_earlier_article_matches_nothing():
+    body = "".join(chr(0x6C40 + 7 * place) for place in range(80))
+    earlier = HYBRID.fingerprint([Document("a", f"{first}湖岸边新建公园绿道{body}") for first in "市县"])
+    later = HYBRID.fingerprint([Document("b", f"据悉市长看望留守儿童{body}")] * 2)
+    with_it, without_it = judged(earlier, later).similarities
+    assert 0.8 < with_it == without_it < 1
 
 
 def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
