@@ -13,12 +13,12 @@ from training.rows import Rows, joined
 from training.streams import form_of
 
 DEPTH = 5
-COPY_TREES, STORY_TREES = 160, 40
+COPY_TREES, STORY_TREES = 200, 40
 PARAMETERS = {
     "objective": "binary",
     "max_depth": DEPTH,
     "num_leaves": 20,
-    "learning_rate": 0.1,
+    "learning_rate": 0.09,
     "min_data_in_leaf": 40,
     "feature_fraction": 0.3,
     "lambda_l2": 10,
@@ -33,14 +33,14 @@ PARAMETERS = {
 
 # A swallowed story is worse than a missed copy. Posts have few labelled look-alikes, so each of those counts for much.
 LABEL_WEIGHTS = {
-    "articles": {"copy": 1.2, "distinct": 3.0, "update": 1.3, "unrelated": 6.0},
-    "headlines": {"copy": 2.2, "distinct": 3.4, "update": 1.8, "unrelated": 2.4},
-    "posts": {"copy": 4.2, "distinct": 20.0, "update": 0.4, "unrelated": 4.0},
+    "articles": {"copy": 1.25, "distinct": 3.5, "update": 1.0, "unrelated": 10.0},
+    "headlines": {"copy": 2.3, "distinct": 3.4, "update": 1.8, "unrelated": 2.4},
+    "posts": {"copy": 4.5, "distinct": 20.0, "update": 0.3, "unrelated": 4.5},
 }
 # Made-up edits outnumber the labelled pairs. Given more weight, they teach the trees to miss real copies.
 EDIT_WEIGHTS = {"articles": 0.2, "headlines": 0.14, "posts": 0.08}
 EDITED_ARTICLE_COPY_WEIGHT = 0.8
-ORIGIN_WEIGHTS = {"untitled": 0.9, "renamed": 0.15}
+ORIGIN_WEIGHTS = {"untitled": 1.0, "renamed": 0.3}
 FORMAT_1_WEIGHT = 0.5
 UNTIMED_CAUTION = 1.6  # With no times to go by, a look-alike is harder to tell, and we would rather miss a copy.
 STORY_WEIGHTS = {"copy": 0.3, "distinct": 1.5, "update": 2.0, "unrelated": 0.4}
@@ -48,13 +48,13 @@ STORY_WEIGHTS = {"copy": 0.3, "distinct": 1.5, "update": 2.0, "unrelated": 0.4}
 # Signals that only the hard rules and the reasons read.
 _UNUSED = """added are_bare bare_negations corrections has_format_1 inflections is_truncated negations odd_tags
     old_novel_share swapped_figures title_corrections title_moved_runs title_negations title_novel_share
-    title_novel_swaps title_swapped_tails"""
+    title_novel_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added_ending_share added_figures added_inside_share changed_figure_share longer_names moved_runs
     mutual_labels mutual_novel_share name_swaps new_figure_share new_figures new_labels new_names new_novel_share novel
     novel_swap_share other_figures other_opening_share other_tags_share replaced_share reversal_share swapped_dates
     swapped_names swapped_share_of_change swapped_signs swapped_tails title_mutual_novel_share title_not_in_body
-    title_not_in_lead title_subject_share turn_share"""
+    title_not_in_lead title_subject_share title_swapped_tails turn_share"""
 _FOR = "known phrase_containment phrase_overlap shared"
 
 

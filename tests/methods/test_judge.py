@@ -196,3 +196,24 @@ def test_a_notice_about_a_ticker_with_another_link_is_a_copy_only_soon_after(hou
             Document(str(at), notice.format(at), time=10**12 + at * 3_600_000) for at in (0, hours)
         )
     assert found[1].is_duplicate == is_duplicate
+
+
+@pytest.mark.parametrize(
+    ("post", "is_duplicate"),
+    [
+        ("Shares that moved most in the last hour of trading $TRN {} https://t.example/a1", False),
+        ("Upland Mills plans a second bakery by the harbour https://t.example/a1 $TRN {}", True),
+    ],
+)
+def test_tickers_are_the_news_where_they_end_a_sentence_and_not_after_a_link(post, is_duplicate):
+    assert verdicts(post.format("$UPM $MOS"), post.format("$KSL $VLT"))[1].is_duplicate == is_duplicate
+
+
+def test_a_lightly_edited_chinese_post_is_a_copy_unless_its_town_is_swapped():
+    post = (
+        "请大家注意，昨天夜里{}老城区的自来水主管道突然破裂，附近三条街道全部被淹，抢修人员已经赶到现场，"
+        "预计周末之前都无法正常供水，请各位居民提前储水，互相转告。"
+    )
+    edited = "转发：" + post.replace("已经", "已").replace("各位", "")
+    assert verdicts(post.format("柳州"), edited.format("柳州"))[1].is_duplicate
+    assert not verdicts(post.format("柳州"), edited.format("扬州"))[1].is_duplicate

@@ -62,7 +62,8 @@ def vetoes(signals: Signals) -> dict[Cause, Array]:
 def _has_other_title(signals: Signals) -> Array:
     """A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one."""
     is_lead_apart = (signals["title_not_in_lead"] >= _MOST) & (signals["title_changed"] > _MOST)
-    is_body_apart = (signals["title_not_in_body"] >= _SOME) & (signals["title_novel_swaps"] > 0)
+    has_swaps = _has_any(signals, ("title_novel_swaps", "title_swapped_tails"))
+    is_body_apart = has_swaps & (signals["title_not_in_body"] >= _SOME)
     other: Array = (signals["edits"] == 0) & (is_lead_apart | is_body_apart)
     return other
 
@@ -86,8 +87,7 @@ def _has_changed(signals: Signals) -> Array:
 
 
 def _has_any(signals: Signals, names: tuple[str, ...]) -> Array:
-    found: Array = np.array([signals[name] for name in names], np.bool_).any(axis=0)
-    return found
+    return np.asarray(np.array([signals[name] for name in names], np.bool_).any(axis=0))
 
 
 def forms_of(signals: Signals) -> dict[str, Array]:

@@ -114,6 +114,10 @@ def reasons_for(findings: Array) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _reason(cause: int, known: int, swapped_figures: int) -> str:
+    if (cause, known) == (Cause.REPOST, 100):
+        return "all of it came before, in a slightly different message"
+    if (cause, known) == (Cause.LITTLE_SHARED, 0):
+        return "next to none of it came before"
     figures = f"{swapped_figures} different figures" if swapped_figures > 1 else "a different figure"
     return _REASONS[Cause(cause)].format(known=f"{known}%", new=f"{100 - known}%", figures=figures)
 

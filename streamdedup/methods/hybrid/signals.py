@@ -154,7 +154,8 @@ def _title_signals(new: Array, old: Array, edits: Array) -> Signals:
             "old_in_lead": (old["in_lead"], old_weight),
         }
     )
-    differ = places > 0
+    swapped_tails = edits["swapped"][:, category.TAIL]
+    differ = (places > 0) | (swapped_tails > 0)
     return {
         "has_titles": has_titles,
         "title_added": added,
@@ -169,7 +170,7 @@ def _title_signals(new: Array, old: Array, edits: Array) -> Signals:
         "new_title_not_in_lead": np.where(differ, 1 - shares["in_lead"], 0),
         "title_edits": places,
         "title_novel_swaps": edits["novel_swaps"],
-        "title_swapped_tails": edits["swapped"][:, category.TAIL],
+        "title_swapped_tails": swapped_tails,
         "title_negations": edits["bare_negations"],
         "title_corrections": new["unmatched"][:, category.CORRECTION],
     }
