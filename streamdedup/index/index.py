@@ -195,19 +195,19 @@ class Index:
         if self._buffer.count:
             buckets = self._reader.changed_buckets(self.head.flushed, self._buffer, self.clock.first_live)
             try:
-                written = self._flusher.submit(self._write_buckets, buckets, self.head.last_number)
+                written = self._flusher.submit(self._write_buckets, buckets, self.head)
             except RuntimeError:  # Executors take no more work once the program's main thread has ended.
                 written = Future()
-                self._write_buckets(buckets, self.head.last_number)
+                self._write_buckets(buckets, self.head)
                 written.set_result(None)
             self._flush = _Flush(self._buffer, self.head.last_number, written)
         self._buffer = self._new_buffer(room_for)
 
-    def _write_buckets(self, buckets: Iterator[Run], through: int) -> None:
-        """Runs in the flush thread."""
+    def _write_buckets(self, buckets: Iterator[Run], head: Head) -> None:
+        """Runs in the flush thread. `head` is as it stood when the flush began."""
         self.store.flush()  # Records go to disk first, so that no posting outlives its record.
         self.store.ingest(buckets)
-        self._reader.key_filter.save(through)
+        self._reader.key_filter.save(head.flushed, head.last_number)
 
     def _end_flush(self, waits: bool) -> None:
         """Records a finished background flush. If it failed, raises its error, now and on every later call."""

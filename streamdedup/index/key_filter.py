@@ -14,7 +14,7 @@ import numpy as np
 from streamdedup.arrays.kernels import Array
 from streamdedup.index.write_buffer import BUCKET_BIT
 
-_HEADER = struct.Struct("<QI")  # The last number whose keys are all in the filter, and a checksum of the words.
+_HEADER = struct.Struct("<QQI")  # The index's `flushed` before and after the last flush, and a checksum of the words.
 _WORD_SHIFT = 31  # The 32 bits of a key from here up choose its word, so a range of keys has a range of words.
 _PAIR_SHIFT = 19  # The 12 bits from here up choose two bits of that word.
 _BITS = np.uint64(1) << np.arange(64, dtype=np.uint64)
@@ -24,8 +24,8 @@ _BIT_PAIRS = (_BITS[:, None] | _BITS).ravel()
 class KeyFilter:
     """Takes `size` bytes. Any thread may call `may_hold` at any time; the other methods must not overlap each other.
 
-    It is read from `path`. If that is missing, damaged, of another size or behind the number `flushed`, the filter lets
-    every key through, until the sweep has rebuilt it.
+    It is read from `path`. If that is missing, damaged, of another size, or was not saved by a flush that began or
+    ended at the number `flushed`, the filter lets every key through, until the sweep has rebuilt it.
     """
 
     def __init__(self, path: Path, size: int, flushed: int) -> None:
@@ -51,22 +51,23 @@ class KeyFilter:
         np.bitwise_or.at(words, places - first, bits)
         self._words[first + 1 : last] = words[1:-1]
 
-    def save(self, through: int) -> None:
-        """Call it once the keys up to the number `through` are added. Losing the file costs only speed."""
+    def save(self, flushed: int, through: int) -> None:
+        """Call it once a flush has gone from the number `flushed` to `through`. Losing the file costs only speed."""
         with contextlib.suppress(OSError):
             self._path.unlink(missing_ok=True)  # Another process may be reading the old one.
             with self._path.open("wb") as file:
-                file.write(_HEADER.pack(through, zlib.crc32(self._words.data)))
+                file.write(_HEADER.pack(flushed, through, zlib.crc32(self._words.data)))
                 file.write(self._words.data)
 
     def _load(self, flushed: int) -> bool:
         try:
             with self._path.open("rb") as file:
-                through, checksum = _HEADER.unpack(file.read(_HEADER.size))
+                before, after, checksum = _HEADER.unpack(file.read(_HEADER.size))
                 is_whole = file.readinto(self._words.data) == self._words.nbytes and not file.read(1)
         except (OSError, struct.error):
             return False
-        return bool(is_whole and through >= flushed and checksum == zlib.crc32(self._words.data))
+        # A crash can leave the head one flush behind. Any other file may be another index's, left under a backup.
+        return bool(is_whole and flushed in (before, after) and checksum == zlib.crc32(self._words.data))
 
     def _locate(self, keys: Array) -> tuple[Array, Array]:
         """Returns each key's place among the words, and its two bits there."""
