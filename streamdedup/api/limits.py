@@ -19,7 +19,7 @@ class ApiLimits:
     idle_seconds: int = 10
     # From opening, or from one reply, to the next reply. It leaves room for the three above in a row.
     connection_seconds: float = 35
-    cpu_share: float = 0.6  # Of one core.
+    cpu_share: float = 0.75  # Of one core.
 
 
 # Work may run ahead of its share by this much wall time, so a short burst is answered at once.
