@@ -13,12 +13,12 @@ from training.rows import Rows, joined
 from training.streams import form_of
 
 DEPTH = 5
-COPY_TREES, STORY_TREES = 200, 40
+COPY_TREES, STORY_TREES = 400, 40
 PARAMETERS = {
     "objective": "binary",
     "max_depth": DEPTH,
     "num_leaves": 20,
-    "learning_rate": 0.09,
+    "learning_rate": 0.045,
     "min_data_in_leaf": 40,
     "feature_fraction": 0.3,
     "lambda_l2": 10,

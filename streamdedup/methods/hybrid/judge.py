@@ -64,7 +64,7 @@ def _has_other_title(signals: Signals) -> Array:
     is_lead_apart = (signals["title_not_in_lead"] >= _MOST) & (signals["title_changed"] > _MOST)
     has_swaps = _has_any(signals, ("title_novel_swaps", "title_swapped_tails"))
     is_body_apart = has_swaps & (signals["title_not_in_body"] >= _SOME)
-    other: Array = (signals["edits"] == 0) & (is_lead_apart | is_body_apart)
+    other: Array = is_lead_apart | (is_body_apart & (signals["edits"] == 0))
     return other
 
 
