@@ -79,7 +79,10 @@ def _settle_phrases(text: Array, places: Array, notable: Array, unit_uses: Array
                 _set_uses(unit_uses, 0, settled, uses.CREDIT)
         elif use == uses.REPOST:
             settled = _mark_repost(text, places, run, unit_uses)
-        elif _is_timestamp(text, places, run, use) if family == uses.DATE else _is_aside(run, family, unit_uses[:end]):
+        elif family == uses.DATE:
+            if _is_timestamp(text, places, run, use):
+                _set_uses(unit_uses, start, settled, uses.NOISE)
+        elif _is_aside(run, family, unit_uses[:end]):
             _set_uses(unit_uses, start, settled, uses.NOISE)
 
 
@@ -181,9 +184,8 @@ def _settle_tags(text: Array, units: Array, places: Array, unit_uses: Array) -> 
     has_tags = False  # Most texts have none, and this loop compiles to vector compares.
     for unit in range(end):
         has_tags |= (unit_uses[u64(unit)] >= uses.LINK) & (unit_uses[u64(unit)] <= uses.CASHTAG)
-    if not (has_tags or is_bare):
-        return flags
-    _settle_each_tag(text, places, opening, closing, is_bare, unit_uses)
+    if has_tags or is_bare:
+        _settle_each_tag(text, places, opening, closing, is_bare, unit_uses)
     return flags
 
 

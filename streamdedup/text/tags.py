@@ -117,6 +117,7 @@ def _tag_at(text: Array, mark: int) -> tuple[int, int]:
 
 @helper
 def mark_figures_and_labels(text: Array, units: Array, places: Array, notable: Array, unit_uses: Array) -> None:
+    """Updates `unit_uses` for figures, symbols and short words in capitals."""
     for entry in range(len(notable)):
         index = i64(notable[u64(entry)])
         unit = u64(index)

@@ -1,4 +1,7 @@
-"""The hybrid method, put together: signature.py fingerprints, signals.py measures a pair, and judge.py rules on it."""
+"""The hybrid method, put together: signature.py fingerprints, and comparison.py aligns a pair.
+
+signals.py names what it found, and judge.py rules on that.
+"""
 
 import functools
 from collections.abc import Sequence
