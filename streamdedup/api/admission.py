@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ T = TypeVar("T")
 
 _SLOW_THREADS = 2
 _LARGEST_QUICK_BODY = 64 << 10
+_ROUND_SECONDS = 0.015
 # A tag, as JSON may escape it. A ticker such as <IBM> is none.
 _TAG = re.compile(rb"(?:<|\\u003[cC])(?:[a-z!/\\]|HTML|BODY|BR ?/|IMG )")
 
@@ -31,6 +33,7 @@ class Admission:
         self._questions_in_hand = 0
         self._quick_thread = ThreadPoolExecutor(1, "api-quick")
         self._quick_checks: deque[tuple[Check, Future[Answer]]] = deque()  # The quick thread takes from the left.
+        self._next_round_at = 0.0  # For the quick thread alone.
         # A page can take seconds to read, so pages and large bodies queue apart and cannot hold up the rest.
         self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS, "api-slow")
 
@@ -53,10 +56,10 @@ class Admission:
         self._require_room()
         future: Future[Answer] = Future()
         if len(check.body) > _LARGEST_QUICK_BODY or check.format == "html" or _TAG.search(check.body):
-            self._slow_threads.submit(self._answer_checks, deque([(check, future)]))
+            self._slow_threads.submit(self._answer_checks, [(check, future)])
         else:
             self._quick_checks.append((check, future))
-            self._quick_thread.submit(self._answer_checks, self._quick_checks)
+            self._quick_thread.submit(self._answer_round)
         return await self._wait_for(future)
 
     async def look_up(self, question: Callable[[], T]) -> T:
@@ -83,10 +86,23 @@ class Admission:
         self._pacer.pace()  # This pays for the thread's previous question.
         return question()
 
-    def _answer_checks(self, waiting: deque[tuple[Check, Future[Answer]]]) -> None:
-        """Runs in a thread, once for each check. It takes all that wait, so after a burst most calls find none."""
-        self._pacer.pace()
+    def _answer_round(self) -> None:
+        """Runs once for each quick check, and takes those that wait together. So most calls in a burst find none.
+
+        Most of a round's cost is fixed. Once callers overlap, rounds are spaced out, which leaves the feed more time.
+        """
+        waiting = self._quick_checks
+        if not waiting:
+            return
+        if len(waiting) < DOCUMENTS_AT_ONCE and (pause := self._next_round_at - time.monotonic()) > 0:
+            time.sleep(pause)
         taken = [waiting.popleft() for _ in range(min(len(waiting), DOCUMENTS_AT_ONCE))]
+        if len(taken) > 1:
+            self._next_round_at = time.monotonic() + _ROUND_SECONDS
+        self._answer_checks(taken)
+
+    def _answer_checks(self, taken: list[tuple[Check, Future[Answer]]]) -> None:
+        self._pacer.pace()
         wanted = [(check, future) for check, future in taken if future.set_running_or_notify_cancel()]
         results: Sequence[Answer | Exception]
         try:

@@ -74,7 +74,7 @@ def _config(app: Gate, limits: ApiLimits, pacer: Pacer) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http=connection,
-        loop="asyncio",
+        loop="uvloop",  # It gives up the interpreter lock less often than asyncio's, and so waits less for the feed.
         ws="none",
         lifespan="off",
         backlog=LISTEN_BACKLOG,

@@ -24,8 +24,7 @@ def names_loopback(host_header: str) -> bool:
 def listen(host: str, port: int, flag: str) -> socket.socket:
     """Opens a listening socket. Raises SettingsError if it cannot, naming `flag`-port and `flag`-host."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    # Without the protocol's name, asyncio leaves Nagle's algorithm on, which delays each reply by 40 ms.
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(family, socket.SOCK_STREAM)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((host.strip("[]"), port))
