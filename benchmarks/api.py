@@ -3,7 +3,7 @@
 python -m benchmarks.api [CORPUS.jsonl.gz ...]
 
 Questions are sent on a fixed schedule, and each is timed from when it was due, so a stall counts in full. Half are
-about articles that the feed has carried, and half about ones that it has not. It takes about a minute.
+about articles that the feed has carried, and half about ones that it has not. It takes two minutes.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from tests.support.waiting import free_port
 
 CONNECTIONS = 32
 QUESTIONS = 2000
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS = 45  # A new broker spends most of a core on compiling until then.
 
 
 def requests_about(articles: list[dict]) -> list[bytes]:

@@ -82,7 +82,7 @@ class SteadyFeed:
         self.sent = 0
         self._feeds = self._reads = True
         config = rig.cluster.config
-        producer = Producer({**config, "linger.ms": 1, "socket.nagle.disable": True})
+        producer = Producer({**config, "socket.nagle.disable": True})
         consumer = Consumer({**config, **QUICK_FETCH, "group.id": rig.name(), "enable.auto.commit": False})
         outputs = [f"{app}-{suffix}" for suffix in "udx"]
         consumer.assign([TopicPartition(name, at, 0) for name in outputs for at in rig.cluster.partitions(name)])

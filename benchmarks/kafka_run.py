@@ -18,6 +18,8 @@ from tests.support.process import Process
 PARTITIONS = 4
 BATCH = 4000
 STAGES = ("consume", "read", "fingerprint", "decide", "produce", "commit", "apply")
+# The first HTML of a feed starts a process. That pause comes once, so it belongs in the warm-up.
+STARTS_HTML_WORKER = b'{"pass": 0, "id": "warm-up", "text": "<p>Warming up.</p>"}'
 
 
 def bare_loop(rig: Rig, topic: str, count: int) -> float:
@@ -90,7 +92,8 @@ def latencies(rig: Rig, articles: list[dict], seconds: int, options: list[str]) 
     app, topic, warm_up = rig.name(), rig.cluster.create_topic(rig.name(), PARTITIONS), 10
     owner = rig.start(app, topic, *options)
     owner.wait_log("is the owner")
-    feed, began = SteadyFeed(rig, app, topic, messages(articles), rate=1000), time.time()
+    values = itertools.chain([STARTS_HTML_WORKER], messages(articles))
+    feed, began = SteadyFeed(rig, app, topic, values, rate=1000), time.time()
     time.sleep(warm_up + seconds)
     journeys = feed.finish(owner)
     owner.stop()

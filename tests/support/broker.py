@@ -38,6 +38,9 @@ _PROPERTIES = {
     "log.cleaner.dedupe.buffer.size": str(8 << 20),
     "broker.heartbeat.interval.ms": "500",
 }
+_QUICK_JVM = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+# The heap and collector of Kafka's own start script. The serial collector's pauses would show in a benchmark's delays.
+_SHIPPED_JVM = ["-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"]
 _ZOOKEEPER_SESSION_SECONDS = 10
 # Kafka's own topics. Other topics keep the default of one replica unless they ask for more.
 _REPLICATED = {
@@ -76,7 +79,7 @@ class _StartedInWith:
 class Broker(JavaServer, _StartedInWith):
     """A broker whose data lives in `directory` and survives `stop` and `start`. So do changes to `properties`.
 
-    `listeners` adds ports by security protocol. `quick_start` trades peak speed for less compiling in the JVM.
+    `listeners` adds ports by security protocol. `quick_start` trades speed for a smaller JVM that compiles less.
     `plugins` is a folder of Java classes. The `OLDEST` version brings a ZooKeeper, which runs until `close`.
     """
 
@@ -102,10 +105,8 @@ class Broker(JavaServer, _StartedInWith):
         directory.mkdir(parents=True, exist_ok=True)
 
         class_path = f"{resolve_jars(version)}/*" + (f":{plugins}" if plugins else "")
-        java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-cp", class_path]
+        java = ["java", *(_QUICK_JVM if quick_start else _SHIPPED_JVM), "-cp", class_path]
         java += ["-Dlog4j2.level=WARN", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        if quick_start:
-            java.append("-XX:TieredStopAtLevel=1")
         super().__init__([*java, "kafka.Kafka", self._file], directory / "broker.log", self._answers_clients)
 
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
