@@ -1,6 +1,6 @@
 """Compiles the kernels into Numba's cache, so that no later start waits for them: python -m streamdedup.warmup
 
-Given a method and a part, it compiles only that. The engine runs it so, to compile several parts at once.
+Given a method and a part, it compiles only that. The engine runs it so, to compile both parts at once.
 """
 
 import gc
@@ -33,13 +33,12 @@ def compile_everything() -> None:
 
 
 def compile_part(method: MethodName, part: str) -> None:
-    """Each part is called with made-up input, so that it needs no kernel of another part."""
+    """The two parts take about as long. Each is called with made-up input, so that it needs no kernel of the other."""
     settings = MatchSettings(method=method)
     if part == "fingerprint":
         build_method(settings).fingerprint(_DOCUMENTS)
-    elif part == "judge":
-        build_method(settings).warm_up_judge()
     else:
+        build_method(settings).warm_up_judge()
         with Engine(match=MatchSettings(method="url")) as engine:
             ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
             analysis = Analysis.of(Fingerprints(ones, ones, Ragged.empty(len(ones))))
