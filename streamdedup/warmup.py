@@ -53,6 +53,7 @@ def main() -> None:
         compile_part(typing.cast(MethodName, sys.argv[1]), sys.argv[2])
     else:
         compile_everything()
+    gc.freeze()  # Or Python would still look through them as it exits.
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.core.types.functions import BaseFunction
 
+# They deal with closures and expressions over whole arrays, and kernels have neither.
+_IDLE_PASSES = ("inline_closure_likes", "nopython_rewrites")
+
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
@@ -47,6 +50,12 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
         self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [(step, about) for step, about in pipeline.passes if step.name() not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _HelperCompiler(KernelCompiler):
