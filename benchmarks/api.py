@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--feed-rate", type=int, default=1000, help="messages a second")
     parser.add_argument("--rate", type=int, default=200, help="questions a second")
     parser.add_argument("--seconds", type=float, default=20, help="of steady questions; the flood lasts half as long")
+    parser.add_argument("--standby", action="store_true", help="ask a standby, and not the owner")
     arguments = parser.parse_args()
     articles = load(arguments.corpus)
     half = min(QUESTIONS, len(articles)) // 2
@@ -83,8 +84,11 @@ def main() -> None:
     # The asker has a process of its own, so that the feed's threads here do not delay its clock.
     with open_rig() as rig, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as asker:
         app, topic, port = rig.name(), rig.cluster.create_topic(rig.name(), partitions=4), free_port()
-        owner = rig.start(app, topic, "--api-port", port)
+        owner = asked = rig.start(app, topic, *([] if arguments.standby else ["--api-port", port]))
         owner.wait_log("is the owner")
+        if arguments.standby:
+            asked = rig.start(app, topic, "--api-port", port)
+            asked.wait_log("standing by")
         feed = SteadyFeed(rig, app, topic, messages(fed), arguments.feed_rate)
         asker.submit(run_asker, port, requests, arguments.rate, WARM_UP_SECONDS).result()
         print(f"the feed runs at {arguments.feed_rate:,} messages a second")
@@ -92,16 +96,16 @@ def main() -> None:
             ("steady", arguments.rate, arguments.seconds),
             ("flood", None, arguments.seconds / 2),
         ]:
-            seen, cpu, started = len(feed.journeys), owner.metric("process_cpu_seconds_total"), time.monotonic()
+            seen, cpu, started = len(feed.journeys), asked.metric("process_cpu_seconds_total"), time.monotonic()
             durations, answers = asker.submit(run_asker, port, requests, rate, seconds).result()
             elapsed = time.monotonic() - started
-            cores = (owner.metric("process_cpu_seconds_total") - cpu) / elapsed
+            cores = (asked.metric("process_cpu_seconds_total") - cpu) / elapsed
             delays = [arrived - sent for sent, arrived in feed.journeys[seen:]]
             print(
                 f"{name}: {len(durations) / elapsed:,.0f} questions a second, {percentiles(durations)}, {dict(answers)}"
             )
             print(
-                f"  feed: {len(delays) / elapsed:,.0f} a second, {percentiles(delays)}; the service: {cores:.2f} cores"
+                f"  feed: {len(delays) / elapsed:,.0f} a second, {percentiles(delays)}; the process asked: {cores:.2f} cores"
             )
         print(f"{len(feed.finish(owner)):,} messages sent, and as many read")
 
