@@ -71,7 +71,7 @@ _REASONS = {
     Cause.OTHER_PASSAGE: "{known} of it came before, but around a different passage",
     Cause.LONG_AFTER: "{known} of it came before, but so long ago that it may be news again",
     Cause.RECURS: "{known} of it came before, but with another link, like the next of a series of automatic posts",
-    Cause.UNSURE: "{known} of it came before, which leaves too many differences for a copy",
+    Cause.UNSURE: "{known} of it came before, but the two differ too much for a copy",
     Cause.LITTLE_SHARED: "only {known} of it came before",
 }
 
