@@ -104,9 +104,8 @@ def main() -> None:
             print(
                 f"{name}: {len(durations) / elapsed:,.0f} questions a second, {percentiles(durations)}, {dict(answers)}"
             )
-            print(
-                f"  feed: {len(delays) / elapsed:,.0f} a second, {percentiles(delays)}; the process asked: {cores:.2f} cores"
-            )
+            print(f"  feed: {len(delays) / elapsed:,.0f} a second, {percentiles(delays)}")
+            print(f"  the process that was asked: {cores:.2f} cores")
         print(f"{len(feed.finish(owner)):,} messages sent, and as many read")
 
 
