@@ -1,6 +1,7 @@
 """Bounds on connections, which uvicorn lacks: it waits for a request's headers for ever, on any number of them."""
 
 import asyncio
+import time
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -16,7 +17,7 @@ class BoundedConnection(H11Protocol):
         super().__init__(**arguments)
         self._limits, self._pacer = limits, pacer
         self._timer: asyncio.TimerHandle | None = None
-        self.cut_at = 0.0
+        self.waiting_since = 0.0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -46,13 +47,13 @@ class BoundedConnection(H11Protocol):
     def _restart_timer(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self.cut_at = self.loop.time() + self._limits.connection_seconds
-        self._timer = self.loop.call_at(self.cut_at, self.transport.abort)
+        self.waiting_since = time.monotonic()  # The loop's own clock counts whole milliseconds, which would give ties.
+        self._timer = self.loop.call_later(self._limits.connection_seconds, self.transport.abort)
 
     def _make_room(self) -> None:
         """Closes the connection that has kept us waiting longest. That is this one if all others await an answer."""
         waiting = [each for each in self.connections if isinstance(each, BoundedConnection)]
-        slowest = min(filter(BoundedConnection.is_waiting_for_caller, waiting), key=lambda each: each.cut_at)
+        slowest = min(filter(BoundedConnection.is_waiting_for_caller, waiting), key=lambda each: each.waiting_since)
         self.connections.discard(slowest)
         if slowest.cycle is None:
             slowest.transport.write(self._busy_reply())
