@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdedup.arrays.kernels import kernel
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import kernel
+from streamdedup.kernels.ragged import Ragged
 
 _DRAWS = 1 << 22
 _REPOST_SHARE = 0.05

@@ -17,13 +17,13 @@ import numpy as np
 
 from benchmarks.timing import peak_memory
 from streamdedup import Document, IndexSettings, MatchSettings
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.ragged import Ragged, rows_as_bytes
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
 from streamdedup.index.head import HEAD_KEY, Head
 from streamdedup.index.records import pack_records, record_keys, set_fields
 from streamdedup.index.write_buffer import BUCKET_BIT
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.ragged import Ragged, rows_as_bytes
 
 _LOAD_BATCH, _QUERY_BATCH = 25_000, 500
 _SLICES, _FILES = 16, 256

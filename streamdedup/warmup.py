@@ -9,12 +9,12 @@ import typing
 
 import numpy as np
 
-from streamdedup.arrays import kernel_cache
-from streamdedup.arrays.compiler import remember_call_types
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
+from streamdedup.kernels import kernel_cache
+from streamdedup.kernels.compiler import remember_call_types
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document

@@ -12,7 +12,7 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "streamdedup"
 # Each part may import from those before it.
 PARTS = [
-    *["errors", "model", "settings", "formats", "arrays", "text", "methods", "index", "stories", "feeds", "engine"],
+    *["errors", "model", "settings", "formats", "kernels", "text", "methods", "index", "stories", "feeds", "engine"],
     *["scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
 ]
 KNOWS_NOTHING_OF = {

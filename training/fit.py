@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY
+from streamdedup.kernels.fingerprints import COPY
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model
 from streamdedup.methods.hybrid.judge import rule_on
 from streamdedup.methods.settings import THRESHOLDS

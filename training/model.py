@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.judge import forms_of, vetoes
 from streamdedup.methods.hybrid.signals import UNKNOWN
 from training.rows import Rows, joined

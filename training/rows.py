@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.signals import Signals
 
 ROWS_PATH = Path(__file__).with_name("rows.csv.gz")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdedup import formats
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.kernel_cache import COMPILER
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.kernel_cache import COMPILER
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.engine.matching import Matches, find_matches, no_matches
 from streamdedup.engine.preparation import Prepared
 from streamdedup.index.changes import Changes
@@ -14,6 +13,7 @@ from streamdedup.index.clock import Timeline
 from streamdedup.index.index import Index
 from streamdedup.index.memos import memo_rows
 from streamdedup.index.records import as_labels, set_fields
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.methods.base import Method
 from streamdedup.model import Verdict
 from streamdedup.stories.links import Assignment, Links, RecordUpdate

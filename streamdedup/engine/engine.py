@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from streamdedup import formats
-from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine import identifiers
 from streamdedup.engine.analysis import Analysis, Analyzer
 from streamdedup.engine.decision import Decision, decide, try_each
@@ -25,6 +24,7 @@ from streamdedup.index.index import Index, Shape
 from streamdedup.index.records import Records, as_labels
 from streamdedup.index.settings import IndexSettings
 from streamdedup.index.store import Access, Store
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 from streamdedup.stories.record import story_names

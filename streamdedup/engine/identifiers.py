@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.fingerprints import NO_KEY, Fingerprints
+from streamdedup.kernels.jit import Array, absorb, kernel, mix, u64
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.model import Document
 from streamdedup.text.urls import canonical_url
 

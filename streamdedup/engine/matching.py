@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT
-from streamdedup.arrays.kernels import Array
 from streamdedup.engine.preparation import Prepared
 from streamdedup.engine.record_pool import FORGOTTEN, RecordPool
 from streamdedup.index.changes import SearchNotes
@@ -14,6 +12,8 @@ from streamdedup.index.index import Index
 from streamdedup.index.memos import NO_MEMO
 from streamdedup.index.records import Records
 from streamdedup.index.search import FROM_MEMO, VOID, Answers, PairsToJudge, search
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 
 # A different text that shares less than this is not worth naming as the nearest.

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.identifiers import identify
 from streamdedup.errors import InputError
@@ -14,6 +12,8 @@ from streamdedup.index.buckets import StoredBuckets, distinct_keys
 from streamdedup.index.clock import Arrival, Times
 from streamdedup.index.index import Index
 from streamdedup.index.records import pack_records
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import Method
 from streamdedup.model import Document
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, Spans
 from streamdedup.engine.identifiers import hash_ids
 from streamdedup.index.index import Index
 from streamdedup.index.records import Records, upgrade_all
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, Spans
 
 FORGOTTEN = -1
 

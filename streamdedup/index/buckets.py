@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import NO_KEY, SearchPlan
-from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.key_filter import KeyFilter
 from streamdedup.index.store import Run, Store
 from streamdedup.index.write_buffer import BUCKET_BIT, PostingTable, WriteBuffer, find_place, prefetch_key
+from streamdedup.kernels.fingerprints import NO_KEY, SearchPlan
+from streamdedup.kernels.jit import Array, allocating_kernel, tight, u64
+from streamdedup.kernels.ragged import Ragged, Spans, rows_as_bytes
 
 _MOST_POSTINGS_FLUSHED_AT_ONCE = 1 << 16  # Few, since writing them holds the GIL.
 _LEAST_KEYS_FLUSHED_AT_ONCE = 512

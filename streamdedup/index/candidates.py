@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import SearchPlan
-from streamdedup.arrays.kernels import Array, count_bits, mix, tight, u64
 from streamdedup.index.buckets import Buckets, copy_posting
 from streamdedup.index.memos import UNCHANGED
+from streamdedup.kernels.fingerprints import SearchPlan
+from streamdedup.kernels.jit import Array, count_bits, mix, tight, u64
 
 NONE = -1
 _TAKEN = 1 << 40  # A cost above any plan's limit.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, starts_of
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.memos import MEMO_WORDS
 from streamdedup.index.records import Records, as_labels, upgrade_all
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, starts_of
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5

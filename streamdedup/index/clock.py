@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, allocating_kernel, tight
+from streamdedup.kernels.jit import Array, allocating_kernel, tight
 
 COUNT_BITS = 20
 LATEST_TIME = (1 << 43) - (1 << 32)  # The year 2248, with room for the count to carry into.

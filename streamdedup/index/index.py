@@ -14,8 +14,6 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.arrays.fingerprints import SearchPlan
-from streamdedup.arrays.kernels import Array
 from streamdedup.errors import StateError
 from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets
 from streamdedup.index.changes import Changes, padded
@@ -28,6 +26,8 @@ from streamdedup.index.records import record_keys
 from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings
 from streamdedup.index.store import Access, Run, Store
 from streamdedup.index.write_buffer import WriteBuffer
+from streamdedup.kernels.fingerprints import SearchPlan
+from streamdedup.kernels.jit import Array
 
 _FORMAT_1_ROWS, _ROWS, _PAST_ROWS = b"u", b"v", b"w"
 _FILTER_FILE = "key-filter"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
 from streamdedup.index.write_buffer import BUCKET_BIT
+from streamdedup.kernels.jit import Array
 
 _HEADER = struct.Struct("<QQI")  # The index's `flushed` before and after the last flush, and a checksum of the words.
 _WORD_SHIFT = 31  # The 32 bits of a key from here up choose its word, so a range of keys has a range of words.

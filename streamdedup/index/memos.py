@@ -7,8 +7,8 @@ place of a sketch, a memo. Only a key's newest memo counts. It has no record, an
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, tight, u64
 from streamdedup.index.buckets import Buckets
+from streamdedup.kernels.jit import Array, tight, u64
 
 # A memo is the original's number, which never has the top bit. That bit says that the two came under one id.
 UNDER_ONE_ID = u64(1 << 63)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged, Spans, rows_as_bytes
 from streamdedup.errors import InputError
+from streamdedup.kernels.jit import Array, kernel, tight, u64
+from streamdedup.kernels.ragged import Ragged, Spans, rows_as_bytes
 
 LONGEST_LABEL = 0xFFFF
 _KEY = np.dtype([("prefix", "S1"), ("number", ">u8")])

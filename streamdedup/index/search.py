@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, UPDATE, SearchPlan
-from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
 from streamdedup.index.buckets import Buckets, copy_posting
 from streamdedup.index.candidates import (
     NONE,
@@ -30,6 +28,8 @@ from streamdedup.index.candidates import (
 )
 from streamdedup.index.clock import Timeline
 from streamdedup.index.memos import NO_MEMO, UNCHANGED, UNDER_ONE_ID, original_of, read_memo
+from streamdedup.kernels.fingerprints import COPY, UPDATE, SearchPlan
+from streamdedup.kernels.jit import Array, allocating_kernel, tight, u64
 
 VOID = -1  # The relation to a candidate that was forgotten, or is too far away in time.
 # Set in a candidate's number when a memo names it. The caller must then call the pair a copy, unless it is forgotten.

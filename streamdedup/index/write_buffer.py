@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import NO_KEY
-from streamdedup.arrays.kernels import Array, kernel, prefetch, tight, u64
+from streamdedup.kernels.fingerprints import NO_KEY
+from streamdedup.kernels.jit import Array, kernel, prefetch, tight, u64
 
 # Bucket keys are stored big-endian with the top bit set, which puts them after everything else in the store.
 BUCKET_BIT = 1 << 63

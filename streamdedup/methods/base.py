@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.arrays.fingerprints import NO_KEY, Fingerprints, SearchPlan
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, Spans, starts_of
+from streamdedup.kernels.fingerprints import NO_KEY, Fingerprints, SearchPlan
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, Spans, starts_of
 from streamdedup.model import Document
 
 # Each kernel has to wait for the GIL when it returns, so slices are large. Their arrays take up to 40 times as much.

@@ -1,7 +1,7 @@
 """`exact`: the same title and text, once folded and white space aside."""
 
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import Array, absorb, kernel, mix, u64
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.single_hash import SingleHash
 from streamdedup.text.characters import fold_all, hash_visible

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, NO_KEY, SearchPlan
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, NO_KEY, SearchPlan
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.text.characters import fold_all

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, SearchPlan
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, SearchPlan
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.base import Judgements, Method, Pairs
 
 

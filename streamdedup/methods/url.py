@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.single_hash import SingleHash
 from streamdedup.model import Document

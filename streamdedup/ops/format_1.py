@@ -7,9 +7,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.ragged import rows_as_bytes
 from streamdedup.index.clock import COUNT_BITS
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.ragged import rows_as_bytes
 from streamdedup.model import Document, Verdict
 
 _RECORD_HEAD = struct.Struct("<qHH")  # The time, and the sizes of the id and the source.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.arrays.fingerprints import COPY, UPDATE, Fingerprints
 from streamdedup.engine.engine import Engine
 from streamdedup.index.settings import LEAST_MEMORY, IndexSettings
+from streamdedup.kernels.fingerprints import COPY, UPDATE, Fingerprints
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict

@@ -10,10 +10,10 @@ from threading import Event, Thread
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
 from streamdedup.engine.engine import Decision, Engine
 from streamdedup.feeds.rejections import is_dead_letter
 from streamdedup.index.clock import NO_TIME
+from streamdedup.kernels.jit import Array
 from streamdedup.model import Rejection
 from streamdedup.monitor.metrics import State
 from streamdedup.monitor.monitor import Monitor

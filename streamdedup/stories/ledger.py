@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
-from streamdedup.arrays.kernels import Array
 from streamdedup.index.store import Store
+from streamdedup.kernels.jit import Array
 from streamdedup.model import Document
 from streamdedup.stories.features import text_length
 from streamdedup.stories.links import Links, RecordUpdate

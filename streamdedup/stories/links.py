@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 
 # A story's id, and its record as JSON, or None once the story has left the window.
 RecordUpdate = tuple[str, bytes | None]

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 
 
 class Mention(msgspec.Struct, frozen=True, gc=False):

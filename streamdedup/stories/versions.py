@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 from streamdedup.stories.links import Links
 from streamdedup.stories.table import Entry, ExpiringTable
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import Array, absorb, kernel, mix, tight, u64
+from streamdedup.kernels.ragged import Ragged
 
 CODE = (1 << 21) - 1
 CAPITAL, VISIBLE = 1 << 21, 1 << 22

@@ -1,6 +1,6 @@
 """Marks the end of a headline that names its publisher, or may: "Dam reopens - Upland Post"."""
 
-from streamdedup.arrays.kernels import Array, helper, tight, u64
+from streamdedup.kernels.jit import Array, helper, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import HAN, LETTER, UNSPACED, code_at, kind_at
 from streamdedup.text.units import FIGURE, KIND, MOST_BRIEF_UNITS, weight_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, mix, tight, u64
+from streamdedup.kernels.jit import Array, mix, tight, u64
 from streamdedup.text.characters import DIGIT, HAN, LETTER, code_at, hash_span, kind_at
 
 _EXACT_DIGITS = 15  # A float holds no more. A longer run is an identifier, known by its digits.

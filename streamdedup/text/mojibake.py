@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, tight, u64
+from streamdedup.kernels.jit import Array, helper, tight, u64
 
 
 def mend(text: str) -> str:

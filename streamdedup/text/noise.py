@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
+from streamdedup.kernels.jit import Array, helper, i64, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import HAN, SPACE, UNSPACED, code_at, kind_at
 from streamdedup.text.endings import mark_endings

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
+from streamdedup.kernels.jit import Array, helper, i64, tight, u64
 from streamdedup.text.characters import CAPITAL, CODE, KIND_SHIFT, SYMBOL
 from streamdedup.text.units import CHARACTER, FIGURE, KIND, Units
 

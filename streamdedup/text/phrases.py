@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, helper, i64, kernel, tight, u64
+from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import fold_all
 from streamdedup.text.notable import phrase_filter

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, allocating_kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, allocating_kernel, mix, tight, u64
 from streamdedup.text.characters import SPACE, STOP, SYMBOL, code_at, hash_visible, kind_at
 
 _LAST_ALPHABETIC = 0x2000  # Chinese, Japanese, Korean and their marks lie above this code point.

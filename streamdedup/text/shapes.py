@@ -11,7 +11,7 @@ A shape is 32 bits, of which an article stores only the low byte. It is 0 where 
 
 from typing import Any
 
-from streamdedup.arrays.kernels import Array, absorb, count_bits, helper, i64, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, count_bits, helper, i64, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, KIND_SHIFT, code_at, kind_at
 from streamdedup.text.figures import hash_value

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamdedup.arrays.kernels import Array, absorb, helper, i64, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, helper, i64, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import (
     CAPITAL,

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, kernel, mix, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import GOLDEN, Array, absorb, kernel, mix, tight, u64
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.text import characters, lexicon
 from streamdedup.text.characters import (
     CODE,

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, allocating_kernel, table_size, tight, u64
 from streamdedup.errors import SettingsError
+from streamdedup.kernels.jit import Array, allocating_kernel, table_size, tight, u64
 from streamdedup.text.characters import HAN, fold_all, hash_span, kind_at
 from streamdedup.text.word_lists import read_lines, read_text
 

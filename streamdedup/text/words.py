@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, allocating_kernel, tight
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import Array, allocating_kernel, tight
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.text.characters import DIGIT, HAN, KIND_SHIFT, LETTER, SYMBOL, UNSPACED, as_text, fold_all, kind_at
 from streamdedup.text.segmenters import Segmenter
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from streamdedup import Document
-from streamdedup.arrays.fingerprints import COPY, UPDATE
+from streamdedup.kernels.fingerprints import COPY, UPDATE
 from streamdedup.methods.base import Pairs, Side
 
 

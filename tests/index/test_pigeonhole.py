@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from streamdedup import Document, MatchSettings, hamming_distance
-from streamdedup.arrays.fingerprints import Fingerprints
-from streamdedup.arrays.ragged import Ragged
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
+from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.ragged import Ragged
 from tests.support.made_up import in_random_batches
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamdedup import Deduplicator, Document, MatchSettings
-from streamdedup.arrays.fingerprints import COPY
 from streamdedup.errors import SettingsError
+from streamdedup.kernels.fingerprints import COPY
 from streamdedup.methods.base import Pairs, Side
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model

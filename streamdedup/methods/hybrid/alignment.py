@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
+from streamdedup.kernels.jit import Array, helper, i64, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_WORD
 from streamdedup.methods.hybrid.runs import match_runs
 from streamdedup.methods.hybrid.tokens import LIGHT, TAG, Span, Tokens

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight
-from streamdedup.arrays.ragged import Spans
+from streamdedup.kernels.jit import Array, kernel, tight
+from streamdedup.kernels.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.alignment import AlignmentRoom, align
 from streamdedup.methods.hybrid.coverage import COVERAGE, measure_coverage

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import helper, i64, tight, u64
+from streamdedup.kernels.jit import helper, i64, tight, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, UNMATCHED
 from streamdedup.methods.hybrid.terms import IN_LEAD, IN_OTHER, IN_TITLE_AND_BODY
 from streamdedup.methods.hybrid.tokens import CATEGORIES, FIGURE, LABEL, TAG, Tokens

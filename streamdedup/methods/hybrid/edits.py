@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
+from streamdedup.kernels.jit import Array, helper, i64, tight, u64
 from streamdedup.methods.hybrid.alignment import ANCHOR, SHARED, UNMATCHED
 from streamdedup.methods.hybrid.terms import IN_OTHER
 from streamdedup.methods.hybrid.tokens import (

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, i64, tight, u64
-from streamdedup.arrays.ragged import Spans
+from streamdedup.kernels.jit import Array, helper, i64, tight, u64
+from streamdedup.kernels.ragged import Spans
 from streamdedup.text.lexicon import LIGHT, NEGATION
 from streamdedup.text.noise import Marks
 from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of

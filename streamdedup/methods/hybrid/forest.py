@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, u64
+from streamdedup.kernels.jit import Array, kernel, u64
 
 MODEL_PATH = Path(__file__).with_name("model.json")
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, UPDATE
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.forest import Forest, Model
 from streamdedup.methods.hybrid.reasons import Cause, likeliest_cause
 from streamdedup.methods.hybrid.signals import Signals

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, helper, mix, tight, u64
+from streamdedup.kernels.jit import GOLDEN, Array, absorb, helper, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.lexicon import LIGHT
 from streamdedup.text.units import (

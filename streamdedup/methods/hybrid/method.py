@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, Fingerprints, SearchPlan
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, Spans
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, Fingerprints, SearchPlan
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, Spans
 from streamdedup.methods.base import Judgements, Method, Pairs, Side
 from streamdedup.methods.hybrid import evidence, keys, signature
 from streamdedup.methods.hybrid.forest import Model

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, tight, u64
-from streamdedup.arrays.ragged import Spans
+from streamdedup.kernels.jit import Array, kernel, tight, u64
+from streamdedup.kernels.ragged import Spans
 from streamdedup.methods.hybrid.evidence import HEAD_BYTES, TITLE_UNITS_AT
 
 _PROBES = 20

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.signals import Signals
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, helper, i64, table_size, tight, u64
+from streamdedup.kernels.jit import Array, helper, i64, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 
 _NEARBY = 16  # Tokens. Within this distance a text picks up where it left off; beyond it, it has moved on.

@@ -9,8 +9,8 @@ it is high only where each has something that the other lacks. A *swap* is a sho
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Spans
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Spans
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid import tokens as category
 from streamdedup.methods.hybrid.comparison import compare

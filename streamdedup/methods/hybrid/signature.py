@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import NO_KEY
-from streamdedup.arrays.kernels import Array, helper, i64, kernel, mix, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.fingerprints import NO_KEY
+from streamdedup.kernels.jit import Array, helper, i64, kernel, mix, tight, u64
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import without_patterns
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.keys import LEAD_KEY, WHOLE_KEY, KeyRoom, fill_keys, hash_whole

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, count_bits, helper, i64, table_size, tight, u64
+from streamdedup.kernels.jit import GOLDEN, Array, count_bits, helper, i64, table_size, tight, u64
 from streamdedup.methods.hybrid.evidence import FIRST_WORD
 from streamdedup.methods.hybrid.tokens import Span, Tokens
 

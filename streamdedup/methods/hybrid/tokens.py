@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, count_bits, helper, i64, kernel, tight, u64
+from streamdedup.kernels.jit import Array, count_bits, helper, i64, kernel, tight, u64
 from streamdedup.methods.hybrid import evidence
 from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
 from streamdedup.text import lexicon, uses

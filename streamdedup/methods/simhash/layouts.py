@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
 from streamdedup.errors import SettingsError
+from streamdedup.kernels.jit import Array
 
 MOST_TABLES = 256
 MOST_CANDIDATES = 20_000

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from streamdedup.arrays.fingerprints import COPY, DIFFERENT, SearchPlan
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, SearchPlan
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import Judgements, Method, Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.simhash.layouts import choose_layout

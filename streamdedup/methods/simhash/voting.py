@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import GOLDEN, Array, absorb, allocating_kernel, kernel, mix, table_size, u64
+from streamdedup.kernels.jit import GOLDEN, Array, absorb, allocating_kernel, kernel, mix, table_size, u64
 from streamdedup.text.characters import hash_span, hash_visible
 from streamdedup.text.weights import ONE, WeightTable, place_of, weight_of
 from streamdedup.text.words import Words

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, absorb, kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, kernel, mix, tight, u64
 from streamdedup.stories.events.profiles import FREQUENCY_SLOTS, PROFILE, frequency_slot, size_of
 from streamdedup.stories.events.terms import HASH_SHIFT
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.model import Document
 from streamdedup.stories.events import search
 from streamdedup.stories.events.history import COUNT, extend, new_history, truncate, with_room

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, tight
+from streamdedup.kernels.jit import Array, tight
 from streamdedup.stories.events.terms import COUNT_MASK, HASH_SHIFT, KIND_MASK, KIND_SHIFT
 
 PROFILE_TERMS = 48

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, tight
+from streamdedup.kernels.jit import Array, tight
 from streamdedup.stories.events.profiles import FULL_WEIGHT, size_of
 from streamdedup.stories.events.terms import FIGURE, HASH_SHIFT, IN_TITLE, KIND_MASK, KIND_SHIFT, MOST_TERMS
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, kernel, mix, prefetch, tight, u64
 from streamdedup.index.clock import COUNT_BITS
+from streamdedup.kernels.jit import Array, kernel, mix, prefetch, tight, u64
 from streamdedup.stories.events.history import (
     COUNT,
     FILED_TERMS,

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array, allocating_kernel, tight, u64
-from streamdedup.arrays.ragged import Ragged
+from streamdedup.kernels.jit import Array, allocating_kernel, tight, u64
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.model import Document
 from streamdedup.text.characters import DIGIT, HAN, LETTER, STOP, UNSPACED, code_at, fold_all, hash_span, kind_at
 

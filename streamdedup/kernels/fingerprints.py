@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
-from streamdedup.arrays.ragged import Ragged, rows_as_bytes
 from streamdedup.errors import CorruptStateError
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, rows_as_bytes
 
 # How a later document stands to an earlier one, from the worst match to the best.
 DIFFERENT, UPDATE, COPY = range(3)

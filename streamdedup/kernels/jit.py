@@ -11,8 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamdedup.arrays.compiler import Helper, KernelCompiler
-from streamdedup.arrays.kernel_cache import KernelCache, note_sources
+from streamdedup.kernels.compiler import Helper, KernelCompiler
+from streamdedup.kernels.kernel_cache import KernelCache, note_sources
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])

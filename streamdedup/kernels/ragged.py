@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamdedup.arrays.kernels import Array
+from streamdedup.kernels.jit import Array
 
 
 class Spans(NamedTuple):
