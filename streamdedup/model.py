@@ -23,7 +23,8 @@ class Document(Struct, frozen=True, gc=False):
     """A message, ready to be judged. It is compared only with earlier ones of the same `scope`.
 
     A document with no `time` takes that of the latest one before it. `outlet` names its publisher and
-    `url` is its address; both may be empty.
+    `url` is its address. Messages with one `key` are versions of one thing, and are compared with no others. All
+    three may be empty.
     """
 
     id: str
@@ -34,6 +35,7 @@ class Document(Struct, frozen=True, gc=False):
     source: str = ""
     outlet: str = ""
     url: str = ""
+    key: str = ""
 
 
 class Rejection(Struct, frozen=True, gc=False):

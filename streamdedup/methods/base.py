@@ -100,6 +100,10 @@ class Method(ABC):
     def judge(self, pairs: Pairs) -> Judgements:
         """Judges each pair on its own, so that the result does not depend on how pairs are batched."""
 
+    def text_of(self, evidence: bytes) -> tuple[str, str] | None:
+        """Returns the title and the text in a document's evidence, or None if it holds none."""
+        return None
+
     def text_hashes(self, prints: Fingerprints) -> Array:
         """Returns a hash of each document's exact text, by which the index remembers it if it is withheld; or 0.
 
