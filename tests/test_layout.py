@@ -13,7 +13,7 @@ PACKAGE = Path(__file__).parent.parent / "streamdedup"
 # Each part may import from those before it.
 PARTS = [
     *["errors", "model", "settings", "formats", "kernels", "text", "methods", "index", "stories", "feeds", "engine"],
-    *["scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
+    *["web", "scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
 ]
 KNOWS_NOTHING_OF = {
     "index": {"text", "methods"},

@@ -11,9 +11,10 @@ from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from streamdedup.api.limits import ApiLimits, Pacer
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.questions import DOCUMENTS_AT_ONCE, Answer, Check, Questions
 from streamdedup.api.refusals import RefusalError
+from streamdedup.web.server import Pacer
 
 T = TypeVar("T")
 
@@ -83,13 +84,14 @@ class Admission:
             self._questions_in_hand -= 1
 
     def _answer_look_up(self, question: Callable[[], T]) -> T:
-        self._pacer.pace()  # This pays for the thread's previous question.
+        self._pacer.pace()  # Waits if the thread's previous question took more than its share of the CPU.
         return question()
 
     def _answer_round(self) -> None:
-        """Runs once for each quick check, and takes those that wait together. So most calls in a burst find none.
+        """Answers the quick checks that are waiting, in one query of the index.
 
-        Most of a round's cost is fixed. Once callers overlap, rounds are spaced out, which leaves the feed more time.
+        It is scheduled once for each check, so in a burst most calls find that an earlier one took theirs. Most of a
+        query's cost is fixed, so once callers overlap it waits for more of them, which leaves the feed more time.
         """
         waiting = self._quick_checks
         if not waiting:

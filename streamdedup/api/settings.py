@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamdedup.errors import SettingsError
-from streamdedup.monitor.addresses import is_loopback
 from streamdedup.settings import OptionSpec, setting
+from streamdedup.web.addresses import is_loopback
 
 _TOKEN = re.compile(r"[!-~]{16,512}")
 _TOKEN_OPTION = OptionSpec(

@@ -6,21 +6,22 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
 from streamdedup.model import Outcome, Reading, Verdict
 from streamdedup.monitor.activity import Activity
-from streamdedup.monitor.addresses import is_loopback
-from streamdedup.monitor.health import Health
+from streamdedup.monitor.health import Health, ShardBoard
 from streamdedup.monitor.metrics import Irregularity, Metrics, Route, Stage, State
-from streamdedup.monitor.server import MetricsServer
+from streamdedup.monitor.routes import build_app
 from streamdedup.monitor.settings import MonitorSettings
-from streamdedup.monitor.shard_board import ShardBoard
 from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
 from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.record import decode_record
+from streamdedup.web.addresses import is_loopback
+from streamdedup.web.server import Pacer, PortLimits, serve
 
 if TYPE_CHECKING:
     from streamdedup.engine.engine import IndexStats
@@ -58,13 +59,21 @@ class Monitor:
         self._top_stories = TopStories(self._keeps_titles)
 
     def __enter__(self) -> Self:
-        self._server = MetricsServer(self._settings, self, self._metrics.registry, self._clock)
-        self.port, self.url = self._server.port, self._server.url
+        settings, limits = self._settings, PortLimits()
+        with ExitStack() as stack:
+            status_thread = ThreadPoolExecutor(1, "status")
+            stack.callback(status_thread.shutdown, wait=False, cancel_futures=True)
+            # Two pacers, so that a costly status never delays a probe.
+            app = build_app(self, self._metrics.registry, status_thread, Pacer(limits.cpu_share))
+            pacer = Pacer(limits.cpu_share)
+            serving = serve(app, "metrics", settings.metrics_host, settings.metrics_port, limits, pacer)
+            self.port, self.url = stack.enter_context(serving)
+            self._stack = stack.pop_all()
         log.info("status page and metrics at %s", self.url)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.close()
+        self._stack.close()
 
     def watch(self) -> None:
         """Says that the calling thread runs a loop. The process is unhealthy if that thread stops beating."""

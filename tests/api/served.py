@@ -17,7 +17,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import RawRecord
+from streamdedup.model import Document, RawRecord
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
 from streamdedup.stories.settings import StorySettings
@@ -97,6 +97,7 @@ def serving(token=None, shard_count=1, limits=None, status_titles="loopback", **
         served = Served(server.port, monitor, stack.enter_context(RecordReader(feed)))
         for number in range(shard_count):
             engine = stack.enter_context(Engine(None, MatchSettings(), IndexSettings(window=None), stories))
+            engine.query([Document("", "Compiling the kernels must not count as a slow answer.")])
             served.shards.append(Shard(engine))
             stack.enter_context(shards.offer(number, served.shards[-1]))
         if shard_count:

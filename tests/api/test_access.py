@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamdedup.api.access import Access
+from streamdedup.api.gate import Access
 from streamdedup.api.server import ApiServer
 from streamdedup.api.settings import ApiSettings
 from streamdedup.api.shards import Shards

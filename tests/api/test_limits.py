@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamdedup.api.limits import ApiLimits, Pacer
+from streamdedup.api.limits import ApiLimits
 from streamdedup.api.refusals import RefusalError
 from streamdedup.api.shards import Shards
+from streamdedup.web.server import Pacer
 from tests.api.served import SAMPLES, Shard, serving
 from tests.support.waiting import wait_for
 
@@ -52,7 +53,8 @@ def test_a_large_body_is_refused_unread_whether_or_not_its_length_is_given():
         for rest in (b"Content-Length: 1001\r\n\r\n", b"Transfer-Encoding: chunked\r\n\r\n3e9\r\n" + b"x" * 1001):
             with connect(api, POST + rest) as connection:
                 assert refusal_on(connection) == (413, "too-large")
-        assert api.ask("/v1/check", b"x" * 5_000_000).refusal == (413, "too-large")
+        for headers in ({}, {"Connection": "close"}):  # Python's urllib sends the latter.
+            assert api.ask("/v1/check", b"x" * 20_000_000, headers).refusal == (413, "too-large")
         assert api.ask("/v1/check", b"x" * 1000).status == 200
 
 

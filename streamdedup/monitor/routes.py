@@ -1,0 +1,89 @@
+"""The routes of the metrics port. It has no login, so they only read."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from functools import partial
+from http import HTTPStatus
+from importlib.resources import files
+from typing import Any, Protocol
+
+from prometheus_client import CollectorRegistry, make_asgi_app
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from streamdedup.web.addresses import names_loopback
+from streamdedup.web.server import Pacer
+
+_PAGE_FILES = {
+    "/": ("status.html", "text/html"),
+    "/status.css": ("status.css", "text/css"),
+    "/status.js": ("status.js", "text/javascript"),
+    "/search.js": ("search.js", "text/javascript"),
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'self'; connect-src *; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class StatusSource(Protocol):
+    """What the routes ask of the monitor. Only `status` may block."""
+
+    def why_unhealthy(self) -> str | None: ...
+
+    def why_unready(self) -> str | None: ...
+
+    def status(self, asked_on_loopback: bool, scope: str | None = None) -> Mapping[str, Any]: ...
+
+
+def build_app(source: StatusSource, registry: CollectorRegistry, status_thread: Executor, pacer: Pacer) -> Starlette:
+    """The status is worked out in `status_thread`, so that a probe never waits for the index."""
+
+    def read_status(asked_on_loopback: bool, scope: str | None) -> str:
+        pacer.pace()
+        return json.dumps(source.status(asked_on_loopback, scope))
+
+    async def status(request: Request) -> Response:
+        asked = status_thread.submit(read_status, _is_asked_on_loopback(request), request.query_params.get("scope"))
+        return Response(await asyncio.wrap_future(asked), headers=_HEADERS, media_type="application/json")
+
+    routes = [
+        Route("/metrics", make_asgi_app(registry), methods=["GET"]),
+        Route("/healthz", partial(_probe, source.why_unhealthy)),
+        Route("/readyz", partial(_probe, source.why_unready)),
+        Route("/status.json", status),
+        *(Route(path, partial(_page_file, *file)) for path, file in _PAGE_FILES.items()),
+    ]
+    app = Starlette(routes=routes, exception_handlers={HTTPStatus.NOT_FOUND: _not_found})
+    app.router.redirect_slashes = False
+    return app
+
+
+def _is_asked_on_loopback(request: Request) -> bool:
+    """False for a proxy's request, and for a web page whose own host name was pointed at 127.0.0.1."""
+    is_proxied = "x-forwarded-for" in request.headers or "forwarded" in request.headers
+    return not is_proxied and names_loopback(request.headers.get("host", ""))
+
+
+async def _probe(find_problem: Callable[[], str | None], _: Request) -> Response:
+    problem = find_problem()
+    return _text(problem, HTTPStatus.SERVICE_UNAVAILABLE) if problem else _text("ok", HTTPStatus.OK)
+
+
+async def _page_file(name: str, media_type: str, _: Request) -> Response:
+    return Response((files(__package__) / name).read_bytes(), headers=_HEADERS, media_type=media_type)
+
+
+async def _not_found(_: Request, __: Exception) -> Response:
+    return _text("not found; try /, /metrics, /healthz or /readyz", HTTPStatus.NOT_FOUND)
+
+
+def _text(text: str, status: HTTPStatus) -> Response:
+    return Response(f"{text}\n".encode(errors="replace"), status, _HEADERS, "text/plain")

@@ -1,0 +1,1 @@
+"""What both ports and the reports share: the HTTP server, the templates and their wording."""
