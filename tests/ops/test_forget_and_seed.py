@@ -87,7 +87,7 @@ def test_an_app_that_has_been_replaced_is_refused_with_its_successors_name(app, 
 def old(cluster):
     """Its documents' sources name the input that the first release read, so that gets the same records."""
     app = ReplayedApp(cluster, "single-app.json")
-    app.first_input = json.loads((FIXTURES / "single-app.json").read_bytes())["app_id"] + "-input"
+    app.first_input = app.saved["app_id"] + "-input"
     cluster.create_topic(app.first_input)
     cluster.produce(app.first_input, [message.value() for message in cluster.read(app.input)])
     yield app

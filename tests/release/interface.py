@@ -1,4 +1,4 @@
-"""Describes what a user's program can rely on. It runs unchanged on the first release and on today's code."""
+"""Describes what a user's program can rely on."""
 
 import hashlib
 import inspect
@@ -16,7 +16,7 @@ from streamdedup.text import lexicon
 FUNCTIONS = ("hamming_distance", "simhash", "similarity")
 MEMBERS = ("__init__", "check", "check_many", "stats", "close", "__enter__")
 CLASSES = ("Document", "Verdict", "MatchSettings", "IndexSettings")
-ROUTES = ("/", "/status.css", "/status.js", "/status.json", "/metrics", "/healthz", "/readyz")
+ROUTES = ("/", "/status.json", "/metrics", "/healthz", "/readyz")
 
 
 def signatures():

@@ -1,8 +1,8 @@
-"""Makes `fixtures/` with the first release, commit 9d29a73. The fixtures are frozen: this is the record of how.
+"""Makes `fixtures/format-2/` with the release that wrote that format, commit fd64963. The fixtures are frozen.
 
     cd CHECKOUT_OF_THE_RELEASE && PYTHONPATH=. python PATH/TO/make_fixtures.py HOST:PORT
 
-All text is made up. The imports are the release's own, so this does not run on today's code.
+All text is made up. The imports are the release's own. That commit has the script which made the other fixtures.
 """
 
 import base64
@@ -14,61 +14,67 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import interface
 import msgspec
 from confluent_kafka import TopicCollection
 
 import streamdedup
-from streamdedup import Deduplicator, Document, MatchSettings
-from streamdedup.text import lexicon
+from streamdedup import Document, MatchSettings, StorySettings
+from streamdedup.engine.engine import Engine
 from tests.support.cluster import Cluster, headers_of, unique_name
+from tests.support.made_up import prose, words
 from tests.support.process import Process, run_command
 from tests.support.waiting import free_port
 
-FIXTURES = Path(__file__).with_name("fixtures")
-START = 1_714_550_400_000
-FEED_FLAGS = ("--scope-field", "tenant", "--time-field", "time")
-WRITTEN = [
-    ("柳溪大橋今日通車", "柳溪大橋全長３５００米，總投資十二億元，不收過橋費。我国同类桥梁中，它的跨度排名第三。" * 3),
-    ("Dam reopens | Upland Post", "The dam reopened after 11 months. Repairs cost $4.2 mln, the U.S. firm said. " * 6),
-    ("", "Плотина снова открыта (фото) เขื่อน 🎣"),
-    ("", "RT @marlow: Ferry 7 is not sailing today https://example.org/f?utm_source=x #harbour (5 min ago)"),
-]
+FIXTURES = Path(__file__).with_name("fixtures") / "format-2"
+METHODS = ("hybrid", "simhash", "sentences", "exact", "url")
+SENT_AT = 1_714_554_000_000
+FLAGS = ("--scope-field", "tenant", "--time-field", "time", "--stories", "events")
 
 
-def prose(rng, words):
-    return " ".join("".join(rng.choices("bcfghjklmpqruvwxz", k=rng.randint(4, 7))) for _ in range(words))
-
-
-def chinese(rng, characters):
-    return "".join(chr(rng.randrange(0x5440, 0x5540)) for _ in range(characters))
+def report(name, time):
+    """An article that shares its key words with the other reports of one event, and no sentence."""
+    rng, key_words = random.Random(name), words(random.Random("event"), 14)
+    text = key_words * 3 + words(rng, 70)
+    rng.shuffle(text)
+    title = " ".join(rng.sample(key_words[:7], 6))
+    return {"id": name, "title": title, "text": " ".join(text), "tenant": "north", "time": time}
 
 
 def made_up_feed():
-    """Two halves of twelve unlike messages. One holds every word of the lexicon."""
-    rng = random.Random(1)
-    listed = [*lexicon.ROLES.values(), lexicon.SAME_WORDS, *lexicon.SAME_PAIRS, lexicon.NUMBER_WORDS]
-    every_word = " ".join(" ".join([*listed, lexicon.ORDINAL_WORDS]).split())
-    texts = []
-    for _ in range(4):
-        texts.append((prose(rng, 6), ". ".join(prose(rng, 12) for _ in range(14))))
-        texts.append((chinese(rng, 12), "。".join(chinese(rng, 25) for _ in range(16))))
-        texts += [("", prose(rng, 9)), ("", chinese(rng, 20)), ("", prose(rng, 30))]
-    texts = [*WRITTEN[:2], *texts[:19], *WRITTEN[2:], ("", every_word)]
-    return [
-        {"id": f"m{n}", "title": title, "text": text, "tenant": ("north", "centre")[n % 2], "time": START + n * 60_000}
-        for n, (title, text) in enumerate(texts)
-    ]
+    """Format 1's feed, then a developing story with reprints, two edited copies, and two reports of one event."""
+    feed = [json.loads(line) for line in (FIXTURES.parent / "feed.jsonl").read_bytes().splitlines()]
+    developing = Path(streamdedup.__file__).with_name("demo") / "developing.jsonl"
+    for message in map(json.loads, developing.read_bytes().splitlines()):
+        feed.append({name: message[name] for name in ("id", "title", "text", "site")} | {"tenant": "north"})
+    feed.append(feed[2] | {"id": "edited", "text": f"{feed[2]['text']}. {prose(random.Random(2), 3)}"})
+    feed.append(feed[3] | {"id": "edited-zh", "text": feed[3]["text"] + "。（来源：柳溪日报）"})
+    feed += [report("event-1", 0), report("event-2", 0)]
+    for number, message in enumerate(feed):
+        message["time"] = feed[0]["time"] + number * 60_000
+        message["url"] = f"https://{message.pop('site', 'upland-post.example')}/{message['id']}"
+    return feed
 
 
-def make_state(method, feed, directory):
-    """The first half's postings are filed in RocksDB's buckets, and the second half's are not yet."""
-    documents = [Document(m["id"], m["text"], m["title"], m["time"], m["tenant"], f"feed:{m['id']}") for m in feed]
-    with Deduplicator(directory / method, MatchSettings(method=method)) as dedup:
-        verdicts = dedup.check_many(documents[:12])
-        dedup._index.file_recent()
-        verdicts += dedup.check_many(documents[12:])
-    assert not any(verdict.is_duplicate for verdict in verdicts)
+def as_document(message):
+    fields = [message[name] for name in ("id", "text", "title", "time", "tenant")]
+    return Document(*fields, f"feed:{message['id']}", message["url"].split("/")[2], message["url"])
+
+
+def make_state(method, feed, later, directory):
+    """The first half's postings are in RocksDB's buckets, and the second half's are not yet."""
+    stories = StorySettings("events", keeps_records=True, keeps_titles=True)
+    verdicts = []
+    with Engine(directory / method, MatchSettings(method=method), stories=stories) as engine:
+        for half in (feed[:12], feed[12:]):
+            if verdicts:
+                engine.index._start_flush()
+                engine.flush()
+            decision = engine.decide(engine.prepare(list(map(as_document, half))))
+            engine.apply(decision.changes)
+            verdicts += decision.verdicts
+        assert engine.index.head.flushed
+        (asked,) = engine.query([as_document(later)])
+        records = [json.loads(record) for record in engine.stories()]
 
     def anonymous(member):
         member.uid, member.gid, member.uname, member.gname, member.mtime = 0, 0, "", "", 0
@@ -76,7 +82,11 @@ def make_state(method, feed, directory):
 
     with tarfile.open(FIXTURES / f"state-{method}.tar.xz", "w:xz") as archive:
         archive.add(directory / method, "state", filter=anonymous)
-    return {verdict.id: verdict.fingerprint for verdict in verdicts}
+    return {
+        "verdicts": {each.id: [each.duplicate_of, each.story, each.version] for each in verdicts},
+        "later story": asked.story,
+        "stories": {record["story"]: [record["messages"], record["outlets"], record["title"]] for record in records},
+    }
 
 
 class App:
@@ -84,18 +94,20 @@ class App:
         self.cluster, self.directory, self.id = cluster, directory, unique_name("app")
         self.input = cluster.create_topic(f"{self.id}-input", 1, {"retention.ms": "-1"})
         self.outputs = [f"{self.id}-{name}" for name in ("unique", "duplicate", "dead")]
-        self.connection = ["--bootstrap-servers", cluster.address, "--app-id", self.id]
+        for topic in self.outputs:
+            cluster.create_topic(topic, 1, {"retention.ms": "-1"})
+        topics = zip(("--unique-topic", "--duplicate-topic", "--dead-letter-topic"), self.outputs, strict=True)
+        self.connection = ["--bootstrap-servers", cluster.address, "--app-id", self.id, "--input", self.input]
+        self.connection += [word for pair in topics for word in pair]
 
-    def send(self, values, timestamp=START + 3_600_000):
-        self.cluster.produce(self.input, values, key=b"key", timestamp=timestamp, headers=[("trace", b"t-1")])
+    def send(self, values):
+        self.cluster.produce(self.input, values, key=b"key", timestamp=SENT_AT, headers=[("trace", b"t-1")])
 
     @contextmanager
     def running(self, *flags):
         port = free_port()
-        topics = zip(("--unique-topic", "--duplicate-topic", "--dead-letter-topic"), self.outputs, strict=True)
-        arguments = ["run", *self.connection, "--input", self.input, *(word for pair in topics for word in pair)]
-        arguments += [*FEED_FLAGS, "--metrics-host", "127.0.0.1", "--metrics-port", port, "--upkeep-interval", "1h"]
-        process = Process([*arguments, *flags], self.directory / f"{port}.log", port)
+        arguments = ["run", *self.connection, *FLAGS, "--story-topic", f"{self.id}-stories", "--upkeep-interval", "1h"]
+        process = Process([*arguments, "--metrics-port", port, *flags], self.directory / f"{port}.log", port)
         try:
             yield process
             assert process.stop() == 0
@@ -103,7 +115,7 @@ class App:
             process.kill()
 
     def save(self, name, *suffixes):
-        """Writes the committed records of the input and of these topics, and the ids that they mention."""
+        """Writes the committed records of the input and of these topics, the verdicts, and the stories' counts."""
         topics = {}
         for suffix in ("input", *suffixes):
             topic = f"{self.id}-{suffix}"
@@ -118,39 +130,34 @@ class App:
                 for each in self.cluster.stream(topic)
             ]
             topics[suffix] = {"id": str(described.topic_id), "records": records}
-        write(name, {"app_id": self.id, "topics": topics})
+        verdicts = {
+            headers["dedup-id"]: [headers.get("dedup-duplicate-of"), headers.get("dedup-story")]
+            for headers in map(headers_of, self.cluster.stream(*self.outputs))
+        }
+        records = [json.loads(each.value()) for each in self.cluster.stream(f"{self.id}-stories")]
+        stories = {record["story"]: record["messages"] for record in records}
+        write(name, {"app_id": self.id, "topics": topics, "verdicts": verdicts, "stories": stories})
 
 
 def make_single_app(app, feed):
-    """Decides each half of the feed, with a `forget` between. Returns what the process showed of itself."""
-    with app.running() as process:
+    """Decides each half of the feed, with a `forget` between."""
+    with app.running():
         app.send(feed[:12])
         app.cluster.read(*app.outputs, at_least=12)
-        assert run_command("forget", "m2", *app.connection).returncode == 0
+        assert run_command("forget", "m4", *app.connection).returncode == 0
         app.send(feed[12:])
-        app.cluster.read(*app.outputs, at_least=24)
-        app.save("single-app.json", "changelog")
-
-        longer = feed[7]["text"] + ". " + ". ".join(prose(random.Random(n), 12) for n in range(14))
-        app.send([feed[0] | {"id": "copy"}, feed[7] | {"id": "update", "text": longer}, b"{broken"])
-        headers = {headers_of(m)["dedup-id"]: list(headers_of(m)) for m in app.cluster.read(*app.outputs, at_least=27)}
-        broken = next(names for names in headers.values() if "dedup-code" in names)
-        return {
-            "headers": {"unique": headers["m0"], "copy": headers["copy"], "update": headers["update"], "dead": broken},
-            "update": longer,
-            "metrics": interface.metrics(process.get("/metrics")[1]),
-            "status": list(json.loads(process.get("/status.json")[1])),
-        }
+        app.cluster.read(*app.outputs, at_least=len(feed))
+    app.save("single-app.json", "changelog")
 
 
 def make_sharded_app(app, feed):
-    """The shards decide the first half. The second half, a dead letter and a tombstone wait in the handoff topic."""
+    """The shards decide the first twelve. The rest, a dead letter and a tombstone wait in the handoff topic."""
     with app.running("--role", "fingerprint", "--shards", "2"):
         with app.running("--role", "decide", "--shards", "2"):
             app.send(feed[:12])
             app.cluster.read(*app.outputs, at_least=12)
         app.send([*feed[12:], b"{broken", None])
-        app.cluster.read(f"{app.id}-fingerprints", at_least=26)
+        app.cluster.read(f"{app.id}-fingerprints", at_least=len(feed) + 2)
     app.save("sharded-app.json", "changelog", "fingerprints")
 
 
@@ -160,23 +167,16 @@ def write(name, value):
 
 def main():
     cluster, feed = Cluster(sys.argv[1]), made_up_feed()
+    later = report("event-3", feed[-1]["time"] + 60_000) | {"url": "https://later.example/event-3"}
     (FIXTURES / "feed.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(feed))
     with tempfile.TemporaryDirectory() as temporary:
         directory = Path(temporary)
-        methods = ("hybrid", "simhash", "sentences", "exact")
-        fingerprints = {method: make_state(method, feed, directory) for method in methods}
-        single, sharded = App(cluster, directory), App(cluster, directory)
-        shown = make_single_app(single, feed)
-        make_sharded_app(sharded, feed)
-        for app in (single, sharded):
+        states = {method: make_state(method, feed, later, directory) for method in METHODS}
+        (FIXTURES / "states.json").write_bytes(msgspec.json.encode({"later": later, **states}) + b"\n")
+        for make in (make_single_app, make_sharded_app):
+            app = App(cluster, directory)
+            make(app, feed)
             cluster.delete_topics(app.id)
-    with Deduplicator() as dedup:
-        stats = dedup.stats()._fields
-    library = {"names": streamdedup.__all__, "signatures": interface.signatures(), "stats": stats}
-    library["simhash"] = [f"{streamdedup.simhash(message['text']):x}" for message in feed]
-    line = json.loads(run_command("scan", FIXTURES / "feed.jsonl").stdout.splitlines()[0])
-    commands = {"flags": interface.flags(), "scan line": list(line)}
-    write("interface.json", {**library, **commands, **shown, "digests": interface.digests(), "prints": fingerprints})
 
 
 if __name__ == "__main__":

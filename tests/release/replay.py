@@ -1,4 +1,4 @@
-"""Puts the records of an app that the first release ran into fresh topics, as if it had run on this broker."""
+"""Puts the records of an app that an earlier release ran into fresh topics, as if it had run on this broker."""
 
 import base64
 import json
@@ -15,13 +15,13 @@ _SENT_AT = 1_714_554_000_000
 class ReplayedApp:
     """Only names, topic ids and the handoff topic's offsets are changed; every other byte is the release's."""
 
-    def __init__(self, cluster, fixture):
+    def __init__(self, cluster, fixture, format=1):
         self.cluster, self.id = cluster, unique_name("app")
         self.input, self.changelog, self.handoff = (
             f"{self.id}-{end}" for end in ("input", "changelog", "fingerprints")
         )
         self.outputs = [f"{self.id}-{end}" for end in ("unique", "duplicate", "dead")]
-        saved = json.loads((FIXTURES / fixture).read_bytes())
+        saved = self.saved = json.loads((FIXTURES / f"format-{format}" / fixture).read_bytes())
         self._topics = saved["topics"]
         # Old and new have the same length, so the framing around them stays valid.
         self._renamed = {saved["app_id"]: self.id}
@@ -30,6 +30,8 @@ class ReplayedApp:
             name = cluster.create_topic(f"{self.id}-{suffix}", partitions, _KEEP_FOREVER)
             described = cluster.admin.describe_topics(TopicCollection([name]))[name].result(60)
             self._renamed[topic["id"]] = str(described.topic_id)
+        for topic in self.outputs:
+            cluster.create_topic(topic, 1, _KEEP_FOREVER)
         self.send(record["value"] and base64.b64decode(record["value"]) for record in self._topics["input"]["records"])
         for suffix in self._topics.keys() - {"input"}:
             for record in self._topics[suffix]["records"]:

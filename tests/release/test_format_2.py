@@ -1,13 +1,14 @@
-"""Stored indexes hold format 2's fingerprints. A change that alters them, a word list's too, needs a new format."""
+"""Stored documents are found by their keys and sketches, so a change that alters those would lose them."""
 
 import hashlib
 
 from streamdedup import Document, MatchSettings
 from streamdedup.methods.catalogue import build_method
+from tests.release.conftest import feed_of
 
 
-def test_fingerprints_are_those_that_format_2_stored(feed):
-    documents = [Document(each["id"], each["text"], each["title"], scope=each["tenant"]) for each in feed]
+def test_keys_and_sketches_are_those_that_format_2_stored():
+    documents = [Document(each["id"], each["text"], each["title"], scope=each["tenant"]) for each in feed_of(2)]
     documents.append(Document("post", "RT @desk: $TARN up 3.10% in 长沙, 2 hours ago https://t.example/aB1 #ports"))
-    stored = build_method(MatchSettings()).fingerprint(documents).split()
-    assert hashlib.sha256(b"".join(stored)).hexdigest()[:16] == "f0687804fb350694"
+    prints = build_method(MatchSettings()).fingerprint(documents)
+    assert hashlib.sha256(prints.sketches.tobytes() + prints.keys.tobytes()).hexdigest()[:16] == "4fda060802aaa995"

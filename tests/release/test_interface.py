@@ -1,4 +1,4 @@
-"""A program written against the first release keeps working. Additions are fine."""
+"""A program written against an earlier release's manual keeps working. Additions are fine."""
 
 import streamdedup
 from streamdedup import Deduplicator
@@ -14,9 +14,7 @@ def test_the_library_exports_every_name(released):
 
 def test_arguments_and_fields_keep_their_names_order_and_defaults(released):
     today = interface.signatures()
-    for name, every_parameter in released["signatures"].items():
-        # `owner` was the service's own way in. The manual, which says what is public, never listed it.
-        parameters = [each for each in every_parameter if (name, each[0]) != ("Deduplicator.__init__", "owner")]
+    for name, parameters in released["signatures"].items():
         positional = [each[:2] for each in parameters if each[1] != "KEYWORD_ONLY"]
         assert [each[:2] for each in today[name][: len(positional)]] == positional, name
         defaults = {parameter: default for parameter, _, default in today[name]}

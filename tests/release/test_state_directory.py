@@ -1,27 +1,27 @@
-"""A state directory that the first release wrote opens whole, with each of its methods."""
+"""A state directory of each earlier format opens whole, with each of its methods."""
 
 import json
 import tarfile
 
 import pytest
 
-from streamdedup import Deduplicator, Document, MatchSettings
-from tests.release.conftest import FIXTURES
+from streamdedup import Deduplicator, Document, MatchSettings, StorySettings
+from tests.release.conftest import FIXTURES, feed_of
 from tests.support.process import run_command
 
 METHODS = ["hybrid", "simhash", "sentences", "exact"]
+FORMAT_2 = json.loads((FIXTURES / "format-2" / "states.json").read_bytes())
 
 
-def unpacked_state(method, directory):
-    with tarfile.open(FIXTURES / f"state-{method}.tar.xz") as archive:
+def unpacked_state(method, directory, format=1):
+    with tarfile.open(FIXTURES / f"format-{format}" / f"state-{method}.tar.xz") as archive:
         archive.extractall(directory, filter="data")
     return directory / "state"
 
 
-def copy_of(message, text=None):
-    return Document(
-        f"copy-{message['id']}", text or message["text"], message["title"], message["time"], message["tenant"]
-    )
+def copy_of(message, text=None, keeps_url=False):
+    fields = text or message["text"], message["title"], message["time"], message["tenant"]
+    return Document(f"copy-{message['id']}", *fields, url=message.get("url", "") if keeps_url else "")
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -44,9 +44,10 @@ def test_the_simple_methods_print_the_same_fingerprints(method, feed, released):
     assert [verdict.fingerprint for verdict in verdicts] == list(released["prints"][method].values())
 
 
-def test_stored_articles_catch_their_edited_copies(feed, tmp_path):
+@pytest.mark.parametrize("format", [1, 2])
+def test_stored_articles_catch_their_edited_copies(format, feed, tmp_path):
     articles = [message for message in feed[2:] if message["title"]]
-    with Deduplicator(unpacked_state("hybrid", tmp_path)) as dedup:
+    with Deduplicator(unpacked_state("hybrid", tmp_path, format)) as dedup:
         verdicts = dedup.check_many(copy_of(message, message["text"] + " (Upland Post)") for message in articles)
     assert [verdict.duplicate_of for verdict in verdicts] == [message["id"] for message in articles]
 
@@ -58,3 +59,36 @@ def test_scan_opens_it_and_its_lines_start_with_the_same_fields(feed, released, 
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [line["duplicate_of"] for line in lines] == [message["id"] for message in feed]
     assert list(lines[0])[: len(released["scan line"])] == released["scan line"]
+
+
+@pytest.mark.parametrize("method", [*METHODS, "url"])
+def test_format_2_gives_every_repeat_its_original_story_and_version(method, tmp_path):
+    """The feed has edited copies too, of which the index holds only memos."""
+    state, stored, feed = unpacked_state(method, tmp_path, 2), FORMAT_2[method]["verdicts"], feed_of(2)
+    if method == "sentences":  # It has no memos, so a repeat of an earlier version may match a later one better.
+        feed = [message for message in feed if not message["id"].startswith("ship")]
+    expected = [[stored[each["id"]][0] or each["id"], *stored[each["id"]][1:]] for each in feed]
+    documents = sum(original is None for original, *_ in stored.values())
+    news = Document("new", "Marlow Bay port reopens", time=feed[-1]["time"], url="https://new.example/port")
+    for is_reopened in (False, True):
+        with Deduplicator(state, MatchSettings(method=method), stories=StorySettings("events")) as dedup:
+            assert dedup.stats().documents == documents + is_reopened
+            verdicts = dedup.check_many(copy_of(message, keeps_url=method == "url") for message in feed)
+            assert [[each.duplicate_of, each.story, each.version] for each in verdicts] == expected
+            assert dedup.check_many([news])[0].is_duplicate == is_reopened
+
+
+def test_format_2_keeps_its_stories_and_a_new_report_joins_its_event(tmp_path):
+    state, stored = unpacked_state("hybrid", tmp_path, 2), FORMAT_2["hybrid"]
+    later, records = tmp_path / "later.jsonl", tmp_path / "stories.jsonl"
+    later.write_text(json.dumps(FORMAT_2["later"]))
+    flags = "--scope-field", "tenant", "--time-field", "time", "--stories", "events", "--stories-out", records
+
+    done = run_command("scan", later, "--state", state, *flags)
+
+    event = stored["verdicts"]["event-1"][1]
+    assert json.loads(done.stdout)["story"] == event == stored["later story"], done.stderr
+    found = {each["story"]: each for each in map(json.loads, records.read_bytes().splitlines())}
+    messages, outlets, title = stored["stories"][event]
+    expected = stored["stories"] | {event: [messages + 1, outlets + 1, title]}
+    assert {story: [each["messages"], each["outlets"], each["title"]] for story, each in found.items()} == expected

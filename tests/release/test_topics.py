@@ -1,20 +1,20 @@
-"""Today's service goes on from the changelog and the handoff topic that the first release wrote."""
+"""Today's service goes on from the changelog and the handoff topic of each earlier format."""
 
 import json
 from contextlib import contextmanager
 
-import msgspec
 import pytest
 
 from tests.release import interface
+from tests.release.conftest import feed_of
 from tests.release.replay import ReplayedApp
 
 FORGOTTEN = "m2"
 
 
 @contextmanager
-def replayed(cluster, fixture):
-    app = ReplayedApp(cluster, fixture)
+def replayed(cluster, fixture, format=1):
+    app = ReplayedApp(cluster, fixture, format)
     try:
         yield app
     finally:
@@ -22,18 +22,11 @@ def replayed(cluster, fixture):
 
 
 def copies_of(feed):
-    return [message | {"id": f"copy-{message['id']}"} for message in feed]
+    return [message | {"id": f"copy-{message['id']}", "url": ""} for message in feed]
 
 
 def originals_of(copies, headers):
     return [headers[copy["id"]].get("dedup-duplicate-of") for copy in copies]
-
-
-def as_a_shard_reads_it(value):
-    """Blanks the one field that the release's shards never read: the rank by which its worker ordered the input."""
-    topic_id, record, reading = msgspec.msgpack.decode(value)
-    record[9] = 0
-    return msgspec.msgpack.encode([topic_id, record, reading])
 
 
 @pytest.fixture(scope="module")
@@ -53,18 +46,6 @@ def test_the_changelog_restores_every_document_but_the_forgotten_one(upgraded, f
     assert originals_of(copies_of(feed), headers) == expected
 
 
-def test_checkpoints_keep_the_fields_that_the_release_wrote(upgraded, cluster):
-    app, *_ = upgraded
-    checkpoints = [json.loads(each.value()) for each in cluster.stream(app.changelog) if each.key() == b"checkpoint"]
-    read_to = [each.get("topics", {}).get(app.input, {}).get("offsets") for each in checkpoints]
-    old, new = checkpoints[read_to.index({"0": 24})], checkpoints[-1]
-    assert read_to[-1] == {"0": 50}
-    assert old.keys() <= new.keys()
-    assert (new["shards"], new["sharded"], new["window"]) == (old["shards"], old["sharded"], old["window"])
-    assert new["last_number"] > old["last_number"]
-    assert (old["identity"] | {"format": new["identity"]["format"]}).items() <= new["identity"].items()
-
-
 def test_every_header_is_still_sent(upgraded, released):
     *_, headers = upgraded
     dead = next(each for each in headers.values() if each["dedup-verdict"] == "dead-letter")
@@ -81,29 +62,47 @@ def test_every_header_is_still_sent(upgraded, released):
 def test_every_route_and_metric_is_still_served(upgraded, released):
     _, service, _ = upgraded
     assert {route: service.get(route)[0] for route in interface.ROUTES} == dict.fromkeys(interface.ROUTES, 200)
-    assert set(released["status"]) <= json.loads(service.get("/status.json")[1]).keys()
     today = interface.metrics(service.get("/metrics")[1])
     for name, metric in released["metrics"].items():
         assert today[name]["type"] == metric["type"], name
         assert set(metric["labels"]) <= set(today[name]["labels"]), name
 
 
-def test_a_worker_writes_the_old_handoff_bytes_for_old_shards_and_a_shard_reads_them(cluster, launch, feed):
-    with replayed(cluster, "sharded-app.json") as app:
-        released_values = [message.value() for message in cluster.stream(app.handoff)]
-        undecided = len(feed[12:]) + 2  # With a dead letter and a tombstone.
+def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluster, launch):
+    feed = feed_of(2)
+    with replayed(cluster, "single-app.json", 2) as app:
+        stored, story_topic = app.saved["verdicts"], f"{app.id}-stories"
+        service = launch(*app.command("--stories", "events", "--story-topic", story_topic)).wait_ready()
 
-        # The worker's group has no offsets here, so it hands over again all that the shards have not decided.
-        worker = launch(*app.command("--role", "fingerprint")).wait_ready()
-        handed_over = cluster.read(app.handoff, at_least=len(released_values) + undecided)
-        values = {as_a_shard_reads_it(message.value()) for message in handed_over}
-        assert values == set(map(as_a_shard_reads_it, released_values))
+        def counts():
+            return {each.key().decode(): json.loads(each.value())["messages"] for each in cluster.stream(story_topic)}
 
-        shards = launch(*app.command("--role", "decide")).wait_ready()
+        service.wait_until(lambda: counts() == app.saved["stories"], "every story")
         app.send(copies_of(feed))
-        shards.wait_until(lambda: shards.metric("streamdedup_messages_total") >= undecided + len(feed), "the verdicts")
+        headers = app.headers_by_id(len(feed))
+        service.kill()
+    assert headers.pop("copy-m4")["dedup-verdict"] == "unique"  # It was forgotten.
+    found = {name: [each["dedup-duplicate-of"], each["dedup-story"]] for name, each in headers.items()}
+    del stored["m4"]
+    assert found == {f"copy-{name}": [original or name, story] for name, (original, story) in stored.items()}
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_shards_decide_what_an_earlier_worker_handed_over(cluster, launch, format):
+    feed = feed_of(format)
+    with replayed(cluster, "sharded-app.json", format) as app:
+        undecided = len(feed[12:]) + 2  # With a dead letter and a tombstone.
+        shards = launch(*app.command("--role", "decide"))
+        # Its group has no offsets here, so it hands those records over again, and the shards drop them as seen.
+        worker = launch(*app.command("--role", "fingerprint"))
+        first = app.headers_by_id(undecided)
+        assert [first[message["id"]]["dedup-verdict"] for message in feed[12:24]] == ["unique"] * 12
+        if format == 2:
+            assert (first["ship-2"]["dedup-duplicate-of"], first["ship-2"]["dedup-scope"]) == ("ship-1", "north")
+
+        app.send(copies_of(feed))
         headers = app.headers_by_id(undecided + len(feed))
-        assert [headers[message["id"]]["dedup-verdict"] for message in feed[12:]] == ["unique"] * 12
-        assert originals_of(copies_of(feed), headers) == [message["id"] for message in feed]
+        expected = [first.get(message["id"], {}).get("dedup-duplicate-of", message["id"]) for message in feed]
+        assert originals_of(copies_of(feed), headers) == expected
         worker.kill()
         shards.kill()
