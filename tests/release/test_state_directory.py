@@ -88,7 +88,5 @@ def test_format_2_keeps_its_stories_and_a_new_report_joins_its_event(tmp_path):
 
     event = stored["verdicts"]["event-1"][1]
     assert json.loads(done.stdout)["story"] == event == stored["later story"], done.stderr
-    found = {each["story"]: each for each in map(json.loads, records.read_bytes().splitlines())}
-    messages, outlets, title = stored["stories"][event]
-    expected = stored["stories"] | {event: [messages + 1, outlets + 1, title]}
-    assert {story: [each["messages"], each["outlets"], each["title"]] for story, each in found.items()} == expected
+    record, (messages, outlets, title) = json.loads(records.read_bytes()), stored["stories"][event]
+    assert (record["messages"], record["outlets"], record["title"]) == (messages + 1, outlets + 1, title)
