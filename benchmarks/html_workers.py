@@ -17,7 +17,7 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.scan.job import run_scan
-from streamdedup.scan.outputs.destinations import Destinations
+from streamdedup.scan.outputs import Destinations
 
 
 def pages_a_second(paths: list[Path], workers: int) -> float:

@@ -9,7 +9,7 @@ from pathlib import Path
 from streamdedup import IndexSettings, MatchSettings
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.scan.job import run_scan
-from streamdedup.scan.outputs.destinations import Destinations
+from streamdedup.scan.outputs import Destinations
 
 
 def scan_seconds(path: Path, method: str = "hybrid", state: Path | None = None) -> float:

@@ -1,12 +1,12 @@
-"""The `streamdedup` command. Each command's module imports what is slow to load only once it runs."""
+"""The `streamdedup` command and its help. Each command's module imports what is slow to load only once it runs."""
 
 import importlib
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from streamdedup.cli.help import PlainCommand, PlainGroup, examples_of
 from streamdedup.cli.options import groups_of, with_options
 from streamdedup.cli.sources import settings_of
 from streamdedup.errors import SettingsError, StreamdedupError
@@ -26,6 +26,36 @@ COMMANDS = (
     "redrive",
     "idf",
 )
+
+# A test parses each of these.
+EXAMPLES = {
+    "streamdedup": ["demo", "scan dump.jsonl --report report.html", "run -b localhost:9092 -i news --state state"],
+    "demo": ["demo", "demo --serve"],
+    "run": [
+        "run -b localhost:9092 -i news --state state",
+        "run -b localhost:9092 -i news --scope-field tenant --window 30d",
+        "run --config streamdedup.toml",
+    ],
+    "scan": [
+        "scan dump.jsonl.gz > verdicts.jsonl",
+        "scan dump.csv --text-field story --unique-out clean.csv",
+        "scan today.jsonl --state state --report report.html",
+        "scan drafts.jsonl --state state --read-only",
+        "scan dump.jsonl --stories events --stories-out stories.jsonl",
+    ],
+    "compare": ['compare "Dam reopens today" "Dam will not reopen today"', "compare first.html second.html --json"],
+    "evaluate": [
+        "evaluate pairs.csv --report mistakes.html",
+        "evaluate pairs.xlsx --earlier-field wire --later-field ours --label-field ok",
+    ],
+    "doctor": ["doctor -b localhost:9092 -i news"],
+    "seed": ["seed archive.jsonl -b localhost:9092"],
+    "explain": ["explain story-17 -b localhost:9092 -i news"],
+    "forget": ["forget story-17 -b localhost:9092", "forget story-17 --scope customer-7 --dry-run -b localhost:9092"],
+    "release": ["release story-17 -b localhost:9092 -i news"],
+    "redrive": ["redrive -b localhost:9092 -i news"],
+    "idf": ["idf dump.jsonl > idf.txt"],
+}
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,3 +92,26 @@ def main() -> None:
     except StreamdedupError as error:
         print(f"streamdedup: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, SettingsError) else 1)
+
+
+def examples_of(command: str) -> str:
+    """Returns the text that ends a command's help."""
+    return "\n".join(["Examples:", *(f"streamdedup {example}" for example in EXAMPLES[command])])
+
+
+class PlainCommand(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class PlainGroup(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+def _without_types(parameters: list[Any]) -> list[Any]:
+    """Hides the `<bool>` and `<list[Path]>` that Typer prints beside parameters, and has no setting for."""
+    for parameter in parameters:
+        if parameter.param_type_name == "argument" or parameter.is_flag:
+            parameter.display_type_rich = lambda ctx: None
+    return parameters

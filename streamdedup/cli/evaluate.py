@@ -14,7 +14,7 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
 
 if TYPE_CHECKING:
-    from streamdedup.scan.evaluation.results import Evaluation
+    from streamdedup.scan.evaluation import Evaluation
 
 
 def evaluate(
@@ -42,8 +42,8 @@ def evaluate(
 
     A row has two messages and a label: copy, different or update.
     """
-    from streamdedup.scan.evaluation.columns import PairColumns
-    from streamdedup.scan.evaluation.job import run_evaluation
+    from streamdedup.scan.evaluation import run_evaluation
+    from streamdedup.scan.pairs import PairColumns
 
     evaluation = run_evaluation(files, PairColumns(earlier_field, later_field, label_field), feed, match, report)
     if as_json:

@@ -52,7 +52,7 @@ def scan(
 ) -> None:
     """Judge the records of files, with no broker, and print one JSON verdict for each."""
     from streamdedup.scan.job import run_scan
-    from streamdedup.scan.outputs.destinations import Destinations
+    from streamdedup.scan.outputs import Destinations
 
     collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.

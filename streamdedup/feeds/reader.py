@@ -1,4 +1,4 @@
-"""Batches of raw records in, documents out."""
+"""Reads batches of raw records as documents. This is the way into the package for all but files."""
 
 import logging
 import math
@@ -10,8 +10,7 @@ from typing import NamedTuple, Self, cast
 from msgspec.structs import replace
 
 from streamdedup.feeds.html.markup import Markup
-from streamdedup.feeds.html.pool import PagePool
-from streamdedup.feeds.html.worker import Limits
+from streamdedup.feeds.html.pool import Limits, PagePool
 from streamdedup.feeds.records import cleaning
 from streamdedup.feeds.records.documents import DocumentBuilder
 from streamdedup.feeds.records.fields import Paths

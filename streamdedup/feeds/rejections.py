@@ -39,7 +39,7 @@ def verdict_of(rejection: Rejection) -> Verdict:
 
 
 def unexpected(error: Exception) -> RecordError:
-    """No record may stall the feed, whatever a library makes of it. The error's own words may quote the record."""
+    """Turns a library's exception into a dead letter. Its message is left out, since it may quote the record."""
     return RecordError(MALFORMED, f"reading the record failed with {type(error).__name__}")
 
 

@@ -38,7 +38,7 @@ class Comparison:
 
 
 def compare_pair(earlier: Document, later: Document, match: MatchSettings) -> Comparison:
-    """Unlike a feed's verdict, this has a score and evidence however far apart the two messages are."""
+    """Returns the verdict on `later`, with a score and evidence however far apart the two messages are."""
     with pair_engine(match) as engine:
         [[verdict]] = judge_pairs([engine], [(earlier, later)])
         method = engine.analyzer.method

@@ -21,8 +21,7 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import RawRecord, Verdict
-from streamdedup.scan.batch import Judged
-from streamdedup.scan.writing import writing
+from streamdedup.scan.results import Judged, writing
 from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.settings import StorySettings
 
@@ -36,7 +35,7 @@ _FRAME = msgspec.msgpack.Decoder(tuple[list[list[Any]], list[RecordUpdate]])
 
 
 class ScanIdentity(msgspec.Struct, frozen=True):
-    """What tells one scan from another. `inputs` is only for messages; the other two are digests."""
+    """Tells one scan from another by two digests. `inputs` names its files, for error messages."""
 
     inputs: str
     first_record: str
@@ -118,7 +117,7 @@ class Journal:
             raise self._refusal(f"this input has only {self._records:,}", "run it again on the input as it was")
 
     def delete(self) -> None:
-        """Call it once the index no longer holds a position."""
+        """Deletes the file. Call it once the index holds no position."""
         with writing(self._path):
             self._path.unlink(missing_ok=True)
 

@@ -15,7 +15,7 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.scan.job import run_scan
-from streamdedup.scan.outputs.destinations import Destinations
+from streamdedup.scan.outputs import Destinations
 from tests.feeds.samples import json_lines
 
 

@@ -13,7 +13,7 @@ import pytest
 from streamdedup import Deduplicator, IndexSettings, InputError, MatchSettings, StateError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.scan.job import run_scan
-from streamdedup.scan.outputs.destinations import Destinations
+from streamdedup.scan.outputs import Destinations
 from tests.feeds.samples import json_lines
 from tests.scan.commands import outcomes, scan
 from tests.support.made_up import busy_feed

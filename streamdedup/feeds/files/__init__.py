@@ -1,1 +1,1 @@
-"""Files to batches of records. `reading` is the way in, and `catalogue` lists the formats."""
+"""Files to batches of records. Start at `reading`; each format has a module of its own."""

@@ -1,4 +1,4 @@
-"""What a file format is given, and what it gives back."""
+"""The interface of a file format: it is given an `InputFile`, and yields each `RecordBatch`."""
 
 import dataclasses
 import math
@@ -16,8 +16,7 @@ import msgspec
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import to_text
-from streamdedup.feeds.files.lines import as_utf8
-from streamdedup.feeds.files.streams import BLOCK_BYTES, Stream
+from streamdedup.feeds.files.streams import BLOCK_BYTES, Stream, as_utf8
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
@@ -51,7 +50,7 @@ class RecordBatch(NamedTuple):
         return self._among_rejections(reader.read(self._raw_records(), self.format, self.settings))
 
     def read_some(self, reader: RecordReader) -> list[Reading]:
-        """Does as `read`, but stops early, after one item at least, if the texts are large once decompressed."""
+        """Returns readings for the first items: at least one, and all unless they are large once decompressed."""
         part = reader.read_some(self._raw_records(), self.format, self.settings, seconds=math.inf)
         return self._among_rejections(part.results)
 
@@ -77,7 +76,7 @@ class RecordBatch(NamedTuple):
         return [item for item in self.items if isinstance(item, RawRecord)]
 
     def _among_rejections(self, results: list[Reading]) -> list[Reading]:
-        """Puts the raw records' results in their places among the items, as far as they go."""
+        """Interleaves the raw records' results with the items that are rejections, up to the last result."""
         if len(results) == len(self.items):
             return results
         remaining = iter(results)
@@ -105,7 +104,7 @@ class InputFile:
 
     @cached_property
     def suffix(self) -> str:
-        """In lower case, and `.csv` for `a.csv.gz`."""
+        """The suffix that names the format, in lower case: `.csv` for `a.csv.gz`."""
         path = PurePath(self.name.lower())
         return PurePath(path.stem).suffix if path.suffix in _COMPRESSION_SUFFIXES else path.suffix
 
@@ -121,7 +120,7 @@ class InputFile:
 
     @property
     def most_held_bytes(self) -> int:
-        """The limit for what cannot be streamed, such as a feed or a table laid out by columns."""
+        """The size limit for content that cannot be streamed, such as a feed or a table laid out by columns."""
         return 4 * self.settings.max_record_size
 
     def utf8_blocks(self) -> Iterator[bytes]:

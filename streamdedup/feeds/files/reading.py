@@ -1,4 +1,7 @@
-"""Files and folders in, batches of records out."""
+"""Reads files and folders as batches of records.
+
+To add a format, write a module beside this one that defines a `FileFormat`, and list it in `FORMATS`.
+"""
 
 import io
 from collections import Counter
@@ -6,10 +9,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.files.base import MOST_BATCH_RECORDS, InputFile, RecordBatch, is_full, printable_name, size_of
-from streamdedup.feeds.files.catalogue import format_of
-from streamdedup.feeds.files.folders import files_under, refuse_path
+from streamdedup.feeds.files.archives import TAR, ZIP, files_under, refuse_path
+from streamdedup.feeds.files.base import (
+    MOST_BATCH_RECORDS,
+    FileFormat,
+    InputFile,
+    RecordBatch,
+    is_full,
+    printable_name,
+    size_of,
+)
+from streamdedup.feeds.files.json_files import JSON
+from streamdedup.feeds.files.news_feeds import NEWS_FEED
+from streamdedup.feeds.files.parquet import PARQUET
 from streamdedup.feeds.files.streams import BLOCK_BYTES, STANDARD_INPUT, Stream
+from streamdedup.feeds.files.tables import CSV, WORKBOOK
+from streamdedup.feeds.files.text import HTML, TEXT, WHOLE_FILE
+from streamdedup.feeds.files.warc import WARC
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Reading
@@ -17,6 +33,9 @@ from streamdedup.model import Reading
 _FIRST_BATCH_RECORDS = 125
 _DEEPEST_ARCHIVE = 3
 _MOST_SKIPPED_KINDS_SHOWN = 10
+
+# Where two formats would take a file, the earlier one does.
+FORMATS = (TAR, ZIP, WORKBOOK, PARQUET, WARC, NEWS_FEED, JSON, HTML, CSV, TEXT, WHOLE_FILE)
 
 
 class InputFiles:
@@ -99,7 +118,7 @@ def _open(path: Path) -> io.FileIO:
 def _read_file(file: InputFile, archives_around: int = 0) -> Iterator[RecordBatch]:
     if archives_around > _DEEPEST_ARCHIVE:
         raise InputError(f"{file.name} lies more than {_DEEPEST_ARCHIVE} archives deep; unpack the outer ones")
-    for part in format_of(file).read(file):
+    for part in _format_of(file).read(file):
         if isinstance(part, InputFile):
             yield from _read_file(part, archives_around + 1)
         else:
@@ -107,10 +126,7 @@ def _read_file(file: InputFile, archives_around: int = 0) -> Iterator[RecordBatc
 
 
 def _join_whole_files(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
-    """Merges batches of whole files.
-
-    Files that are one message each come one to a batch, and would be slow to judge that way.
-    """
+    """Merges the batches of files that are one message each, which would be slow to judge one at a time."""
     joined, size = None, 0
     try:
         for batch in batches:
@@ -139,3 +155,19 @@ def _start_small(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
             yield batch.slice(start, size)
             start += size
             size = min(2 * size, MOST_BATCH_RECORDS)
+
+
+def _format_of(file: InputFile) -> FileFormat:
+    """Returns the file's format. Blocks until its first line has arrived."""
+    by_signature = next((format for format in FORMATS if format.has_signature(file)), None)
+    if by_signature and by_signature.is_archive:
+        return by_signature  # `--format` is then meant for the files inside.
+    if file.settings.format != "auto":
+        return next(format for format in FORMATS if format.name == file.settings.format)
+
+    by_suffix = next((format for format in FORMATS if file.suffix in format.suffixes), None)
+    if known := by_signature or by_suffix:
+        return known
+    if file.in_folder:
+        return WHOLE_FILE
+    return next((format for format in FORMATS if format.looks_like(file)), TEXT)

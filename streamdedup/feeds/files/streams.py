@@ -1,18 +1,20 @@
-"""A file, a pipe or a member of an archive as blocks of plain bytes, handed on as soon as they arrive."""
+"""Reads a file, a pipe or an archive's member as blocks of bytes, recodes them to UTF-8, and cuts them into lines."""
 
+import codecs
 import io
 import os
+import re
 import select
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.compression import describe_damage, open_decompressed
+from streamdedup.feeds.decoding import describe_damage, detect_charset, is_utf8, is_wide, open_decompressed, to_text
 
 STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 4 << 20
@@ -21,6 +23,12 @@ _PAUSE_SECONDS = 0.005
 # Text shrinks to a tenth or so. What shrinks far more, and is large, would only fill the disk or the memory.
 _HIGHEST_INFLATION = 200
 _HARMLESS_BYTES = 256 << 20
+
+_LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
+_WIDE_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# In any charset but UTF-16 and UTF-32, a byte below these is a character of its own.
+_MAY_BE_PART_OF_A_CHARACTER = bytes(range(0x30, 0x100))
+_MOST_BYTES_HELD_BACK = 1 << 20
 
 
 class Stream:
@@ -36,7 +44,7 @@ class Stream:
 
     @property
     def bytes_read(self) -> int:
-        """Before decompression. Any thread may ask."""
+        """The bytes read so far, before decompression. Any thread may ask."""
         return self._source.bytes_read
 
     def peek(self) -> bytes:
@@ -58,7 +66,7 @@ class Stream:
 
     @contextmanager
     def random_access(self) -> Iterator[IO[bytes]]:
-        """For formats that are read out of order. Anything but a plain file on disk is copied to a temporary one."""
+        """Gives a seekable file. Anything but a plain file on disk is copied to a temporary one."""
         self.peek()
         if self._source.seekable() and not self._is_compressed:
             self._file.seek(0)
@@ -164,3 +172,80 @@ def refuse_inflation(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
         raise InputError(
             f"{name} inflates to over {_HIGHEST_INFLATION} times its size; if it is sound, unpack it first"
         )
+
+
+def as_utf8(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
+    """Recodes a file, whose first block must hold its first line. `charset` is the user's setting.
+
+    Once a file has shown itself to be UTF-8 the rest passes unchecked, and a stray line is left to `to_text`.
+    """
+    head = next(blocks, b"")
+    if head.startswith(_WIDE_BYTE_ORDER_MARKS):
+        is_utf32 = head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE))
+        return _recode_wide(head, blocks, "utf-32" if is_utf32 else "utf-16")
+    if charset and is_wide(charset):
+        # Python's incremental decoders refuse the names that expect a byte-order mark.
+        codec = codecs.lookup(charset).name
+        return _recode_wide(head, blocks, f"{codec}-le" if codec in ("utf-16", "utf-32") else codec)
+    return _recode_lines(chain([head.removeprefix(codecs.BOM_UTF8)], blocks), charset)
+
+
+def _recode_wide(head: bytes, blocks: Iterator[bytes], codec: str) -> Iterator[bytes]:
+    for text in codecs.iterdecode(chain([head], blocks), codec, "replace"):
+        yield text.encode()
+
+
+def _recode_lines(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
+    rest = b""
+    for block in blocks:
+        block = rest + block
+        if block.isascii():
+            rest = b""
+            yield block
+            continue
+        whole = block.rstrip(_MAY_BE_PART_OF_A_CHARACTER)
+        if len(block) - len(whole) > _MOST_BYTES_HELD_BACK:
+            whole = block
+        if not whole.isascii() and is_utf8(whole):
+            yield block
+            yield from blocks
+            return
+        rest = block[len(whole) :]
+        yield _recode_block(whole, charset)
+    if rest:
+        yield _recode_block(rest, charset)
+
+
+def _recode_block(block: bytes, charset: str | None) -> bytes:
+    """Returns whole lines in UTF-8.
+
+    Lines in UTF-8 stay as they are. The others are decoded together, since one line says little of its charset.
+    """
+    lines = block.splitlines(keepends=True)
+    others = [number for number, line in enumerate(lines) if not is_utf8(line)]
+    if others:
+        charset = charset or detect_charset(b"".join(lines[number] for number in others))
+    for number in others:
+        lines[number] = to_text(lines[number], charset).encode()
+    return b"".join(lines)
+
+
+def split_lines(blocks: Iterable[bytes], longest: int) -> Iterator[list[bytes]]:
+    """Yields the whole lines of each block, with their ends. Of a line past `longest`, only the start is kept."""
+    unfinished = bytearray()
+    line_end = None
+    for block in blocks:
+        if line_end is None and (first_end := _LINE_END.search(block)):
+            line_end = first_end[0]
+        if line_end == b"\r":
+            block = block.replace(b"\r", b"\n")
+        lines = io.BytesIO(block).readlines()
+        tail = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
+        if lines:
+            lines[0] = bytes(unfinished) + lines[0]
+            unfinished.clear()
+            yield lines
+        if len(unfinished) <= longest:
+            unfinished += tail
+    if unfinished:
+        yield [bytes(unfinished)]

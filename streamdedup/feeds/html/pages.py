@@ -35,7 +35,7 @@ _MOST_COMPARISONS = 200_000_000
 
 
 class _Line(NamedTuple):
-    """`squeezed` has no white space, so that it can be found in an element's text however that is laid out."""
+    """A line of text. `squeezed` has no white space, so that it can be found in an element however that is laid out."""
 
     text: str
     squeezed: str
@@ -176,7 +176,7 @@ def _holds(element: Any, prose: list[tuple[int, str]], enough: float) -> bool:
 
 
 def _lines_in(element: Any, lines: list[_Line]) -> list[_Line]:
-    """Searching for each of very many lines would take quadratic time, so those are all kept."""
+    """Returns the lines that lie inside `element`, or all of them if there are too many to search for."""
     content = _squeeze(element.text)
     if len(lines) * len(content) > _MOST_COMPARISONS:
         return lines

@@ -1,17 +1,21 @@
-"""One raw record to one document, with its title and text as the record has them."""
+"""Makes a document of one raw record, with its title and text as the record has them.
+
+`DocumentBuilder` reads any record. `FlatReader` is its fast path for JSON with each value in a top-level field.
+"""
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from streamdedup.errors import StreamdedupError
-from streamdedup.feeds.records import advice, fields, placeholders, values
-from streamdedup.feeds.records.deletes import is_delete
+from streamdedup.feeds.records import cleaning, fields, values
 from streamdedup.feeds.records.fields import Layout, Paths
-from streamdedup.feeds.records.flat import FlatReader
-from streamdedup.feeds.records.payloads import PayloadDecoder, Record, parse_json
+from streamdedup.feeds.records.payloads import MOST_BRACKETS, PayloadDecoder, Record, parse_json
 from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.records.times import AmbiguousDateError, parse_time
 from streamdedup.feeds.rejections import BAD_TIME, DELETED, MALFORMED, NO_SCOPE, NO_TEXT, RecordError, unexpected
@@ -23,16 +27,25 @@ _LONGEST_SHAPE = 10_000  # In characters of field names.
 _DEEPEST_ENVELOPE = 3
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/_-]{16,}+\r?\n?)++[A-Za-z0-9+/_-]*+=*\s*")
 
+# Only a record with one of these fields can be a delete.
+_DELETE_FIELDS = frozenset({"op", "__op", "__deleted", "operationType", "table"})
+_DEBEZIUM_OPERATIONS = ("d", "t")  # Delete and truncate.
+
+_MOST_FIELDS = 100
+_FILLED = Annotated[str, Meta(min_length=1)]
+_NAME = Annotated[str, Meta(min_length=1, max_length=values.LONGEST_NAME)] | Annotated[int, Meta(ge=0, lt=1 << 62)]
+_TYPES = {"text": _FILLED, "title": str, "id": _NAME, "scope": _NAME, "time": str | int, "url": Any, "outlet": Any}
+
 
 class _Shape:
-    """What has been worked out for records with one set of field names."""
+    """The cached layout and fast path for records with one set of field names."""
 
     def __init__(self, names: tuple[str, ...], settings: FeedSettings) -> None:
         self._names, self._settings = names, settings
         self.layout = fields.layout_of(names, settings)
 
     @cached_property
-    def flat_reader(self) -> FlatReader | None:
+    def flat_reader(self) -> "FlatReader | None":
         if FlatReader.suits(self._names, self.layout, self._settings):
             return FlatReader(self._names, self.layout, self._settings)
         return None
@@ -50,7 +63,7 @@ class DocumentBuilder:
         self._payloads = payloads
         self._shapes: dict[tuple[str, ...], _Shape] = {}
 
-    def build(self, raw: RawRecord, format: Format) -> tuple[Reading, FlatReader | None]:
+    def build(self, raw: RawRecord, format: Format) -> tuple[Reading, "FlatReader | None"]:
         """Returns the result, and a quicker reader for records like this one if there is any.
 
         The document's time is None if the time field gave none. Raises RegistryUnavailableError, never for bad data.
@@ -77,17 +90,17 @@ class DocumentBuilder:
         return document, shape.flat_reader if is_bare_json else None
 
     def _document(self, record: Record, layout: Layout, raw: RawRecord, name: str) -> Document:
-        if is_delete(record):
+        if _is_delete(record):
             raise RecordError(DELETED, "a change event that deletes its row, and has no text")
         if layout.status:
-            placeholders.refuse_status(values.as_name(self._first(record, layout.status, raw)))
+            cleaning.refuse_status(values.as_name(self._first(record, layout.status, raw)))
         title = values.as_text(self._first(record, layout.title, raw))
         text = self._text(record, layout, raw)
         if not text:
             # Judged by their titles, different stories would merge if they lie in a field that we were not told of.
-            has_hidden_story = not layout.text and advice.has_paragraph_elsewhere(record, layout)
+            has_hidden_story = not layout.text and fields.has_paragraph_elsewhere(record, layout)
             if has_hidden_story or values.is_blank(title):
-                raise RecordError(NO_TEXT, advice.why_no_text(record, layout, self._settings))
+                raise RecordError(NO_TEXT, fields.why_no_text(record, layout, self._settings))
         scope = self._scope(record, layout, raw) if self._settings.scope_field else ""
         time = self._time(record, layout, raw) if self._settings.time_field else raw.timestamp
         url = values.as_url(self._first(record, layout.url, raw), name)
@@ -117,7 +130,7 @@ class DocumentBuilder:
         return shape
 
     def _open_envelopes(self, record: Record, layout: Layout) -> tuple[Record, Layout]:
-        """Lays the inner record over the outer one, so that a path may start at either."""
+        """Merges the fields of a wrapped record into its envelope's, so that a path may start at either."""
         opened: list[str] = []
         while layout.envelopes and len(opened) < _DEEPEST_ENVELOPE:
             name = next((name for name in layout.envelopes if name not in opened and _is_record(record[name])), None)
@@ -151,7 +164,7 @@ class DocumentBuilder:
 
     def _from_base64(self, text: str) -> str:
         """Decodes the text. Without `--base64` this is only a guess, and a text that does not decode stays as it is."""
-        is_certain = self._settings.base64 and text != placeholders.DEBEZIUM
+        is_certain = self._settings.base64 and text != cleaning.DEBEZIUM
         if not is_certain and not _BASE64.fullmatch(text):
             return text
         try:
@@ -216,3 +229,98 @@ def _decode_base64(text: str) -> bytes:
         return base64.b64decode(digits + padding, b"-_", validate=True)
     except ValueError:
         raise RecordError(MALFORMED, "the text field is not base64") from None
+
+
+def _is_delete(record: dict[str, Any]) -> bool:
+    """Returns whether a record, with its envelopes opened, is a delete from Debezium, MongoDB, Maxwell or Canal."""
+    if _DELETE_FIELDS.isdisjoint(record):
+        return False
+    if record.get("op") in _DEBEZIUM_OPERATIONS and ("before" in record or "after" in record):
+        return not record.get("after")
+    # Debezium's events once flattened, by its ExtractNewRecordState transform.
+    if values.unwrap(record.get("__deleted")) in (True, "true", "True", "TRUE"):
+        return True
+    if values.unwrap(record.get("__op")) in _DEBEZIUM_OPERATIONS:
+        return True
+    if record.get("operationType") in ("delete", "drop", "dropDatabase"):
+        return True
+    return record.get("type") in ("delete", "DELETE") and record.keys() >= {"database", "table", "data"}
+
+
+class FlatReader:
+    """Decodes records that have exactly the fields `names` straight into a struct, with no dictionary. Thread-safe."""
+
+    def __init__(self, names: Sequence[str], layout: Layout, settings: FeedSettings) -> None:
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_record_type(names, layout)).decode
+        self._settings = settings
+        self._zone = zone_named(settings.time_zone)
+        self._roles_with_fallbacks = [role for role in ("title", "url", "outlet") if len(getattr(layout, role)) > 1]
+        self._has_url, self._has_outlet = bool(layout.url), bool(layout.outlet)
+
+    @staticmethod
+    def suits(names: Sequence[str], layout: Layout, settings: FeedSettings) -> bool:
+        """Returns whether each value lies in a field of its own, whatever order the fields come in."""
+        chosen = list(_first_choices(layout).values())
+        if not layout.text or len(set(chosen) & set(names)) < len(chosen):
+            return False
+        if len(names) > _MOST_FIELDS or not _DELETE_FIELDS.isdisjoint(names):
+            return False
+        if layout.envelopes or layout.status or layout.may_be_base64 or settings.base64:
+            return False
+        if layout.id != layout.id_without_text and fields.plain(layout.text[0]) != "text":
+            return False
+        if (settings.scope_field and not layout.scope) or (settings.time_field and not layout.time):
+            return False
+        are_distinct = len(set(map(fields.plain, names))) == len(names)
+        return are_distinct and all(map(_needs_no_escape, names))
+
+    def read(self, raws: Sequence[RawRecord]) -> list[Document | None]:
+        """Returns the documents that `DocumentBuilder` would, with None for each record that is not that simple."""
+        # This loop is all the reading that most records get, so it calls as little as it can.
+        decode, has_time = self._decode, bool(self._settings.time_field)
+        largest = min(self._settings.max_record_size, MOST_BRACKETS)  # Below this, no other limit can be passed.
+        has_url, has_outlet, has_fallbacks = self._has_url, self._has_outlet, bool(self._roles_with_fallbacks)
+        documents: list[Document | None] = [None] * len(raws)
+        for place, raw in enumerate(raws):
+            if len(raw.value) > largest:
+                continue
+            try:
+                record = decode(raw.value)
+                time = parse_time(record.time, self._zone, self._settings.date_order) if has_time else raw.timestamp
+            except (ValueError, RecursionError):
+                continue
+            name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
+            if text.isspace() or title.isspace() or name.isspace() or scope.isspace():
+                continue
+            if has_fallbacks and self._needs_a_fallback(record):
+                continue
+            url = values.as_url(record.url, name) if has_url or "://" in name else ""
+            outlet = values.as_outlet(record.outlet, url) if has_outlet or url else ""
+            documents[place] = Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+        return documents
+
+    def _needs_a_fallback(self, record: Any) -> bool:
+        return any(values.is_blank(getattr(record, role)) for role in self._roles_with_fallbacks)
+
+
+def _first_choices(layout: Layout) -> dict[str, str]:
+    """Returns the path that is tried first for each role that has one."""
+    return {role: getattr(layout, role)[0] for role in _TYPES if getattr(layout, role)}
+
+
+def _record_type(names: Sequence[str], layout: Layout) -> type:
+    """Returns a struct with an attribute for each role, empty if the role has no field."""
+    roles = _first_choices(layout)
+    others = {f"other_{place}": name for place, name in enumerate(names) if name not in roles.values()}
+    return msgspec.defstruct(
+        "FlatRecord",
+        [(role, _TYPES[role]) for role in roles] + [(other, Any) for other in others],
+        rename=roles | others,
+        namespace={role: "" for role in _TYPES if role not in roles},
+        forbid_unknown_fields=True,
+        gc=False,
+    )
+
+
+def _needs_no_escape(name: str) -> bool:
+    return name.isprintable() and '"' not in name and "\\" not in name

@@ -9,9 +9,9 @@ import msgspec
 
 from streamdedup.errors import SettingsError
 from streamdedup.feeds import decoding
-from streamdedup.feeds.compression import decompress
-from streamdedup.feeds.records import framing
-from streamdedup.feeds.records.framing import Framed, Headers
+from streamdedup.feeds.decoding import decompress
+from streamdedup.feeds.records import registry
+from streamdedup.feeds.records.registry import Framed, Headers
 from streamdedup.feeds.rejections import MALFORMED, NO_TEXT, TOO_LARGE, UNKNOWN_SCHEMA, RecordError, too_large
 from streamdedup.feeds.settings import FeedSettings, Format
 
@@ -51,15 +51,15 @@ class PayloadDecoder:
             if (record := _plain_object(data)) is not None:
                 return record
         if self._may_be_framed:
-            if framed := framing.confluent_frame(data, headers, part):
+            if framed := registry.confluent_frame(data, headers, part):
                 return self._decode_framed(framed, format)
-            data = framing.without_other_frame(data, headers if part == "value" else ())
+            data = registry.without_other_frame(data, headers if part == "value" else ())
         data = decompress(data, self._settings.max_record_size)
         if is_text:
             return self._as_text(data)
         _limit_brackets(data)
         if self._may_be_framed:
-            framing.refuse_serialised(data)
+            registry.refuse_serialised(data)
         text = self._as_text(data)
         if format == "json" or text.lstrip().startswith("{"):
             return _from_json(text)
@@ -67,7 +67,7 @@ class PayloadDecoder:
 
     def decode_key(self, key: bytes, headers: Headers) -> Any:
         """Returns a key's record or text. A key is never a reason for a dead letter: a binary one is given in hex."""
-        if framing.is_binary_uuid(key) and not framing.confluent_frame(key, headers, "key"):
+        if registry.is_binary_uuid(key) and not registry.confluent_frame(key, headers, "key"):
             return key.hex()
         try:
             value = self.decode(key, "auto", headers, "key")

@@ -18,7 +18,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from google.protobuf.message import DecodeError
 
-from streamdedup.feeds.records.framing import Framed
+from streamdedup.feeds.records.registry import Framed
 from streamdedup.feeds.rejections import UNKNOWN_SCHEMA, RecordError
 
 _OWN_NAME = "streamdedup-record.proto"

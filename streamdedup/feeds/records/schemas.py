@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from streamdedup.errors import SettingsError
-from streamdedup.feeds.records.framing import LARGEST_SCHEMA_ID, Framed
 from streamdedup.feeds.records.protobuf import ProtobufDecoder
-from streamdedup.feeds.records.registry import RegistryUnavailableError, SchemaFailures, SchemaId
+from streamdedup.feeds.records.registry import LARGEST_SCHEMA_ID, Framed, RegistryUnavailableError, SchemaId
 from streamdedup.feeds.rejections import MALFORMED, UNKNOWN_SCHEMA, RecordError
 
 Decoder = Callable[[Framed], Any]
@@ -22,6 +21,10 @@ _NUMERIC_OPTIONS = ("timeout", "cache.", "max.retries", "retries.")
 # The caller retries, and must stay responsive meanwhile.
 _DEFAULT_OPTIONS = {"timeout": 5, "max.retries": 0}
 _ERRORS_WITHOUT_SECRETS = ("Unrecognized properties", "basic.auth", "Missing required")
+_PATIENCE_SECONDS = 30  # With one schema's error, while the registry answers for others.
+_UNKNOWN_SECONDS = 10  # Short, since a replica of the registry may not have heard of a new schema yet.
+_BROKEN_SECONDS = 60
+_MOST_REMEMBERED = 10_000
 
 
 @contextmanager
@@ -53,6 +56,54 @@ class _Client(SchemaRegistryClient):
         return self.get_version(schema.subject or "", schema.version or -1, deleted=True, fmt=form).schema
 
 
+class _Refusal(NamedTuple):
+    reason: str
+    until: float
+
+
+class _SchemaFailures:
+    """Remembers the schemas that could not be had, so that they are not asked for with every record. Thread-safe.
+
+    `is_registry_up` asks the registry whether it answers at all, and `clock` gives seconds.
+    """
+
+    def __init__(self, is_registry_up: Callable[[], bool], clock: Callable[[], float]) -> None:
+        self._is_registry_up, self._clock = is_registry_up, clock
+        self._refusals: dict[SchemaId, _Refusal] = {}
+        self._failing_since: dict[SchemaId, float] = {}
+
+    @contextmanager
+    def asking_for(self, schema: SchemaId) -> Iterator[None]:
+        """Wraps the fetching of a schema. Raises RecordError at once if that failed a moment ago."""
+        refusal = self._refusals.get(schema)
+        if refusal and self._clock() < refusal.until:
+            raise RecordError(UNKNOWN_SCHEMA, refusal.reason)
+        try:
+            yield
+        except RecordError as error:
+            raise self._refuse(schema, error.reason, _UNKNOWN_SECONDS) from None
+        except RegistryUnavailableError as error:
+            if not self._has_lasted(schema):
+                raise RegistryUnavailableError(f"schema {schema}: {error}") from None
+            raise self._refuse(schema, f"{error}, though it answers for others", _BROKEN_SECONDS) from None
+        self._failing_since.pop(schema, None)
+
+    def _has_lasted(self, schema: SchemaId) -> bool:
+        """Notes a failure. Time during which the whole registry is down does not count against a schema."""
+        if not self._is_registry_up():
+            self._failing_since.clear()
+            return False
+        since = self._failing_since.setdefault(schema, self._clock())
+        return self._clock() - since >= _PATIENCE_SECONDS
+
+    def _refuse(self, schema: SchemaId, cause: str, seconds: float) -> RecordError:
+        if len(self._refusals) >= _MOST_REMEMBERED:
+            self._refusals.clear()
+        reason = f"schema {schema}: {cause}"
+        self._refusals[schema] = _Refusal(reason, self._clock() + seconds)
+        return RecordError(UNKNOWN_SCHEMA, reason)
+
+
 class SchemaDecoder:
     """Keeps a decoder for each schema. Thread-safe. The first record of each schema blocks on the registry."""
 
@@ -60,7 +111,7 @@ class SchemaDecoder:
         self._client = _connect(url, options)
         # A client caches by id whatever the form, so Protobuf's binary form needs one of its own.
         self._binary_client = _connect(url, options)
-        self._failures = SchemaFailures(self._is_registry_up, clock)
+        self._failures = _SchemaFailures(self._is_registry_up, clock)
         self._decoders: dict[SchemaId, Decoder] = {}
 
     def decode(self, framed: Framed) -> Any:

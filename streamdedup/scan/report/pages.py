@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
-from streamdedup.scan.writing import writing
+from streamdedup.scan.results import writing
 from streamdedup.text.diff import diff
 
 _LONGEST_TEXT = 4000

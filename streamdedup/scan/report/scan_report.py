@@ -6,13 +6,10 @@ from typing import NamedTuple
 
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
-from streamdedup.scan.batch import ScannedBatch
-from streamdedup.scan.outputs.base import Output
 from streamdedup.scan.report.pages import ShownPair, abridged, require_writable, write_page
 from streamdedup.scan.report.ranking import TopItems
 from streamdedup.scan.report.titles import have_nothing_in_common
-from streamdedup.scan.scratch import keeping, open_scratch_database
-from streamdedup.scan.totals import Totals
+from streamdedup.scan.results import Output, ScannedBatch, Totals, keeping, open_scratch_database
 
 _BINS = 20
 _PAIRS = 25

@@ -8,7 +8,7 @@ import pytest
 from pyarrow.parquet import read_table
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.files.parquet_output import ParquetOutput
+from streamdedup.feeds.files.parquet import ParquetOutput
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.settings import FeedSettings
 from tests.feeds.files.saved import RECORDS, parquet, rss, workbook

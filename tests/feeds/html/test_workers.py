@@ -15,8 +15,7 @@ from pathlib import Path
 import pytest
 
 from streamdedup.feeds.html.markup import Markup
-from streamdedup.feeds.html.pool import PagePool
-from streamdedup.feeds.html.worker import Limits
+from streamdedup.feeds.html.pool import Limits, PagePool
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import RawRecord

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import is_binary
 from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch
-from streamdedup.feeds.files.lines import split_lines
+from streamdedup.feeds.files.streams import split_lines
 from streamdedup.feeds.html import markup
 from streamdedup.feeds.settings import Format
 from streamdedup.model import RawRecord

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.compression import decompress
-from streamdedup.feeds.decoding import is_binary, to_text
+from streamdedup.feeds.decoding import decompress, is_binary, to_text
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, in_batches
 from streamdedup.feeds.rejections import MALFORMED, RecordError, too_large
 from streamdedup.model import Rejection

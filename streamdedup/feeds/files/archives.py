@@ -1,17 +1,20 @@
-"""Zip and tar archives, which are read as folders are."""
+"""Folders, and zip and tar archives: which of their files are read, and in what order."""
 
+import os
 import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import PurePosixPath
-from typing import IO
+from pathlib import Path, PurePosixPath
+from typing import IO, NoReturn
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.files.base import FileFormat, InputFile, printable_name
-from streamdedup.feeds.files.folders import is_housekeeping, natural_order
 from streamdedup.feeds.files.streams import Stream, refuse_inflation
+
+# Hidden files, the lock files of Office, the notes that macOS adds to an archive, and Spark's marker of a finished job.
+_HOUSEKEEPING = re.compile(r"\..*|~\$.*|__MACOSX|_SUCCESS", re.DOTALL)
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # The second is an archive with nothing in it.
 _TAR_SIGNATURES = (b"ustar\0", b"ustar ")
@@ -20,6 +23,29 @@ _OFFICE_FILE = re.compile(
     rb"PK\x03\x04.{26}(?:\[Content_Types\]\.xml|mimetypeapplication/|_rels/|docProps/|xl/|word/|ppt/)", re.DOTALL
 )
 _ENCRYPTED_FLAG = 1
+
+
+def is_housekeeping(path: str) -> bool:
+    """Whether a program made this file, or a folder on its path, for its own use."""
+    return any(_HOUSEKEEPING.fullmatch(part) for part in PurePosixPath(path).parts if part != "..")
+
+
+def natural_order(path: str) -> tuple[str, str]:
+    """A sort key that puts `2` before `10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Lists a folder and its subfolders. Raises InputError if one cannot be listed."""
+    found = []
+    for parent, subfolders, names in os.walk(folder, onerror=refuse_path):
+        subfolders[:] = [name for name in subfolders if not is_housekeeping(name)]
+        found += [Path(parent, name) for name in names if not is_housekeeping(name)]
+    return sorted(filter(Path.is_file, found), key=lambda path: natural_order(str(path)))
+
+
+def refuse_path(error: OSError) -> NoReturn:
+    raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def is_office_file(file: InputFile) -> bool:

@@ -57,7 +57,10 @@ def _lists_of_objects(value: dict[str, Any], depth: int = 1) -> Iterator[tuple[t
 
 
 def _relative_to(list_path: tuple[str, ...], settings: FeedSettings) -> FeedSettings:
-    """With the list at `hits.hits`, the path `hits.hits._source.content` becomes `_source.content`."""
+    """Returns settings whose paths start at an item.
+
+    With the list at `hits.hits`, the path `hits.hits._source.content` becomes `_source.content`.
+    """
     if not list_path:
         return settings
     prefix = [fields.plain(step) for step in ".".join(list_path).split(".")]
@@ -110,14 +113,14 @@ def table_rows(table: dict[str, Any], settings: FeedSettings) -> ItemList | None
 
 
 def _split_rows(table: dict[str, Any]) -> list[Any]:
-    """For `{"columns": ["id", "text"], "data": [[1, "..."], [2, "..."]]}`."""
+    """Returns the rows of `{"columns": ["id", "text"], "data": [[1, "..."], [2, "..."]]}`."""
     if _is_list_of(table.get("columns"), str) and _is_list_of(table.get("data"), list):
         return [dict(zip(table["columns"], row, strict=False)) for row in table["data"]]
     return []
 
 
 def _keyed_rows(table: dict[str, Any], settings: FeedSettings) -> list[Any]:
-    """For `{"0": {"text": "..."}, "1": {"text": "..."}}`."""
+    """Returns the rows of `{"0": {"text": "..."}, "1": {"text": "..."}}`."""
     rows = list(table.values())
     if len(rows) < 2 or not _is_list_of(rows, dict) or fields.layout_of(table, settings).text:
         return []
@@ -125,7 +128,7 @@ def _keyed_rows(table: dict[str, Any], settings: FeedSettings) -> list[Any]:
 
 
 def _rows_of_columns(table: dict[str, Any], settings: FeedSettings) -> list[Any]:
-    """For `{"id": [1, 2], "text": ["...", "..."]}`, and for `{"text": {"0": "...", "1": "..."}}`."""
+    """Returns the rows of `{"id": [1, 2], "text": ["...", "..."]}`, and for `{"text": {"0": "...", "1": "..."}}`."""
     layout = fields.layout_of(table, settings)
     text_name = next(iter(layout.text or layout.title), "")
     texts = table.get(text_name)

@@ -1,1 +1,0 @@
-"""A module for each file format, and what some of them share."""

@@ -1,1 +1,0 @@
-"""`evaluate`: how the matching does on a user's own labelled pairs."""

@@ -1,0 +1,281 @@
+"""Where a scan's results go: the verdicts, the records of each outcome, the stories and the progress bar."""
+
+import csv
+import io
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from streamdedup.errors import SettingsError, StreamdedupError
+from streamdedup.feeds.decoding import to_text
+from streamdedup.feeds.files.base import RecordBatch
+from streamdedup.feeds.files.parquet import ParquetOutput
+from streamdedup.feeds.files.reading import InputFiles
+from streamdedup.feeds.files.streams import STANDARD_INPUT
+from streamdedup.feeds.settings import FeedSettings
+from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Rejection
+from streamdedup.scan.report.scan_report import ScanReport
+from streamdedup.scan.results import (
+    Output,
+    ScannedBatch,
+    Totals,
+    content_suffix,
+    create,
+    keeping,
+    open_scratch_database,
+    writing,
+)
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_SCHEMA = "CREATE TABLE stories (story TEXT PRIMARY KEY, record BLOB) WITHOUT ROWID"
+# The order must not depend on where batches began, which differs when a scan is resumed.
+_LARGEST_FIRST = "SELECT record FROM stories ORDER BY json_extract(CAST(record AS TEXT), '$.messages') DESC, story"
+
+
+@dataclass(frozen=True)
+class Destinations:
+    """Where the results go. `records` has a file for each outcome whose records are wanted."""
+
+    verdicts: BinaryIO
+    records: Mapping[str, Path] = field(default_factory=dict)
+    report: Path | None = None
+    progress: bool = False
+    stories: Path | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (*self.records.values(), self.report, self.stories) if path]
+
+
+@contextmanager
+def open_outputs(
+    to: Destinations,
+    files: InputFiles,
+    named_inputs: Sequence[Path],
+    feed: FeedSettings,
+    match: MatchSettings,
+    totals: Totals,
+) -> Iterator[list[Output]]:
+    """Opens every output, which empties its file, and closes them all at the end."""
+    outputs: list[Output] = []
+    with ExitStack() as stack:
+
+        def add(output: Output) -> None:
+            outputs.append(output)
+            stack.callback(output.close)
+
+        for outcome, path in to.records.items():
+            add(_open_record_file(path, outcome, feed.charset))
+        add(VerdictLines(to.verdicts))
+        if to.stories:
+            add(StoryFile(to.stories))
+        if to.report:
+            add(ScanReport(to.report, named_inputs, match, totals))
+        if to.progress:
+            add(ProgressBar(files, totals))
+        yield outputs
+
+
+def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """Raises SettingsError if an output is also an input or another output, since opening it would empty it."""
+    if not outputs:
+        return
+    taken = {_file_identity(Path("/dev/stdin") if path == STANDARD_INPUT else path) for path in inputs}
+    for path in outputs:
+        if _file_identity(path) in taken and not path.is_char_device():
+            raise SettingsError(f"{path} is also an input or another output; choose another name")
+        taken.add(_file_identity(path))
+
+
+def _file_identity(path: Path) -> object:
+    """Returns a value that is equal for two names of one file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path.resolve()
+    return status.st_dev, status.st_ino
+
+
+class _Line(msgspec.Struct, gc=False):
+    """A verdict without `original_source`, so that a line does not depend on the file's name or layout."""
+
+    id: str
+    verdict: str
+    duplicate_of: str | None
+    updates: str | None
+    similarity: float | None
+    fingerprint: str | None
+    reason: str
+    story: str | None
+    version: int | None
+    nearest: str | None
+    score: float | None
+
+
+class VerdictLines(Output):
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._encoder = msgspec.json.Encoder()
+
+    def write(self, batch: ScannedBatch) -> None:
+        lines = msgspec.convert(batch.verdicts, list[_Line], from_attributes=True)
+        with writing("the verdicts"):
+            self._stream.write(self._encoder.encode_lines(lines))
+            self._stream.flush()
+
+
+def _open_record_file(path: Path, outcome: str, charset: str | None) -> Output:
+    """Opens a file in the format that its name asks for. `charset` is that of input files that are not UTF-8."""
+    suffix = content_suffix(path)
+    if path.suffix.lower() == ".parquet":
+        return _ParquetFile(path, outcome)
+    if suffix in (".xlsx", ".xls", ".ods", ".parquet"):
+        raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
+    if suffix in _SEPARATORS:
+        return _TableFile(path, outcome, _SEPARATORS[suffix])
+    return _LinesFile(path, outcome, charset)
+
+
+class _StreamedFile(Output):
+    """A file that is flushed after each batch, so that it can be read while the scan runs."""
+
+    def __init__(self, path: Path, outcome: str) -> None:
+        self._path, self._outcome = path, outcome
+        self._file = create(path)
+
+    def write(self, batch: ScannedBatch) -> None:
+        encoded = self._encode(batch.records, _rows_with(self._outcome, batch))
+        with writing(self._path):
+            self._file.write(encoded)
+            self._file.flush()
+
+    def close(self) -> None:
+        with writing(self._path):
+            self._file.close()
+
+    @abstractmethod
+    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes: ...
+
+
+class _LinesFile(_StreamedFile):
+    """One record a line, as it came."""
+
+    def __init__(self, path: Path, outcome: str, charset: str | None) -> None:
+        super().__init__(path, outcome)
+        self._charset = charset
+
+    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes:
+        return b"".join([self._line(records, row) + b"\n" for row in rows])
+
+    def _line(self, records: RecordBatch, row: int) -> bytes:
+        item = records.items[row]
+        if isinstance(item, Rejection):
+            return msgspec.json.encode({"id": item.id})
+        if records.are_whole_files:
+            return msgspec.json.encode({"id": item.source, "text": to_text(item.value, self._charset)})
+        return item.value.strip().replace(b"\r\n", b" ").replace(b"\n", b" ")
+
+
+class _TableFile(_StreamedFile):
+    """CSV or TSV. Its columns are the fields of the first batch that has records for it."""
+
+    def __init__(self, path: Path, outcome: str, separator: str) -> None:
+        super().__init__(path, outcome)
+        self._separator = separator
+        self._columns: list[str] = []
+
+    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes:
+        chosen = [records.record(row) for row in rows]
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=self._separator)
+        if chosen and not self._columns:
+            self._columns = list(dict.fromkeys(name for record in chosen for name in record))
+            text.write("\ufeff")  # Excel takes a file without it for the local charset.
+            writer.writerow(map(_as_cell, self._columns))
+        for record in chosen:
+            if extra := record.keys() - self._columns:
+                raise StreamdedupError(f"{self._path} has no column for the field {min(extra)!r}; write to .jsonl")
+            writer.writerow(_as_cell(record.get(name)) for name in self._columns)
+        return text.getvalue().encode(errors="replace")
+
+
+class _ParquetFile(Output):
+    """A Parquet file, which can be read only once it is closed."""
+
+    def __init__(self, path: Path, outcome: str) -> None:
+        self._path, self._outcome = path, outcome
+        with writing(path):
+            self._parquet = ParquetOutput(path)
+
+    def write(self, batch: ScannedBatch) -> None:
+        with writing(self._path):
+            self._parquet.write(batch.records, _rows_with(self._outcome, batch))
+
+    def close(self) -> None:
+        with writing(self._path):
+            self._parquet.close()
+
+
+def _rows_with(outcome: str, batch: ScannedBatch) -> list[int]:
+    return [row for row, verdict in enumerate(batch.verdicts) if verdict.verdict == outcome]
+
+
+def _as_cell(value: Any) -> str:
+    """Returns a value as a cell. Text that starts like a formula gets an apostrophe, so that it stays text."""
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return msgspec.json.encode(value).decode()
+    is_signed_number = value[:1] in ("+", "-") and value[1:].replace(".", "", 1).isdecimal()
+    return f"'{value}" if value.startswith(_FORMULA_STARTS) and not is_signed_number else value
+
+
+class StoryFile(Output):
+    """Writes the last record of each story once the scan has ended, since any story may still grow until then."""
+
+    def __init__(self, path: Path) -> None:
+        if content_suffix(path) in (".csv", ".tsv", ".parquet", ".xlsx"):
+            raise SettingsError(f"--stories-out writes JSON Lines; name it {path.stem}.jsonl")
+        self._path = path
+        self._file = create(path)
+        self._database = open_scratch_database(_SCHEMA)
+
+    def write(self, batch: ScannedBatch) -> None:
+        records = [(story, record) for story, record in batch.story_updates if record is not None]
+        with keeping("the stories' records"):
+            self._database.executemany("INSERT OR REPLACE INTO stories VALUES (?, ?)", records)
+
+    def finish(self) -> None:
+        with keeping("the stories' records"), writing(self._path):
+            self._file.writelines(record + b"\n" for [record] in self._database.execute(_LARGEST_FIRST))
+
+    def close(self) -> None:
+        self._database.close()
+        with writing(self._path):
+            self._file.close()
+
+
+class ProgressBar(Output):
+    def __init__(self, files: InputFiles, totals: Totals) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        self._files, self._totals = files, totals
+        self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._task = self._bar.add_task("reading", total=files.total_bytes())
+        self._bar.start()
+
+    def write(self, batch: ScannedBatch) -> None:
+        counts = f"{self._totals.records:,} records, {self._totals.outcomes['duplicate']:,} duplicates"
+        self._bar.update(self._task, completed=self._files.bytes_read, description=counts)
+
+    def close(self) -> None:
+        self._bar.stop()

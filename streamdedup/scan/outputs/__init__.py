@@ -1,1 +1,0 @@
-"""Where a scan's results go: a module for each kind of output."""
