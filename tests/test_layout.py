@@ -12,7 +12,8 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "streamdedup"
 # Each part may import from those before it.
 PARTS = [
-    *["errors", "model", "settings", "formats", "kernels", "text", "methods", "index", "stories", "feeds", "engine"],
+    *["errors", "model", "settings", "formats", "compat", "kernels", "text", "methods", "index", "stories"],
+    *["decisions", "feeds", "engine"],
     *["web", "scan", "monitor", "api", "kafka", "service", "ops", "demo", "warmup", "cli", "__init__", "__main__"],
 ]
 KNOWS_NOTHING_OF = {

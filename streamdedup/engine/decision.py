@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdedup.decisions.entries import DeadLetter
+from streamdedup.decisions.pages import Pages
 from streamdedup.engine.matching import Matches, find_matches, no_matches
 from streamdedup.engine.preparation import Prepared
+from streamdedup.engine.recording import entries_for, with_dead_letters
 from streamdedup.index.changes import Changes
 from streamdedup.index.clock import Timeline
 from streamdedup.index.index import Index
@@ -16,9 +19,9 @@ from streamdedup.index.records import as_labels, set_fields
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.methods.base import Method
 from streamdedup.model import Verdict
-from streamdedup.stories.links import Assignment, Links, RecordUpdate
+from streamdedup.stories.links import Links, RecordUpdate
 from streamdedup.stories.record import story_names
-from streamdedup.stories.tracker import StoryTracker
+from streamdedup.stories.tracker import Assignment, StoryTracker
 
 NOTHING_CLOSE = "nothing like it came before"
 RELEASED = "released by an operator"
@@ -33,7 +36,15 @@ class Decision(NamedTuple):
     story_records: Sequence[RecordUpdate] = ()
 
 
-def decide(method: Method, index: Index, tracker: StoryTracker, batch: Prepared, release: bool) -> Decision:
+def decide(
+    method: Method,
+    index: Index,
+    tracker: StoryTracker,
+    log: Pages | None,
+    batch: Prepared,
+    dead_letters: Sequence[DeadLetter],
+    release: bool,
+) -> Decision:
     """Judges each document against the index and the batch's earlier members. With `release`, all are unique."""
     # 1. Move the clock, which numbers each document and says which earlier ones are still live for it.
     timeline, clock = index.clock.advance(batch.times, index.head.last_number, index.window)
@@ -50,21 +61,27 @@ def decide(method: Method, index: Index, tracker: StoryTracker, batch: Prepared,
     assigned = tracker.assign(links, batch.documents, batch.analysis.story_features)
     set_fields(batch.records, story=assigned.stories, version=assigned.versions)
 
-    # 4. Only unique documents are indexed, so that a chain of small edits cannot drift away from its original.
+    # 4. Log every verdict.
+    verdicts = _verdicts(method, batch, matches, assigned, RELEASED if release else NOTHING_CLOSE)
+    writes, last_number = assigned.writes, int(timeline.numbers[-1]) if batch.ids else index.head.last_number
+    if log and (verdicts or dead_letters):
+        entries = entries_for(method, batch, timeline, matches, assigned, verdicts, writes)
+        log.append(*with_dead_letters(entries, dead_letters, last_number), writes)
+
+    # 5. Only unique documents are indexed, so that a chain of small edits cannot drift away from its original.
     kept = matches.kept.nonzero()[0]
     changes = Changes(
         clock=clock.time,
-        last_number=int(timeline.numbers[-1]) if batch.ids else index.head.last_number,
+        last_number=last_number,
         numbers=timeline.numbers[kept],
         sketches=batch.analysis.fingerprints.sketches[kept],
         keys=batch.keys[kept],
         records=batch.records.spans(kept).to_bytes(),
         clock_state=clock.encode(),
-        stories=assigned.changes,
+        writes=writes,
         memos=memo_rows(timeline.numbers, matches.memos, batch.text_keys),
         notes=matches.notes,
     )
-    verdicts = _verdicts(method, batch, matches, assigned, RELEASED if release else NOTHING_CLOSE)
     return Decision(verdicts, changes, assigned.records)
 
 

@@ -25,6 +25,7 @@ class Identifiers(NamedTuple):
     keys: Array
     text_keys: Array
     new_stories: Array
+    address_hashes: Array  # That of the id, for a document with no other address.
 
 
 def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: Array, has_scope: Array) -> Identifiers:
@@ -43,8 +44,10 @@ def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: A
     if made_up := [row for row, document in enumerate(documents) if document.id in ("", document.source)]:
         rows = np.array(made_up)
         address_keys[rows], id_keys[rows] = id_keys[rows], NO_KEY
+    address_hashes = id_hashes.copy()
     if url_rows:
         rows = np.array(url_rows)
+        address_hashes[rows] = url_hashes
         url_keys = _keys(url_hashes, scope_hashes[rows])
         address_keys[rows] = np.where(url_keys == id_keys[rows], NO_KEY, url_keys)
     text_keys = np.where(text_hashes, _keys(text_hashes, scope_hashes), NO_KEY)
@@ -53,7 +56,7 @@ def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: A
 
     # Each term is a hash already. The odd factors keep two that are equal from cancelling or changing places.
     new_stories = id_hashes + u64(3) * scope_hashes + u64(5) * prints.sketches[:, 0] + u64(7) * prints.keys[:, 0]
-    return Identifiers(id_hashes, keys, text_keys, new_stories)
+    return Identifiers(id_hashes, keys, text_keys, new_stories, address_hashes)
 
 
 def key_of(id_or_url: str, scope: str) -> Array:

@@ -32,6 +32,7 @@ class Nearest(NamedTuple):
     earlier: Records
     judgements: Judgements
     is_overruled: Array
+    numbers: Array  # The earlier documents'.
 
 
 class Matches(NamedTuple):
@@ -112,7 +113,8 @@ class _PairJudge:
         earlier = candidates[best]
         earlier_rows = np.where(earlier < len(self._sketches), earlier, -1)
         judgements = Judgements(*[column[best] for column in judged])
-        return Nearest(rows, earlier_rows, self._pool.read(earlier), judgements, is_overruled[best])
+        records, numbers = self._pool.read(earlier), self._pool.numbers[earlier]
+        return Nearest(rows, earlier_rows, records, judgements, is_overruled[best], numbers)
 
 
 def _joined(passes: list[_Pass]) -> _Pass:

@@ -36,6 +36,8 @@ class Prepared(NamedTuple):
     new_stories: Array
     stored: StoredBuckets
     slots: Array
+    id_hashes: Array
+    address_hashes: Array
 
 
 def prepare(
@@ -62,4 +64,6 @@ def prepare(
         new_stories=identifiers.new_stories,
         stored=index.read_buckets(searched) if index else StoredBuckets.unread(searched),
         slots=slots,
+        id_hashes=identifiers.id_hashes,
+        address_hashes=identifiers.address_hashes,
     )

@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from streamdedup.engine.identifiers import hash_ids
 from streamdedup.index.index import Index
-from streamdedup.index.records import Records, upgrade_all
+from streamdedup.index.records import Records
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged, Spans
 
 FORGOTTEN = -1
-
-
-def read_records(index: Index, numbers: list[int]) -> list[bytes]:
-    """Fetches stored records, in today's layout. That of a forgotten document is empty."""
-    return upgrade_all(index.records(numbers), numbers, hash_ids)
 
 
 class RecordPool:
@@ -21,6 +15,7 @@ class RecordPool:
 
     def __init__(self, index: Index, records: Ragged, numbers: Array) -> None:
         self._index, self._numbers = index, numbers
+        self.numbers = numbers  # Of every row, the stored ones too.
         self._values, self._starts = records.values[: records.starts[-1]], records.starts
 
     def fetch(self, numbers: Array) -> Array:
@@ -30,10 +25,11 @@ class RecordPool:
         stored = numbers[is_stored]
         if len(stored):
             distinct = sorted(set(stored.tolist()))
-            fetched = Ragged.of_bytes(read_records(self._index, distinct))
+            fetched = Ragged.of_bytes(self._index.records(distinct))
             places = np.array(distinct, np.uint64).searchsorted(stored)
             rows[is_stored] = np.where(fetched.sizes[places], len(self._starts) - 1 + places, FORGOTTEN)
             self._append(fetched)
+            self.numbers = np.concatenate([self.numbers, np.array(distinct, np.uint64)])
         return rows
 
     def read(self, rows: Array) -> Records:

@@ -1,28 +1,32 @@
-"""What one batch does to the index. The changelog stores exactly this: documents and memos, never buckets."""
+"""What one batch does to the store. The changelog holds exactly this: documents, memos and entries, never buckets."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from streamdedup.compat.index import upgrade_records
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.memos import MEMO_WORDS
-from streamdedup.index.records import Records, as_labels, upgrade_all
+from streamdedup.index.records import Records, as_labels
+from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged, starts_of
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
 _NUMBER_BYTES = 9
+_WRITE_FRAME_BYTES = 16
 _MEMO_BYTES = 8 * MEMO_WORDS
 
 
 class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     """A MessagePack array. `rows` holds each document's number, sketch and keys as little-endian 64-bit words.
 
-    Format 1 ends after `forgotten`.
+    Each of `writes` is a MessagePack map. A value too large for one record comes as several `pieces`: its key, where
+    in the value the piece begins, and its bytes.
     """
 
     clock: int
@@ -32,11 +36,13 @@ class _Encoded(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     records: list[bytes] = []
     forgotten: list[int] = []
     clock_state: bytes = b""
-    stories: list[bytes] = []
+    writes: list[bytes] = []
     memos: bytes = b""
+    pieces: list[tuple[bytes, int, bytes]] = []
 
 
 _DECODER = msgspec.msgpack.Decoder(_Encoded)
+_WRITES_DECODER = msgspec.msgpack.Decoder(Writes)
 
 
 class SearchNotes(NamedTuple):
@@ -55,8 +61,8 @@ class SearchNotes(NamedTuple):
 class Changes:
     """Documents to add, one a row; numbers to forget after that; and where the clock and the numbering then stand.
 
-    `clock_state` is the encoded `Clock`, of which format 1 has only the time, `clock`. `stories` holds the story
-    tracker's changes, which are opaque here. `memos` has a row for each memo: see memos.py.
+    `clock_state` is the encoded `Clock`, and `clock` its time. `memos` has a row for each memo: see memos.py. `writes`
+    are the other parts' entries in the store, such as stories and the decision log, and are opaque here.
     """
 
     clock: int
@@ -67,27 +73,22 @@ class Changes:
     records: list[bytes]
     forgotten: Sequence[int] = ()
     clock_state: bytes = b""
-    stories: Sequence[bytes] = ()
+    writes: Writes = field(default_factory=dict)
     memos: Array = field(default_factory=lambda: np.empty((0, MEMO_WORDS), "<u8"))
     notes: SearchNotes | None = None
 
     @classmethod
-    def without_documents(
-        cls,
-        clock: int,
-        last_number: int,
-        forgotten: Sequence[int] = (),
-        clock_state: bytes = b"",
-        stories: Sequence[bytes] = (),
-    ) -> "Changes":
+    def without_documents(cls, clock: int, last_number: int, clock_state: bytes) -> "Changes":
         nothing = np.empty((0, 1), np.uint64)
-        return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], forgotten, clock_state, stories)
+        return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], clock_state=clock_state)
 
     def documents(self) -> Iterator[tuple[int, str, str]]:
         """Yields the number, id and source of each added document."""
         numbers = self.numbers.tolist()
         if numbers:
-            records = Records.of(Ragged.of_bytes(upgrade_all(self.records, numbers)).spans())
+            records = Records.of(
+                Ragged.of_bytes(upgrade_records(self.records, numbers, lambda ids: [0] * len(ids))).spans()
+            )
             yield from zip(numbers, as_labels(records.ids), as_labels(records.sources), strict=True)
 
     def rows(self) -> Array:
@@ -102,7 +103,7 @@ class Changes:
     def encode(self, max_bytes: int) -> list[bytes]:
         """Returns the changelog's values, which belong in one transaction.
 
-        A value exceeds `max_bytes` only if a single document does, or a single change of the clock or the stories.
+        A value exceeds `max_bytes` only if a single document does, or the clock.
         """
         room = max_bytes - _ENVELOPE_BYTES
         parts = list(self._encode_documents(room))
@@ -112,7 +113,7 @@ class Changes:
         step = max(room // _MEMO_BYTES, 1)
         for start in range(0, len(self.memos), step):
             parts.append(_Encoded(self.clock, self.last_number, memos=self.memos[start : start + step].tobytes()))
-        parts += [_Encoded(self.clock, self.last_number, stories=[change]) for change in self.stories]
+        parts += self._encode_writes(room)
         parts.append(_Encoded(self.clock, self.last_number, clock_state=self.clock_state))
         return [msgspec.msgpack.encode(part) for part in parts]
 
@@ -127,31 +128,68 @@ class Changes:
             yield _Encoded(self.clock, last_number, sketch_words, rows[start:end].tobytes(), self.records[start:end])
             start = end
 
+    def _encode_writes(self, room: int) -> Iterator[_Encoded]:
+        some: Writes = {}
+        room_left = room
+        for key, value in self.writes.items():
+            size = len(key) + len(value or b"") + _WRITE_FRAME_BYTES
+            if value and size > room:
+                step = room - len(key) - _WRITE_FRAME_BYTES
+                for at in range(0, len(value), step):
+                    yield _Encoded(self.clock, self.last_number, pieces=[(key, at, value[at : at + step])])
+                continue
+            if size > room_left:
+                yield _Encoded(self.clock, self.last_number, writes=[msgspec.msgpack.encode(some)])
+                some, room_left = {}, room
+            some[key] = value
+            room_left -= size
+        if some:
+            yield _Encoded(self.clock, self.last_number, writes=[msgspec.msgpack.encode(some)])
+
     @classmethod
     def decode(cls, values: Sequence[bytes]) -> "Changes":
-        """Joins the values of one or more transactions, in order and of either format."""
+        """Joins the values of one or more transactions, given in order. Raises `CorruptStateError` on a damaged one."""
         try:
             parts = [_DECODER.decode(value) for value in values]
             tables = [np.frombuffer(part.rows, "<u8").reshape(len(part.records), -1) for part in parts if part.records]
             memos = np.frombuffer(b"".join(part.memos for part in parts), "<u8").reshape(-1, MEMO_WORDS)
+            writes = _joined_writes(parts)
         except (msgspec.DecodeError, ValueError) as error:
             raise CorruptStateError(f"a changelog record is damaged, or is from a newer release ({error})") from None
-        last = parts[-1]
-        forgotten = [number for part in parts for number in part.forgotten]
-        stories = [change for part in parts for change in part.stories]
-        if not tables:
-            empty = cls.without_documents(last.clock, last.last_number, forgotten, last.clock_state, stories)
-            return replace(empty, memos=memos)
+        tables = tables or [np.empty((0, 1), np.uint64)]
         width = max(table.shape[1] for table in tables)
         rows = np.concatenate([padded(table, width) for table in tables])
         keys_at = 1 + max(part.sketch_words for part in parts)
-        columns = rows[:, 0].copy(), rows[:, 1:keys_at].copy(), rows[:, keys_at:].copy()
-        records = [record for part in parts for record in part.records]
-        return cls(last.clock, last.last_number, *columns, records, forgotten, last.clock_state, stories, memos)
+        return cls(
+            clock=parts[-1].clock,
+            last_number=parts[-1].last_number,
+            numbers=rows[:, 0].copy(),
+            sketches=rows[:, 1:keys_at].copy(),
+            keys=rows[:, keys_at:].copy(),
+            records=[record for part in parts for record in part.records],
+            forgotten=[number for part in parts for number in part.forgotten],
+            clock_state=parts[-1].clock_state,
+            writes=writes,
+            memos=memos,
+        )
+
+
+def _joined_writes(parts: Sequence[_Encoded]) -> Writes:
+    """Returns the net effect. It leaves out a value whose first pieces retention has deleted."""
+    writes: Writes = {}
+    for part in parts:
+        for encoded in part.writes:
+            writes.update(_WRITES_DECODER.decode(encoded))
+        for key, at, piece in part.pieces:
+            if at == 0:
+                writes[key] = piece
+            elif len(start := writes.get(key) or b"") == at:
+                writes[key] = start + piece
+    return writes
 
 
 def padded(rows: Array, width: int) -> Array:
-    """Widens rows with `NO_KEY`, since a memo and a document of format 1 have fewer keys."""
+    """Widens rows with `NO_KEY`, since a memo and a document of an older format have fewer keys."""
     if rows.shape[1] == width:
         return rows
     wide = np.zeros((len(rows), width), rows.dtype)

@@ -1,14 +1,14 @@
-"""The feed's clock: it numbers documents and says which have expired, and no single message can derail it.
+"""The feed's clock, a watermark: it numbers documents and says which have expired. One wrong date cannot move it.
 
 A document's number is the clock in milliseconds, shifted left, plus a count within that millisecond. Numbers only
 grow, so the live documents are those from one number on, and a posting shows by itself whether it has expired.
 
-Each partition's *progress* is the latest time that most of its recent messages bear out. The *high* mark is the
-greatest progress, and numbers new documents. The *low* mark waits for partitions that still have unread messages, and
-expires documents one window behind it.
+Each partition's *progress* is the latest time that most of its recent messages agree with. The *high* watermark is the
+greatest progress, and numbers new documents. The *low* watermark waits for partitions that still have unread messages,
+and documents expire one window behind it.
 
-Say the feed leaps a month ahead. It takes eight messages to prove that, and the first seven get numbers of the old
-clock, which the leap would expire at once. So a *hold* delays all expiry from their numbers on, for one more window.
+Say the feed's times jump a month ahead. The clock follows only after eight such messages, so the first seven get
+numbers of the old time, and would expire as soon as it does follow. A *hold* keeps them for one more window.
 """
 
 import zlib
@@ -22,7 +22,6 @@ from streamdedup.kernels.jit import Array, allocating_kernel, tight
 
 COUNT_BITS = 20
 LATEST_TIME = (1 << 43) - (1 << 32)  # The year 2248, with room for the count to carry into.
-UNLIMITED = 2 * LATEST_TIME + 1  # A window that outlasts any clock.
 NO_TIME = np.iinfo(np.int64).min
 
 _HISTORY = 15  # Messages remembered for each partition, so it takes eight to prove a leap.
@@ -115,7 +114,7 @@ class Clock(NamedTuple):
 
     @classmethod
     def at(cls, time: int, last_number: int, window: int) -> "Clock":
-        """Makes a clock with no history, for a new index or from format 1, which stored only the greatest time."""
+        """Makes a clock that stands at `time`, and has seen no messages yet."""
         first_live = max(time - window + 1, 0) << COUNT_BITS
         marks = np.array([(time, time, first_live, last_number + 1 if time else 0)], _MARKS)
         return cls(marks, np.zeros(_LANES + 1, _LANE), np.zeros(_MOST_HOLDS, _HOLD))
@@ -154,7 +153,7 @@ class Clock(NamedTuple):
     @classmethod
     def decode(cls, value: bytes) -> "Clock":
         """Raises `ValueError` or `IndexError` if the value is damaged."""
-        encoded, clock = msgspec.msgpack.decode(value, type=_Encoded), cls.at(0, 0, UNLIMITED)
+        encoded, clock = msgspec.msgpack.decode(value, type=_Encoded), cls.at(0, 0, 1)
         holds = np.frombuffer(encoded.holds, _HOLD)
         clock.marks[:] = np.frombuffer(encoded.marks, _MARKS)
         clock.lanes[encoded.used_lanes] = np.frombuffer(encoded.lanes, _LANE)

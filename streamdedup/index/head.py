@@ -1,18 +1,17 @@
 """What a state directory says about itself: whose it is, where it stands, and its window."""
 
 import logging
-import math
 from collections.abc import Mapping
-from datetime import timedelta
 
 import msgspec
 
+from streamdedup.compat.index import window_spanning
 from streamdedup.errors import CorruptStateError, StateError
 from streamdedup.formats import require_same
-from streamdedup.index.clock import COUNT_BITS, UNLIMITED, Clock
+from streamdedup.index.clock import COUNT_BITS, Clock
 from streamdedup.index.expiry import SweepProgress
 from streamdedup.index.records import number_of, record_keys
-from streamdedup.index.settings import DEFAULT_WINDOW
+from streamdedup.index.settings import DEFAULT_WINDOW, milliseconds_in
 from streamdedup.index.store import PAST_ALL_KEYS, Store
 
 log = logging.getLogger(__name__)
@@ -24,8 +23,7 @@ _DAY = 86_400_000
 class Head(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where the index stands. It is part of every write, so it always describes the data beside it.
 
-    Postings up to the number `flushed` are in RocksDB's buckets. `position` is the caller's own. Format 1 has no
-    `clock_state` or `window`.
+    Postings up to the number `flushed` are in RocksDB's buckets. `position` is the caller's own.
     """
 
     clock: int = 0
@@ -64,23 +62,14 @@ def read_head(store: Store, identity: Mapping[str, str]) -> Head:
         raise CorruptStateError(f"{where} is damaged ({error}); delete it") from None
 
 
-def milliseconds_in(window: timedelta | None) -> int:
-    return UNLIMITED if window is None else min(window // timedelta(milliseconds=1), UNLIMITED)
-
-
 def remembered_window(store: Store, head: Head) -> int:
-    """Returns the window for a directory that was opened without naming one.
-
-    Format 1 did not store its window, so there it is the default, or as many days as its records span if that is more.
-    """
+    """Returns the window, in milliseconds, for a directory that was opened without naming one."""
     if head.window:
         return head.window
     default = milliseconds_in(DEFAULT_WINDOW)
     start, end = record_keys([0, head.last_number + 1])
     oldest = store.items_between(start, end, 1)
-    span = head.clock - (number_of(oldest[0][0]) >> COUNT_BITS) if oldest else 0
-    if span <= default * 1.05:  # The sweep runs a little behind the window.
-        return default
-    days = math.floor(span / _DAY) + 1
-    log.warning("state directory %s spans %d days, so that is now its window", store.path.parent, days)
-    return days * _DAY
+    window = window_spanning(head.clock - (number_of(oldest[0][0]) >> COUNT_BITS) if oldest else 0, default)
+    if window != default:
+        log.warning("state directory %s spans %d days, so that is now its window", store.path.parent, window // _DAY)
+    return window

@@ -1,10 +1,12 @@
 """The index as a whole: look-ups, the one write that applies a batch, and the upkeep that follows from writes.
 
 The store holds `identity`, `head`, a record under `d` + number for each document, the rows of each batch whose
-postings are still buffered under `v` + number (`u` in format 1), and the buckets. Keys from `s` are the stories'.
+postings are still buffered under `w` + number + words in a row, and the buckets. Other parts keep entries of their own
+there, through `Changes.writes`: corrections under `c`, what the judge has learned of the feed under `f`, the decision
+log under `l`, and stories under `s`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -14,22 +16,22 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streamdedup.compat.index import ROW_PREFIXES, upgrade_records
 from streamdedup.errors import StateError
 from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets
 from streamdedup.index.changes import Changes, padded
 from streamdedup.index.clock import Clock
 from streamdedup.index.expiry import Sweeper
-from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, milliseconds_in, read_head, remembered_window
+from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, read_head, remembered_window
 from streamdedup.index.key_filter import KeyFilter
-from streamdedup.index.record_cache import RecordCache
-from streamdedup.index.records import record_keys
-from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings
+from streamdedup.index.records import RecordCache, record_keys
+from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings, milliseconds_in
 from streamdedup.index.store import Access, Run, Store
 from streamdedup.index.write_buffer import WriteBuffer
 from streamdedup.kernels.fingerprints import SearchPlan
 from streamdedup.kernels.jit import Array
 
-_FORMAT_1_ROWS, _ROWS, _PAST_ROWS = b"u", b"v", b"w"
+_ROWS, _PAST_ROWS = b"w", b"x"
 _FILTER_FILE = "key-filter"
 _BUFFER_SHARE_OF_MEMORY = 8  # For each of two buffers: one that fills, and one that is being flushed.
 _LARGEST_BUFFER = 128 << 20  # A batch may have to wait for one to be flushed.
@@ -42,11 +44,11 @@ _BUCKETS_A_RECORD = 8
 
 
 class Shape(NamedTuple):
-    """How the index is searched, and how many keys each document has, today and in format 1."""
+    """How the index is searched, and how many keys each document has, and how a record's id is hashed."""
 
     plan: SearchPlan
     key_count: int
-    format_1_key_count: int
+    hash_ids: Callable[[list[str]], Array]
 
 
 class _Flush(NamedTuple):
@@ -105,11 +107,12 @@ class Index:
         return Buckets(slots, *self._reader.complete(stored, buffers))
 
     def records(self, numbers: Sequence[int]) -> list[bytes]:
-        """Returns the records of documents that have not expired, as stored. A forgotten one's is empty."""
+        """Returns the records of documents that have not expired. A forgotten one's is empty."""
         cached = self._cache.get(numbers)
         missing = [number for number, record in zip(numbers, cached, strict=True) if record is None]
         stored = iter(self.store.get(record_keys(missing)) if missing else [])
-        return [record or next(stored) or b"" for record in cached]
+        records = [record or next(stored) or b"" for record in cached]
+        return upgrade_records(records, numbers, self._shape.hash_ids)
 
     def clock_after(self, changes: Changes) -> Clock:
         """Returns the clock as it will stand. Raises `StateError` for changes that were applied already."""
@@ -120,10 +123,8 @@ class Index:
             raise StateError("these changes are older than the index; apply each batch once, before deciding the next")
         return Head(changes.clock, changes.last_number, clock_state=changes.clock_state).read_clock(self.window)
 
-    def apply(
-        self, changes: Changes, clock: Clock, position: bytes, puts: Mapping[bytes, bytes], deletes: Sequence[bytes]
-    ) -> None:
-        """Writes the changes, the caller's position and the caller's own entries, all or nothing."""
+    def apply(self, changes: Changes, clock: Clock, position: bytes) -> None:
+        """Writes the changes and the caller's position, all or nothing. `clock` comes from `clock_after`."""
         self._end_flush(waits=False)
         rows = changes.rows_to_file(self._row_words(self._shape.key_count))
         if self._buffer.count + len(rows) > self._buffer.capacity:
@@ -137,11 +138,13 @@ class Index:
             documents=self.head.documents + len(changes.records) - len(forgotten),
             position=position,
         )
-        keys, values, deleted = list(puts), list(puts.values()), list(deletes)
+        puts = {key: value for key, value in changes.writes.items() if value is not None}
+        keys, values = list(puts), list(puts.values())
+        deleted = [key for key, value in changes.writes.items() if value is None]
         if forgotten:
             deleted += record_keys(forgotten)
         if len(rows):
-            rows_key = _ROWS + changes.last_number.to_bytes(8)
+            rows_key = _ROWS + changes.last_number.to_bytes(8) + rows.shape[1].to_bytes(4)
             keys += [*record_keys(changes.numbers), rows_key]
             values += [*changes.records, rows.tobytes()]
             self._write(head, keys, values, deleted)
@@ -230,7 +233,7 @@ class Index:
                 self._unswept_writes = 0
 
     def _write(self, head: Head, keys: list[bytes], values: list[bytes], deleted: list[bytes]) -> None:
-        """Writes the identity too, so that a directory of format 1 becomes format 2 with its first change."""
+        """Writes the identity too, so that an older directory takes today's format with its first change."""
         head = replace(head, window=self.window)
         own_values = msgspec.json.encode(self._identity), msgspec.msgpack.encode(head)
         self.store.write([*keys, IDENTITY_KEY, HEAD_KEY], [*values, *own_values], deleted)
@@ -256,11 +259,14 @@ class Index:
         self.clock, self._cache = self.head.read_clock(self.window), RecordCache(self._cache_bytes)
         key_filter = KeyFilter(self.store.path / _FILTER_FILE, self._filter_bytes, self.head.flushed)
         self._reader = BucketReader(self.store, key_filter, self._shape.plan)
-        batches = dict(self.store.items_between(_FORMAT_1_ROWS, _PAST_ROWS, limit=1 << 62))
+        batches = dict(self.store.items_between(min(ROW_PREFIXES), _PAST_ROWS, limit=1 << 62))
         tables = []
         for key, value in batches.items():
-            key_count = self._shape.key_count if key.startswith(_ROWS) else self._shape.format_1_key_count
-            rows = np.frombuffer(value, "<u8").reshape(-1, self._row_words(key_count))
+            if key.startswith(_ROWS):
+                width = int.from_bytes(key[-4:])
+            else:
+                width = self._row_words(len(self._shape.plan.key_rewards) + ROW_PREFIXES[key[:1]])
+            rows = np.frombuffer(value, "<u8").reshape(-1, width)
             tables.append(padded(rows, self._row_words(self._shape.key_count)))
         self._buffer = self._new_buffer(sum(map(len, tables)))
         if tables:

@@ -1,8 +1,6 @@
 """What is stored for each kept document, under its number: a head of fixed size, then its id, source and evidence."""
 
-import hashlib
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +24,8 @@ _HEAD = np.dtype(
     ]
 )
 _OPAQUE_HEAD = np.dtype(f"V{_HEAD.itemsize}")  # NumPy copies this at once, and a `_HEAD` field by field.
-# Format 1's head is the time and the two sizes. The time's last byte is 0 or 255, and lies where `format` now does.
-_FORMAT_1_HEAD = struct.Struct("<qHH")
-_FORMAT, _FORMAT_AT = 2, 7
+_FORMAT = 2
+_BYTES_A_CACHED_RECORD = 150  # Beside the record itself.
 
 
 class Records(NamedTuple):
@@ -55,6 +52,35 @@ class Records(NamedTuple):
         return id, source, int(self.heads["time"][row]) if self.heads["is_timed"][row] else -1
 
 
+class RecordCache:
+    """The newest records. Most candidates are recent, and a dict is ten times as quick as RocksDB's memtable.
+
+    It holds two generations. When the younger has taken half of `memory`, the older is dropped.
+    """
+
+    def __init__(self, memory: int) -> None:
+        self._room = self._half = memory // 2
+        self._younger: dict[int, bytes] = {}
+        self._older: dict[int, bytes] = {}
+
+    def add(self, numbers: Iterable[int], records: Sequence[bytes]) -> None:
+        size = sum(map(len, records)) + _BYTES_A_CACHED_RECORD * len(records)
+        if size > self._room:
+            self._older, self._younger, self._room = self._younger, {}, self._half
+        if size <= self._room:
+            self._younger.update(zip(numbers, records, strict=True))
+            self._room -= size
+
+    def remove(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._younger.pop(number, None)
+            self._older.pop(number, None)
+
+    def get(self, numbers: Iterable[int]) -> list[bytes | None]:
+        younger, older = self._younger, self._older
+        return [younger.get(number) or older.get(number) for number in numbers]
+
+
 def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, evidence: Ragged) -> Ragged:
     """Makes a record for each document. Its time and story are left for `set_fields`."""
     heads = np.zeros(len(ids), _HEAD)
@@ -77,35 +103,6 @@ def set_fields(records: Ragged, **columns: Array) -> None:
     heads = _head_at_every_byte(records.values, _HEAD)
     for name, column in columns.items():
         heads[name][records.starts[: len(column)]] = column
-
-
-def is_format_1(record: bytes) -> bool:
-    return bool(record) and record[_FORMAT_AT] != _FORMAT
-
-
-def upgrade_all(
-    records: list[bytes], numbers: Sequence[int], hash_ids: Callable[[list[str]], Array] | None = None
-) -> list[bytes]:
-    """Returns stored records in today's layout. One of format 1 becomes the start of a story of its own.
-
-    Format 1 has no hash of the id, so that is 0 unless `hash_ids` is given.
-    """
-    rows = [row for row, record in enumerate(records) if is_format_1(record)]
-    if not rows:
-        return records
-    heads, ids = np.empty(len(rows), _HEAD), []
-    for at, row in enumerate(rows):
-        time, id_size, source_size = _FORMAT_1_HEAD.unpack_from(records[row])
-        labels = records[row][_FORMAT_1_HEAD.size : _FORMAT_1_HEAD.size + id_size + source_size]
-        story = int.from_bytes(hashlib.blake2b(numbers[row].to_bytes(8) + labels, digest_size=8).digest())
-        heads[at] = 1, id_size, time > 0, _FORMAT, time, story, 0, source_size
-        ids.append(labels[:id_size].decode("utf-8", "surrogatepass"))
-    if hash_ids:
-        heads["id_hash"] = hash_ids(ids)
-    result = records.copy()
-    for row, head in zip(rows, rows_as_bytes(heads), strict=True):
-        result[row] = head + records[row][_FORMAT_1_HEAD.size :]
-    return result
 
 
 def as_labels(spans: Spans) -> list[str]:

@@ -9,6 +9,13 @@ from streamdedup.settings import parse_size, parse_window, setting
 LEAST_MEMORY = 16 << 20
 # Compared by identity: this very object means that the user named no window, so a state directory keeps its own.
 DEFAULT_WINDOW = timedelta(days=7)
+# In milliseconds: a window that outlasts any clock, and the largest whole number that any reader of JSON takes exactly.
+UNLIMITED = 1 << 53
+
+
+def milliseconds_in(window: timedelta | None) -> int:
+    """Returns a window as it is stored."""
+    return UNLIMITED if window is None else min(window // timedelta(milliseconds=1), UNLIMITED)
 
 
 @dataclass(frozen=True, init=False)

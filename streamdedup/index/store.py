@@ -24,6 +24,7 @@ _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_bl
 
 PAST_ALL_KEYS = b"\xff" * 9
 Run = tuple[Sequence[bytes], Sequence[bytes]]  # Keys in order, and their values.
+Writes = dict[bytes, bytes | None]  # Keys and their new values. None deletes the key.
 
 
 class Access(enum.Enum):
@@ -77,8 +78,10 @@ class Store:
         with self._failures():
             return self._db.get(keys) if keys else []
 
-    def items_between(self, start: bytes, end: bytes, limit: int) -> list[tuple[bytes, bytes]]:
-        """Returns up to `limit` entries from `start`, stopping short of `end`."""
+    def items_between(self, start: bytes, end: bytes, limit: int, backwards: bool = False) -> list[tuple[bytes, bytes]]:
+        """Returns the first `limit` entries from `start` up to but not including `end`, or the last `backwards`."""
+        if limit <= 0:
+            return []
         options: Any = rocksdict.ReadOptions()  # Must outlive the iterator, which borrows its bound.
         options.fill_cache(False)
         options.set_iterate_upper_bound(end)
@@ -86,10 +89,12 @@ class Store:
         with self._failures():
             cursor = self._db.iter(options)
             try:
-                cursor.seek(start)
-                while cursor.valid() and len(found) < limit:
-                    found.append((cursor.key(), cursor.value()))
-                    cursor.next()
+                cursor.seek_to_last() if backwards else cursor.seek(start)
+                while cursor.valid() and (key := cursor.key()) >= start:  # rocksdict ignores a lower bound.
+                    found.append((key, cursor.value()))
+                    if len(found) >= limit:
+                        break
+                    cursor.prev() if backwards else cursor.next()
                 cursor.status()
             finally:
                 del cursor  # A live iterator keeps the directory locked after `close`.
@@ -106,7 +111,7 @@ class Store:
     def ingest(self, runs: Iterable[Run]) -> None:
         """Adds keys and values, given in order, as one new file: on disk at once, all or nothing."""
         path, is_empty = self.path / "incoming", True
-        writer: Any = rocksdict.SstFileWriter(self._options)
+        writer: Any = rocksdict.SstFileWriter(self._bucket_options)
         moving = rocksdict.IngestExternalFileOptions()
         moving.set_move_files(True)
         with self._failures():
@@ -155,7 +160,9 @@ class Store:
         self._open()
 
     def _open(self) -> None:
-        options = self._options = _options(self._memory)
+        options = _options(self._memory)
+        self._bucket_options = _options(self._memory)
+        self._bucket_options.set_compression_type(rocksdict.DBCompressionType.none())  # Hashes do not compress.
         if self.is_read_only and not self.path.exists():
             raise StateError(f"state directory {self.path.parent} holds no index to read; check --state")
         access = rocksdict.AccessType.read_only() if self.is_read_only else rocksdict.AccessType.read_write()
@@ -245,7 +252,8 @@ def _options(memory: int) -> rocksdict.Options:
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
     options.set_allow_concurrent_memtable_write(False)
-    options.set_compression_type(rocksdict.DBCompressionType.none())  # Hashes do not compress.
+    options.set_compression_type(rocksdict.DBCompressionType.zstd())
+    options.set_compression_options(-14, 1, 0, 0)  # Only the level, 1, differs from RocksDB's defaults.
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(1 << 20)
     options.set_stats_dump_period_sec(0)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from streamdedup.engine import identifiers
 from streamdedup.index.changes import Changes
-from streamdedup.index.records import is_format_1
 from streamdedup.ops.browse import locate
 from streamdedup.service.state.changelog import CHANGES, FORGET, Changelog, decode_numbers
 
@@ -53,4 +52,5 @@ def find_entries(changelog: Changelog, wanted: Collection[str]) -> list[IndexEnt
 
 
 def _id_keys(changes: Changes, row: int) -> list[int]:
-    return [] if is_format_1(changes.records[row]) else changes.keys[row, -identifiers.KEY_COUNT :].tolist()
+    # A record of format 1 lacks the byte that names its format.
+    return changes.keys[row, -identifiers.KEY_COUNT :].tolist() if changes.records[row][7] == 2 else []

@@ -121,7 +121,7 @@ class Owner:
         with stage("apply"):
             self.replica.apply(decision.changes, checkpoint, producer.last_offset)
         self._committed_at = time.monotonic()
-        self._has_work_left = bool(decision.changes.stories) or engine.first_needed_number > checkpoint.needed_from
+        self._has_work_left = bool(decision.changes.writes) or engine.first_needed_number > checkpoint.needed_from
 
     def run(self, check_running: Callable[[], None]) -> None:
         """Loops until an exception, such as the one that `check_running` raises when it is time to stop."""

@@ -1,31 +1,97 @@
-"""Keeps a tally for each story in the window, and says which records a batch changes."""
+"""The story table: a running tally for each story in the window, from which its record is made."""
 
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
-from streamdedup.index.store import Store
+from streamdedup.index.packing import pack
+from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Document
 from streamdedup.stories.features import text_length
 from streamdedup.stories.links import Links, RecordUpdate
-from streamdedup.stories.outlets import outlet_of
-from streamdedup.stories.record import story_name
+from streamdedup.stories.outlets import add_outlet, count_outlets, hash_outlet, outlet_of
+from streamdedup.stories.record import Mention, StoryRecord, story_name
 from streamdedup.stories.table import ExpiringTable
-from streamdedup.stories.tally import Member, Tally, storable
-from streamdedup.stories.writes import Writes
 
+LONGEST_TITLE = 160
+_LONGEST_OUTLET = 160
+_LONGEST_LABEL = 2048
+_NAMED_OUTLETS = 10
 _READ_AT_ONCE = 1024
-_encode = msgspec.msgpack.Encoder().encode
+
+
+class Member(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """What a tally keeps of one message. `length` is that of its text."""
+
+    id: str
+    outlet: str
+    time: int | None
+    source: str
+    length: int
+
+    def mention(self) -> Mention:
+        return Mention(self.id, self.outlet, self.time, self.source)
+
+
+def member(id: str, outlet: str, time: int, source: str, length: int) -> Member:
+    """Cuts the labels to a bounded length. `time` is -1 if unknown."""
+    known_time = None if time == -1 else time
+    return Member(id[:_LONGEST_LABEL], outlet[:_LONGEST_OUTLET], known_time, source[:_LONGEST_LABEL], length)
+
+
+class Tally(msgspec.Struct, array_like=True, gc=False):
+    """The counts behind one story's record. Its size is bounded, however many messages it has counted.
+
+    Most stories have one message, so `latest` and `longest` are None until a second is counted.
+    """
+
+    scope: str
+    first: Member
+    latest: Member | None = None
+    longest: Member | None = None
+    title: str = ""
+    version: int = 0
+    messages: int = 0
+    copies: int = 0
+    outlet_names: list[str] = []
+    outlet_sketch: list[int] = []
+
+    def count(self, message: Member, is_unique: bool, version: int, title: str) -> None:
+        """Adds a message. Of two with the same time the earlier to arrive is `first`, and the later is `latest`."""
+        self.messages += 1
+        if not is_unique:
+            self.copies += 1
+        if version > self.version:
+            self.version = version
+        if not self.title:
+            self.title = title[:LONGEST_TITLE]
+        is_new_outlet = message.outlet and add_outlet(self.outlet_sketch, message.outlet)
+        if is_new_outlet and len(self.outlet_names) < _NAMED_OUTLETS:
+            self.outlet_names.append(message.outlet)
+        if message is not self.first:
+            self._rank(message)
+
+    def _rank(self, message: Member) -> None:
+        """A message with no time is `first` or `latest` only among others with none."""
+        latest, longest = self.latest or self.first, self.longest or self.first
+        is_later = latest.time is None or (message.time is not None and message.time >= latest.time)
+        self.latest = message if is_later else latest
+        self.longest = message if message.length > longest.length else longest
+        if message.time is not None and (self.first.time is None or message.time < self.first.time):
+            self.first = message
+
+
 _decode = msgspec.msgpack.Decoder(Tally).decode
 
 
 class Ledger:
     """A story stays in the window for as long as its last message does, unique or not. Any thread may call it."""
 
-    def __init__(self, store: Store, keeps_titles: bool) -> None:
+    def __init__(self, store: Store) -> None:
         self.table = ExpiringTable(store, b"t")
-        self._keeps_titles = keeps_titles
 
     def count(
         self,
@@ -35,7 +101,7 @@ class Ledger:
         stories: Array,
         versions: Array,
         writes: Writes,
-    ) -> list[RecordUpdate]:
+    ) -> Sequence[RecordUpdate]:
         """Adds the batch's changes to `writes`. Returns tombstones, and the record of each story in the batch."""
         stored = self.table.get(set(stories.tolist()))
         tallies = {story: _decode(value) for story, (_, value) in stored.items()}
@@ -44,50 +110,92 @@ class Ledger:
         columns = stories, versions, links.numbers, links.first_live, links.times, links.is_unique
         rows = zip(documents, *(column.tolist() for column in columns), strict=True)
         for row, (document, story, version, number, first_live, time, is_unique) in enumerate(rows):
-            message = Member.of(document.id, outlet_of(document), time, document.source, text_length(features[row]))
-            if story not in stamps or stamps[story] < first_live:
-                earlier_versions = version - 1 if is_unique else version
-                tallies[story] = _open_tally(links, row, document.scope, message, earlier_versions)
-            tallies[story].count(message, is_unique, version, document.title if self._keeps_titles else "")
+            message = member(document.id, outlet_of(document), time, document.source, text_length(features[row]))
+            if stamps.get(story, -1) >= first_live:
+                tallies[story].count(message, is_unique, version, document.title)
+            elif is_unique and version == 1:
+                tallies[story] = new_tally(document.scope, message, document.title)
+            else:
+                tallies[story] = _late_tally(links, row, document.scope, message, version - is_unique)
+                tallies[story].count(message, is_unique, version, document.title)
             stamps[story] = number
 
-        entries = {story: (stamps[story], _encode(tally)) for story, tally in tallies.items()}
-        expired = self.table.update(entries, links.first_live_after, writes)
-        records: list[RecordUpdate] = [(story_name(story), None) for story in expired]
-        records += [(story_name(story), tally.to_json(story)) for story, tally in tallies.items()]
-        return records
+        entries = {story: (stamps[story], pack(tally)) for story, tally in tallies.items()}
+        return _Updates(self, self.table.update(entries, links.first_live_after, writes), tallies)
 
-    def remove_titles(self, stories: Collection[int], writes: Writes) -> list[RecordUpdate]:
+    def remove_titles(self, stories: Collection[int], writes: Writes) -> Sequence[RecordUpdate]:
         """Adds the changes to `writes`, and returns the records that had a title."""
-        records: list[RecordUpdate] = []
+        tallies = {}
         for story, (stamp, value) in self.table.get(stories).items():
-            tally = _decode(value)
-            if tally.title:
-                tally.title = ""
-                self.table.replace(story, (stamp, _encode(tally)), writes)
-                records.append((story_name(story), tally.to_json(story)))
-        return records
+            if (tally := _decode(value)).title:
+                tally.title, tallies[story] = "", tally
+                self.table.replace(story, (stamp, pack(tally)), writes)
+        return _Updates(self, [], tallies)
 
-    def record(self, story: int, first_live: int) -> bytes | None:
-        entry = self.table.get([story]).get(story)
-        if entry is None or entry[0] < first_live:
-            return None
-        return _decode(entry[1]).to_json(story)
+    def read(self, stories: Collection[int], first_live: int) -> dict[int, StoryRecord]:
+        """Returns the records of those of these stories that are in the window."""
+        live = ((story, value) for story, (stamp, value) in self.table.get(stories).items() if stamp >= first_live)
+        return {story: self.record_of(story, _decode(value)) for story, value in live}
 
-    def records(self, first_live: int) -> Iterator[bytes]:
+    def read_all(self, first_live: int) -> Iterator[StoryRecord]:
+        """Yields the record of every story in the window, in the order of their ids."""
         for story, (stamp, value) in self.table.items(read_at_once=_READ_AT_ONCE):
             if stamp >= first_live:
-                yield _decode(value).to_json(story)
+                yield self.record_of(story, _decode(value))
+
+    def record_of(self, story: int, tally: Tally) -> StoryRecord:
+        first = tally.first.mention()
+        return StoryRecord(
+            story=story_name(story),
+            scope=tally.scope,
+            title=tally.title,
+            messages=tally.messages,
+            copies=tally.copies,
+            outlets=min(count_outlets(tally.outlet_sketch), tally.messages),  # A large count is an estimate.
+            outlet_names=tally.outlet_names,
+            first=first,
+            latest=tally.latest.mention() if tally.latest else first,
+            longest=tally.longest.mention() if tally.longest else first,
+            version=tally.version,
+        )
 
 
-def _open_tally(links: Links, row: int, scope: str, message: Member, earlier_versions: int) -> Tally:
-    """Starts a story's tally, to which `message` is yet to be added.
+def new_tally(scope: str, message: Member, title: str) -> Tally:
+    """Returns the tally of a story that has only its first message."""
+    names, sketch = ([message.outlet], [hash_outlet(message.outlet)]) if message.outlet else ([], [])
+    return Tally(scope[:_LONGEST_LABEL], message, None, None, title[:LONGEST_TITLE], 1, 1, 0, names, sketch)
 
-    The story may have begun before records were kept. Then only its `earlier_versions` can be counted after the fact,
-    and the stored message that this one is linked to stands as its first.
+
+def _late_tally(links: Links, row: int, scope: str, message: Member, earlier_versions: int) -> Tally:
+    """Starts the tally of a story that began under a release which kept none. `message` is yet to be counted.
+
+    Only its `earlier_versions` can be counted after the fact, and the message that this one is linked to stands as
+    its first.
     """
     first = message
     if earlier_versions and links.linked_versions[row]:
         id, source, time = links.describe_linked(row)
-        first = Member.of(id, "", time, source, 0)
-    return Tally(storable(scope), first, messages=earlier_versions)
+        first = member(id, "", time, source, 0)
+    return Tally(scope[:_LONGEST_LABEL], first, messages=earlier_versions)
+
+
+class _Updates(Sequence[RecordUpdate]):
+    """Tombstones, and then records. Their JSON is made only if it is read, since most apps have no story topic."""
+
+    def __init__(self, ledger: Ledger, ended: Sequence[int], tallies: Mapping[int, Tally]) -> None:
+        self._ledger, self._ended, self._tallies = ledger, ended, tallies
+
+    def __len__(self) -> int:
+        return len(self._ended) + len(self._tallies)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._updates[at]
+
+    def __iter__(self) -> Iterator[RecordUpdate]:
+        return iter(self._updates)
+
+    @functools.cached_property
+    def _updates(self) -> list[RecordUpdate]:
+        records = [self._ledger.record_of(story, tally) for story, tally in self._tallies.items()]
+        tombstones: list[RecordUpdate] = [(story_name(story), None) for story in self._ended]
+        return tombstones + [(record.story, pack(record, msgspec.json.encode)) for record in records]

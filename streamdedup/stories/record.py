@@ -35,6 +35,17 @@ class StoryRecord(msgspec.Struct, frozen=True, gc=False):
     version: int
 
 
+class TopStory(msgspec.Struct, frozen=True, gc=False):
+    """A story, and how many of its messages came in the period asked about.
+
+    `title` is the record's or, if that has none, the start of a message's text.
+    """
+
+    record: StoryRecord
+    recent: int
+    title: str
+
+
 _DECODER = msgspec.json.Decoder(StoryRecord)
 
 

@@ -19,7 +19,7 @@ class StorySettings:
     event_horizon: int = setting(
         100_000, "How many of the latest unique messages are searched for the same event.", metavar="COUNT"
     )
-    # The command sets these two, by whether anything will read the stories' records.
+    # These two have no effect.
     keeps_records: bool = False
     keeps_titles: bool = False
 

@@ -9,9 +9,9 @@ at. Both travel in the changelog with the entries, so that each entry expires ex
 
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import starmap
 
-from streamdedup.index.store import Store
-from streamdedup.stories.writes import Writes
+from streamdedup.index.store import Store, Writes
 
 _WORD = struct.Struct(">Q")
 _QUEUED = struct.Struct(">QQ")  # A stamp, and the id of the entry that was given it.
@@ -52,6 +52,9 @@ class ExpiringTable:
         """Adds to `writes` a new value for an entry that keeps its stamp."""
         writes[self._entries + _WORD.pack(id)] = _WORD.pack(entry[0]) + entry[1]
 
+    def delete(self, id: int, writes: Writes) -> None:
+        writes[self._entries + _WORD.pack(id)] = None
+
     def update(self, entries: Mapping[int, Entry], first_live: int, writes: Writes) -> list[int]:
         """Adds to `writes` a batch's entries, and the removal of some that have expired. Returns the ids of those.
 
@@ -59,14 +62,14 @@ class ExpiringTable:
         written, so it keeps up at any rate, and one batch's work is bounded however far the clock has jumped.
         """
         expired, cursor = self._expire(entries, first_live, writes)
-        for id, entry in entries.items():
-            self.replace(id, entry, writes)
+        prefix, pack = self._entries, _WORD.pack
+        writes.update({prefix + pack(id): pack(stamp) + value for id, (stamp, value) in entries.items()})
 
-        queued = sorted((stamp, id) for id, (stamp, _) in entries.items())
+        queued = sorted([(stamp, id) for id, (stamp, _) in entries.items()])
         for start in range(0, len(queued), _QUEUED_A_PAGE):
             page = queued[start : start + _QUEUED_A_PAGE]
             last_stamp = page[-1][0]
-            writes[self._queue + _WORD.pack(last_stamp)] = b"".join([_QUEUED.pack(*each) for each in page])
+            writes[self._queue + _WORD.pack(last_stamp)] = b"".join(starmap(_QUEUED.pack, page))
 
         if cursor is None and queued:
             cursor = queued[0][0]

@@ -1,32 +1,40 @@
 """The engine's one way into this part: it gives each message a story, and keeps the stories' records."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from streamdedup.index.store import Store
+from streamdedup.index.store import Store, Writes
+from streamdedup.kernels.jit import Array
 from streamdedup.model import Document
 from streamdedup.stories.features import describe
 from streamdedup.stories.ledger import Ledger
-from streamdedup.stories.links import Assignment, Links, RecordUpdate
+from streamdedup.stories.links import Links, RecordUpdate, follow_links, number_versions
 from streamdedup.stories.settings import StorySettings
 from streamdedup.stories.table import Entry, ExpiringTable, read_cursors
-from streamdedup.stories.versions import follow_links, number_versions
-from streamdedup.stories.writes import Writes, encode_writes
+
+
+class Assignment(NamedTuple):
+    """Each message's story and version, what that changes in the store, and the records that it changes."""
+
+    stories: Array
+    versions: Array
+    writes: Writes
+    records: Sequence[RecordUpdate]
 
 
 class StoryTracker:
     """Reads the store and never writes to it: the engine writes its changes with the rest of the batch.
 
-    Any thread may call it. Every method blocks on RocksDB and may raise `StateError`.
+    Unless it `keeps_records`, its `ledger` stays empty. Any thread may call it.
+    Every method blocks on RocksDB and may raise `StateError`.
     """
 
-    def __init__(self, settings: StorySettings, store: Store) -> None:
-        self._settings, self._store = settings, store
+    def __init__(self, settings: StorySettings, store: Store, keeps_records: bool) -> None:
+        self._settings, self._store, self._keeps_records = settings, store, keeps_records
         self._versions = ExpiringTable(store, b"v")
-        self._ledger = Ledger(store, settings.keeps_titles)
+        self.ledger = Ledger(store)
         self._event_pages = ExpiringTable(store, b"p")
-        self._tables = self._versions, self._ledger.table, self._event_pages
+        self._tables = self._versions, self.ledger.table, self._event_pages
         self.read_cursors()
         self._events = None
         if settings.stories == "events":
@@ -55,29 +63,16 @@ class StoryTracker:
         # 3. Each unique message is the next version of its story.
         versions, highest = number_versions(self._versions, links, stories, linked_versions, alone)
         if alone:
-            return Assignment(stories, versions, [], [])
+            return Assignment(stories, versions, {}, [])
 
         # 4. Update every table, whatever the settings: what earlier settings stored still has to expire.
         writes: Writes = {}
-        records: list[RecordUpdate] = []
+        records: Sequence[RecordUpdate] = ()
         self._event_pages.update(pages, max(links.first_live_after, first_needed_page), writes)
         self._versions.update(highest, links.first_live_after, writes)
-        if self._settings.keeps_records:
-            records = self._ledger.count(links, documents, features, stories, versions, writes)
-        else:
-            self._ledger.table.update({}, links.first_live_after, writes)
-        return Assignment(stories, versions, encode_writes(writes), records)
-
-    def forget(self, stories: Collection[int]) -> Assignment:
-        """Takes the title out of each of these stories, because one of its messages is being forgotten.
-
-        Copies and updates tend to share a title, so it goes whichever of them it came from. The counts stay.
-        """
-        writes: Writes = {}
-        records = self._ledger.remove_titles(stories, writes)
-        if not self._settings.keeps_records:
-            records = []
-        return Assignment(np.empty(0, np.uint64), np.empty(0, np.int64), encode_writes(writes), records)
+        if self._keeps_records:
+            records = self.ledger.count(links, documents, features, stories, versions, writes)
+        return Assignment(stories, versions, writes, records)
 
     def read_cursors(self) -> None:
         """Call it whenever the stories' part of the store has changed, from the thread that changed it."""
@@ -90,14 +85,6 @@ class StoryTracker:
         """
         cursors = [table.cursor for table in self._tables]
         return min([first_live, *(cursor for cursor in cursors if cursor is not None)])
-
-    def record(self, story: int, first_live: int) -> bytes | None:
-        """Returns a story's record as JSON, or None if it has none in the window."""
-        return self._ledger.record(story, first_live)
-
-    def records(self, first_live: int) -> Iterator[bytes]:
-        """Yields the record of every story in the window, in the order of their ids."""
-        return self._ledger.records(first_live)
 
     def warm_up(self) -> None:
         """Compiles the kernels that these settings need, so that the first batch does not wait for them."""

@@ -13,8 +13,8 @@ from tests.support.made_up import prose, words
 
 START, MINUTE = 1_700_000_000_000, 60_000
 WINDOW = 60 * MINUTE
-COPIES = StorySettings(keeps_records=True, keeps_titles=True)
-EVENTS = StorySettings("events", keeps_records=True, keeps_titles=True)
+COPIES = StorySettings()
+EVENTS = StorySettings("events")
 LARGEST_VALUE = 200_000
 
 
@@ -65,8 +65,8 @@ def newsroom(seed, count, minutes_apart):
 class App:
     """Drives an engine as the service does. `topic` has every story record and tombstone, in order."""
 
-    def __init__(self, folder, stories=COPIES):
-        self.folder, self.stories = folder, stories
+    def __init__(self, folder, stories=COPIES, keeps_history=True):
+        self.folder, self.stories, self.keeps_history = folder, stories, keeps_history
         self.changelog, self.topic, self.restores = [], [], 0
         self.engine = self._open()
 
@@ -91,7 +91,7 @@ class App:
 
     def idle(self):
         """Commits empty batches for as long as they change a story."""
-        while (decision := self.engine.decide(self.engine.prepare([]))).changes.stories:
+        while (decision := self.engine.decide(self.engine.prepare([]))).changes.writes:
             self.commit(decision)
 
     def pass_time(self, first_minute, last_minute):
@@ -122,4 +122,5 @@ class App:
 
     def _open(self):
         index = IndexSettings(window=timedelta(milliseconds=WINDOW), memory=16 << 20)
-        return Engine(self.folder / str(self.restores), None, index, self.stories, owner={"app": "test"})
+        folder = self.folder / str(self.restores)
+        return Engine(folder, None, index, self.stories, owner={"app": "test"}, keeps_history=self.keeps_history)

@@ -4,8 +4,8 @@ import collections
 
 import pytest
 
-from streamdedup import Document, StorySettings
-from tests.stories.support import COPIES, EVENTS, App, article, at, copy_of, newsroom, update_of
+from streamdedup import Document
+from tests.stories.support import COPIES, EVENTS, MINUTE, App, article, at, copy_of, newsroom, update_of
 
 FIRST = article("first", 5, outlet="Harbour Post", title="Port reopens after the storm")
 
@@ -50,7 +50,9 @@ def test_recrawls_and_other_spellings_are_not_new_outlets(app):
 def test_outlets_are_exact_to_a_thousand_and_then_estimated_in_bounded_space(app):
     def carry(numbers):
         verdicts = app.send(*(Document(f"m{n}", "The port has reopened", outlet=f"{n}.example") for n in numbers))
-        return app.record(verdicts[0].story)["outlets"], sum(map(len, app.changelog[-1][1]))
+        return app.record(verdicts[0].story)["outlets"], len(
+            app.engine.index.store.items_between(b"ste", b"stf", 1)[0][1]
+        )
 
     assert carry([*range(1000), *range(500)])[0] == 1000
     _, bytes_at_2000 = carry(range(2000))
@@ -115,8 +117,9 @@ def test_tombstones_come_a_bounded_number_at_a_time_and_once_each_across_restore
 
 
 def test_a_story_that_began_before_records_were_kept_names_its_first_message(tmp_path):
-    with App(tmp_path, StorySettings()) as app:
+    with App(tmp_path, keeps_history=False) as app:
         story = app.send(FIRST)[0].story
+        app.keeps_history = True
         app.restart(COPIES)
         app.send(copy_of(FIRST, "copy", 9, outlet="Bay Times"))
         record = app.record(story)
@@ -135,15 +138,26 @@ def test_forgetting_a_message_removes_the_title_for_good(app):
     assert app.topic.count((story, None)) == 1
 
 
-def test_titles_are_stored_only_when_asked_for(tmp_path):
-    with App(tmp_path, StorySettings(keeps_records=True)) as app:
-        assert app.record(app.send(FIRST)[0].story)["title"] == ""
-        assert not any(b"Port reopens" in value for _, values in app.changelog for value in values)
+def test_top_stories_go_by_the_feeds_clock_and_survive_a_restore(app):
+    old, new, elsewhere = article("old"), article("new", 40, title=""), article("elsewhere", 40, scope="other")
+    app.send(old, *(copy_of(old, f"old {n}", n) for n in range(1, 40, 4)))
+    app.send(new, elsewhere, article("single", 40), copy_of(elsewhere, "its copy", 41))
+    app.send(copy_of(new, "new 1", 42), copy_of(new, "new 2", 43))
+    app.restore()
+
+    def top(*question):
+        return [(each.record.first.id, each.recent) for each in app.engine.top_stories(*question)]
+
+    assert top(None) == [("old", 11), ("new", 3), ("elsewhere", 2)]
+    assert top(8 * MINUTE) == [("new", 3), ("elsewhere", 2), ("old", 1)]
+    assert top(None, "other") == [("elsewhere", 2)]
+    assert top(None, "", 1) == [("old", 11)]
+    assert new.text.startswith(app.engine.top_stories(8 * MINUTE)[0].title[:100] or "no title")
 
 
-def test_stored_stories_stay_level_over_ten_windows_and_expire_once_switched_off(tmp_path):
+def test_stored_stories_and_the_log_stay_level_over_ten_windows(tmp_path):
     def stored_bytes():
-        return sum(len(key + value) for key, value in app.engine.index.store.items_between(b"s", b"t", 1 << 30))
+        return sum(len(key + value) for key, value in app.engine.index.store.items_between(b"l", b"t", 1 << 30))
 
     feed, sizes = newsroom(1, 1200, minutes_apart=0.5), []
     with App(tmp_path, EVENTS) as app:
@@ -151,6 +165,3 @@ def test_stored_stories_stay_level_over_ten_windows_and_expire_once_switched_off
             app.send(*feed[start : start + 20])
             sizes.append(stored_bytes())
         assert max(sizes[-12:]) < 1.3 * max(sizes[6:18])
-        app.restart(StorySettings())
-        app.pass_time(600, 800)
-        assert stored_bytes() == 0

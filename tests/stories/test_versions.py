@@ -35,10 +35,10 @@ def test_questions_do_not_use_up_versions():
         assert dedup.check_many([SECOND])[0].version == 2
 
 
-def test_messages_that_update_nothing_store_nothing_for_stories(tmp_path):
-    with App(tmp_path, StorySettings()) as app:
+def test_with_no_history_messages_that_update_nothing_store_only_documents(tmp_path):
+    with App(tmp_path, keeps_history=False) as app:
         decision = app.engine.decide(app.engine.prepare([FIRST, copy_of(FIRST, "copy"), article("other")]))
-    assert not decision.changes.stories
+    assert not decision.changes.writes
     assert not decision.story_records
 
 

@@ -1,0 +1,374 @@
+"""Answers questions from the decision log. A query runs over the columns with NumPy, and decodes only its results."""
+
+import functools
+import re
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from streamdedup.decisions.entries import Details, Entry, Page, Query, Text
+from streamdedup.decisions.pages import (
+    DEAD_LETTER,
+    FULL_SCORE,
+    NO_SCORE,
+    NO_TIME,
+    UNIQUE,
+    VERDICTS,
+    Pages,
+    Stretch,
+    page_name,
+    short_hashes,
+    text_key,
+)
+from streamdedup.errors import InputError
+from streamdedup.index.index import Index
+from streamdedup.index.records import Records
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
+from streamdedup.model import Verdict
+from streamdedup.stories.outlets import hash_outlet, hash_text
+
+# Counts look at no more than this many of the newest entries, so that they take a bounded time on any feed.
+_MOST_COUNTED = 2_000_000
+_CURSOR = re.compile("[0-9a-f]{44}")
+_ALL_BITS = (1 << 64) - 1
+
+Select = Callable[[Array], Array]  # Takes rows, and tells which of them are wanted.
+
+
+class Found(NamedTuple):
+    """An entry, and the row that it is stored as, in an array of one."""
+
+    entry: Entry
+    row: Array
+
+
+class _Hit(NamedTuple):
+    """A row that a query's columns let through: where it is, and its place in the query's order."""
+
+    stretch: Stretch
+    at: int
+    rank: int = 0
+
+
+class DecisionLog:
+    """Any thread may call it. Every method blocks on RocksDB, and may raise `StateError`.
+
+    `hash_ids` is the index's hash of ids and addresses, `text_of` reads a record's evidence, and `threshold` is the
+    least score of a copy. `lock` is the one that is held while the store is written.
+    """
+
+    def __init__(
+        self,
+        index: Index,
+        lock: threading.Lock,
+        hash_ids: Callable[[list[str]], Array],
+        text_of: Callable[[bytes], tuple[str, str] | None],
+        threshold: float,
+    ) -> None:
+        self.pages = Pages(index.store, lock)
+        self._index, self._lock, self._hash_ids, self._text_of = index, lock, hash_ids, text_of
+        self._threshold = round(threshold * FULL_SCORE)
+
+    def search(self, query: Query) -> Page:
+        """Returns one page of results. Raises `InputError` if `query.after` is not a cursor."""
+        if query.after is not None and not _CURSOR.fullmatch(query.after):
+            raise InputError("after must be the `next` of an earlier page")
+        hits = self._by_doubt(query) if query.order == "doubt" else self._newest_first(query)
+        entries = (found.entry for found in self._read(hits) if self._confirms(query, found.entry))
+        messages = list(islice(entries, query.limit + 1))
+        return Page.merged([Page(messages, None)], query.limit)
+
+    def find(self, select: Select) -> Iterator[Found]:
+        """Yields the entries whose rows `select` wants, newest first."""
+        first_live = self._index.clock.first_live
+        for stretch in self.pages.stretches(first_live):
+            rows = np.flatnonzero(select(stretch.rows) & (stretch.rows["number"] >= first_live))
+            yield from self._read(_Hit(stretch, at) for at in rows[::-1].tolist())
+
+    def with_ids(self, ids: Collection[str]) -> Iterator[Found]:
+        """Yields the entries that may have one of these as their id or address, newest first."""
+        hashes = short_hashes(self._hash_ids(list(ids)))
+        return self.find(lambda rows: np.isin(rows["id"], hashes) | np.isin(rows["address"], hashes))
+
+    def at_number(self, number: int) -> Entry | None:
+        """Returns the entry of the document that the clock gave this number, if it is in the log."""
+        for stretch in self.pages.stretches(number, page_name(number, _ALL_BITS)):
+            rows = np.flatnonzero((stretch.rows["number"] == number) & (stretch.rows["verdict"] != DEAD_LETTER))
+            for found in self._read(_Hit(stretch, at) for at in rows.tolist()):
+                return found.entry
+        return None
+
+    def count_by(
+        self, column: Literal["outlet", "scope", "version"], query: Query, limit: int = 500
+    ) -> list[tuple[int, Entry]]:
+        """Counts the query's results by one column. Returns each count, the largest first, with its earliest entry."""
+        hits = list(self._counted(query))[::-1]
+        values = np.concatenate([np.empty(0, np.uint32), *(stretch.rows[column][rows] for stretch, rows in hits)])
+        _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
+        chosen = np.lexsort((firsts, -counts))[:limit]
+        chosen = chosen[firsts[chosen].argsort()]  # Entries are read quickest in the order of the log.
+        starts = np.cumsum([0, *(len(rows) for _, rows in hits)])
+        result = []
+        read = _Reader(self.pages).read
+        for first, count in zip(firsts[chosen].tolist(), counts[chosen].tolist(), strict=True):
+            part = int(starts.searchsorted(first, "right")) - 1
+            stretch, rows = hits[part]
+            if found := read(_Hit(stretch, int(rows[first - starts[part]]))):
+                result.append((count, found.entry))
+        return sorted(result, key=lambda each: -each[0])
+
+    def times(self, query: Query) -> Array:
+        """Returns the times of the query's results, in no order. It leaves out those that have none."""
+        parts = [stretch.rows["time"][rows] for stretch, rows in self._counted(query)]
+        times = np.concatenate([np.empty(0, np.int64), *parts])
+        known: Array = times[times != NO_TIME]
+        return known
+
+    def busiest_stories(self, first_number: int, scope: str | None, limit: int) -> list[tuple[int, int]]:
+        """Returns the stories that have drawn the most messages since that number, each with how many.
+
+        It leaves out a story whose only message in that time is the one that opened it.
+        """
+        stories, joined = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
+        for stretch, rows in self._counted(Query(scope=scope), first_number):
+            verdicts, versions, its = (stretch.rows[name][rows] for name in ("verdict", "version", "story"))
+            stories.append(its[verdicts != DEAD_LETTER])
+            joined.append(its[(verdicts != DEAD_LETTER) & ((verdicts != UNIQUE) | (versions > 1))])
+        everything, candidates = np.sort(np.concatenate(stories)), np.sort(np.concatenate(joined))
+        candidates = candidates[np.diff(candidates, prepend=~candidates[:1]) != 0]
+        counts = everything.searchsorted(candidates, "right") - everything.searchsorted(candidates)
+        best = (-counts).argsort(kind="stable")[:limit]
+        return list(zip(candidates[best].tolist(), counts[best].tolist(), strict=True))
+
+    def headings(self, stories: Collection[int]) -> dict[int, str]:
+        """Returns the title of each story's newest entry."""
+        headings: dict[int, str] = {}
+        read = _Reader(self.pages).read
+        for stretch, live in self._counted(Query()) if stories else ():
+            of_rows = stretch.rows["story"][live]
+            for story in set(stories) - headings.keys():
+                for at in live[of_rows == np.uint64(story)][-1:].tolist():
+                    found = read(_Hit(stretch, at))
+                    headings[story] = found.entry.title if found else ""
+            if len(headings) == len(stories):
+                break
+        return headings
+
+    def texts(self, entry: Entry) -> tuple[Text | None, Text | None]:
+        """Returns a message's text, and that of its original or nearest message.
+
+        One is None if it has expired or was forgotten, or if the method stores no text.
+        """
+        return self.text_at(entry.details.text), self.text_at(entry.details.nearest)
+
+    def text_at(self, number: int) -> Text | None:
+        if not (record := self.record_at(number)):
+            return None
+        text = self._text_of(Records.of(Ragged.of_bytes([record]).spans()).evidence.to_bytes()[0])
+        return Text(*text) if text else None
+
+    def record_at(self, number: int) -> bytes:
+        """Returns the record that the index or the log holds under a number, or nothing."""
+        if not number or number < self._index.clock.first_live:
+            return b""
+        with self._lock:
+            return self._index.records([number])[0] or self._index.store.get([text_key(number)])[0] or b""
+
+    def _filtered(self, query: Query, first_number: int = 0, through: bytes | None = None) -> Iterator["_Rows"]:
+        """Yields, newest first, each stretch and those of its rows that the columns let through."""
+        first_number = max(first_number, self._index.clock.first_live)
+        equal: dict[str, Any] = {}
+        if query.verdict is not None:
+            equal["verdict"] = VERDICTS.index(query.verdict)
+        if query.story is not None:
+            if not re.fullmatch("[0-9a-f]{16}", query.story):
+                return
+            equal["story"] = np.uint64(int(query.story, 16))
+        if query.scope is not None:
+            equal["scope"] = scope_hash(query.scope)
+        if query.outlet is not None:
+            equal["outlet"] = outlet_hash(query.outlet)
+        id_hash = None if query.id is None else short_hashes(self._hash_ids([query.id]))[0]
+
+        for stretch in self.pages.stretches(first_number, through):
+            rows = stretch.rows
+            is_wanted = rows["number"] >= first_number
+            for column, value in equal.items():
+                is_wanted &= rows[column] == value
+            if id_hash is not None:
+                is_wanted &= (rows["id"] == id_hash) | (rows["address"] == id_hash)
+            if query.since is not None:
+                is_wanted &= rows["time"] >= max(query.since, NO_TIME + 1)
+            if query.until is not None:
+                is_wanted &= (rows["time"] < query.until) & (rows["time"] != NO_TIME)
+            if query.q and query.q.split() and is_wanted.any():
+                is_wanted &= _may_have_words(stretch.titles(), query.q.split())
+            yield stretch, np.flatnonzero(is_wanted)
+
+    def _counted(self, query: Query, first_number: int = 0) -> Iterator["_Rows"]:
+        seen = 0
+        for stretch, rows in self._filtered(query, first_number):
+            yield stretch, rows
+            if (seen := seen + len(stretch.rows)) >= _MOST_COUNTED:
+                return
+
+    def _newest_first(self, query: Query) -> Iterator[_Hit]:
+        through = page_name(*_place_in(query.after)[1:]) if query.after else None
+        for stretch, rows in self._filtered(query, through=through):
+            if query.after:
+                rows = rows[_is_from(stretch.rows[rows], np.zeros(len(rows), np.int64), query.after)]
+            yield from (_Hit(stretch, at) for at in rows[::-1].tolist())
+
+    def _by_doubt(self, query: Query) -> Iterator[_Hit]:
+        """Takes a pass over the log for each page's worth of hits. One is enough, unless many are not confirmed."""
+        after, wanted, repeated = query.after, query.limit + 8, 0
+        while True:
+            best: list[_Hit] = []
+            for stretch, rows in self._filtered(query):
+                scores = stretch.rows["score"][rows].astype(np.int32)
+                ranks = np.where(scores == NO_SCORE, NO_SCORE, np.abs(scores - self._threshold))
+                if len(best) == wanted:  # A tie goes to the newer entry, which was seen first.
+                    rows, ranks = rows[ranks < best[-1].rank], ranks[ranks < best[-1].rank]
+                if after:
+                    is_later = _is_from(stretch.rows[["number", "serial"]][rows], ranks, after)
+                    rows, ranks = rows[is_later], ranks[is_later]
+                chosen = ranks[::-1].astype(np.uint16).argsort(kind="stable")[:wanted]
+                best += [_Hit(stretch, at, rank) for at, rank in np.c_[rows, ranks][::-1][chosen].tolist()]
+                best = sorted(best, key=lambda hit: hit.rank)[:wanted]
+            yield from best[repeated:]
+            if len(best) < wanted:
+                return
+            last = best[-1].stretch.rows[best[-1].at]
+            after = _cursor(best[-1].rank, int(last["number"]), int(last["serial"]), 0)
+            wanted, repeated = 4 * wanted, 1  # The next pass begins with the last hit of this one.
+
+    def _read(self, hits: Iterator[_Hit]) -> Iterator[Found]:
+        return filter(None, map(_Reader(self.pages).read, hits))
+
+    def _confirms(self, query: Query, entry: Entry) -> bool:
+        """Checks what the columns hold only a short hash of, or nothing."""
+        if query.id is not None:
+            wanted, *its = self._hash_ids([query.id, entry.verdict.id, entry.url or entry.verdict.id]).tolist()
+            if wanted not in its:
+                return False
+        return (
+            entry.cursor > (query.after or "")
+            and query.scope in (None, entry.scope)
+            and query.source in (None, entry.source)
+            and (query.outlet is None or hash_outlet(query.outlet) == hash_outlet(entry.outlet))
+            and all(_has_word(entry.title, word) for word in (query.q or "").split())
+        )
+
+
+_Rows = tuple[Stretch, Array]
+
+
+class _Reader:
+    """Turns hits into entries. It keeps the titles and details that it read last, since the next hit is often near."""
+
+    def __init__(self, pages: Pages) -> None:
+        self._pages = pages
+        self._details: dict[bytes, Any] = {}
+        self._page, self._titles = b"", [b""]
+
+    def read(self, hit: _Hit) -> Found | None:
+        """Returns None for an entry that has been forgotten, or has just expired."""
+        stretch, at, rank = hit
+        row = stretch.rows[at]
+        details = self._pages.details(row, self._details)
+        if details is None or not details.judged:
+            return None
+        page = stretch.page_of(at)
+        if stretch.names[page] != self._page:
+            self._page, self._titles = stretch.names[page], stretch.titles(slice(page, page + 1)).split(b"\0")
+        title = self._titles[at - stretch.starts[page]].decode(errors="ignore")
+        return Found(entry_of(row, title, details, rank), stretch.rows[at : at + 1].copy())
+
+
+def entry_of(row: Any, title: str, details: Details, rank: int = 0) -> Entry:
+    number, serial, time = int(row["number"]), int(row["serial"]), int(row["time"])
+    return Entry(
+        verdict=Verdict(*(details.corrected or details.judged)),
+        title=title,
+        outlet=details.outlet,
+        url=details.url,
+        scope=details.scope,
+        time=None if time == NO_TIME else time,
+        source=details.source,
+        correction=details.correction,
+        cursor=_cursor(rank, number, serial, int(row["id"] ^ row["scope"])),
+        number=number,
+        serial=serial,
+        details=details,
+    )
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def scope_hash(scope: str) -> int:
+    return hash_text(scope) >> 32
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def outlet_hash(outlet: str) -> int:
+    return hash_outlet(outlet) >> 32
+
+
+def _cursor(rank: int, number: int, serial: int, tie_break: int) -> str:
+    """Sorts by rank, and then newest first. Only entries of different shards can need the `tie_break`."""
+    return f"{rank:04x}{_ALL_BITS - number:016x}{_ALL_BITS - serial:016x}{tie_break:08x}"
+
+
+def _place_in(cursor: str) -> tuple[int, int, int]:
+    """Returns a cursor's rank, number and serial."""
+    return int(cursor[:4], 16), _ALL_BITS - int(cursor[4:20], 16), _ALL_BITS - int(cursor[20:36], 16)
+
+
+def _is_from(rows: Array, ranks: Array, cursor: str) -> Array:
+    """Tells which rows come at or after the cursor."""
+    rank, number, serial = _place_in(cursor)
+    is_older = (rows["number"] < number) | ((rows["number"] == number) & (rows["serial"] <= serial))
+    is_from: Array = (ranks > rank) | ((ranks == rank) & is_older)
+    return is_from
+
+
+def _may_have_words(titles: bytes, words: Sequence[str]) -> Array:
+    """Tells which of the titles may hold all the words. It ignores the bits in which a letter's two cases differ."""
+    text = np.frombuffer(titles, np.uint8)
+    ends = np.flatnonzero(text == 0)
+    has_all = np.ones(len(ends), np.bool_)
+    for word in sorted(words, key=len, reverse=True):
+        pattern = [pair for letter in word for pair in _bytes_in_any_case(letter)]
+        last = max(len(text) - len(pattern) + 1, 0)
+        # Two bytes rule out most places, in whole passes. The other bytes are checked only at the places left.
+        (first, first_mask), (final, final_mask) = pattern[0], pattern[-1]
+        places = np.flatnonzero((text[:last] & first_mask == first) & (text[len(text) - last :] & final_mask == final))
+        for offset, (value, mask) in enumerate(pattern[1:-1], 1):
+            places = places[text[places + offset] & mask == value]
+        has_word = np.zeros(len(ends), np.bool_)
+        has_word[ends.searchsorted(places)] = True
+        has_all &= has_word
+        if not has_all.any():
+            break
+    return has_all
+
+
+def _bytes_in_any_case(letter: str) -> list[tuple[int, int]]:
+    """Returns each byte of the letter as a value and a mask."""
+    own = letter.encode(errors="replace")
+    cases = [
+        each for case in (letter.lower(), letter.upper()) if len(each := case.encode(errors="replace")) == len(own)
+    ]
+    masks = [0xFF] * len(own)
+    for case in cases:
+        masks = [mask & ~(a ^ b) for mask, a, b in zip(masks, own, case, strict=True)]
+    return [(value & mask, mask) for value, mask in zip(own, masks, strict=True)]
+
+
+def _has_word(title: str, word: str) -> bool:
+    """A word in Latin letters or digits must begin a word of the title. Any other may be anywhere, as in Chinese."""
+    start = "(?<![a-z0-9])" if word[0].isascii() and word[0].isalnum() else ""
+    return re.search(start + re.escape(word), title, re.IGNORECASE) is not None

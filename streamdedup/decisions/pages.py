@@ -1,0 +1,247 @@
+"""How the decision log is stored: by batch and in columns, so that a message costs no key of its own.
+
+| key                     | value                                                                    |
+| ----------------------- | ------------------------------------------------------------------------ |
+| `lp` + number + serial  | a page: the `ROW`s of consecutive entries, named after the last of them  |
+| `lt` + number + serial  | that page's titles, each ended by a zero byte                            |
+| `ld` + serial           | the `Details` of up to 64 entries, from that serial on                   |
+| `lx` + number           | the record of a withheld message whose text differs from its original's  |
+| `lh`                    | the next serial, and the pages that are still small                      |
+
+A slow feed has tiny batches, and a query would have to read a key for each. So small pages are merged as they pile up.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamdedup.decisions.entries import Details
+from streamdedup.index.clock import COUNT_BITS
+from streamdedup.index.packing import pack
+from streamdedup.index.store import PAST_ALL_KEYS, Store, Writes
+from streamdedup.kernels.jit import Array
+
+PREFIX, PAGES, TITLES, DETAILS, TEXTS = b"l", b"lp", b"lt", b"ld", b"lx"
+_HEAD = b"lh"
+
+# What queries filter and sort by. Texts are short hashes here, so a match is confirmed by the entry's details.
+ROW = np.dtype(
+    [
+        ("number", "<u8"),  # A dead letter has that of a document next to it, and so expires with that one.
+        ("serial", "<u8"),
+        ("time", "<i8"),
+        ("story", "<u8"),
+        ("id", "<u4"),
+        ("address", "<u4"),
+        ("scope", "<u4"),
+        ("outlet", "<u4"),
+        ("nearest", "<u4"),
+        ("version", "<u4"),
+        ("score", "<u2"),
+        ("verdict", "u1"),  # An index into `VERDICTS`.
+        ("slot", "u1"),  # Its place among the details that are stored together.
+    ]
+)
+VERDICTS = "unique", "duplicate", "dead-letter"
+UNIQUE, DUPLICATE, DEAD_LETTER = range(3)
+NO_TIME = np.iinfo(np.int64).min
+NO_SCORE, FULL_SCORE = 0xFFFF, 10_000
+
+_DETAILS_A_KEY = 64
+_FULL_PAGE = 2048
+_TINY_PAGE = 32  # So many pages of fewer rows than this become one.
+_PAGES_READ_AT_ONCE = 16
+_SWEEPS_A_WINDOW = 512
+_PAGES_SWEPT_AT_ONCE = 16
+_TEXTS_SWEPT_AT_ONCE = 20_000
+
+_split_details = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
+_decode_details = msgspec.msgpack.Decoder(Details).decode
+
+
+class _Head(msgspec.Struct, array_like=True):
+    """`small_pages` are the newest pages, oldest first: each one's name, and how many rows it has."""
+
+    next_serial: int = 0
+    small_pages: list[tuple[bytes, int]] = []
+
+
+class Stretch:
+    """The rows of some consecutive pages. Their titles are read with `get` when they are first needed."""
+
+    def __init__(self, pages: Sequence[tuple[bytes, bytes]], get: Callable[[list[bytes]], Sequence[bytes | None]]):
+        self.names = [name for name, _ in pages]
+        self.rows = np.frombuffer(b"".join(rows for _, rows in pages), ROW)
+        self.starts = np.cumsum([0, *(len(rows) // ROW.itemsize for _, rows in pages)])
+        self._get = get
+
+    def page_of(self, row: int) -> int:
+        return int(self.starts.searchsorted(row, "right")) - 1
+
+    def titles(self, pages: slice = slice(None)) -> bytes:
+        """Returns the pages' titles, each ended by a zero byte. Those of a page that has just expired are empty."""
+        found, sizes = self._get([TITLES + name for name in self.names[pages]]), np.diff(self.starts)[pages]
+        return b"".join(titles or bytes(int(size)) for titles, size in zip(found, sizes, strict=True))
+
+
+class Edit(NamedTuple):
+    """An entry as it is to be stored. `row` is an array of one."""
+
+    row: Array
+    title: str
+    details: Details
+
+
+class Pages:
+    """Reads the store, and returns changes as `Writes`. `lock` is the one that is held while the store is written."""
+
+    def __init__(self, store: Store, lock: threading.Lock) -> None:
+        self._store, self._lock = store, lock
+        self.forget_progress()
+
+    def forget_progress(self) -> None:
+        """Call it when the store has been cleared."""
+        self._unswept_pages, self._unswept_texts, self._sweep_due = PAGES, TEXTS, 0
+
+    def append(self, rows: Array, titles: Sequence[str], details: Sequence[object], writes: Writes) -> None:
+        """Adds a batch's entries to `writes`. It fills in the `serial` and `slot` of the rows."""
+        head, count = self._head(), len(rows)
+        rows["serial"] = np.arange(head.next_serial, head.next_serial + count)
+        rows["slot"] = np.arange(count) % _DETAILS_A_KEY
+        for start in range(0, count, _DETAILS_A_KEY):
+            writes[DETAILS + (head.next_serial + start).to_bytes(8)] = pack(details[start : start + _DETAILS_A_KEY])
+
+        small = head.small_pages
+        if sum(size for _, size in small) + count >= _FULL_PAGE:
+            kept = 0
+        elif small and _number_in(small[-1][0]) == 0 and rows["number"][-1]:
+            kept = 0  # These are dead letters from before the first document, which need its number.
+        elif len(small) >= _TINY_PAGE and all(size < _TINY_PAGE for _, size in small[-_TINY_PAGE:]):
+            kept = len(small) - _TINY_PAGE
+        else:
+            kept = len(small)
+        page, page_titles = rows, _joined(titles)
+        if merged := [prefix + name for prefix in (PAGES, TITLES) for name, _ in small[kept:]]:
+            values = [value or b"" for value in self._store.get(merged)]  # Some may have expired.
+            page = np.frombuffer(bytearray().join([*values[: len(values) // 2], rows.tobytes()]), ROW)
+            page["number"][page["number"] == 0] = rows["number"][0]
+            page_titles = b"".join([*values[len(values) // 2 :], page_titles])
+            writes.update(dict.fromkeys(merged))
+
+        name = page_name(int(page["number"][-1]), int(page["serial"][-1]))
+        writes[PAGES + name], writes[TITLES + name] = page.tobytes(), page_titles
+        still_small = [*small[:kept], (name, len(page))] if len(page) < _FULL_PAGE else []
+        writes[_HEAD] = pack(_Head(head.next_serial + count, still_small))
+
+    def rewrite(self, edits: Sequence[Edit], writes: Writes) -> None:
+        """Adds to `writes` new contents for entries that are stored."""
+        pages: dict[bytes, tuple[Array, list[bytes]]] = {}
+        chunks: dict[bytes, list[msgspec.Raw]] = {}
+        for row, title, details in edits:
+            serial, slot = int(row["serial"][0]), int(row["slot"][0])
+            name = self._page_holding(page_name(int(row["number"][0]), serial))
+            assert name, "the entry was just read"
+            if name not in pages:
+                rows, titles = (value or b"" for value in self._store.get([PAGES + name, TITLES + name]))
+                pages[name] = np.frombuffer(rows, ROW).copy(), titles.split(b"\0")
+            page, page_titles = pages[name]
+            at = int(page["serial"].searchsorted(serial))
+            page[at], page_titles[at] = row[0], _joined([title])[:-1]
+            key = DETAILS + (serial - slot).to_bytes(8)
+            if key not in chunks:
+                chunks[key] = _split_details(self._store.get([key])[0] or b"")
+            chunks[key][slot] = msgspec.Raw(pack(details))
+        for name, (page, page_titles) in pages.items():
+            writes[PAGES + name], writes[TITLES + name] = page.tobytes(), b"\0".join(page_titles)
+        writes.update({key: pack(chunk) for key, chunk in chunks.items()})
+
+    def stretches(self, first_number: int, through: bytes | None = None) -> Iterator[Stretch]:
+        """Yields the pages that hold entries from `first_number` on, newest first. Any thread may call it.
+
+        With `through`, the name of an entry, it may leave out those that are newer.
+        """
+        # Small pages can be merged at any moment, so they are read at once, with their titles. Full ones never move.
+        with self._lock:
+            names = [name for name, _ in self._head().small_pages]
+            keys = [prefix + name for prefix in (PAGES, TITLES) for name in names]
+            small = dict(zip(keys, self._store.get(keys), strict=True))
+            end = PAGES + (names[0] if names else PAST_ALL_KEYS * 2)
+            if through and (name := self._page_holding(through)):
+                end = min(end, PAGES + name + b"\0")
+            found = self._store.items_between(PAGES + page_name(first_number, 0), end, 1, backwards=True)
+        if live := [(name, rows) for name in names if (rows := small[PAGES + name])]:
+            yield Stretch(live, lambda keys: [small[key] for key in keys])
+        while found:
+            yield Stretch([(key[len(PAGES) :], rows) for key, rows in reversed(found)], self.get)
+            with self._lock:
+                bounds = PAGES + page_name(first_number, 0), found[-1][0]
+                found = self._store.items_between(*bounds, min(4 * len(found), _PAGES_READ_AT_ONCE), backwards=True)
+
+    def details(self, row: Array, cache: dict[bytes, list[msgspec.Raw]]) -> Details | None:
+        """Returns an entry's details, or None if it has just expired. `cache` lasts for one query."""
+        key = DETAILS + int(row["serial"] - row["slot"]).to_bytes(8)
+        if key not in cache:
+            cache.clear()
+            (value,) = self.get([key])
+            cache[key] = _split_details(value) if value else []
+        return _decode_details(cache[key][row["slot"]]) if cache[key] else None
+
+    def get(self, keys: list[bytes]) -> list[bytes | None]:
+        with self._lock:
+            return self._store.get(keys)
+
+    def sweep(self, first_live: int, window: int) -> None:
+        """Deletes some of what has expired. Each replica does so for itself, so this is not in the changelog."""
+        if first_live <= self._sweep_due:
+            return
+        store = self._store
+        pages = store.items_between(self._unswept_pages, PAGES + page_name(first_live, 0), _PAGES_SWEPT_AT_ONCE)
+        texts = store.items_between(self._unswept_texts, text_key(first_live), _TEXTS_SWEPT_AT_ONCE)
+        expired = [key for key, _ in texts]
+        for key, value in pages:
+            rows = np.frombuffer(value, ROW)
+            expired += [key, TITLES + key[len(PAGES) :]]
+            expired += [DETAILS + serial.to_bytes(8) for serial in rows["serial"][rows["slot"] == 0].tolist()]
+        if expired:
+            store.write([], [], expired)
+        self._unswept_pages = pages[-1][0] if pages else self._unswept_pages
+        self._unswept_texts = texts[-1][0] if texts else self._unswept_texts
+        if len(pages) < _PAGES_SWEPT_AT_ONCE and len(texts) < _TEXTS_SWEPT_AT_ONCE:
+            self._sweep_due = first_live + (window // _SWEEPS_A_WINDOW << COUNT_BITS)
+
+    def _head(self) -> _Head:
+        (value,) = self._store.get([_HEAD])
+        return msgspec.msgpack.decode(value, type=_Head) if value else _Head()
+
+    def _page_holding(self, entry_name: bytes) -> bytes | None:
+        found = self._store.items_between(PAGES + entry_name, PAGES + PAST_ALL_KEYS * 2, 1)
+        return found[0][0][len(PAGES) :] if found else None
+
+
+def page_name(number: int, serial: int) -> bytes:
+    """Names an entry, and the page that ends with it."""
+    return number.to_bytes(8) + serial.to_bytes(8)
+
+
+def text_key(number: int) -> bytes:
+    return TEXTS + number.to_bytes(8)
+
+
+def short_hashes(values: Array) -> Array:
+    """Folds 64-bit hashes or numbers into the 32 bits that a row has for them."""
+    folded: Array = ((values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)).astype(np.uint32)
+    return folded
+
+
+def _number_in(name: bytes) -> int:
+    return int.from_bytes(name[:8])
+
+
+def _joined(titles: Sequence[str]) -> bytes:
+    text = "\0".join(titles)
+    if text.count("\0") >= len(titles):
+        text = "\0".join(title.replace("\0", " ") for title in titles)
+    return (text + "\0").encode(errors="replace")
