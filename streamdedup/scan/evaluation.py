@@ -14,8 +14,7 @@ from streamdedup.model import Verdict
 from streamdedup.scan.comparison import judge_pairs, pair_engine
 from streamdedup.scan.outputs import refuse_overlap
 from streamdedup.scan.pairs import Label, LabelledPair, PairColumns, PairReader
-from streamdedup.scan.report.pages import ShownPair, abridged, require_writable, write_page
-from streamdedup.scan.report.ranking import TopItems
+from streamdedup.scan.report.pages import ShownPair, TopItems, require_writable, write_page
 
 # What it is called when a pair with this label is judged a duplicate.
 _HEADINGS = {Label.COPY: "copies caught", Label.DIFFERENT: "stories swallowed", Label.UPDATE: "updates withheld"}
@@ -114,7 +113,7 @@ def run_evaluation(
     evaluation.left_out = reader.describe_left_out()
     if report:
         shown = {label.value: pairs.highest_first() for label, pairs in mistakes.items()}
-        write_page(report, "evaluation.html", paths, match, evaluation=evaluation, mistakes=shown)
+        write_page(report, "evaluation_report.html", paths, match, evaluation=evaluation, mistakes=shown)
     return evaluation
 
 
@@ -132,4 +131,4 @@ def _note_mistake(mistakes: TopItems[ShownPair], pair: LabelledPair, verdict: Ve
     score = verdict.score or 0
     rank = (score if verdict.is_duplicate else -score,)
     if mistakes.would_keep(rank):
-        mistakes.add(rank, ShownPair(abridged(pair.earlier), abridged(pair.later), verdict))
+        mistakes.add(rank, ShownPair(pair.earlier, pair.later, verdict))

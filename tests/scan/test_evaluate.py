@@ -10,6 +10,7 @@ from streamdedup import Deduplicator, Document, MatchSettings
 from tests.feeds.samples import METRO, ORCHARD, PORT, json_lines
 from tests.scan.commands import Outline, streamdedup
 from tests.support.made_up import words
+from tests.support.process import call_command
 
 # With `--method exact`: one copy of two is caught, one story of two is swallowed, and the update gets through.
 PAIRS = [
@@ -126,6 +127,10 @@ def test_the_table_and_the_report_show_the_mistakes_with_markup_as_text(tmp_path
     assert "pairs.jsonl:3 (later)" in swallowed
     assert "pairs.jsonl:2 (later)" in missed
     assert "<ins>Sunday." in html
+
+    (tmp_path / "pairs.jsonl").write_text(json_lines(others))
+    assert call_command("evaluate", tmp_path / "pairs.jsonl", "--report", tmp_path / "no.html").returncode == 1
+    assert not (tmp_path / "no.html").exists()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.report.titles import have_nothing_in_common
+from streamdedup.scan.report.scan_report import have_nothing_in_common
 from tests.feeds.samples import METRO, ORCHARD, PORT
 from tests.scan.commands import Outline, outcomes, scan
 
@@ -26,15 +26,27 @@ def test_the_report_shows_groups_and_pairs_with_users_markup_as_text(report_of):
     outline = Outline(html)
     assert not outline.names & {"marquee", "onstart", "script", "src", "href"}
     assert f"Port {markup}" in outline.text
-    assert "7 duplicates (77.8%)" in outline.text
+    assert "Duplicates: withheld 7 77.8%" in outline.text
     assert "and 2 more" in outline.text
     assert re.search("<ins>[^<]*Reuse", html)
+
+
+def test_whole_texts_are_compared_and_the_withheld_side_is_named(report_of):
+    long = " ".join(f"Pier {number} of the harbour took {number * 7} crates this week." for number in range(3000))
+    records = [{"id": "first", "text": long}, {"id": "second", "text": f"Harbour news. {long} Reuse freely."}]
+    lines, html = report_of(records, match=MatchSettings(method="sentences"))
+    assert outcomes(lines) == ["unique", "duplicate"]
+    marked = [text.strip() for _, text in re.findall(r"<(ins|del)>(?!only in)([^<]*)", html)]
+    assert marked == ["Harbour news.", "Reuse freely."]
+    assert re.search(
+        "Earlier Delivered only in this one first Later Withheld only in this one second", Outline(html).text
+    )
 
 
 def test_an_empty_input_still_gives_a_report(report_of):
     lines, html = report_of([])
     assert lines == []
-    assert "0 records" in Outline(html).text
+    assert "Records 0" in Outline(html).text
 
 
 def test_a_near_miss_is_shown_beside_the_message_that_it_nearly_copied(report_of):

@@ -1,21 +1,29 @@
 """Gathers what `scan --report` shows. Texts wait in a temporary database, so memory does not grow with the input."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
-from streamdedup.scan.report.pages import ShownPair, abridged, require_writable, write_page
-from streamdedup.scan.report.ranking import TopItems
-from streamdedup.scan.report.titles import have_nothing_in_common
+from streamdedup.scan.report.pages import ShownPair, TopItems, require_writable, write_page
 from streamdedup.scan.results import Output, ScannedBatch, Totals, keeping, open_scratch_database
+from streamdedup.text.characters import fold
 
 _BINS = 20
 _PAIRS = 25
 _GROUPS = 20
 _COPIES_LISTED = 5
 _HEADING_LENGTH = 80
+
+# What separates a headline from the names of its section and site.
+_SEPARATOR = re.compile(r"\s*[|_]\s*|\s+[-–—·»]+\s+|(?<=[\u2e80-\u9fff])[-–—]+")
+_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff"
+_UNSPACED_PAIR = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+")
+_SHORTEST_WORD = 4  # Shorter words are mostly articles and prepositions.
+_STEM_LENGTH = 5
 
 # `originals` has the unique messages. `id` and `source` in `copies` are those of the copy's original.
 _SCHEMA = """
@@ -69,14 +77,14 @@ class ScanReport(Output):
         with keeping("texts for the report"):
             for reading, verdict in zip(batch.readings, batch.verdicts, strict=True):
                 if isinstance(reading, Document):
-                    self._add(abridged(reading), verdict)
+                    self._add(reading, verdict)
 
     def finish(self) -> None:
         with keeping("texts for the report"):
             groups = self._largest_groups()
         write_page(
             self._path,
-            "scan.html",
+            "scan_report.html",
             self._inputs,
             self._match,
             totals=self._totals,
@@ -138,3 +146,20 @@ class ScanReport(Output):
 
 def _heading(document: Document) -> str:
     return document.title or document.text[:_HEADING_LENGTH]
+
+
+def have_nothing_in_common(first: str, second: str) -> bool:
+    """Whether the titles share no word, leaving aside a site's name at the end of both. False if either is empty."""
+    if first == second:
+        return False
+    first_parts, second_parts = _SEPARATOR.split(fold(first)), _SEPARATOR.split(fold(second))
+    while len(first_parts) > 1 and len(second_parts) > 1 and first_parts[-1] == second_parts[-1]:
+        del first_parts[-1], second_parts[-1]
+    first_terms, second_terms = _terms(" ".join(first_parts)), _terms(" ".join(second_parts))
+    return bool(first_terms and second_terms) and first_terms.isdisjoint(second_terms)
+
+
+def _terms(title: str) -> set[str]:
+    """Returns the starts of words, and pairs of characters in scripts that put no spaces between words."""
+    stems = {word[:_STEM_LENGTH] for word in _WORD.findall(title) if len(word) >= _SHORTEST_WORD}
+    return stems | set(_UNSPACED_PAIR.findall(title))
