@@ -10,7 +10,7 @@ from streamdedup.errors import StateError
 FINGERPRINTS = 3  # Index keys, sketches and evidence.
 DISK = 3  # A state directory.
 CHANGELOG = 3  # The changelog topic's records and checkpoints.
-HANDOFF = 2  # The topic from fingerprint workers to shards.
+HANDOFF = 3  # The topic from fingerprint workers to shards.
 
 # An identity maps these two names to versions, and the name of each setting that shapes fingerprints to its value.
 _VERSIONS = ("format", "fingerprints")

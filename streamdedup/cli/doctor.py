@@ -17,12 +17,12 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import ServiceSettings, TopicSettings, require_topology
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import AppSettings, ServiceSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
 
 if TYPE_CHECKING:
-    from streamdedup.ops.doctor.findings import Finding
+    from streamdedup.ops.doctor.needs import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -34,8 +34,8 @@ def doctor(
     feed: FeedSettings,
     match: MatchSettings,
     index: IndexSettings,
-    # Nothing in Kafka depends on these. They are taken, and so checked, for `run`'s whole command line to work here.
     stories: StorySettings,
+    # Nothing in Kafka depends on these. They are taken, and so checked, for `run`'s whole command line to work here.
     api: ApiSettings,
     monitoring: MonitorSettings,
     logs: LogSettings,
@@ -45,15 +45,14 @@ def doctor(
     Give it `run`'s --config file, or the same options. It changes nothing, and is safe beside a running service.
     """
     from streamdedup.ops.doctor.doctor import Doctor
-    from streamdedup.ops.doctor.needs import Configuration
 
-    topics.require_inputs()
-    require_topology(app, service)
+    config = AppConfig(app, topics, service, feed, match, index, stories)
+    config.require_runnable()
     api.read_token()
-    console, configuration = plain_console(), Configuration(app, topics, service, feed, match, index)
+    console = plain_console()
     with connected(app) as (cluster, browser):
         console.print(f"Connected to {', '.join(app.bootstrap_servers)}.")
-        checks = Doctor(cluster, browser, configuration)
+        checks = Doctor(cluster, browser, config)
         acls = [(acl.kind, acl.name, ", ".join(acl.operations)) for acl in checks.needs.acls]
         console.print("\nACLs needed (* is a prefix; add Create for each topic that `run` is to create)", style="bold")
         console.print(table_of(("resource", "name", "operations"), acls))

@@ -13,8 +13,7 @@ from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.settings import AppSettings, TopicSettings
 
 if TYPE_CHECKING:
     from streamdedup.ops.explain import Explanation, Routing

@@ -9,8 +9,8 @@ from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import AppSettings, TopicSettings
 
 
 def forget(
@@ -33,7 +33,7 @@ def forget(
 
     missing = set(ids)
     with connected(app) as (cluster, browser):
-        forgetter = Forgetter(cluster, browser, app.names, topics, feed, match)
+        forgetter = Forgetter(cluster, browser, AppConfig(app, topics, feed=feed, match=match))
         for entry in forgetter.forget(set(ids), scope, dry_run):
             print(printable(f"{'Would forget' if dry_run else 'Forgot'} {entry.id} ({entry.source})."))
             missing -= {entry.id, entry.source}

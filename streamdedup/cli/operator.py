@@ -12,12 +12,11 @@ from rich.progress import Progress
 from streamdedup.errors import SettingsError
 from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.settings import LogSettings
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import parse_start
+from streamdedup.service.settings import AppSettings, parse_start
 
 if TYPE_CHECKING:
     from streamdedup.kafka.cluster import Cluster
-    from streamdedup.ops.browse import Browser
+    from streamdedup.service.browse import Browser
 
 Since = Annotated[
     str | None,
@@ -39,7 +38,7 @@ def parse_since(text: str | None) -> datetime | None:
 def connected(settings: AppSettings) -> Iterator[tuple["Cluster", "Browser"]]:
     """Connects, or raises `BrokerError`. On a terminal, the browser shows the progress of each scan."""
     from streamdedup.kafka.cluster import Cluster
-    from streamdedup.ops.browse import Browser
+    from streamdedup.service.browse import Browser
 
     errors = Console(stderr=True)
     progress = Progress(console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal)

@@ -10,8 +10,7 @@ from streamdedup.cli.console import plain_console, table_of
 from streamdedup.cli.operator import Since, connected, parse_since
 from streamdedup.errors import BrokerError, InputError, SettingsError
 from streamdedup.monitor.logs import printable
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.settings import AppSettings, TopicSettings
 
 if TYPE_CHECKING:
     from streamdedup.ops.redrive import Redriver

@@ -9,8 +9,8 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import AppSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
 
 
@@ -35,13 +35,13 @@ def release(
     Give it the settings that `run` has. A running owner pauses for a few seconds while it picks the change up.
     """
     from streamdedup.feeds.reader import RecordReader
-    from streamdedup.ops.release import Releaser
-    from streamdedup.ops.withheld import Request
+    from streamdedup.ops.release import Releaser, Request
 
     topics.require_inputs()
     request = Request(name, scope, source, parse_since(since))
     with connected(app) as (cluster, browser), RecordReader(feed) as reader:
-        outcome = Releaser(cluster, browser, app.names, topics, reader, match, index, stories).release(request)
+        config = AppConfig(app, topics, feed=feed, match=match, index=index, stories=stories)
+        outcome = Releaser(cluster, browser, config, reader).release(request)
     subject = f"{outcome.withheld.dedup['id']} ({outcome.withheld.dedup['source']})"
     if outcome.verdict is None:
         print(printable(f"{subject} was already released."))

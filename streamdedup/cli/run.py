@@ -4,7 +4,6 @@ import faulthandler
 import signal
 import threading
 from contextlib import ExitStack
-from dataclasses import replace
 
 from streamdedup.api.settings import ApiSettings
 from streamdedup.cli.memory import collect_seldom, share_one_heap
@@ -12,8 +11,8 @@ from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import AppSettings, ServiceSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
 
 
@@ -37,7 +36,7 @@ def run(
     stop = stop_on_signals()
 
     from streamdedup.api.shards import Shards
-    from streamdedup.kafka.properties import read_properties, secrets_in
+    from streamdedup.kafka.settings import read_properties, secrets_in
     from streamdedup.monitor.logs import configure_logging
     from streamdedup.monitor.monitor import Monitor
     from streamdedup.service.service import Service
@@ -47,8 +46,7 @@ def run(
         secrets.append(token)
     configure_logging(logs, secrets)
     monitor, shards = Monitor(monitoring, app.app_id, service.role, match.method), Shards()
-    stories = replace(stories, keeps_records=api.api_port is not None)
-    runner = Service(app, topics, service, feed, match, index, monitor, shards, stories)
+    runner = Service(AppConfig(app, topics, service, feed, match, index, stories), monitor, shards)
     with ExitStack() as stack:
         stack.enter_context(monitor)
         if api.api_port is not None:

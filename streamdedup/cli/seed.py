@@ -16,8 +16,8 @@ from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.monitor.logs import printable
-from streamdedup.service.names import AppSettings
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import AppSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
 
 _PROGRESS_SECONDS = 10
@@ -40,8 +40,9 @@ def seed(
     from streamdedup.ops.seed import seed_documents
 
     counts: Counter[str] = Counter()
+    config = AppConfig(app, topics, feed=feed, match=match, index=index, stories=stories)
     with connected(app) as (cluster, _):
-        for verdict in seed_documents(cluster, app, topics, _read(files, feed, counts), match, index, stories):
+        for verdict in seed_documents(cluster, config, _read(files, feed, counts)):
             counts[verdict.verdict] += 1
     print(
         f"Seeded app {app.app_id}: {counts['unique']:,} indexed, "

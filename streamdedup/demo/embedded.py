@@ -13,15 +13,14 @@ from streamdedup.api.shards import Shards
 from streamdedup.demo.samples import Sample
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
-from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.embedded import EmbeddedCluster
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.ops.browse import OutputRecord, as_output
-from streamdedup.service.names import AppSettings
+from streamdedup.service.browse import OutputRecord, as_output
+from streamdedup.service.config import AppConfig
 from streamdedup.service.service import Service
-from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.settings import AppSettings, TopicSettings
 from streamdedup.stories.record import StoryRecord, decode_record
 
 APP_ID = "demo"
@@ -39,7 +38,7 @@ class EmbeddedService:
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
         broker = next(iter(self._producer.list_topics(timeout=_REQUEST_SECONDS).brokers.values()))
         self._app = AppSettings((f"{broker.host}:{broker.port}",), APP_ID)
-        self._service = Service(self._app, _TOPICS, ServiceSettings(), FEED, match, IndexSettings(), monitor, shards)
+        self._service = Service(AppConfig(self._app, _TOPICS, feed=FEED, match=match), monitor, shards)
 
     @contextmanager
     def running(self) -> Iterator[None]:

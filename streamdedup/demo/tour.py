@@ -15,7 +15,7 @@ from rich.text import Text
 
 from streamdedup.demo.embedded import INPUT_TOPIC, STORY_TOPIC, EmbeddedService
 from streamdedup.demo.samples import Sample, developing_story, endless_feed, sample_feed
-from streamdedup.ops.browse import OutputRecord
+from streamdedup.service.browse import OutputRecord
 from streamdedup.stories.record import StoryRecord
 
 _SECONDS_BETWEEN_BURSTS = 0.2

@@ -1,24 +1,36 @@
 """Makes Kafka clients. The user's properties override our defaults, but not what exactly-once delivery needs."""
 
 import logging
+import pkgutil
+import runpy
+import sys
+import threading
+import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
+from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.background import in_background
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.properties import read_properties, secrets_in
-from streamdedup.kafka.settings import ClusterSettings
-from streamdedup.kafka.timeouts import Timeouts
-from streamdedup.kafka.tokens import Token, TokenSource
+from streamdedup.kafka.records import Partition
+from streamdedup.kafka.settings import ClusterSettings, Timeouts, read_properties, secrets_in
 from streamdedup.monitor.logs import masked
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# The token and its expiry in seconds since the epoch, perhaps followed by a principal and SASL extensions.
+Token = tuple[Any, ...]
+
+# librdkafka asks again after 80% of a token's life, and must not be given the same one then.
+_REUSED_SHARE = 0.5
+
 
 Client = TypeVar("Client")
 
@@ -47,6 +59,79 @@ _PRODUCER_DEFAULTS = {
     "partitioner": "murmur2_random",  # As Java's clients place keys.
     "linger.ms": 100,  # It delays nothing, since a commit sends what is waiting.
 }
+
+RebalanceListener = Callable[[list[Partition]], None]
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Starts `call` on a daemon thread, which unlike an executor's does not hold up the process's exit.
+
+    Once a broker has left the cluster, even for a restart, librdkafka can lose track of a request and wait past any
+    timeout. A call that is made this way can be left behind.
+    """
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    if sys.is_finalizing():  # A thread would never start, and `start` would wait for it.
+        outcome.set_exception(RuntimeError("the process is ending"))
+    else:
+        threading.Thread(target=run, name="background call", daemon=True).start()
+    return outcome
+
+
+class TokenSource:
+    """Calls the user's function, and shares its token among a process's many clients. Thread-safe.
+
+    `name` is `MODULE:FUNCTION` or `FILE.py:FUNCTION`. The function is confluent-kafka's `oauth_cb`: it takes the
+    value of `sasl.oauthbearer.config`.
+    """
+
+    def __init__(self, name: str, config: str | None) -> None:
+        self._function, self._config = _load(name), config
+        self._lock = threading.Lock()
+        self._token: Token = ()
+        self._reuse_until = 0.0
+        self.secrets: list[str] = []  # The last two tokens, one of which a client may still be using.
+
+    def current(self) -> Token:
+        """Returns a token with time left on it. Blocks on the user's function; raises `RetriableError` if it fails."""
+        with self._lock:
+            now = time.time()
+            if now >= self._reuse_until:
+                self._token = self._fetch(now)
+                self._reuse_until = now + (self._token[1] - now) * _REUSED_SHARE
+                self.secrets = [*self.secrets[-1:], self._token[0]]
+            return self._token
+
+    def _fetch(self, now: float) -> Token:
+        try:
+            answer = self._function(self._config)
+        except Exception as error:
+            raise RetriableError(f"the token callback failed: {type(error).__name__}: {error}") from None
+        match answer:
+            case (str(token), int(expiry) | float(expiry), *rest) if token and len(rest) <= 2:
+                if not now < expiry < now * 100:  # The upper bound catches an expiry in milliseconds.
+                    raise RetriableError("the token callback must give a future expiry, in seconds since the epoch")
+                return token, float(expiry), *rest
+        raise RetriableError("the token callback must return (token, expiry in seconds since the epoch)")
+
+
+def _load(name: str) -> Callable[[str | None], object]:
+    where, _, attribute = name.rpartition(":")
+    if not where:
+        raise SettingsError("token-callback must be MODULE:FUNCTION or FILE.py:FUNCTION")
+    try:
+        function = runpy.run_path(where).get(attribute) if where.endswith(".py") else pkgutil.resolve_name(name)
+    except Exception as error:  # Importing runs the user's code, which may raise anything.
+        raise SettingsError(f"token-callback: cannot load {name}: {type(error).__name__}: {error}") from None
+    if not callable(function):
+        raise SettingsError(f"token-callback: {where} has no function called {attribute}")
+    return function  # type: ignore[no-any-return]
 
 
 class _Consumer(Consumer):
@@ -139,3 +224,46 @@ class Clients:
         except RetriableError as error:
             log.warning("%s; retrying", self.mask(str(error)))
             raise
+
+
+class GroupMember:
+    """A consumer whose rebalance listeners may raise. For one thread, in whose `poll` the listeners run.
+
+    The client passes some exceptions on in a form that no `except` matches, so they are kept here, and `check`
+    raises them: call it after each poll. Once a listener has failed, or the member is closing, no other runs.
+    """
+
+    def __init__(
+        self,
+        clients: Clients,
+        group: str,
+        failover_timeout: timedelta,
+        defaults: Mapping[str, Any] | None = None,
+        **required: Any,
+    ) -> None:
+        session_ms = failover_timeout // timedelta(milliseconds=1)
+        timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": min(session_ms // 8, 500)}
+        self.consumer = clients.consumer(group, {**timing, **(defaults or {})}, **required)
+        self._failure: Exception | None = None
+        self._is_closing = False
+
+    def join(self, topics: list[str], assigned: RebalanceListener, revoked: RebalanceListener) -> None:
+        """Subscribes to the topics. `revoked` also hears of partitions that were lost."""
+        self.consumer.subscribe(topics, partial(self._notify, assigned), partial(self._notify, revoked))
+
+    def check(self) -> None:
+        """Raises what a listener raised, if one did."""
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        self._is_closing = True
+        self.consumer.close()
+
+    def _notify(self, listener: RebalanceListener, _: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._failure or self._is_closing:
+            return
+        try:
+            listener([(each.topic, each.partition) for each in partitions])
+        except Exception as error:
+            self._failure = error

@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping
 
 from streamdedup.kafka.cluster import Cluster, Topic
 from streamdedup.kafka.records import Partition
-from streamdedup.kafka.settings import ClusterSettings
-from streamdedup.kafka.timeouts import Timeouts
+from streamdedup.kafka.settings import ClusterSettings, Timeouts
 
 _ID = "embedded"
 

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import Future
 from functools import partial
 
-from streamdedup.kafka.background import in_background
+from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import Partition, Positions

@@ -12,7 +12,7 @@ from typing import Any, Self
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.background import in_background
+from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, as_broker_error
 from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target

@@ -7,12 +7,11 @@ from datetime import datetime
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.records import as_record
 from streamdedup.model import Document, RawRecord
-from streamdedup.ops.browse import Browser, OutputRecord, locate
 from streamdedup.ops.lookup import IndexEntry, find_entries
-from streamdedup.service.input.records import as_record
-from streamdedup.service.names import Names
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.browse import Browser, OutputRecord, locate
+from streamdedup.service.settings import Names, TopicSettings
 from streamdedup.service.state.changelog import changelogs_of
 
 MOST_SHOWN = 5

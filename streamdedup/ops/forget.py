@@ -5,12 +5,8 @@ from dataclasses import dataclass
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.feeds.settings import FeedSettings
-from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.topics import find_targets
-from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.monitor.logs import printable
 from streamdedup.ops.amendment import (
@@ -18,91 +14,76 @@ from streamdedup.ops.amendment import (
     copy_of_shard,
     current_checkpoint,
     require_changelogs,
-    with_stories,
-    with_window,
 )
-from streamdedup.ops.browse import Browser, locate
 from streamdedup.ops.lookup import IndexEntry, find_entries
-from streamdedup.service.input.handoff import shard_of
-from streamdedup.service.names import Names
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.browse import Browser, locate
+from streamdedup.service.config import AppConfig
+from streamdedup.service.sharded.handoff import shard_of
 from streamdedup.service.state.changelog import FORGET, Changelog, encode_numbers
 from streamdedup.service.state.checkpoint import Checkpoint
-from streamdedup.stories.settings import StorySettings
+from streamdedup.service.state.writer import ShardWriter
 
 
 @dataclass(frozen=True)
 class Forgetter:
-    """`feed` serves only to tell the scope of a document of format 1, and `match` only if there is a story topic.
-
-    The story topic is the one in the app's checkpoint or, if the app has stopped writing it, the one in `topics`.
-    """
+    """The story topic is the one in the app's checkpoint or, if the app has stopped writing it, the configured one."""
 
     cluster: Cluster
     browser: Browser
-    names: Names
-    topics: TopicSettings
-    feed: FeedSettings
-    match: MatchSettings
+    config: AppConfig
 
     def forget(self, wanted: Collection[str], scope: str | None, dry_run: bool) -> Iterator[IndexEntry]:
         """Yields each document whose id or source is `wanted`, once every later verdict is sure to be without it.
 
         Blocks while it reads the whole changelog. Raises `BrokerError` for an app that never ran, or was replaced.
         """
-        changelogs = require_changelogs(self.cluster, self.names)
+        changelogs = require_changelogs(self.cluster, self.config.names)
         if scope is not None:
             changelogs = [changelogs[shard_of(scope, len(changelogs))]]
         for changelog in changelogs:
-            checkpoint = current_checkpoint(changelog, self.names)
+            checkpoint = current_checkpoint(changelog, self.config.names)
             if checkpoint is None:
                 continue
-            checkpoint = with_stories(checkpoint, self.topics, StorySettings())
             entries = [each for each in find_entries(changelog, wanted) if scope is None or self._is_in(each, scope)]
             numbers = [entry.number for entry in entries]
             if numbers and not dry_run:
-                if checkpoint.story_topic:
+                if checkpoint.story_topic or self.config.topics.story_topic:
                     self._remove_with_titles(changelog.shard, checkpoint, numbers)
                 else:
                     self._remove(changelog, numbers)
             yield from entries
 
     def _remove(self, changelog: Changelog, numbers: list[int]) -> None:
-        """Needs no index. The record is one that format 1 has too, and the checkpoint is written back as it was."""
+        """Needs no index: each replica works out for itself what forgetting these numbers changes."""
 
-        def commit(producer: TransactionalProducer) -> None:
-            checkpoint = current_checkpoint(changelog, self.names, fenced=True)
+        def commit(writer: ShardWriter) -> None:
+            checkpoint = current_checkpoint(changelog, self.config.names, fenced=True)
             assert checkpoint, "documents were found, and every transaction ends in a checkpoint"
-            producer.begin()
-            changelog.append(producer, FORGET, encode_numbers(numbers), checkpoint)
-            producer.commit()
+            with writer.transaction(checkpoint) as producer:
+                changelog.append(producer, FORGET, encode_numbers(numbers))
 
-        targets = find_targets(self.cluster, [self.names.changelog]).values()
-        as_owner(self.cluster, self.names, changelog.shard, targets, commit)
+        as_owner(self.cluster, changelog, find_targets(self.cluster, [changelog.topic]).values(), commit)
 
     def _remove_with_titles(self, shard: int, checkpoint: Checkpoint, numbers: list[int]) -> None:
         """Removes documents, and their stories' titles.
 
         Only an index can tell what the stories' records become, so this restores one.
         """
-        index = with_window(IndexSettings(), checkpoint.window)
-        with copy_of_shard(self.cluster, self.names, shard, checkpoint, self.match, index, StorySettings()) as copy:
+        with copy_of_shard(self.cluster, self.config, shard, checkpoint) as copy:
 
-            def commit(producer: TransactionalProducer) -> None:
+            def commit(writer: ShardWriter) -> None:
                 copy.catch_up(fenced=True)
-                producer.begin()
-                copy.append(producer, copy.engine.forget(numbers))
-                producer.commit()
+                writer.commit(copy.checkpoint, copy.engine.forget(numbers))
 
-            as_owner(self.cluster, self.names, shard, copy.targets.values(), commit)
+            as_owner(self.cluster, copy.changelog, copy.targets.values(), commit, copy.replica)
 
     def _is_in(self, entry: IndexEntry, scope: str) -> bool:
         if entry.knows_scope:
             return entry.has_scope(scope)
         place = locate(entry.source)
-        record = self.browser.fetch(entry.source, [place.topic]) if place and self.feed.scope_field else None
+        record = self.browser.fetch(entry.source, [place.topic]) if place and self.config.feed.scope_field else None
         if record:
-            with RecordReader(self.feed) as reader:
+            with RecordReader(self.config.feed) as reader:
                 (reading,) = reader.read([record])
             if isinstance(reading, Document) and reading.id == entry.id:
                 return reading.scope == scope

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from streamdedup.engine import identifiers
 from streamdedup.index.changes import Changes
-from streamdedup.ops.browse import locate
+from streamdedup.service.browse import locate
 from streamdedup.service.state.changelog import CHANGES, FORGET, Changelog, decode_numbers
 
 

@@ -6,11 +6,11 @@ from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
 from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.records import KafkaRecord, as_record
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Rejection
-from streamdedup.ops.browse import Browser, OffsetRanges, OutputRecord, as_output
-from streamdedup.service.input.records import KafkaRecord, as_record
+from streamdedup.service.browse import Browser, OffsetRanges, OutputRecord, as_output
 
 _DEFAULT_TOMBSTONE_MS = 86_400_000
 

@@ -9,12 +9,11 @@ from datetime import datetime
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
+from streamdedup.kafka.records import KafkaRecord
 from streamdedup.kafka.topics import Target, find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.ops.browse import Browser, OutputRecord
-from streamdedup.service.input.records import KafkaRecord
-from streamdedup.service.names import Names
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.browse import Browser, OutputRecord
+from streamdedup.service.settings import Names, TopicSettings
 from streamdedup.service.topics import TopicFinder
 
 _LETTERS_A_TRANSACTION = 200

@@ -4,15 +4,14 @@ The election only sees to it that someone works. What keeps two owners from both
 """
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
+from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.failures import RetriableError, broker_error
-from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition
 from streamdedup.service.runtime import Runtime
 
@@ -22,7 +21,7 @@ _UNELECTED = "waiting to be let into the owners' group"
 
 
 class Lease:
-    """The right to own a shard, until the election's thread `revoked` it.
+    """The right to own a shard, until the election's thread sets `revoked`.
 
     The shard's thread counts in `failures` how often in a row it has failed to get any work done.
     """
@@ -57,7 +56,7 @@ class Election:
             runtime.cluster.stop.wait(runtime.limits.retry_pause)
 
     def _take_part(self) -> None:
-        """Stays in the group until this process should let another try."""
+        """Stays in the group until every shard that it holds keeps failing. Leaving lets a standby try."""
         runtime = self._runtime
         member = GroupMember(runtime.cluster.clients, runtime.names.owners_group, runtime.settings.failover_timeout)
         with closing(member):
@@ -88,7 +87,7 @@ class Election:
     def _report_if_unelected(self) -> None:
         runtime = self._runtime
         patience = runtime.settings.failover_timeout.total_seconds() + runtime.limits.unelected
-        if self._waiting_since is not None and time.monotonic() > self._waiting_since + patience:
+        if self._waiting_since is not None and self._runtime.clock.monotonic() > self._waiting_since + patience:
             runtime.problems.report(
                 f"no owner can be elected: group {runtime.names.owners_group} has not formed in over {patience:.0f} s; "
                 "check that enough brokers are up for its coordinator to write",
@@ -96,7 +95,7 @@ class Election:
             )
 
     def _start_waiting(self) -> None:
-        self._waiting_since = self._waiting_since or time.monotonic()
+        self._waiting_since = self._waiting_since or self._runtime.clock.monotonic()
 
     def _assigned(self, consumer: Consumer, partitions: list[Partition]) -> None:
         """Grants a lease for each partition. The partitions are only tokens here, so nothing is read from them."""

@@ -1,33 +1,39 @@
-"""The output topics: which records they would refuse, and how a record and its verdict are written."""
+"""The output topics: which records they would refuse, and how a record and its verdict's headers are written."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from streamdedup.feeds.rejections import TOO_LARGE, is_dead_letter, verdict_of
-from streamdedup.kafka.records import BY_KEY
+from streamdedup.kafka.records import BY_KEY, HEADER_FRAME_BYTES, KafkaRecord
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Document, Reading, Rejection, Verdict
 from streamdedup.service.batch import Batch, RoutedRecords
-from streamdedup.service.headers import HEADROOM, SHORT_BYTES, Header, fitted, shortened, utf8, verdict_headers
-from streamdedup.service.input.records import KafkaRecord
-from streamdedup.service.settings import TopicSettings
-from streamdedup.service.topics import TopicLayout
+from streamdedup.service.config import AppConfig, WallClock
 
 _AMPLE_ROOM = 64 << 10  # For any ids, scope and reason in full.
 
+Header = tuple[str, bytes | str | None]
+
+# What Kafka's framing and our headers take at most, besides the id, once `fitted` has done all that it may.
+HEADROOM = 1500
+SHORT_BYTES = 256
+_RECORD_FRAME_BYTES = 150
+_MAY_BE_CUT = ("dedup-duplicate-of", "dedup-updates", "dedup-reason", "dedup-original-source")
+_MAY_BE_LEFT_OUT = ("dedup-nearest", "dedup-scope", "dedup-reason")  # In this order.
+
 
 class Outputs:
-    """It never changes, so any thread may call it."""
+    """Writes to the output topics, whose `targets` are given by name. It never changes, so any thread may call it."""
 
-    def __init__(self, topics: TopicSettings, layout: TopicLayout) -> None:
-        self._forwards_values = topics.payloads
+    def __init__(self, config: AppConfig, targets: Mapping[str, Target], clock: WallClock) -> None:
+        topics = config.topics
+        self._forwards_values, self._clock = topics.payloads, clock
         self._targets = {
-            "unique": layout.outputs[topics.unique_topic],
-            "duplicate": layout.outputs[topics.duplicate_topic],
-            "dead-letter": layout.outputs[topics.dead_letter_topic],
+            "unique": targets[topics.unique_topic],
+            "duplicate": targets[topics.duplicate_topic],
+            "dead-letter": targets[topics.dead_letter_topic],
         }
         self._judged = [self._targets["unique"], self._targets["duplicate"]]
         self._needs_keys = any(target.needs_keys for target in self._judged)
@@ -47,7 +53,7 @@ class Outputs:
         self, producer: TransactionalProducer, routed: RoutedRecords, extra_headers: Sequence[Header] = ()
     ) -> None:
         """Adds each record to the open transaction, with its verdict in headers."""
-        now = int(time.time() * 1000)
+        now = self._clock.now_ms()
         routes = {outcome: (target, *target.accepted_times(now)) for outcome, target in self._targets.items()}
         for record, reading, verdict in zip(*routed, strict=True):
             target, earliest, latest = routes[verdict.verdict]
@@ -99,3 +105,67 @@ def _room_beside(record: KafkaRecord, target: Target, wanted: int) -> int:
     if room >= wanted:
         return room
     return max(room, room + len(record.value) - target.stored_size(record.value))
+
+
+def verdict_headers(source: str, reading: Reading, verdict: Verdict) -> list[Header]:
+    headers: list[Header] = [
+        ("dedup-id", utf8(verdict.id)),
+        ("dedup-verdict", verdict.verdict),
+        ("dedup-reason", utf8(verdict.reason)),
+        ("dedup-source", source),
+    ]
+    if not isinstance(reading, Document):
+        if verdict.verdict == "dead-letter":
+            headers.append(("dedup-code", reading.code))
+        return headers
+
+    if verdict.fingerprint is not None:
+        headers.append(("dedup-fingerprint", verdict.fingerprint))
+    if verdict.similarity is not None:
+        headers.append(("dedup-similarity", str(verdict.similarity)))
+    if verdict.duplicate_of is not None:
+        headers.append(("dedup-duplicate-of", utf8(verdict.duplicate_of)))
+    if verdict.updates is not None:
+        headers.append(("dedup-updates", utf8(verdict.updates)))
+    if verdict.original_source and (verdict.duplicate_of is not None or verdict.updates is not None):
+        headers.append(("dedup-original-source", utf8(verdict.original_source)))
+    if verdict.story is not None:
+        headers.append(("dedup-story", verdict.story))
+    if verdict.version is not None:
+        headers.append(("dedup-version", str(verdict.version)))
+    if verdict.nearest is not None:
+        headers.append(("dedup-nearest", utf8(verdict.nearest)))
+    if verdict.score is not None:
+        headers.append(("dedup-score", str(verdict.score)))
+    if reading.scope:
+        headers.append(("dedup-scope", utf8(reading.scope)))
+    return headers
+
+
+def fitted(headers: list[Header], room: int) -> list[Header]:
+    """Shortens our headers to the `room` beside a record. Some were not yet known when its size was checked."""
+    if _size(headers) <= room:
+        return headers
+    headers = [(name, _cut(value) if name in _MAY_BE_CUT else value) for name, value in headers]
+    for optional in _MAY_BE_LEFT_OUT:
+        if _size(headers) > room:
+            headers = [(name, value) for name, value in headers if name != optional]
+    return headers
+
+
+def utf8(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def shortened(text: str) -> str:
+    """Cuts text to `SHORT_BYTES`, between two characters."""
+    return utf8(text)[:SHORT_BYTES].decode("utf-8", "ignore")
+
+
+def _cut(value: bytes | str | None) -> bytes | str | None:
+    return utf8(shortened(value.decode())) if isinstance(value, bytes) else value
+
+
+def _size(headers: list[Header]) -> int:
+    """A value that is still a `str` is ASCII."""
+    return _RECORD_FRAME_BYTES + sum(len(name) + len(value or "") + HEADER_FRAME_BYTES for name, value in headers)

@@ -1,6 +1,5 @@
 """Watches the whole app's progress from outside its loops: the groups' offsets beside the topics' ends."""
 
-import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -55,7 +54,7 @@ class ProgressWatch:
 
     def recent_ends(self) -> Positions | None:
         """The topics' ends as they were a few seconds ago, or None if Kafka has not answered since."""
-        oldest = time.monotonic() - self._runtime.limits.stale_index
+        oldest = self._runtime.clock.monotonic() - self._runtime.limits.stale_index
         return next((snapshot.ends for snapshot in self._snapshots if snapshot.taken_at >= oldest), None)
 
     def has_kept_up(self, partitions: Collection[Partition]) -> bool:
@@ -90,7 +89,7 @@ class ProgressWatch:
     def _take_snapshot(
         self, layout: TopicLayout, subscriptions: list[Subscription], consumers: dict[str, Consumer]
     ) -> Snapshot:
-        cluster, taken_at = self._runtime.cluster, time.monotonic()
+        cluster, taken_at = self._runtime.cluster, self._runtime.clock.monotonic()
         partitions = [partition for subscription in subscriptions for partition in subscription.partitions]
         inputs = [(topic, number) for topic, number in partitions if topic in layout.inputs]
         ends = cluster.ends(inputs, stable=True)

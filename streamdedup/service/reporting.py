@@ -1,10 +1,8 @@
 """What a shard tells the monitor and the log."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from itertools import takewhile
 from threading import Event, Thread
 
@@ -16,8 +14,8 @@ from streamdedup.index.clock import NO_TIME
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Rejection
 from streamdedup.monitor.metrics import State
-from streamdedup.monitor.monitor import Monitor
 from streamdedup.service.batch import Batch, Progress, RoutedRecords
+from streamdedup.service.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +23,16 @@ _STATS_SECONDS = 1
 
 
 class Reporter:
-    """For the shard's own thread. Any thread may time a `stage`, and read `state` and `drained_at`.
+    """For the shard's own thread. Any thread may read `state` and `drained_at`.
 
     `drained_at` is the monotonic time at which the owner last had no more input waiting. It `has_done_work` once it
     has committed a record.
     """
 
-    def __init__(self, monitor: Monitor, engine: Engine, shard: int, window: timedelta | None) -> None:
-        self._monitor, self._engine, self._shard = monitor, engine, shard
-        self._window_ms = window // timedelta(milliseconds=1) if window else None
+    def __init__(self, runtime: Runtime, engine: Engine, shard: int) -> None:
+        self._monitor, self._clock, self._engine, self._shard = runtime.monitor, runtime.clock, engine, shard
+        self._window_ms = runtime.config.window_ms
         self._stats_due = 0.0
-        self.stage = monitor.stage
         self.state: State = "starting"
         self.drained_at: float | None = None
         self.has_done_work = False
@@ -65,8 +62,8 @@ class Reporter:
         self._monitor.restored(records, remaining, self._shard)
         self._report_index()
 
-    def committed(self, batch: Batch, routed: RoutedRecords, decision: Decision) -> None:
-        """Call it before the batch is applied: its times are compared with the clock as it stood before."""
+    def committed(self, batch: Batch, routed: RoutedRecords, decision: Decision, clock_before: int) -> None:
+        """Counts a batch. `clock_before` is where the feed's clock stood before it."""
         records, readings, verdicts = routed
         self._monitor.committed(
             verdicts,
@@ -77,26 +74,26 @@ class Reporter:
             story_records=decision.story_records,
         )
         if batch.prepared:
-            self._count_irregular_times(batch.prepared.times.times, decision.changes.clock)
+            self._count_irregular_times(batch.prepared.times.times, clock_before, decision.changes.clock)
         if batch.records:
             self.has_done_work = True
 
     def turn_ended(self, progress: Progress) -> None:
         if not progress.has_backlog:
-            self.drained_at = time.monotonic()
+            self.drained_at = self._clock.monotonic()
         self._monitor.set_lag(progress.lag, self._shard)
         self._report_index()
 
     def _report_index(self) -> None:
-        if time.monotonic() > self._stats_due:
-            self._stats_due = time.monotonic() + _STATS_SECONDS
+        if self._clock.monotonic() > self._stats_due:
+            self._stats_due = self._clock.monotonic() + _STATS_SECONDS
             self._monitor.set_index(self._engine.stats(), self._shard)
 
-    def _count_irregular_times(self, times: Array, clock_after: int) -> None:
+    def _count_irregular_times(self, times: Array, clock_before: int, clock_after: int) -> None:
         """Counts the times that are behind an earlier one: `late` if by more than a window, else `out-of-order`."""
-        moments = np.append(self._engine.clock, times[times != NO_TIME])
+        moments = np.append(clock_before, times[times != NO_TIME])
         believed = np.where(moments <= clock_after, moments, 0)  # A time that did not move the clock makes none late.
         behind = np.maximum(np.maximum.accumulate(believed) - moments, 0)[1:]
-        late = int(np.count_nonzero(behind > self._window_ms)) if self._window_ms else 0
+        late = int(np.count_nonzero(behind > self._window_ms))
         self._monitor.irregular_times("late", late)
         self._monitor.irregular_times("out-of-order", int(np.count_nonzero(behind)) - late)

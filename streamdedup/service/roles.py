@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -11,29 +11,28 @@ from pathlib import Path
 from streamdedup.api.shards import Shards
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.engine.engine import Engine
-from streamdedup.errors import StateError
+from streamdedup.errors import BrokerError, StateError
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.formats import HANDOFF
-from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.cluster import UNKNOWN_ID
-from streamdedup.methods.settings import MatchSettings
+from streamdedup.kafka.topics import find_targets
 from streamdedup.model import Document
+from streamdedup.service.batch import BatchAllowance
 from streamdedup.service.election import Election
-from streamdedup.service.input.batch_size import BatchAllowance
-from streamdedup.service.input.handoff import shard_of
 from streamdedup.service.input.sources import Source, SourceOpener
 from streamdedup.service.progress import ProgressWatch, Subscription, input_subscription
-from streamdedup.service.runtime import Runtime
+from streamdedup.service.runtime import Runtime, run_upkeep
 from streamdedup.service.shard import Shard, ShardContext
-from streamdedup.service.startup import check_app
-from streamdedup.service.state.checkpoint import Checkpoint, stored_window
+from streamdedup.service.sharded.handoff import shard_of
+from streamdedup.service.sharded.worker import FingerprintWorker
+from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import share_of
-from streamdedup.service.supervisor import Task
-from streamdedup.service.upkeep import run_upkeep
-from streamdedup.service.worker import FingerprintWorker
-from streamdedup.stories.settings import StorySettings
+from streamdedup.service.topic_rules import ordering_problem
+from streamdedup.service.topics import shards_of_new_app
 
 log = logging.getLogger(__name__)
+
+
+Task = Callable[[], None]
 
 # Kernels may have to be compiled, which must not wait for a takeover.
 _WARM_UP = [Document(str(number), "The same few words, 同样的几个字。" * 9, "A title", number) for number in range(3)]
@@ -47,13 +46,10 @@ class Role(ABC):
 
     runtime: Runtime
     reader: RecordReader
-    match: MatchSettings
-    index: IndexSettings
-    stories: StorySettings
     api_shards: Shards
 
     def __post_init__(self) -> None:
-        self.analyzer = Analyzer(self.match, self.stories)
+        self.analyzer = Analyzer(self.runtime.config.match, self.runtime.config.stories)
         self.watch = ProgressWatch(self.runtime, self.subscriptions)
 
     def start(self) -> dict[str, Task]:
@@ -62,15 +58,7 @@ class Role(ABC):
         runtime.problems.retry(self.check)
         layout = runtime.problems.retry(runtime.refresh_layout)
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), runtime.settings.role)
-        template = Checkpoint(
-            dict(self.analyzer.identity),
-            layout.shards,
-            runtime.settings.is_sharded,
-            stored_window(runtime.window),
-            handoff=HANDOFF,
-            stories=self.stories.stories,
-        )
-        tasks = self.tasks(template)
+        tasks = self.tasks(Checkpoint.of_new_app(runtime.config, self.analyzer.identity, layout.shards))
         if runtime.cluster.stores_offsets:
             tasks["the progress watch"] = self.watch.run
         return tasks
@@ -105,7 +93,7 @@ class FingerprintRole(Role):
         self.analyzer.analyze(_WARM_UP)
         self.announce_shards(template.shards)
         worker = FingerprintWorker(self.runtime, self.reader, self.analyzer, template)
-        return {"the worker": worker.run, "the upkeep": partial(run_upkeep, self.runtime, [worker.check_format])}
+        return {"the worker": worker.run, "the upkeep": partial(run_upkeep, self.runtime, [])}
 
 
 class IndexRole(Role):
@@ -119,14 +107,14 @@ class IndexRole(Role):
 
     def check(self) -> Checkpoint | None:
         if last := super().check():
-            last.require_window(stored_window(self.runtime.window), self.runtime.settings.recover)
+            last.require_window(self.runtime.config.window_ms, self.runtime.settings.recover)
         return last
 
     def tasks(self, template: Checkpoint) -> dict[str, Task]:
         runtime, election = self.runtime, Election(self.runtime)
         if runtime.settings.state is None:
             log.info("with no --state, the index is temporary, and each start restores it from the changelog")
-        allowance = BatchAllowance(runtime.settings.batch_size, runtime.limits)
+        allowance = BatchAllowance(runtime.settings.batch_size, runtime.limits, runtime.clock)
         context = ShardContext(runtime, election, self.watch, allowance, self.open_source, template)
         tasks: dict[str, Task] = {}
         shards = []
@@ -146,10 +134,10 @@ class IndexRole(Role):
         return tasks
 
     def _open_engine(self, shard: int) -> Engine:
-        layout, state = self.runtime.layout, self.runtime.settings.state
+        layout, config, state = self.runtime.layout, self.runtime.config, self.runtime.settings.state
         self.runtime.monitor.set_state("starting", shard)
         directory = self.directory(state, shard) if state else None
-        open_as = partial(Engine, directory, self.match, share_of(self.index, layout.shards), self.stories)
+        open_as = partial(Engine, directory, config.match, share_of(config.index, layout.shards), config.stories)
         owner = {
             "command": "run",
             "cluster": layout.cluster_id,
@@ -203,3 +191,34 @@ ROLES: dict[str, Callable[..., Role]] = {"all": AllRole, "fingerprint": Fingerpr
 def _run_then_close(task: Task, resources: ExitStack) -> None:
     with resources:
         task()
+
+
+def check_app(runtime: Runtime, groups: Iterable[str], identity: Mapping[str, str]) -> Checkpoint | None:
+    """Returns shard 0's last checkpoint, if the app has one. Raises if this process does not suit the app.
+
+    It comes before any topic or state is made, so that a process that was started by mistake leaves nothing behind.
+    """
+    cluster, names, is_sharded = runtime.cluster, runtime.names, runtime.settings.is_sharded
+    cluster.connect()
+    for group in groups:
+        cluster.require_group(group)
+    changelog = cluster.describe([names.changelog]).get(names.changelog)
+    last = runtime.changelog(0).last_checkpoint() if changelog else None
+    if last:
+        last.require_fits(names.app_id, Checkpoint(dict(identity), last.shards, is_sharded))
+    inputs_read = last.topics if last else {}
+    if inputs_read and (new := [name for name in runtime.config.topics.inputs if name not in inputs_read]):
+        log.warning(
+            "app %s has run before, but never on %s; a separate feed needs an --app-id of its own",
+            names.app_id,
+            ", ".join(new),
+        )
+
+    if is_sharded:
+        shards = changelog.partitions if changelog else shards_of_new_app(runtime.config.app, is_sharded)
+        unique = find_targets(cluster, [runtime.config.topics.unique_topic]).get(runtime.config.topics.unique_topic)
+        if problem := ordering_problem(unique, shards):
+            if not inputs_read:
+                raise BrokerError(problem)
+            log.warning("%s", problem)
+    return last

@@ -1,74 +1,97 @@
-"""A running process, put together from its settings."""
+"""A running process: it checks its app, then runs its role's tasks, a thread each, until one fails or it is stopped."""
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from streamdedup.api.shards import Shards
+from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.feeds.settings import FeedSettings
-from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import StoppedError
-from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.service.limits import ServiceLimits
-from streamdedup.service.names import AppSettings
-from streamdedup.service.problems import Problems
-from streamdedup.service.roles import ROLES
+from streamdedup.service.config import AppConfig, ServiceLimits, WallClock
+from streamdedup.service.roles import ROLES, Task
 from streamdedup.service.runtime import Runtime
-from streamdedup.service.settings import ServiceSettings, TopicSettings, require_topology
-from streamdedup.service.supervisor import supervise
-from streamdedup.stories.settings import StorySettings
+from streamdedup.service.settings import AppSettings
 
 log = logging.getLogger(__name__)
 
 
+_CHECKS_OF_A_STUCK_LOOP = 15  # After the whole process has been frozen, its loops need a moment to beat again.
+
+
 @dataclass(frozen=True)
 class Service:
-    """Its indexes are offered to `shards`, from which the API answers. A story topic turns on stories' records."""
+    """Reports to `monitor`, and offers its indexes to `shards`, from which the API answers."""
 
-    app: AppSettings
-    topics: TopicSettings
-    settings: ServiceSettings
-    feed: FeedSettings
-    match: MatchSettings
-    index: IndexSettings
+    config: AppConfig
     monitor: Monitor
     shards: Shards = field(default_factory=Shards)
-    stories: StorySettings = field(default_factory=StorySettings)
     limits: ServiceLimits = field(default_factory=ServiceLimits)
+    clock: WallClock = field(default_factory=WallClock)
 
     def __post_init__(self) -> None:
-        self.topics.require_inputs()
-        require_topology(self.app, self.settings)
+        self.config.require_runnable()
 
     def run(self, stop: threading.Event, connect: Callable[[AppSettings, threading.Event], Cluster] = Cluster) -> None:
         """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
-        monitor, limits = self.monitor, self.limits
-        with connect(self.app, stop) as cluster, closing(RecordReader(self.feed)) as reader:
-            problems = Problems(cluster, monitor, limits.retry_pause)
-            runtime = Runtime(
-                cluster, self.app, self.topics, self.settings, self.index.window, monitor, limits, problems
-            )
-            role = ROLES[self.settings.role](
-                runtime, reader, self.match, self.index, self._story_settings(), self.shards
-            )
+        config = self.config
+        with connect(config.app, stop) as cluster, closing(RecordReader(config.feed)) as reader:
+            runtime = Runtime(cluster, config, self.monitor, self.limits, self.clock)
             try:
-                tasks = role.start()
+                tasks = ROLES[config.service.role](runtime, reader, self.shards).start()
             except StoppedError:
                 return
-            if runtime.layout.shards > 1 and not self.feed.scope_field:
+            if runtime.layout.shards > 1 and not config.feed.scope_field:
                 log.warning(
                     "with no --scope-field, one of the %d shards gets every message, and only its share of --memory; "
                     "such an app does best with --shards 1",
                     runtime.layout.shards,
                 )
-            supervise(tasks, monitor, stop, limits)
+            _supervise(tasks, runtime)
 
-    def _story_settings(self) -> StorySettings:
-        if self.topics.story_topic is None:
-            return self.stories
-        return replace(self.stories, keeps_records=True, keeps_titles=True)
+
+def _supervise(tasks: Mapping[str, Task], runtime: Runtime) -> None:
+    """Runs each task in a thread until the process is told to stop, or stops them all and raises the first failure."""
+    monitor, stop, limits = runtime.monitor, runtime.cluster.stop, runtime.limits
+    failures: list[BaseException] = []
+
+    def run(task: Task) -> None:
+        try:
+            monitor.watch()
+            task()
+        except StoppedError:
+            pass
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            if not failures and not stop.is_set():
+                failures.append(BrokerError("one of the service's threads ended unasked; see the log, and restart"))
+            stop.set()
+
+    threads = [threading.Thread(target=run, name=name, args=(task,), daemon=True) for name, task in tasks.items()]
+    for thread in threads:
+        thread.start()
+    try:
+        _watch_for_stuck_loops(monitor, stop, limits)
+    finally:
+        stop.set()
+        deadline = runtime.clock.monotonic() + limits.stop_grace
+        for thread in threads:
+            thread.join(max(deadline - runtime.clock.monotonic(), 0))
+    if failures:
+        raise failures[0]
+    log.info("stopped")
+
+
+def _watch_for_stuck_loops(monitor: Monitor, stop: threading.Event, limits: ServiceLimits) -> None:
+    """Blocks until `stop` is set. Raises for a stuck loop, which would keep its shard from every standby."""
+    failed_checks = 0
+    while not stop.wait(limits.health_check):
+        problem = monitor.check_loops()
+        failed_checks = failed_checks + 1 if problem else 0
+        if failed_checks == _CHECKS_OF_A_STUCK_LOOP:
+            raise BrokerError(f"{problem}; nothing is lost, so start the service again")

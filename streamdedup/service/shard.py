@@ -1,7 +1,6 @@
 """One shard in one process: a standby until it is elected, then the owner until its lease ends."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -15,19 +14,18 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.failures import FencedError, StoppedError, as_broker_error
 from streamdedup.kafka.records import Partition
-from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.service.batch import BatchAllowance, BatchSize
 from streamdedup.service.election import Election, Lease
-from streamdedup.service.input.batch_size import BatchAllowance, BatchSize
 from streamdedup.service.input.sources import Source, SourceOpener
-from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
 from streamdedup.service.progress import ProgressWatch
+from streamdedup.service.replacement import Replacement
 from streamdedup.service.reporting import Reporter
 from streamdedup.service.runtime import Runtime, TopicsChangedError
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
-from streamdedup.service.story_topic import StoryPublisher
-from streamdedup.service.succession import Succession
+from streamdedup.service.state.writer import ShardWriter
+from streamdedup.service.story_topic import StoryTopic
 from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
@@ -62,10 +60,11 @@ class Shard:
     def __init__(self, context: ShardContext, number: int, engine: Engine) -> None:
         self._context, self._runtime, self.number, self.engine = context, context.runtime, number, engine
         runtime = context.runtime
-        self._reporter = Reporter(runtime.monitor, engine, number, runtime.window)
+        self._reporter = Reporter(runtime, engine, number)
         check = partial(Checkpoint.require_fits, app_id=runtime.names.app_id, current=context.template)
         self._accepts_gap = "partial-index" in runtime.settings.recover
-        self._replica = Replica(engine, runtime.changelog(number), check, self._reporter.restored, self._accepts_gap)
+        changelog, report = runtime.changelog(number), self._reporter.restored
+        self._replica = Replica(engine, changelog, check, report, self._accepts_gap, runtime.clock)
         self._batch_size = BatchSize(context.allowance)
         self._trim_point: _TrimPoint | None = None
         self._followed_to: int | None = None  # The changelog offset, while it follows as a standby.
@@ -108,7 +107,8 @@ class Shard:
 
     def _why_owner_is_behind(self, inputs: list[Partition], handoff: list[Partition]) -> str | None:
         watch, drained_at = self._context.watch, self._reporter.drained_at
-        has_drained = drained_at is not None and time.monotonic() < drained_at + self._runtime.limits.stale_index
+        recently = self._runtime.clock.monotonic() - self._runtime.limits.stale_index
+        has_drained = drained_at is not None and drained_at > recently
         if not has_drained and not watch.has_kept_up(handoff or inputs):  # A busy feed may never quite drain.
             return "it is working through a backlog"
         if handoff and not watch.has_kept_up(inputs):
@@ -174,6 +174,9 @@ class Shard:
 
         def between_batches() -> None:
             check_running()
+            snapshot = self._context.watch.latest
+            if snapshot and snapshot.ends[replica.changelog.partition] > replica.end_when_current:
+                raise FencedError("fenced: another process has written the changelog")  # As `forget` does.
             self._note_trim_point()
             if self._reporter.has_done_work:
                 lease.failures = 0
@@ -183,9 +186,11 @@ class Shard:
             stack.callback(self._forget_trim_point)
             check_running()
             # Fence first: only then can nothing be added to the changelog behind the restore.
-            transactional_id = runtime.names.shard_transaction(self.number)
-            producer = stack.enter_context(TransactionalProducer(runtime.cluster, transactional_id, layout.targets))
-            stack.callback(self._count_abort, producer)
+            writer = ShardWriter(
+                runtime.cluster, replica.changelog, layout.targets, replica, stage=runtime.monitor.stage
+            )
+            stack.enter_context(writer)
+            stack.callback(self._count_abort, writer)
             if not runtime.settings.standby:
                 self._reporter.set_state("restoring")
             replica.close()  # A new consumer, in case the standby's has stalled.
@@ -193,7 +198,7 @@ class Shard:
             self._restore(end, check_running)
             replica.close()
             try:
-                owner = self._make_owner(layout, producer, stack)
+                owner = self._make_owner(layout, writer, stack)
             except BrokerError:
                 if replica.changelog.end() != end:  # What looked like a reset is a newer owner's progress.
                     raise FencedError("fenced: another process has written the changelog") from None
@@ -203,65 +208,34 @@ class Shard:
             owner.run(between_batches)
 
     def _restore(self, end: int, check_running: Callable[[], None]) -> None:
-        with self._reporter.stage("restore"):
+        with self._runtime.monitor.stage("restore"):
             self._replica.restore(end, check_running)
 
-    def _make_owner(self, layout: TopicLayout, producer: TransactionalProducer, stack: ExitStack) -> Owner:
-        runtime, context = self._runtime, self._context
-        outputs, succession = Outputs(runtime.topics, layout), Succession(runtime, layout)
-        stories = stack.enter_context(closing(StoryPublisher(runtime, self.engine, self.number, layout.stories)))
-        checkpoint = stories.begin(succession.begin(self._checkpoint_with_our_settings()))
-        has_lost_checkpoints = self._replica.checkpoint is None and self._replica.changelog.start() > 0
-        opener = SourceOpener(
-            runtime, layout, self.number, checkpoint, succession, outputs, stack, has_lost_checkpoints
-        )
-        source = context.open_source(opener)
-        return Owner(
-            runtime=runtime,
-            layout=layout,
-            source=source,
-            batch_size=self._batch_size,
-            replica=self._replica,
-            producer=producer,
-            outputs=outputs,
-            stories=stories,
-            succession=succession,
-            reporter=self._reporter,
-            watch=context.watch,
-            checkpoint=checkpoint,
-        )
+    def _make_owner(self, layout: TopicLayout, writer: ShardWriter, stack: ExitStack) -> Owner:
+        runtime, replica = self._runtime, self._replica
+        replacement = Replacement(runtime, layout)
+        stories = stack.enter_context(closing(StoryTopic(runtime, self.engine, self.number, layout.stories)))
+        checkpoint = stories.begin(replacement.begin(self._checkpoint_with_our_settings()))
+        opener = SourceOpener(runtime, layout, replica, checkpoint, replacement, self._batch_size, stack)
+        return Owner(runtime, self._context.open_source(opener), replica, writer, stories, replacement, self._reporter)
 
     def _checkpoint_with_our_settings(self) -> Checkpoint:
-        """Once this is committed, the app is in this release's format."""
-        ours = self._context.template
+        """Returns the restored checkpoint, or a new one, with this process's settings in place of the last owner's."""
+        ours, changelog = self._context.template, self._replica.changelog
         found = self._replica.checkpoint or ours
         found.require_window(ours.window, self._runtime.settings.recover)
-        if self._accepts_gap and (gap := self._replica.changelog.find_gap()):
+        if self._accepts_gap and (gap := changelog.find_gap()):
             # The story topic no longer matches the index: it has the lost stories too.
             found = replace(found, needed_from=max(found.needed_from, gap.last_number + 1), story_topic_id=None)
-        if found.format == "1":
-            found = replace(found, start_at_upgrade=self._start_at_upgrade())
-        return replace(
-            found,
-            identity=ours.identity,
-            sharded=ours.sharded,
-            window=ours.window,
-            handoff=ours.handoff,
-            stories=ours.stories,
-            stopped=False,
-        )
-
-    def _start_at_upgrade(self) -> int:
-        changelog = self._replica.changelog
-        start = changelog.start()
-        if start > 0 and self._runtime.layout.changelog.expires:
+        if found.start_at_upgrade is None and self._runtime.layout.changelog.expires and changelog.start():
             log.warning(
-                "%s:%d begins at offset %d, and format 1 does not show whether its owner or retention deleted the "
-                "rest; if retention did, a restore lacks those documents",
+                "%s:%d does not begin at offset 0, and format 1 does not show whether its owner or retention deleted "
+                "the rest; if retention did, a restore lacks those documents",
                 *changelog.partition,
-                start,
             )
-        return start
+        return replace(
+            found, identity=ours.identity, sharded=ours.sharded, window=ours.window, stories=ours.stories, stopped=False
+        )
 
     def _note_trim_point(self) -> None:
         if checkpoint := self._replica.checkpoint:
@@ -273,6 +247,6 @@ class Shard:
     def _forget_trim_point(self) -> None:
         self._trim_point = None
 
-    def _count_abort(self, producer: TransactionalProducer) -> None:
-        if producer.is_open:
+    def _count_abort(self, writer: ShardWriter) -> None:
+        if writer.is_in_transaction:
             self._runtime.monitor.aborted()

@@ -1,49 +1,40 @@
 """`--story-topic`: a compacted topic that holds each live story's current record."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from msgspec.structs import replace
 
-from streamdedup.engine.engine import Engine
+from streamdedup.engine.engine import Decision, Engine
 from streamdedup.kafka.cluster import same_topic
 from streamdedup.kafka.failures import broker_error
-from streamdedup.kafka.records import BY_KEY
+from streamdedup.kafka.records import KafkaRecord, as_record
 from streamdedup.kafka.topics import Target
-from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.service.input.handoff import shard_of
-from streamdedup.service.input.records import KafkaRecord, as_record
-from streamdedup.service.names import Names
 from streamdedup.service.runtime import Runtime
+from streamdedup.service.settings import Names
+from streamdedup.service.sharded.handoff import shard_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
+from streamdedup.service.state.writer import WRITER_HEADER
 from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.record import decode_record
 
-_WRITER = "dedup-writer"
 _STORIES_IN_A_STEP = 2000
 
 
-def send_stories(producer: TransactionalProducer, topic: str, writer: str, updates: Iterable[RecordUpdate]) -> None:
-    """Adds records to the open transaction. `writer` is the shard's transactional id."""
-    headers = [(_WRITER, writer)]
-    for story, record in updates:
-        producer.send(topic, record, story.encode(), BY_KEY, 0, headers)
+class StoryTopic:
+    """Keeps the topic in agreement with one shard's index, from its owner's thread. With no `target` it does nothing.
 
-
-class StoryPublisher:
-    """Writes one shard's stories, from its owner's thread. With no `target` it writes nothing.
-
-    A topic that does not yet match the index is brought into line alongside the feed, a step with each batch. That is
-    so when the topic is new to the app, was left out for a while, or was written by the app that this one replaces.
+    The writer sends each batch's changed stories. This repairs a topic that differs in more than those, a step with
+    each batch: one that is new to the app, was left out for a while, or was written by the app that this one replaces.
     """
 
     def __init__(self, runtime: Runtime, engine: Engine, shard: int, target: Target | None) -> None:
         self._runtime, self._engine, self._shard, self._target = runtime, engine, shard, target
         self._writer = runtime.names.shard_transaction(shard)
         self._steps: Generator[list[RecordUpdate], None, None] | None = None
-        self._ended: set[str] = set()  # The stories that the feed has given tombstones while catching up.
+        self._ended: set[str] = set()  # The stories that the feed has given tombstones during the repair.
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes the topic in a new owner's checkpoint, and whether it still matches the index."""
@@ -56,37 +47,28 @@ class StoryPublisher:
         matches = is_same and not replicas_may_differ
         return replace(checkpoint, story_topic=name, story_topic_id=known_id if matches else None)
 
-    def is_catching_up(self, checkpoint: Checkpoint) -> bool:
-        return self._writes(checkpoint) and checkpoint.story_topic_id is None
+    def is_being_repaired(self, checkpoint: Checkpoint) -> bool:
+        is_written = self._target is not None and checkpoint.phase is not Phase.WARMING_UP
+        return is_written and checkpoint.story_topic_id is None
 
-    def plan(
-        self, changed: Sequence[RecordUpdate], checkpoint: Checkpoint
-    ) -> tuple[Sequence[RecordUpdate], Checkpoint]:
-        """Returns what to write with a batch that is decided and not yet applied, and the checkpoint to go with it."""
-        if self._target is None or not self._writes(checkpoint):
-            return [], checkpoint
-        if not self.is_catching_up(checkpoint):
-            return changed, checkpoint
-        self._ended.update(story for story, record in changed if record is None)
-        self._steps = self._steps or self._corrections(self._target, checkpoint.replaces)
-        corrections = next(self._steps, None)
-        if corrections is None:
+    def add_repairs(self, checkpoint: Checkpoint, decision: Decision) -> tuple[Checkpoint, Decision]:
+        """Adds the next step of a repair to a decision that is not yet applied. The last step marks the checkpoint."""
+        if self._target is None or not self.is_being_repaired(checkpoint):
+            return checkpoint, decision
+        changed = dict(decision.story_records)
+        self._ended.update(story for story, record in changed.items() if record is None)
+        self._steps = self._steps or self._repairs(self._target, checkpoint.replaces)
+        repairs = next(self._steps, None)
+        if repairs is None:
             self._ended.clear()
-            return changed, replace(checkpoint, story_topic_id=self._target.id)
-        return list((dict(corrections) | dict(changed)).items()), checkpoint
-
-    def send(self, producer: TransactionalProducer, updates: Sequence[RecordUpdate]) -> None:
-        if self._target:
-            send_stories(producer, self._target.name, self._writer, updates)
+            return replace(checkpoint, story_topic_id=self._target.id), decision
+        return checkpoint, decision._replace(story_records=list((dict(repairs) | changed).items()))
 
     def close(self) -> None:
         if self._steps:
             self._steps.close()
 
-    def _writes(self, checkpoint: Checkpoint) -> bool:
-        return self._target is not None and checkpoint.phase is not Phase.WARMING_UP
-
-    def _corrections(self, target: Target, predecessor: str | None) -> Generator[list[RecordUpdate], None, None]:
+    def _repairs(self, target: Target, predecessor: str | None) -> Generator[list[RecordUpdate], None, None]:
         """Yields, a step at a time, the index's stories, and then tombstones for those that only the topic has."""
         engine = self._engine
         stale: set[str] = set()
@@ -115,7 +97,7 @@ class StoryPublisher:
 
         Another app may share the topic. The predecessor may have had other shards, so its stories go by scope.
         """
-        writer = (dict(record.headers).get(_WRITER) or b"").decode(errors="replace")
+        writer = (dict(record.headers).get(WRITER_HEADER) or b"").decode(errors="replace")
         if not record.value or record.key is None:
             return False
         if predecessor and Names(predecessor).is_shard_transaction(writer):

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from streamdedup.kafka.cluster import Cluster, Topic
-from streamdedup.kafka.creation import Choices, TopicSpec
 from streamdedup.kafka.failures import RefusedError
-from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target, is_compacted
+from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Choices, Target, TopicSpec, is_compacted
 
 # What one document's changes, or its fingerprint, may take, with room for framing.
 LARGEST_DOCUMENT = 520 << 10

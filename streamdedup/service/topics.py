@@ -8,12 +8,11 @@ from functools import cached_property
 
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.cluster import Cluster, Topic, same_topic
-from streamdedup.kafka.creation import TopicSpec, create_topic
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.topics import Target, find_targets
+from streamdedup.kafka.topics import Target, TopicSpec, create_topic, find_targets
 from streamdedup.service import topic_rules
-from streamdedup.service.names import DEFAULT_SHARDS, AppSettings, Names
-from streamdedup.service.settings import TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import DEFAULT_SHARDS, AppSettings, Names, TopicSettings
 from streamdedup.service.topic_rules import InputTraits
 
 log = logging.getLogger(__name__)
@@ -50,19 +49,13 @@ class TopicLayout:
         return [*self.outputs.values(), *self.internal, *stories]
 
 
-def survey(
-    cluster: Cluster,
-    app: AppSettings,
-    topics: TopicSettings,
-    sharded: bool,
-    window: timedelta | None,
-    earlier: TopicLayout | None = None,
-) -> TopicLayout:
+def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None = None) -> TopicLayout:
     """Looks at the topics, and creates those that are missing, but for the inputs. Raises if one is not fit for use.
 
     The internal topics must still be those of the `earlier` layout. Without one, it also logs its warnings.
     """
-    names = app.names
+    app, topics, names = config.app, config.topics, config.names
+    sharded, window = config.service.is_sharded, config.index.window
     require_not_internal(names, topics)
     cluster_id = cluster.connect()
     if earlier:

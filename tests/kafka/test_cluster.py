@@ -8,11 +8,10 @@ import pytest
 from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import FencedError, as_broker_error
-from streamdedup.kafka.member import GroupMember
-from streamdedup.kafka.settings import ClusterSettings
-from streamdedup.kafka.timeouts import Timeouts
+from streamdedup.kafka.settings import ClusterSettings, Timeouts
 from streamdedup.kafka.topics import find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
 from tests.support.cluster import unique_name

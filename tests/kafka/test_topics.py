@@ -7,8 +7,7 @@ from datetime import timedelta
 import pytest
 
 from streamdedup.kafka.cluster import Cluster as ServiceCluster
-from streamdedup.kafka.settings import ClusterSettings
-from streamdedup.kafka.timeouts import Timeouts
+from streamdedup.kafka.settings import ClusterSettings, Timeouts
 from tests.ops.app import apps_on
 from tests.service.app import story
 from tests.support.broker import BrokerUnavailableError, ThreeBrokers

@@ -13,7 +13,7 @@ from streamdedup.service.state.changelog import Changelog
 STEPS = {
     "fence": (TransactionalProducer, "begin", 0),
     "record": (Outputs, "send", 1),
-    "changelog": (Changelog, "append", 1),
+    "changelog": (Changelog, "append_checkpoint", 1),
     "receipt": (OverwriteGuard, "check_latest", 1),
     "commit": (TransactionalProducer, "commit", 0),
 }

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from streamdedup.service.outputs import Outputs
 from tests.ops.app import STORIES
 from tests.ops.dying import STEPS
-from tests.release.replay import ReplayedApp
 from tests.service.app import story
 from tests.support.cluster import headers_of, source_of
 from tests.support.process import ROOT, call_command, environment, run_command
@@ -168,13 +167,6 @@ def test_a_tombstone_that_another_shard_writes_at_the_last_moment_is_not_overwri
     monkeypatch.setattr(Outputs, "send", overtaken)
     assert "has a tombstone for its key" in app.command("release", "copy", *EXACT, status=1)
     assert app.cluster.read(app.unique)[-1].value() is None
-
-
-def test_an_app_in_format_1_is_refused_until_it_is_upgraded(cluster):
-    old = ReplayedApp(cluster, "single-app.json")
-    done = call_command("release", "m1", *old.command()[1:])
-    cluster.delete_topics(old.id)
-    assert done.returncode == 1 and "upgrade them first" in done.stderr
 
 
 def test_an_app_that_never_ran_is_named(app):

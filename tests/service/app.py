@@ -20,21 +20,20 @@ from streamdedup.errors import StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.kafka import cluster as kafka
-from streamdedup.kafka.timeouts import Timeouts
+from streamdedup.kafka.settings import Timeouts
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import MonitorSettings
-from streamdedup.service.limits import ServiceLimits
-from streamdedup.service.names import AppSettings
+from streamdedup.service.config import AppConfig, ServiceLimits, WallClock
 from streamdedup.service.service import Service
-from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.settings import AppSettings, ServiceSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
 from tests.support.cluster import Cluster, headers_of, source_of, unique_name
 from tests.support.process import metric
 from tests.support.waiting import wait_for
 
 HOUR = 3_600_000
-_GROUPS = AppSettings, TopicSettings, ServiceSettings, FeedSettings, MatchSettings, IndexSettings
+_GROUPS = AppSettings, TopicSettings, ServiceSettings, FeedSettings, MatchSettings, IndexSettings, StorySettings
 
 
 def story(number: int, name: str | None = None, **more) -> dict:
@@ -52,6 +51,18 @@ def copies(numbers: Iterable[int]) -> list[dict]:
     return [story(number, f"copy-{number}") for number in numbers]
 
 
+class SkippingClock(WallClock):
+    """The real time, plus the seconds that a test has `skipped`."""
+
+    skipped = 0
+
+    def now_ms(self):
+        return super().now_ms() + 1000 * self.skipped
+
+    def monotonic(self):
+        return super().monotonic() + self.skipped
+
+
 class Running:
     """The service in a thread of this process, which starts faster than a child."""
 
@@ -61,7 +72,9 @@ class Running:
 
         self.monitor = Monitor(MonitorSettings(metrics_port=0), settings["app_id"], "all", "exact", clock=clock)
         self.shards = Shards()
-        service = Service(*map(build, _GROUPS), self.monitor, self.shards, build(StorySettings), build(ServiceLimits))
+        self.wall_clock = SkippingClock()
+        config = AppConfig(*map(build, _GROUPS))
+        service = Service(config, self.monitor, self.shards, build(ServiceLimits), self.wall_clock)
         self._connect = partial(connect, timeouts=build(Timeouts))
         assert not settings
         self.monitor.__enter__()

@@ -7,15 +7,15 @@ from streamdedup.cli.app import main
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.owner import Owner
+from streamdedup.service.sharded.worker import FingerprintWorker
 from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.replica import Replica
-from streamdedup.service.worker import FingerprintWorker
 
 # It dies just after the call.
 STEPS = {
     "begin": (TransactionalProducer, "begin"),
     "outputs": (Outputs, "send"),
-    "changelog": (Changelog, "append"),
+    "changelog": (Changelog, "append_checkpoint"),
     "offsets": (TransactionalProducer, "send_offsets"),
     "commit": (TransactionalProducer, "commit"),
     "apply": (Replica, "apply"),

@@ -6,14 +6,14 @@ from datetime import timedelta
 import pytest
 
 from streamdedup.api.refusals import RefusalError
+from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.topics import find_targets
-from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.service.names import AppSettings, Names
 from streamdedup.service.outputs import Outputs
-from streamdedup.service.state.changelog import FORGET, Changelog
+from streamdedup.service.settings import AppSettings, Names
+from streamdedup.service.state.changelog import Changelog
+from streamdedup.service.state.writer import ShardWriter
 from tests.service.app import copies, stories, story
 
 QUICK = {"stalled_feed": 1, "progress_check": 0.2, "stale_index": 1}
@@ -78,11 +78,8 @@ def test_an_owner_that_a_command_has_fenced_notices_and_keeps_its_shard(app, cap
     names = Names(app.id)
     with Cluster(AppSettings((app.cluster.address,))) as cluster:
         changelog, targets = Changelog(cluster, names, 0), find_targets(cluster, [app.changelog]).values()
-        with TransactionalProducer(cluster, names.shard_transaction(0), targets) as producer:
-            checkpoint = changelog.last_checkpoint(fenced=True)
-            producer.begin()
-            changelog.append(producer, FORGET, [b"[]"], checkpoint)
-            producer.commit()
+        with ShardWriter(cluster, changelog, targets) as writer:
+            writer.commit(changelog.last_checkpoint(fenced=True))
 
     owner.wait_until(lambda: "fenced" in caplog.text, "it to notice, with no input")
     app.send([story(1), story(1, "copy")])

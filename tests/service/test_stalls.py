@@ -13,9 +13,9 @@ from streamdedup.kafka import clients
 from streamdedup.kafka.clients import Clients
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.timeouts import Timeouts
+from streamdedup.kafka.settings import Timeouts
 from streamdedup.service.input.intake import Intake
-from streamdedup.service.names import AppSettings, Names
+from streamdedup.service.settings import AppSettings, Names
 from streamdedup.service.state import changelog
 from tests.service.app import copies, stories
 
@@ -127,7 +127,7 @@ stop.wait()
 
 def test_a_client_that_is_closed_only_as_the_interpreter_ends_does_not_hang_it():
     script = """
-from streamdedup.kafka.background import in_background
+from streamdedup.kafka.clients import in_background
 class Reader:
     def __del__(self, in_background=in_background):
         in_background(print)

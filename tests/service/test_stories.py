@@ -79,7 +79,7 @@ def test_a_story_three_windows_old_survives_trimming_and_the_others_get_tombston
 
 def test_a_topic_that_is_added_later_gets_the_stories_so_far(app):
     app.send([story(1), story(1, "copy")])
-    running = app.start(keeps_records=True)
+    running = app.start()
     app.read(2)
     running.stop()
 

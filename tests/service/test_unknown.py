@@ -9,7 +9,7 @@ from tests.service.app import story
     ("key", "change"),
     [
         ("checkpoint", lambda checkpoint: checkpoint | {"novelty": 1}),
-        ("checkpoint", lambda checkpoint: checkpoint | {"identity": checkpoint["identity"] | {"format": "3"}}),
+        ("checkpoint", lambda checkpoint: checkpoint | {"identity": checkpoint["identity"] | {"format": "9"}}),
         ("novelty", lambda checkpoint: checkpoint),
     ],
     ids=["field", "format", "kind"],
@@ -23,6 +23,6 @@ def test_an_unknown_changelog_record_stops_a_process(app, key, change):
 
 def test_a_newer_handoff_record_stops_a_shard_with_no_advice_to_skip_it(app):
     decider = app.start(role="decide", shards=1).wait_state("owner")
-    app.cluster.produce(app.handoff, [story(1)], key="3")
+    app.cluster.produce(app.handoff, [story(1)], key="9")
 
-    assert decider.failure().endswith("has format 3; use a newer release")
+    assert decider.failure().endswith("has format 9; use a newer release")

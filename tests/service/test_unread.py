@@ -1,7 +1,7 @@
 """Which input partitions hold a shard's clock back."""
 
-from streamdedup.service.input.unread import UnreadInputs
 from streamdedup.service.progress import Snapshot
+from streamdedup.service.sharded.backlog import UnreadInputs
 
 A, B, HANDOFF = ("news", 0), ("news", 1), ("handoff", 0)
 

@@ -52,9 +52,7 @@ def test_an_upgraded_standby_takes_over_from_a_running_owner(app, launch_release
     app.read(70)
     assert app.checkpoints()[-1]["identity"]["format"] == str(CHANGELOG)
     old.thaw()
-    if CHANGELOG > 2:
-        assert old.wait_exit() == 1 and "newer release" in old.output
-    old.kill()
+    assert old.wait_exit() == 1 and "newer release" in old.output
     standby.stop()
     app.send(copies(range(20, 50)))
     app.start("old")

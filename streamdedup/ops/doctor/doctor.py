@@ -9,22 +9,21 @@ from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError, SettingsError, StateError
+from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.failures import RefusedError, as_broker_error, broker_error
-from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.ops.browse import Browser
-from streamdedup.ops.doctor.findings import Finding
-from streamdedup.ops.doctor.needs import Configuration, needs_of
+from streamdedup.ops.doctor.needs import Finding, needs_of
 from streamdedup.ops.doctor.samples import check_samples
 from streamdedup.ops.doctor.topics import TopicChecks, refusal_finding
+from streamdedup.service.browse import Browser
+from streamdedup.service.config import AppConfig
 from streamdedup.service.input.positions import GroupOffsets, Resumption
-from streamdedup.service.names import Names
-from streamdedup.service.predecessor import checkpoints_of
+from streamdedup.service.replacement import checkpoints_of, require_new
+from streamdedup.service.settings import Names
 from streamdedup.service.state.changelog import Changelog, changelogs_of
-from streamdedup.service.state.checkpoint import Checkpoint, Phase, stored_window
-from streamdedup.service.succession import require_new
+from streamdedup.service.state.checkpoint import Checkpoint, Phase
 from streamdedup.service.topic_rules import ordering_problem
 from streamdedup.service.topics import require_not_internal
 
@@ -32,7 +31,7 @@ from streamdedup.service.topics import require_not_internal
 class Doctor:
     """Its methods block on the cluster. What is wrong becomes a finding, so that one run reports every problem."""
 
-    def __init__(self, cluster: Cluster, browser: Browser, configuration: Configuration) -> None:
+    def __init__(self, cluster: Cluster, browser: Browser, configuration: AppConfig) -> None:
         self._cluster, self._browser, self._configuration = cluster, browser, configuration
         self._names, self._topics, self._service = configuration.app.names, configuration.topics, configuration.service
         require_not_internal(self._names, self._topics)
@@ -118,8 +117,6 @@ class Doctor:
         else:
             yield Finding("ok", app_id, "these settings fit its changelog" if checkpoint else "has not run yet")
             yield from self._check_gaps()
-        if checkpoint and checkpoint.format == "1":
-            yield Finding("warning", app_id, "is in format 1; once this release has owned it, the first one cannot")
         if self._service.is_sharded:
             yield from self._check_sharding(has_run=bool(checkpoint and checkpoint.topics))
         if self._service.replaces:
@@ -132,7 +129,7 @@ class Doctor:
         if checkpoint:
             checkpoint.require_fits(self._names.app_id, current)
             if self._service.role != "fingerprint":
-                checkpoint.require_window(stored_window(configuration.index.window), self._service.recover)
+                checkpoint.require_window(configuration.window_ms, self._service.recover)
         # A running app moves its checkpoint and its group's offsets between our two reads.
         if self._is_stopped and not self._service.is_sharded:
             self._require_resumable(checkpoint or current)

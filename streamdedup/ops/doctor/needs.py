@@ -1,13 +1,10 @@
-"""Everything in Kafka that a configuration needs, and the least rights over it."""
+"""Everything in Kafka that a configuration needs, the least rights over it, and a line of the doctor's report."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from streamdedup.feeds.settings import FeedSettings
-from streamdedup.index.settings import IndexSettings
-from streamdedup.methods.settings import MatchSettings
-from streamdedup.service.names import AppSettings, Names
-from streamdedup.service.settings import ServiceSettings, TopicSettings
+from streamdedup.service.config import AppConfig
+from streamdedup.service.settings import Names
 from streamdedup.service.topics import shards_of_new_app
 
 Purpose = Literal["input", "output", "stories", "internal"]
@@ -19,18 +16,6 @@ OPERATIONS: dict[Purpose, tuple[str, ...]] = {
     "stories": ("Read", "Write", "DescribeConfigs"),
     "internal": ("Read", "Write", "Delete", "DescribeConfigs"),
 }
-
-
-@dataclass(frozen=True)
-class Configuration:
-    """The settings that `run` would be given."""
-
-    app: AppSettings
-    topics: TopicSettings
-    service: ServiceSettings
-    feed: FeedSettings
-    match: MatchSettings
-    index: IndexSettings
 
 
 @dataclass(frozen=True)
@@ -53,7 +38,7 @@ class Needs:
     shards: int
 
 
-def needs_of(configuration: Configuration, existing_shards: int | None) -> Needs:
+def needs_of(configuration: AppConfig, existing_shards: int | None) -> Needs:
     """`existing_shards` is how many the app has, or None if it has no changelog yet."""
     app, topics, names = configuration.app, configuration.topics, configuration.app.names
     shards = existing_shards or shards_of_new_app(app, configuration.service.is_sharded)
@@ -84,3 +69,14 @@ def _own_acls(names: Names) -> list[Acl]:
         Acl("group", prefix, ("Read",)),
         Acl("transactional id", prefix, ("Write",)),
     ]
+
+
+class Finding(NamedTuple):
+    """The service would not work with a `problem`. A `warning` is a risk, or something that cannot be checked.
+
+    An empty `subject` continues the finding before it.
+    """
+
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    detail: str

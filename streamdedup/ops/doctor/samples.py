@@ -7,10 +7,10 @@ from streamdedup.errors import BrokerError, StreamdedupError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
 from streamdedup.feeds.settings import FeedSettings
+from streamdedup.kafka.records import as_record
 from streamdedup.model import Document, RawRecord, Rejection
-from streamdedup.ops.browse import Browser
-from streamdedup.ops.doctor.findings import Finding
-from streamdedup.service.input.records import as_record
+from streamdedup.ops.doctor.needs import Finding
+from streamdedup.service.browse import Browser
 
 _SAMPLED = 20
 _SHOWN = 3

@@ -7,12 +7,11 @@ from confluent_kafka import KafkaError, TopicCollection
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster, Topic, untrimmable
-from streamdedup.kafka.creation import TopicSpec, negotiate
 from streamdedup.kafka.failures import RefusedError
-from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target, find_targets
-from streamdedup.ops.doctor.findings import Finding
-from streamdedup.ops.doctor.needs import OPERATIONS, Configuration, Needs, Purpose
+from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target, TopicSpec, find_targets, negotiate
+from streamdedup.ops.doctor.needs import OPERATIONS, Finding, Needs, Purpose
 from streamdedup.service import topic_rules
+from streamdedup.service.config import AppConfig
 from streamdedup.service.topic_rules import InputTraits
 from streamdedup.service.topics import require_partition_per_shard, require_shard_count
 
@@ -20,7 +19,7 @@ from streamdedup.service.topics import require_partition_per_shard, require_shar
 class TopicChecks:
     """Once `run` has ended, `inputs` and `targets` hold those of the app's topics that exist and may be used."""
 
-    def __init__(self, cluster: Cluster, configuration: Configuration, needs: Needs) -> None:
+    def __init__(self, cluster: Cluster, configuration: AppConfig, needs: Needs) -> None:
         self._cluster, self._configuration, self._needs = cluster, configuration, needs
         self._names, self._window = configuration.app.names, configuration.index.window
         self.inputs: list[Topic] = []

@@ -1,17 +1,15 @@
 """Merges partitions in timestamp order, so that a backlog is decided in the order in which it happened."""
 
-import time
 from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from streamdedup.kafka.failures import RetriableError, broker_error
-from streamdedup.kafka.records import Partition, Positions
+from streamdedup.kafka.records import Bookmark, KafkaRecord, Partition, Positions, as_record
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Progress
-from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, fitting
-from streamdedup.service.input.records import Bookmark, KafkaRecord, as_record
-from streamdedup.service.limits import ServiceLimits
+from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, fitting
+from streamdedup.service.runtime import Runtime
 
 # librdkafka decompresses a whole fetch at once, and repetitive records inflate a thousandfold or more. So fetches
 # are small. The broker sends a producer's batch whole even if it is larger.
@@ -25,17 +23,15 @@ _FIRST_STEP, _LONGEST_STEP = 16, 1000
 
 
 class Intake:
-    """For one thread at a time. `peek` shows the next records, and `advance` takes as many of them as were used.
+    """For one thread at a time. `peek` shows the next records, and `advance` takes as many of them as were used."""
 
-    `wait` is how many seconds a batch that is not full waits for more.
-    """
-
-    def __init__(self, consumer: Consumer, wait: float, stalls: StallDetector, limits: ServiceLimits) -> None:
-        self._consumer, self._wait, self._stalls, self._limits = consumer, wait, stalls, limits
+    def __init__(self, consumer: Consumer, runtime: Runtime) -> None:
+        self._consumer, self._limits, self._clock = consumer, runtime.limits, runtime.clock
+        self._wait, self._stalls = runtime.settings.batch_wait.total_seconds(), StallDetector(runtime.cluster)
         self._queues: dict[Partition, PartitionQueue] = {}
         self._removed_during_fetch: set[Partition] = set()
         self._blocked_since: float | None = None
-        self._polled_at = time.monotonic()
+        self._polled_at = self._clock.monotonic()
         self._step = _FIRST_STEP  # How many records to ask the consumer for at once.
 
     def add(self, positions: Positions) -> None:
@@ -64,7 +60,7 @@ class Intake:
         if len(due) < most_records and sum([record.size for record in due]) < most_bytes:
             self._fetch(most_records, most_bytes, is_idle=not due)
             due = self._due(most_records)
-        elif time.monotonic() > self._polled_at + self._limits.between_polls:
+        elif self._clock.monotonic() > self._polled_at + self._limits.between_polls:
             self._stay_in_group()
             due = self._due(most_records)
         self._give_up_on_silent_partitions(is_blocked=not due and any(each.records for each in self._queues.values()))
@@ -89,7 +85,7 @@ class Intake:
         """The held records that no partition can still come before."""
         queues = self._queues.values()
         horizon = min((queue.reached_turn for queue in queues if not queue.at_end), default=LATEST_TURN)
-        if horizon > time.time() * 1000 - _LIVE_MS:
+        if horizon > self._clock.now_ms() - _LIVE_MS:
             horizon = LATEST_TURN
         return due_records(queues, horizon, most_records)
 
@@ -104,10 +100,10 @@ class Intake:
             self._hold([first])
         # Fetches are small, so a backlog arrives bit by bit. A commit for each bit would cost more than the wait.
         wait = max(self._wait, _BACKLOG_SECONDS) if self._count_unfetched() >= most_records else self._wait
-        deadline = time.monotonic() + wait
+        deadline = self._clock.monotonic() + wait
         while most_records > 0 and most_bytes > 0:
             asked = min(self._step, most_records)
-            messages = self._consumer.consume(asked, max(deadline - time.monotonic(), 0))
+            messages = self._consumer.consume(asked, max(deadline - self._clock.monotonic(), 0))
             size = self._hold(messages)
             if size:  # Ask for about a quarter of a batch at a time, at this average size.
                 suitable = len(messages) * self._limits.batch_bytes // (4 * size)
@@ -136,11 +132,11 @@ class Intake:
 
     def _begin_fetch(self) -> None:
         self._removed_during_fetch.clear()
-        self._polled_at = time.monotonic()
+        self._polled_at = self._clock.monotonic()
 
     def _hold(self, messages: list[Message]) -> int:
         """Puts the messages in their queues, and returns their size."""
-        queues, now, size = self._queues, int(time.time() * 1000), 0
+        queues, now, size = self._queues, self._clock.now_ms(), 0
         for message in messages:
             if error := message.error():
                 self._note_event(message, error)
@@ -187,7 +183,7 @@ class Intake:
 
     def _give_up_on_silent_partitions(self, is_blocked: bool) -> None:
         """A partition may have records and deliver none, as it does without a leader. The others go on in time."""
-        now = time.monotonic()
+        now = self._clock.monotonic()
         if not is_blocked:
             self._blocked_since = None
         elif self._blocked_since is None:

@@ -4,13 +4,11 @@ from collections import defaultdict
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
-from streamdedup.kafka.records import Partition
+from streamdedup.kafka.records import KafkaRecord, Partition
 from streamdedup.model import Reading, Rejection
-from streamdedup.service.batch import Batch
-from streamdedup.service.input.batch_size import Size
+from streamdedup.service.batch import Batch, Size
 from streamdedup.service.input.intake import Intake
-from streamdedup.service.input.partition_queue import LATEST_TURN, PartitionQueue, due_records, time_of
-from streamdedup.service.input.records import KafkaRecord
+from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, time_of
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
 

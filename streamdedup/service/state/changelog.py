@@ -13,7 +13,7 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.stalls import StallDetector
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.service.names import Names
+from streamdedup.service.settings import Names
 from streamdedup.service.state.checkpoint import Checkpoint
 
 # A record's key says what its value is.
@@ -65,8 +65,8 @@ class Changelog:
 
     def __init__(self, cluster: Cluster, names: Names, shard: int) -> None:
         self._cluster, self._names = cluster, names
-        self.shard = shard
-        self.partition = names.changelog, shard
+        self.topic, self.shard = self.partition = names.changelog, shard
+        self.transactional_id = names.shard_transaction(shard)
 
     def start(self) -> int:
         return self._cluster.starts([self.partition])[self.partition]
@@ -74,13 +74,14 @@ class Changelog:
     def end(self, stable: bool = False) -> int:
         return self._cluster.ends([self.partition], stable)[self.partition]
 
-    def append(
-        self, producer: TransactionalProducer, kind: bytes, values: Iterable[bytes], checkpoint: Checkpoint
-    ) -> None:
-        """Adds to the open transaction. After its commit, the checkpoint is at `producer.last_offset`."""
+    def append(self, producer: TransactionalProducer, kind: bytes, values: Iterable[bytes]) -> None:
+        """Adds records to the open transaction."""
         for value in values:
-            producer.send(self._names.changelog, value, kind, self.shard)
-        producer.send_last(self._names.changelog, checkpoint.encode(), CHECKPOINT, self.shard)
+            producer.send(self.topic, value, kind, self.shard)
+
+    def append_checkpoint(self, producer: TransactionalProducer, checkpoint: Checkpoint) -> None:
+        """Adds the record that ends the open transaction. After the commit, it is at `producer.last_offset`."""
+        producer.send_last(self.topic, checkpoint.encode(), CHECKPOINT, self.shard)
 
     def follow(self, position: int, in_bulk: bool = True) -> Generator[Chunk, None, None]:
         """Yields committed records from `position` on, without end. A chunk comes at least ten times a second."""
@@ -109,7 +110,7 @@ class Changelog:
                 chunk = next(chunks)
                 idle_polls = 0 if chunk.position > start else idle_polls + 1
                 if idle_polls > most_idle_polls:
-                    raise RetriableError(f"cannot read {self._names.changelog}: nothing arrives from offset {start}")
+                    raise RetriableError(f"cannot read {self.topic}: nothing arrives from offset {start}")
                 yield from (entry for entry in chunk.entries if entry.offset < end)
                 start = chunk.position
 
@@ -155,8 +156,7 @@ class Changelog:
         first = Checkpoint.decode(entry.value)
         if first.last_number < max(last.needed_from, 1):
             return None
-        # Format 1's trim left no checkpoint behind as proof. But it ran with no retention, so its cuts are trusted.
-        if first.format == "1" and (last.start_at_upgrade is None or start <= last.start_at_upgrade):
+        if last.start_at_upgrade is None or start <= last.start_at_upgrade:
             return None
         return Gap(*self.partition, start, first.last_number)
 
@@ -169,14 +169,14 @@ class Changelog:
             error, offset, kind = message.error(), message.offset() or 0, message.key() or b""
             if error is not None:
                 if error.code() != KafkaError._PARTITION_EOF:
-                    raise broker_error(error, f"read {self._names.changelog}")
+                    raise broker_error(error, f"read {self.topic}")
                 position = max(position, offset)  # The only way to learn of a trailing transaction marker.
             elif kind in (CHANGES, FORGET, CHECKPOINT):
                 entries.append(ChangelogEntry(offset, kind, message.value() or b""))
                 position = offset + 1
             else:
                 raise BrokerError(
-                    f"{self._names.changelog}:{self.shard}:{offset} is a kind of record that this release does not "
+                    f"{self.topic}:{self.shard}:{offset} is a kind of record that this release does not "
                     "know; use a newer release or another --app-id"
                 )
         return Chunk(entries, position)

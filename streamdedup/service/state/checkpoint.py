@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamdedup.compat.service import upgrade_checkpoint
 from streamdedup.errors import BrokerError
 from streamdedup.formats import CHANGELOG, require_same
-from streamdedup.index.changes import Changes
+from streamdedup.index.settings import UNLIMITED
 from streamdedup.kafka.cluster import UNKNOWN_ID, same_topic
-from streamdedup.kafka.records import Partition, Positions
-from streamdedup.service.input.records import Bookmark
+from streamdedup.kafka.records import Bookmark, Partition, Positions
+from streamdedup.service.config import AppConfig
 
 T = TypeVar("T")
-UNLIMITED = 1 << 53  # As a window: the largest whole number that any reader of JSON takes exactly.
 
 
 class Phase(Enum):
@@ -45,7 +45,7 @@ class FormerInput(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Stored as JSON. A field at its default is left out, so one of format 1 is written back as it was read."""
+    """Stored as JSON. A field at its default is left out."""
 
     identity: dict[str, str]  # The formats, and the settings that shape fingerprints.
     shards: int
@@ -58,20 +58,19 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     replaces: str | None = None  # This app's predecessor.
     silent_until: dict[str, TopicPositions] | None = None  # The predecessor's final positions; empty once passed.
     successor: str | None = None  # The app that has retired this one.
-
-    # Since format 2:
-    handoff: int = 1  # The newest format of the handoff topic that this shard's owners can read.
     needed_from: int = 0  # A restore needs every transaction whose `last_number` is this or more.
-    start_at_upgrade: int | None = None  # The changelog's first offset when the app left format 1.
+    # Cuts of the changelog up to this offset were made by an owner that left no proof of them. None stands for all.
+    start_at_upgrade: int | None = 0
     former_inputs: list[FormerInput] = []
     stories: str = "copies"  # The last owner's `--stories`.
     story_topic: str | None = None  # The last owner's.
     story_topic_id: str | None = None  # Set once that topic has been given every story.
     stopped: bool = False  # The owner stopped cleanly after this.
 
-    @property
-    def format(self) -> str:
-        return self.identity.get("format", "1")
+    @classmethod
+    def of_new_app(cls, config: AppConfig, identity: Mapping[str, str], shards: int) -> "Checkpoint":
+        """Returns what a shard's first checkpoint would be under these settings."""
+        return cls(dict(identity), shards, config.service.is_sharded, config.window_ms, stories=config.stories.stories)
 
     @property
     def positions(self) -> Positions:
@@ -82,16 +81,6 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         if self.replaces is not None and self.silent_until is None:
             return Phase.WARMING_UP
         return Phase.CATCHING_UP if self.silent_until else Phase.INDEPENDENT
-
-    def after(self, changes: Changes, first_needed_number: int) -> "Checkpoint":
-        """Returns the checkpoint to append with `changes`. They are in the newest format, so it is too."""
-        return replace(
-            self,
-            identity=self.identity | {"format": str(CHANGELOG)},
-            clock=changes.clock,
-            last_number=changes.last_number,
-            needed_from=max(self.needed_from, first_needed_number),
-        )
 
     def moved(
         self, positions: Positions, topic_ids: Mapping[str, str], last_read: Mapping[Partition, Bookmark] | None = None
@@ -141,22 +130,17 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     def decode(cls, value: bytes) -> "Checkpoint":
         """Raises `BrokerError` for an unknown field or a newer format."""
         try:
-            checkpoint = _DECODER.decode(value)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            checkpoint = None
-        if checkpoint is None or not checkpoint.format.isdecimal():
+            checkpoint = msgspec.convert(upgrade_checkpoint(msgspec.json.decode(value, type=dict)), cls, str_keys=True)
+            format = int(checkpoint.identity.get("format", 1))
+        except (msgspec.DecodeError, ValueError):
             raise BrokerError(
                 "the changelog has a checkpoint that this release cannot read; use a newer release or another --app-id"
-            )
-        if int(checkpoint.format) > CHANGELOG:
+            ) from None
+        if format > CHANGELOG:
             raise BrokerError(
-                f"the changelog has format {checkpoint.format}, and this release reads up to {CHANGELOG}; "
-                "use a newer release"
+                f"the changelog has format {format}, and this release reads up to {CHANGELOG}; use a newer release"
             )
         return checkpoint
-
-
-_DECODER = msgspec.json.Decoder(Checkpoint)
 
 
 def _by_number(values: Mapping[Partition, T], topic: str) -> dict[int, T]:
@@ -185,8 +169,3 @@ def furthest(checkpoints: list[Checkpoint], topic_ids: Mapping[str, str]) -> dic
         elif seen:
             merged[name] = seen[0]
     return merged
-
-
-def stored_window(window: timedelta | None) -> int:
-    """Returns a window as a checkpoint holds it."""
-    return window // timedelta(milliseconds=1) if window else UNLIMITED

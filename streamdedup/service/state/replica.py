@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import time
 from collections.abc import Callable, Generator
 
 import msgspec
@@ -11,6 +10,7 @@ from streamdedup.engine.engine import Engine
 from streamdedup.errors import BrokerError
 from streamdedup.index.changes import Changes
 from streamdedup.index.settings import LEAST_MEMORY, IndexSettings
+from streamdedup.service.config import WallClock
 from streamdedup.service.state.changelog import (
     CHANGES,
     CHECKPOINT,
@@ -29,7 +29,7 @@ _STORED_POSITION = msgspec.json.Decoder(tuple[int, msgspec.Raw])
 
 
 def share_of(index: IndexSettings, shards: int) -> IndexSettings:
-    """Returns the settings of one among the indexes in a process, which split its memory."""
+    """Returns the settings for one of a process's shards, which split `--memory` evenly."""
     return dataclasses.replace(index, memory=max(index.memory // shards, LEAST_MEMORY))
 
 
@@ -48,8 +48,9 @@ class Replica:
         check: Callable[[Checkpoint], None],
         report: Callable[[int, int], None] = lambda *_: None,
         accepts_gap: bool = False,
+        clock: WallClock | None = None,
     ) -> None:
-        self.engine, self.changelog = engine, changelog
+        self.engine, self.changelog, self._clock = engine, changelog, clock or WallClock()
         self._check, self._report, self._accepts_gap = check, report, accepts_gap
         self.checkpoint: Checkpoint | None = None
         self.offset = self.previous_offset = 0
@@ -72,16 +73,16 @@ class Replica:
 
     def restore(self, end: int, check_running: Callable[[], None]) -> None:
         """Applies everything before `end`, which must be stable or about to be. `check_running` may raise."""
-        started = logged = time.monotonic()
+        started = logged = self._clock.monotonic()
         first = chunk = self.advance(end)
         while chunk.position < end:
             check_running()
             chunk = self.advance(end)
-            if time.monotonic() > logged + _PROGRESS_SECONDS:
-                logged, share = time.monotonic(), (chunk.position - first.position) / (end - first.position)
+            if self._clock.monotonic() > logged + _PROGRESS_SECONDS:
+                logged, share = self._clock.monotonic(), (chunk.position - first.position) / (end - first.position)
                 log.info("shard %d: restoring, %.0f%% done", self.changelog.shard, 100 * min(share, 1))
         if first.entries or chunk.position > first.position:
-            documents, seconds = self.engine.stats().documents, time.monotonic() - started
+            documents, seconds = self.engine.stats().documents, self._clock.monotonic() - started
             log.info("shard %d: restored in %.1f s, with %d documents", self.changelog.shard, seconds, documents)
 
     def advance(self, end: int = 0) -> Chunk:

@@ -1,28 +1,27 @@
 """A shard's end of the handoff topic. Each of its records is a *carrier*, whose value is an input's `Envelope`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import same_topic
-from streamdedup.kafka.records import Partition, Positions
+from streamdedup.kafka.records import Bookmark, KafkaRecord, Partition, Positions
 from streamdedup.model import Document
-from streamdedup.service.batch import Batch, Progress
-from streamdedup.service.input.backlog_merge import BacklogMerge
-from streamdedup.service.input.batch_size import Size
-from streamdedup.service.input.envelope import Envelope, open_envelope
-from streamdedup.service.input.former_inputs import FormerInputs
+from streamdedup.service.batch import Batch, Progress, Size
 from streamdedup.service.input.intake import Intake
-from streamdedup.service.input.records import Bookmark, KafkaRecord
-from streamdedup.service.input.unread import UnreadInputs
 from streamdedup.service.outputs import Outputs
-from streamdedup.service.state.checkpoint import Checkpoint
+from streamdedup.service.sharded.backlog import BacklogMerge, UnreadInputs
+from streamdedup.service.sharded.handoff import Envelope, open_envelope
+from streamdedup.service.state.checkpoint import Checkpoint, FormerInput
 
 log = logging.getLogger(__name__)
 
+
 _HELD_BATCHES = 3  # How much may wait for a worker that is behind.
+
+_MOST_REMEMBERED = 256  # Bounds the checkpoint of an app whose input is created anew every day.
 
 
 @dataclass
@@ -41,7 +40,7 @@ class HandoffReader:
     checkpoint: Checkpoint
     topic_ids: Mapping[str, str]
     _seen: Positions = field(init=False)  # How far each partition has arrived, decided or not.
-    _former: FormerInputs = field(init=False)
+    _former: "FormerInputs" = field(init=False)
 
     def __post_init__(self) -> None:
         self._seen, self._former = {}, FormerInputs(self.checkpoint.former_inputs)
@@ -138,12 +137,46 @@ class HandoffReader:
         return topic in self.topic_ids and same_topic(topic_id, self.topic_ids[topic])
 
     def _as_batch(self, envelopes: list[Envelope], progress: Progress) -> Batch:
-        records = [envelope.record for envelope in envelopes]
-        readings = [envelope.reading for envelope in envelopes]
+        records = [envelope.record for envelope in envelopes for _ in envelope.readings]
+        readings = [reading for envelope in envelopes for reading in envelope.readings]
+        analyses = [analysis for envelope in envelopes for analysis in envelope.analyses or [b""]]
         self.outputs.screen(records, readings)  # Again: the topics may have changed since the worker looked.
-        parts = [
-            envelope.analysis
-            for envelope, reading in zip(envelopes, readings, strict=True)
-            if isinstance(reading, Document)
-        ]
+        parts = [part for part, reading in zip(analyses, readings, strict=True) if isinstance(reading, Document)]
         return Batch(progress, records, readings, self.analyzer.join(parts) if parts else None)
+
+
+class FormerInputs:
+    """How far a shard has decided the input topics that were since created anew, or left out of `--input`.
+
+    Their records can still be in the handoff topic, decided or not. For one thread at a time.
+    """
+
+    def __init__(self, stored: Iterable[FormerInput]) -> None:
+        self._inputs = _copied(stored)[-_MOST_REMEMBERED:]
+
+    def offsets(self, topic: str, topic_id: str) -> dict[int, int]:
+        """Returns the next offset of each partition that has had a record decided."""
+        found = self._find(topic, topic_id)
+        return found.offsets if found else {}
+
+    def advance(self, topic: str, topic_id: str, partition: int, next_offset: int) -> bool:
+        """Moves a partition on. Returns false if it was already that far."""
+        found = self._find(topic, topic_id)
+        if found is None:
+            found = FormerInput(topic, topic_id, {})
+            self._inputs.append(found)
+        if next_offset <= found.offsets.get(partition, 0):
+            return False
+        found.offsets[partition] = next_offset
+        return True
+
+    def snapshot(self) -> list[FormerInput]:
+        """Returns a copy, for a checkpoint."""
+        return _copied(self._inputs)
+
+    def _find(self, topic: str, topic_id: str) -> FormerInput | None:
+        return next((each for each in self._inputs if each.topic == topic and same_topic(each.id, topic_id)), None)
+
+
+def _copied(inputs: Iterable[FormerInput]) -> list[FormerInput]:
+    return [FormerInput(each.topic, each.id, dict(each.offsets)) for each in inputs]

@@ -1,8 +1,10 @@
-"""`--role fingerprint`: an ordinary transactional consumer group that reads the input and hands it to the shards."""
+"""`--role fingerprint`: a transactional consumer group that reads the input, and hands each record to its shard."""
 
 import logging
 import uuid
+from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from datetime import timedelta
 
 from confluent_kafka import KafkaError, KafkaException
@@ -11,59 +13,71 @@ from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.registry import RegistryUnavailableError
-from streamdedup.formats import HANDOFF
+from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import same_topic
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.member import GroupMember
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.stalls import StallDetector
+from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.service.batch import Batch
-from streamdedup.service.input.batch_size import BatchAllowance, BatchSize
-from streamdedup.service.input.handoff import HandoffWriter
+from streamdedup.model import Document
+from streamdedup.service.batch import Batch, BatchAllowance, BatchSize
 from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption
 from streamdedup.service.input.reading import InputReader
-from streamdedup.service.outputs import Outputs
+from streamdedup.service.outputs import Outputs, stub
 from streamdedup.service.runtime import Runtime
+from streamdedup.service.sharded.handoff import HANDOFF_KEY, Envelope, shard_of
 from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions, flattened, furthest
 from streamdedup.service.topics import TopicLayout
 
 log = logging.getLogger(__name__)
 
+
 # A dead worker's open transaction holds up the shards until it times out, so it follows the failover timeout.
 _SHORTEST_TRANSACTION = timedelta(seconds=5)
 _COMMIT_ATTEMPTS = 3
 
+_FRAME_BYTES = 1500  # Ample for the key, and for Kafka's framing of a record.
+
+
+@dataclass(frozen=True)
+class HandoffWriter:
+    """Writes to the handoff topic, `target`. `topic_ids` are the inputs'."""
+
+    target: Target
+    topic_ids: Mapping[str, str]
+
+    def send(self, producer: TransactionalProducer, batch: Batch, analyses: list[bytes]) -> None:
+        """Sends each record to its scope's shard. One that has no scope goes where the empty scope does."""
+        target, remaining = self.target, iter(analyses)
+        room = target.max_bytes - _FRAME_BYTES
+        for record, reading in zip(batch.records, batch.readings, strict=True):
+            topic_id = self.topic_ids[record.topic]
+            scope, analysis = (reading.scope, [next(remaining)]) if isinstance(reading, Document) else ("", [])
+            value = Envelope(topic_id, record, [reading], analysis).encode()
+            if len(value) > room and target.stored_size(value) > room:
+                small, rejection = stub(record, reading, target)
+                value = Envelope(topic_id, small, [rejection]).encode()
+            producer.send(target.name, value, HANDOFF_KEY, shard_of(scope, target.partitions))
+
 
 class FingerprintWorker:
-    """`template` is the checkpoint of a new app with this process's settings.
-
-    One thread calls `run`, and the upkeep calls `check_format`. They share only the format to write, which never falls.
-    """
+    """For one thread. `template` is the checkpoint of a new app with this process's settings."""
 
     def __init__(self, runtime: Runtime, reader: RecordReader, analyzer: Analyzer, template: Checkpoint) -> None:
         self._runtime, self._reader, self._analyzer, self._template = runtime, reader, analyzer, template
-        self._batch_size = BatchSize(BatchAllowance(runtime.settings.batch_size, runtime.limits))
+        self._batch_size = BatchSize(BatchAllowance(runtime.settings.batch_size, runtime.limits, runtime.clock))
         self._transactional_id = runtime.names.worker_transaction(uuid.uuid4().hex[:12])
-        self._format: int | None = None
 
     def run(self) -> None:
         """Works until the process stops."""
         self._runtime.problems.retry(self._work)
 
-    def check_format(self) -> None:
-        """During an upgrade, looks whether every shard can now read the newest format."""
-        if self._format is not None and self._format < HANDOFF:
-            self._choose_format(self._checkpoints())
-
     def _work(self) -> None:
         runtime, settings, cluster = self._runtime, self._runtime.settings, self._runtime.cluster
         layout = runtime.refresh_layout()
         assert layout.handoff
-        checkpoints = self._checkpoints()
-        self._require_shards(layout, checkpoints)
-        self._choose_format(checkpoints)
+        self._require_shards(layout, self._checkpoints())
 
         group_name, timeout = runtime.names.input_group, max(settings.failover_timeout, _SHORTEST_TRANSACTION)
         member = GroupMember(cluster.clients, group_name, settings.failover_timeout, FETCH_DEFAULTS, **FETCH_REQUIRED)
@@ -72,10 +86,9 @@ class FingerprintWorker:
             TransactionalProducer(cluster, self._transactional_id, [layout.handoff], timeout) as producer,
         ):
             group = GroupOffsets(member.consumer, group_name, layout.topic_ids, cluster.timeouts.request)
-            intake = Intake(
-                member.consumer, settings.batch_wait.total_seconds(), StallDetector(cluster), runtime.limits
-            )
-            reader = InputReader(runtime, intake, self._reader, Outputs(runtime.topics, layout))
+            intake = Intake(member.consumer, runtime)
+            reader = InputReader(runtime, intake, self._reader, Outputs(runtime.config, layout.outputs, runtime.clock))
+            writer = HandoffWriter(layout.handoff, layout.topic_ids)
 
             def assigned(partitions: list[Partition]) -> None:
                 intake.add(self._resume(layout, group, partitions))
@@ -90,7 +103,6 @@ class FingerprintWorker:
                 # No batch is read ahead: rebalances run while consuming, and no partition may leave with one in hand.
                 batch = self._read_batch(member, intake, reader)
                 if batch and batch.progress.positions:
-                    writer = HandoffWriter(self._analyzer, layout.handoff, layout.topic_ids, self._format or 1)
                     self.commit(batch, producer, writer, group)
 
     def _read_batch(self, member: GroupMember, intake: Intake, reader: InputReader) -> Batch | None:
@@ -113,7 +125,8 @@ class FingerprintWorker:
         """Hands a batch to the shards. The group's generation fences a worker that has lost its partitions."""
         monitor = self._runtime.monitor
         with monitor.stage("fingerprint"):
-            analyses = writer.analyze(batch.documents())
+            documents = batch.documents()
+            analyses = self._analyzer.analyze(documents).split() if documents else []
         for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
             try:
                 with self._batch_size.timing_commit(len(batch.records)):
@@ -144,17 +157,6 @@ class FingerprintWorker:
             )
         if len(checkpoints) < layout.shards or not layout.inputs.keys() <= checkpoints[0].topics.keys():
             raise RetriableError("waiting for a --role decide process with the same inputs to start")
-
-    def _choose_format(self, checkpoints: list[Checkpoint]) -> None:
-        """Picks the newest format that every shard can read."""
-        readable = min([HANDOFF, *(checkpoint.handoff for checkpoint in checkpoints)])
-        if len(checkpoints) < self._runtime.layout.shards or readable <= (self._format or 0):
-            return
-        if readable < HANDOFF:
-            log.info("handing over in format %d, until every shard has been upgraded", readable)
-        elif self._format is not None:
-            log.info("every shard has been upgraded; handing over in format %d", readable)
-        self._format = readable
 
     def _resume(self, layout: TopicLayout, group: GroupOffsets, partitions: list[Partition]) -> Positions:
         """Resumes from the group's offsets or, where those have expired, from the furthest that any shard has seen."""

@@ -1,4 +1,4 @@
-"""Reads topics for the operator's commands. It joins no group and commits nothing, so the service never notices."""
+"""Reads ranges of topics beside the feed. It joins no group and commits nothing."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,9 +13,8 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.failures import broker_error
-from streamdedup.kafka.records import Partition
-from streamdedup.service.input.records import HEADER_FRAME_BYTES, KafkaRecord, as_record
-from streamdedup.service.names import Names
+from streamdedup.kafka.records import HEADER_FRAME_BYTES, KafkaRecord, Partition, as_record
+from streamdedup.service.settings import Names
 
 OffsetRanges = Mapping[Partition, range]  # The offsets to read in each partition.
 

@@ -1,11 +1,11 @@
-"""Merging partitions by time: each one's records wait in a queue for their turn."""
+"""Merges partitions by time: each one's records wait in a queue until their turn comes."""
 
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
 
+from streamdedup.kafka.records import KafkaRecord
 from streamdedup.model import Document, Rejection
-from streamdedup.service.input.records import KafkaRecord
 
 EARLIEST_TURN, LATEST_TURN = -(1 << 62), 1 << 62
 _MOST_MISDATED = 16  # So many records in a row may be stamped ahead of the rest, and not hold their partition back.

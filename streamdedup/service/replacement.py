@@ -1,0 +1,242 @@
+"""`--replaces`: a new app indexes without output behind an old one, and takes over at its positions once it stops.
+
+The checkpoint's `Phase` says how far that has come, so it survives any restart.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from streamdedup.errors import BrokerError, SettingsError
+from streamdedup.kafka.cluster import Cluster, same_topic
+from streamdedup.kafka.failures import RetriableError
+from streamdedup.kafka.records import Positions
+from streamdedup.kafka.topics import find_targets
+from streamdedup.service.batch import Batch, RoutedRecords
+from streamdedup.service.runtime import Runtime
+from streamdedup.service.settings import Names
+from streamdedup.service.state.changelog import Changelog, changelogs_of
+from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened, furthest
+from streamdedup.service.state.writer import ShardWriter
+from streamdedup.service.topics import TopicLayout
+
+log = logging.getLogger(__name__)
+
+
+_FRESH_SECONDS = 10  # Reaching positions that the predecessor had longer ago than this is not catching up.
+
+
+_LOOK_SECONDS = 0.5
+_LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
+
+
+class Replacement:
+    """Keeps an owner in step with the app that it replaces, if there is one. For the owner's thread."""
+
+    def __init__(self, runtime: Runtime, layout: TopicLayout) -> None:
+        self._runtime = runtime
+        self._input_ids = {name: topic.id for name, topic in layout.inputs.items()}
+        self._warm_up: _WarmUp | None = None
+
+    def begin(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
+        runtime = self._runtime
+        old, app_id = runtime.settings.replaces, runtime.names.app_id
+        if old is not None and old != checkpoint.replaces:
+            require_new(checkpoint, old, app_id)
+            checkpoints_of(runtime.cluster, Names(old), app_id)
+            checkpoint = replace(checkpoint, replaces=old)
+        if checkpoint.replaces and checkpoint.phase is Phase.WARMING_UP:
+            predecessor = Predecessor(runtime, Names(checkpoint.replaces), self._input_ids)
+            self._warm_up = _WarmUp(runtime, predecessor, self._input_ids)
+            log.info("warming up in silence behind app %s", checkpoint.replaces)
+        return checkpoint
+
+    def no_later_than_predecessor(self, fresh: Positions) -> Positions:
+        """Moves a new app's first positions back, so that no record falls between the two apps."""
+        if self._warm_up is None or not fresh:
+            return fresh
+        written = self._warm_up.predecessor.positions()
+        topics_read = {topic for topic, _ in written}
+        return {
+            (topic, number): min(offset, written.get((topic, number), 0)) if topic in topics_read else offset
+            for (topic, number), offset in fresh.items()
+        }
+
+    def admit(self, batch: Batch, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
+        """Returns the checkpoint to commit the batch under. While warming up, it may block until the batch may go."""
+        if checkpoint.phase is Phase.WARMING_UP:
+            assert self._warm_up
+            return self._warm_up.admit(batch, checkpoint, check_running)
+        if checkpoint.phase is Phase.CATCHING_UP:
+            final = flattened(checkpoint.silent_until or {})
+            if _has_reached(checkpoint.positions, final):
+                return replace(checkpoint, silent_until={})
+        return checkpoint
+
+    def ours_to_write(self, routed: RoutedRecords, checkpoint: Checkpoint) -> RoutedRecords:
+        """Leaves out the records whose output is the predecessor's."""
+        if checkpoint.phase is Phase.INDEPENDENT:
+            return routed
+        if checkpoint.phase is Phase.WARMING_UP:
+            return RoutedRecords()
+        final = flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
+        rows = enumerate(routed.records)
+        return routed.only([at for at, each in rows if each.offset >= final.get((each.topic, each.partition), 0)])
+
+
+class _WarmUp:
+    """Keeps this app from overtaking its predecessor. Once the two are level and that one has stopped, retires it."""
+
+    def __init__(self, runtime: Runtime, predecessor: "Predecessor", input_ids: dict[str, str]) -> None:
+        self._runtime, self.predecessor, self._input_ids = runtime, predecessor, input_ids
+        self._written: Positions = {}  # How far the predecessor had come when last asked.
+        self._fresh_until = 0.0
+        self._is_level = False  # Whether this app has ever caught up with it. Only then may it be retired.
+
+    def admit(self, batch: Batch, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
+        """Blocks until the predecessor has written all of the batch, or has been retired."""
+        needed = {(record.topic, record.partition): record.offset + 1 for record in batch.records}
+        while True:
+            if not self._is_level and self._runtime.clock.monotonic() < self._fresh_until:
+                self._is_level = _has_reached(self._our_positions(batch, checkpoint), self._written)
+            is_stale = not self._is_level and self._runtime.clock.monotonic() > self._fresh_until
+            if is_stale or not _has_reached(self._written, needed):
+                self._written, self._fresh_until = (
+                    self.predecessor.positions(),
+                    self._runtime.clock.monotonic() + _FRESH_SECONDS,
+                )
+            is_written = _has_reached(self._written, needed)
+            if not is_written:  # The batch goes past the predecessor, so this app has caught up.
+                self._is_level = True
+            if self._is_level and self.predecessor.has_stopped():
+                return replace(checkpoint, silent_until=self.predecessor.retire())
+            if is_written:
+                return checkpoint
+            self._runtime.cluster.stop.wait(self._runtime.limits.retry_pause)
+            check_running()
+
+    def _our_positions(self, batch: Batch, checkpoint: Checkpoint) -> Positions:
+        """Returns how far this app has come with the batch.
+
+        A shard sees only its part of the input, so when it is idle it asks how far the others have come.
+        """
+        ours = checkpoint.moved(batch.progress.positions, self._runtime.layout.topic_ids)
+        if checkpoint.sharded and not batch.records:
+            return flattened(furthest([ours, *self._runtime.last_checkpoints()], self._input_ids))
+        return ours.positions
+
+
+def require_new(checkpoint: Checkpoint | None, old: str, app_id: str) -> None:
+    """Raises `SettingsError` unless the app has never run.
+
+    `checkpoint` is that of the app which is to replace `old`.
+    """
+    if (checkpoint and checkpoint.topics) or old == app_id:
+        raise SettingsError(f"app {app_id} cannot replace {old}: --replaces needs an --app-id that never ran")
+
+
+def _has_reached(positions: Positions, goal: Positions) -> bool:
+    return all(positions.get(partition, 0) >= offset for partition, offset in goal.items())
+
+
+class Predecessor:
+    """The app that is being replaced. Every method asks the cluster. `input_ids` are the ids of our input topics."""
+
+    def __init__(self, runtime: Runtime, names: Names, input_ids: Mapping[str, str]) -> None:
+        self._runtime, self._cluster, self._names, self._input_ids = runtime, runtime.cluster, names, input_ids
+        self._groups = {names.owners_group, names.input_group}
+        for group in self._groups:  # Without the right to describe them, they would look empty.
+            self._cluster.require_group(group)
+        self._next_look = 0.0
+        self._empty_looks = 0
+        self._has_asked_for_a_stop = False
+
+    def positions(self) -> Positions:
+        """How far it has written the output."""
+        return flattened(self._written(self._checkpoints()))
+
+    def has_stopped(self) -> bool:
+        """Says whether it is safe to take it for stopped. Asks the cluster twice a second at most.
+
+        Its groups are also empty while a lone owner restarts, or waits out a failure. So unless it said that it was
+        stopping, they must stay empty for long.
+        """
+        if self._runtime.clock.monotonic() < self._next_look:
+            return False
+        self._next_look = self._runtime.clock.monotonic() + _LOOK_SECONDS
+        if self._groups & self._cluster.active_groups(self._groups):
+            if not self._has_asked_for_a_stop:
+                log.info("level with app %s; stop it, and this app takes over", self._names.app_id)
+            self._empty_looks, self._has_asked_for_a_stop = 0, True
+            return False
+
+        self._empty_looks += 1
+        patience = self._runtime.limits.vanished_predecessor
+        if self._empty_looks < _LOOKS_AFTER_A_CLEAN_STOP:
+            return False
+        if all(each.stopped or each.successor for each in self._checkpoints()):
+            return True
+        if self._empty_looks == _LOOKS_AFTER_A_CLEAN_STOP:
+            log.info("app %s is not running; taking over if it stays away for %.0f s", self._names.app_id, patience)
+        return self._empty_looks * _LOOK_SECONDS >= patience
+
+    def retire(self) -> dict[str, TopicPositions]:
+        """Fences it, leaves it a checkpoint that refuses to be started from, and returns its final positions."""
+        checkpoints = self._checkpoints()
+        if not all(checkpoint.successor for checkpoint in checkpoints):
+            self._require_drained(checkpoints)
+            checkpoints = self._fence_and_mark(len(checkpoints))
+        log.info("took over from app %s", self._names.app_id)
+        return self._written(checkpoints)
+
+    def _fence_and_mark(self, shards: int) -> list[Checkpoint]:
+        cluster, names = self._cluster, self._names
+        targets = find_targets(cluster, [names.changelog]).values()
+        with ExitStack() as stack:
+            changelogs = [Changelog(cluster, names, shard) for shard in range(shards)]
+            writers = [stack.enter_context(ShardWriter(cluster, changelog, targets)) for changelog in changelogs]
+            checkpoints = self._checkpoints(fenced=True)
+            self._require_drained(checkpoints)
+            for writer, checkpoint in zip(writers, checkpoints, strict=True):
+                writer.commit(replace(checkpoint, successor=self._runtime.names.app_id))
+        return checkpoints
+
+    def _require_drained(self, checkpoints: list[Checkpoint]) -> None:
+        """Raises unless its shards have decided all that they were handed, and so stand at one place in the input."""
+        handoff = self._names.handoff
+        partitions = [(handoff, shard) for shard, checkpoint in enumerate(checkpoints) if checkpoint.sharded]
+        for (_, shard), end in self._cluster.ends(partitions).items():
+            if checkpoints[shard].positions.get((handoff, shard), 0) < end:
+                raise RetriableError(
+                    f"app {self._names.app_id} has undecided records; run its --role decide until it has no lag"
+                )
+
+    def _checkpoints(self, fenced: bool = False) -> list[Checkpoint]:
+        return checkpoints_of(self._cluster, self._names, self._runtime.names.app_id, fenced)
+
+    def _written(self, checkpoints: list[Checkpoint]) -> dict[str, TopicPositions]:
+        """How far the output is written: by that app, or by one that it replaced and has not yet passed."""
+        inherited = [replace(each, topics=each.silent_until) for each in checkpoints if each.silent_until]
+        return still_valid(furthest([*checkpoints, *inherited], self._input_ids), self._input_ids)
+
+
+def still_valid(topics: Mapping[str, TopicPositions], ids: Mapping[str, str]) -> dict[str, TopicPositions]:
+    """Leaves out the topics that have since been created anew, in which the offsets mean nothing."""
+    return {name: topic for name, topic in topics.items() if name in ids and same_topic(topic.id, ids[name])}
+
+
+def checkpoints_of(cluster: Cluster, old: Names, app_id: str, fenced: bool = False) -> list[Checkpoint]:
+    """Returns the last checkpoint of each shard of app `old`. Raises `BrokerError` if `app_id` may not replace it."""
+    changelogs = changelogs_of(cluster, old)
+    checkpoints = [found for changelog in changelogs if (found := changelog.last_checkpoint(fenced))]
+    if not checkpoints or len(checkpoints) < len(changelogs):
+        raise BrokerError(f"app {old.app_id} has never run on this cluster, so there is nothing to replace")
+    if others := [each.successor for each in checkpoints if each.successor not in (None, app_id)]:
+        raise BrokerError(f"app {old.app_id} was already replaced by {others[0]}; replace that one instead")
+    if all(each.phase is Phase.WARMING_UP for each in checkpoints):
+        earlier = checkpoints[0].replaces
+        raise BrokerError(f"app {old.app_id} is itself still warming up behind {earlier}; replace that one instead")
+    return checkpoints
