@@ -67,6 +67,11 @@ class Entry(Struct, frozen=True, gc=False):
     serial: int
     details: Details
 
+    @property
+    def judged(self) -> Verdict:
+        """The judge's verdict, whatever a correction has made of it."""
+        return Verdict(*self.details.judged)
+
     def to_dict(self) -> dict[str, Any]:
         """Returns the fields of a line of `scan`, and those that describe the message."""
         names = "scope", "title", "outlet", "time", "source", "correction"

@@ -24,7 +24,7 @@ from streamdedup.index.packing import pack
 from streamdedup.index.store import PAST_ALL_KEYS, Store, Writes
 from streamdedup.kernels.jit import Array
 
-PREFIX, PAGES, TITLES, DETAILS, TEXTS = b"l", b"lp", b"lt", b"ld", b"lx"
+PAGES, TITLES, DETAILS, TEXTS = b"lp", b"lt", b"ld", b"lx"
 _HEAD = b"lh"
 
 # What queries filter and sort by. Texts are short hashes here, so a match is confirmed by the entry's details.
@@ -38,7 +38,7 @@ ROW = np.dtype(
         ("address", "<u4"),
         ("scope", "<u4"),
         ("outlet", "<u4"),
-        ("nearest", "<u4"),
+        ("nearest", "<u4"),  # Of its id.
         ("version", "<u4"),
         ("score", "<u2"),
         ("verdict", "u1"),  # An index into `VERDICTS`.
@@ -55,8 +55,6 @@ _FULL_PAGE = 2048
 _TINY_PAGE = 32  # So many pages of fewer rows than this become one.
 _PAGES_READ_AT_ONCE = 16
 _SWEEPS_A_WINDOW = 512
-_PAGES_SWEPT_AT_ONCE = 16
-_TEXTS_SWEPT_AT_ONCE = 20_000
 
 _split_details = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 _decode_details = msgspec.msgpack.Decoder(Details).decode
@@ -100,15 +98,12 @@ class Pages:
 
     def __init__(self, store: Store, lock: threading.Lock) -> None:
         self._store, self._lock = store, lock
-        self.forget_progress()
-
-    def forget_progress(self) -> None:
-        """Call it when the store has been cleared."""
-        self._unswept_pages, self._unswept_texts, self._sweep_due = PAGES, TEXTS, 0
+        self._sweep_due = 0
 
     def append(self, rows: Array, titles: Sequence[str], details: Sequence[object], writes: Writes) -> None:
         """Adds a batch's entries to `writes`. It fills in the `serial` and `slot` of the rows."""
-        head, count = self._head(), len(rows)
+        with self._lock:
+            head, count = self._head(), len(rows)
         rows["serial"] = np.arange(head.next_serial, head.next_serial + count)
         rows["slot"] = np.arange(count) % _DETAILS_A_KEY
         for start in range(0, count, _DETAILS_A_KEY):
@@ -125,7 +120,8 @@ class Pages:
             kept = len(small)
         page, page_titles = rows, _joined(titles)
         if merged := [prefix + name for prefix in (PAGES, TITLES) for name, _ in small[kept:]]:
-            values = [value or b"" for value in self._store.get(merged)]  # Some may have expired.
+            stored = zip(merged, self.get(merged), strict=True)
+            values = [writes.get(key) or value or b"" for key, value in stored]  # Some may have expired.
             page = np.frombuffer(bytearray().join([*values[: len(values) // 2], rows.tobytes()]), ROW)
             page["number"][page["number"] == 0] = rows["number"][0]
             page_titles = b"".join([*values[len(values) // 2 :], page_titles])
@@ -142,17 +138,18 @@ class Pages:
         chunks: dict[bytes, list[msgspec.Raw]] = {}
         for row, title, details in edits:
             serial, slot = int(row["serial"][0]), int(row["slot"][0])
-            name = self._page_holding(page_name(int(row["number"][0]), serial))
+            with self._lock:
+                name = self._page_holding(page_name(int(row["number"][0]), serial))
             assert name, "the entry was just read"
             if name not in pages:
-                rows, titles = (value or b"" for value in self._store.get([PAGES + name, TITLES + name]))
+                rows, titles = (value or b"" for value in self.get([PAGES + name, TITLES + name]))
                 pages[name] = np.frombuffer(rows, ROW).copy(), titles.split(b"\0")
             page, page_titles = pages[name]
             at = int(page["serial"].searchsorted(serial))
             page[at], page_titles[at] = row[0], _joined([title])[:-1]
             key = DETAILS + (serial - slot).to_bytes(8)
             if key not in chunks:
-                chunks[key] = _split_details(self._store.get([key])[0] or b"")
+                chunks[key] = _split_details(self.get([key])[0] or b"")
             chunks[key][slot] = msgspec.Raw(pack(details))
         for name, (page, page_titles) in pages.items():
             writes[PAGES + name], writes[TITLES + name] = page.tobytes(), b"\0".join(page_titles)
@@ -193,24 +190,26 @@ class Pages:
         with self._lock:
             return self._store.get(keys)
 
+    def all_details(self) -> Iterator[Details]:
+        """Yields those of every entry that is still stored. For the thread that writes the store."""
+        start = DETAILS
+        while found := self._store.items_between(start, DETAILS + PAST_ALL_KEYS, _PAGES_READ_AT_ONCE):
+            start = found[-1][0] + b"\0"
+            yield from (_decode_details(each) for _, chunk in found for each in _split_details(chunk))
+
     def sweep(self, first_live: int, window: int) -> None:
-        """Deletes some of what has expired. Each replica does so for itself, so this is not in the changelog."""
-        if first_live <= self._sweep_due:
+        """Deletes what has expired, every so often. Call it with the lock held.
+
+        Each replica sweeps for itself, so this is not in the changelog.
+        """
+        if not first_live or first_live < self._sweep_due:
             return
-        store = self._store
-        pages = store.items_between(self._unswept_pages, PAGES + page_name(first_live, 0), _PAGES_SWEPT_AT_ONCE)
-        texts = store.items_between(self._unswept_texts, text_key(first_live), _TEXTS_SWEPT_AT_ONCE)
-        expired = [key for key, _ in texts]
-        for key, value in pages:
-            rows = np.frombuffer(value, ROW)
-            expired += [key, TITLES + key[len(PAGES) :]]
-            expired += [DETAILS + serial.to_bytes(8) for serial in rows["serial"][rows["slot"] == 0].tolist()]
-        if expired:
-            store.write([], [], expired)
-        self._unswept_pages = pages[-1][0] if pages else self._unswept_pages
-        self._unswept_texts = texts[-1][0] if texts else self._unswept_texts
-        if len(pages) < _PAGES_SWEPT_AT_ONCE and len(texts) < _TEXTS_SWEPT_AT_ONCE:
-            self._sweep_due = first_live + (window // _SWEEPS_A_WINDOW << COUNT_BITS)
+        self._sweep_due = first_live + (window // _SWEEPS_A_WINDOW << COUNT_BITS)
+        name = page_name(first_live, 0)
+        live = self._store.items_between(PAGES + name, PAGES + PAST_ALL_KEYS * 2, 1)
+        first_serial = int(np.frombuffer(live[0][1], ROW)["serial"][0]) if live else self._head().next_serial
+        ends = [PAGES + name, TITLES + name, DETAILS + first_serial.to_bytes(8), text_key(first_live)]
+        self._store.delete_ranges([(end[: len(PAGES)], end) for end in ends])
 
     def _head(self) -> _Head:
         (value,) = self._store.get([_HEAD])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamdedup.decisions.corrections import Corrected
 from streamdedup.decisions.entries import DeadLetter
 from streamdedup.decisions.pages import Pages
 from streamdedup.engine.matching import Matches, find_matches, no_matches
@@ -29,11 +30,15 @@ REPEATED = "the same text as an earlier copy"
 
 
 class Decision(NamedTuple):
-    """A batch's verdicts, what applying it changes, and the record of each story that it changed."""
+    """A batch's verdicts, what applying it changes, and the record of each story that it changed.
+
+    A decision about corrections says what came of each in `corrected`.
+    """
 
     verdicts: list[Verdict]
     changes: Changes
     story_records: Sequence[RecordUpdate] = ()
+    corrected: Sequence[Corrected] = ()
 
 
 def decide(

@@ -5,10 +5,11 @@ import time as wall_clock
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from os import PathLike
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import replace
 
+from streamdedup.decisions.corrections import Correction
 from streamdedup.engine.engine import Engine, IndexStats
 from streamdedup.errors import InputError, SettingsError
 from streamdedup.index.records import LONGEST_LABEL
@@ -89,6 +90,25 @@ class Deduplicator:
     def query_many(self, documents: Iterable[Document]) -> list[Verdict]:
         """Does as `query` on each, so the documents are not compared with each other."""
         return [verdict for batch in _batches(documents) for verdict in self._engine.query(batch)]
+
+    def correct(self, id: str, verdict: Literal["unique", "duplicate"] | None, *, scope: str = "") -> Verdict | None:
+        """Gives the newest message with this id the right verdict, and teaches the judge. None undoes a correction.
+
+        Returns the message's verdict as it then stands, or None if it has left the window. Raises `InputError` if
+        there is no such message, or nothing that it could be a copy of.
+        """
+        if verdict not in ("unique", "duplicate", None) or not isinstance(id, str) or not isinstance(scope, str):
+            raise InputError("give an id and a scope as strings, and a verdict of 'unique', 'duplicate' or None")
+        decision = self._engine.correct([Correction(id, scope, verdict)])
+        (outcome,) = decision.corrected
+        if outcome.problem:
+            raise InputError(f"cannot correct {id!r}: {outcome.problem}")
+        self._engine.apply(decision.changes, self._engine.position)
+        return outcome.entry.verdict if outcome.entry else None
+
+    def corrections(self) -> list[dict[str, Any]]:
+        """Returns the stored corrections, oldest first, as rows that `evaluate` reads."""
+        return [lesson.as_pair() for lesson in self._engine.lessons]
 
     def stats(self) -> IndexStats:
         """Returns the size of the index, and the work of its look-ups since it was opened."""

@@ -5,28 +5,33 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from streamdedup import formats
+from streamdedup.decisions.corrections import Correction, Lesson, Lessons
 from streamdedup.decisions.entries import DeadLetter
 from streamdedup.decisions.log import DecisionLog
 from streamdedup.engine import identifiers
 from streamdedup.engine.analysis import Analysis, Analyzer
+from streamdedup.engine.correcting import Corrector
 from streamdedup.engine.decision import Decision, decide, try_each
+from streamdedup.engine.forgetting import Forgetter, Trace
 from streamdedup.engine.preparation import Prepared, prepare
-from streamdedup.index.buckets import distinct_keys
 from streamdedup.index.changes import Changes
 from streamdedup.index.clock import COUNT_BITS, Arrival
-from streamdedup.index.index import Index, Shape
+from streamdedup.index.head import stored_identity
+from streamdedup.index.index import REWRITE_KEY, Index, Shape
 from streamdedup.index.packing import pack
 from streamdedup.index.records import Records, as_labels
+from streamdedup.index.rewrite import Rewriter
 from streamdedup.index.settings import IndexSettings
 from streamdedup.index.store import Access, Store, Writes
 from streamdedup.kernels.ragged import Ragged
@@ -97,9 +102,15 @@ class Engine:
         self._tracker = StoryTracker(self.analyzer.stories, self.index.store, keeps_history)
         self._lock = threading.Lock()  # Keeps other threads' questions apart from this one's writes.
         self.log = DecisionLog(self.index, self._lock, identifiers.hash_ids, method.text_of, method.least_score)
-        self._keeps_history = keeps_history
+        self._keeps_history, self._has_changelog = keeps_history, owner is not None
+        self._lessons, self._rewriter = Lessons(self.index.store), Rewriter(self.index)
         self._postings_examined = self._full_buckets = 0
         self._tracker.warm_up()
+
+    @classmethod
+    def open_stored(cls, state: str | os.PathLike[str], read_only: bool = False) -> Self:
+        """Opens what `scan --state` or the library stored, with the method and the window that it was made with."""
+        return cls(state, _settings_in(stored_identity(Path(state))), read_only=read_only)
 
     def prepare(
         self, documents: Sequence[Document], analysis: Analysis | None = None, arrival: Arrival | None = None
@@ -114,17 +125,43 @@ class Engine:
         With `release`, every message is unique and opens a story. An empty batch can still end stories.
         """
         log = self.log.pages if self._keeps_history else None
-        return decide(self.analyzer.method, self.index, self._tracker, log, batch, dead_letters, release)
+        decision = decide(self.analyzer.method, self.index, self._tracker, log, batch, dead_letters, release)
+        if not self._has_changelog:
+            return decision
+        with self._lock:
+            return decision._replace(changes=self._rewriter.stepped(decision.changes, time.time()))
 
-    def forget(self, numbers: Iterable[int]) -> Decision:
-        """Decides to take these documents out, and changes nothing. `find` and `Changes.documents` tell numbers."""
-        forgotten = list(numbers)
-        writes: Writes = {}
-        records = self._tracker.ledger.remove_titles(
-            {int(each.story, 16) for each in self._describe(forgotten)}, writes
-        )
+    def correct(
+        self, corrections: Sequence[Correction], documents: Mapping[Correction, Document] | None = None
+    ) -> Decision:
+        """Decides what the corrections do, and changes nothing. Apply the decision before deciding anything else.
+
+        One that cannot be made is refused in `Decision.corrected`. A message's document is needed only if the log
+        lacks its text or its entry. Any thread may call this to see what would happen.
+        """
+        corrector = Corrector(self.analyzer, self.index, self.log, self._tracker.ledger, self._lessons)
+        return self._noted(corrector.correct(corrections, documents or {}))
+
+    def adopt(self, lessons: Iterable[Lesson]) -> Decision:
+        """Decides to store another app's corrections, but for those that this one has. It changes nothing."""
+        writes: Writes = {each.key: pack(each) for each in lessons if each.key not in self._lessons.by_key}
         nothing = Changes.without_documents(self.clock, self.last_number, self.index.clock.encode())
-        return Decision([], replace(nothing, forgotten=forgotten, writes=writes), records)
+        return self._noted(Decision([], replace(nothing, writes=writes)))
+
+    def trace(self, wanted: Collection[str], scope: str | None = None) -> list[Trace]:
+        """Reads the whole store for the messages whose id, address or source is wanted, to `forget` them."""
+        return self._forgetter().trace(wanted, scope)
+
+    def forget(self, messages: Iterable[Trace | int]) -> Decision:
+        """Decides to take these messages out, and changes nothing. A delivered one can be given by its number.
+
+        They are unreadable once the decision is applied. The batches that follow purge the changelog and the disk.
+        """
+        messages = list(messages)
+        indexed = self._describe([each for each in messages if not isinstance(each, Trace)])
+        traces = [Trace(each.id, each.source, None, each.number, int(each.story, 16)) for each in indexed]
+        traces += [each for each in messages if isinstance(each, Trace)]
+        return self._noted(self._forgetter().forget(traces), wants_purge=bool(traces))
 
     def apply(self, changes: Changes, position: bytes = b"") -> None:
         """Writes `changes` and the caller's `position` together, or neither."""
@@ -132,7 +169,7 @@ class Engine:
         with self._lock:
             self.index.apply(changes, clock, position)
             if changes.writes:
-                self._tracker.read_cursors()
+                self._follow(changes.writes)
         if changes.notes:
             self._postings_examined += changes.notes.postings_examined
             self._full_buckets += changes.notes.full_buckets
@@ -142,6 +179,7 @@ class Engine:
         with self._lock:
             self.index.sweep()
             self.log.pages.sweep(self.first_live_number, self.index.window)
+            self.index.compact_after(self._rewriter.purged_from)
 
     def query(self, documents: Sequence[Document]) -> list[Verdict]:
         """Returns the verdict that each document would get if it came next. It holds up `apply` while it judges."""
@@ -151,10 +189,8 @@ class Engine:
 
     def find(self, id_or_url: str, scope: str = "") -> list[IndexedDocument]:
         """Returns the latest live documents with this id or address, newest first."""
-        keys, slots = distinct_keys(identifiers.key_of(id_or_url, scope)[:, None])
         with self._lock:
-            postings = self.index.look_up(self.index.read_buckets(keys), slots).postings
-            return self._describe(postings[::-1, 0].tolist())
+            return self._describe(self.index.numbers_under(identifiers.key_of(id_or_url, scope)))
 
     def story(self, story: str) -> bytes | None:
         """Returns a story's record as JSON, or None if none is kept."""
@@ -188,6 +224,11 @@ class Engine:
         return [TopStory(each, counts[story], each.title or headings.get(story, "")) for story, each in wanted.items()]
 
     @property
+    def lessons(self) -> tuple[Lesson, ...]:
+        """The stored corrections, oldest first. It is the same object until they change."""
+        return self._lessons.all
+
+    @property
     def position(self) -> bytes:
         return self.index.head.position
 
@@ -207,7 +248,7 @@ class Engine:
     @property
     def first_needed_number(self) -> int:
         """A restore needs every transaction whose last number is this or more."""
-        return self._tracker.first_needed_number(self.first_live_number)
+        return self._rewriter.first_needed_number(self._tracker.first_needed_number(self.first_live_number))
 
     def stats(self) -> IndexStats:
         sizes = self.index.store.disk_bytes(), self.index.memory_bytes()
@@ -221,8 +262,9 @@ class Engine:
     def clear(self) -> None:
         with self._lock:
             self.index.clear()
-            self.log.pages.forget_progress()
             self._tracker.read_cursors()
+            self._rewriter.read_progress()
+            self._lessons = Lessons(self.index.store)
 
     def close(self) -> None:
         """In a forked child it does nothing, since the index is the parent's."""
@@ -241,6 +283,24 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _forgetter(self) -> Forgetter:
+        return Forgetter(self.index, self.log, self._tracker.ledger, self._lessons)
+
+    def _noted(self, decision: Decision, wants_purge: bool = False) -> Decision:
+        if not self._has_changelog:
+            return decision
+        return decision._replace(changes=self._rewriter.noted(decision.changes, wants_purge))
+
+    def _follow(self, writes: Writes) -> None:
+        """Brings what is kept in memory up to date with what has just been written."""
+        self._tracker.read_cursors()
+        self._lessons.follow(writes)
+        if REWRITE_KEY in writes:
+            purged_from = self._rewriter.purged_from
+            self._rewriter.read_progress()
+            if self._rewriter.purged_from != purged_from:
+                self._tracker.reread_events()
+
     def _describe(self, numbers: Sequence[int]) -> list[IndexedDocument]:
         """Leaves out the documents that have expired or were forgotten."""
         live = [number for number in numbers if number >= self.first_live_number]
@@ -254,6 +314,15 @@ class Engine:
         labels = as_labels(records.ids), as_labels(records.sources)
         stories, versions = story_names(heads["story"]), heads["version"].tolist()
         return list(map(IndexedDocument, *labels, times, stories, versions, found))
+
+
+def _settings_in(identity: Mapping[str, str]) -> MatchSettings:
+    """Returns the settings that an identity names. It has only a digest of a file, such as a table of weights."""
+    settings: dict[str, Any] = {name: identity[name] for name in ("method", "segmenter", "weights") if name in identity}
+    for name in ("bits", "distance", "blocks", "sentences", "top-words"):
+        if identity.get(name, "").isdecimal():
+            settings[name.replace("-", "_")] = int(identity[name])
+    return MatchSettings(**settings)
 
 
 def _remove_folder(folder: str, owner_process: int) -> None:

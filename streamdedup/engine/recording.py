@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import astuple
 
-from streamdedup.decisions.entries import DeadLetter
+from streamdedup.decisions.entries import DeadLetter, Details
 from streamdedup.decisions.log import outlet_hash, scope_hash
 from streamdedup.decisions.pages import (
     DEAD_LETTER,
@@ -26,7 +26,7 @@ from streamdedup.index.clock import Timeline
 from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.base import Method
-from streamdedup.model import Verdict
+from streamdedup.model import Document, Verdict
 from streamdedup.stories.features import text_length
 from streamdedup.stories.ledger import LONGEST_TITLE
 from streamdedup.stories.outlets import outlet_of
@@ -72,7 +72,7 @@ def entries_for(
     texts, nearest_numbers = timeline.numbers.copy(), np.zeros(count, np.uint64)
     if nearest := matches.nearest:
         nearest_numbers[nearest.rows] = nearest.numbers
-        rows["nearest"] = short_hashes(nearest_numbers)
+        rows["nearest"][nearest.rows] = short_hashes(nearest.earlier.heads["id_hash"])
         rows["score"][nearest.rows] = (nearest.judgements.scores * FULL_SCORE).round()
         is_copy = ~matches.kept[nearest.rows]
         copies, theirs, records = nearest.rows[is_copy], nearest.earlier.evidence, batch.records
@@ -124,6 +124,17 @@ def with_dead_letters(entries: NewEntries, dead_letters: Sequence[DeadLetter], l
         titles.insert(each.row + earlier, "")
         details.insert(each.row + earlier, (astuple(verdict), "", "", "", each.source, 0, 0, 0))
     return NewEntries(np.insert(entries.rows, places, rows), titles, details)
+
+
+def unlogged_entry(document: Document, number: int) -> tuple[Array, str, Details]:
+    """Makes the row, title and details of a message that was withheld, and of which the log knows nothing."""
+    row, outlet = np.zeros(1, ROW), outlet_of(document)
+    row["number"], row["time"] = number, NO_TIME if document.time is None else document.time
+    row["id"], row["address"] = short_hashes(hash_ids([document.id, document.url or document.id]))
+    row["scope"], row["outlet"], row["score"] = scope_hash(document.scope), outlet_hash(outlet), NO_SCORE
+    judged = list(astuple(Verdict(document.id, "duplicate")))
+    details = Details(judged, outlet, document.url, document.scope, document.source, len(document.text), 0, 0)
+    return row, (document.title or document.text)[:LONGEST_TITLE], details
 
 
 def _bytes_of(values: Array, start: int, end: int) -> bytes:

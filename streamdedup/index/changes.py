@@ -10,7 +10,7 @@ import numpy as np
 from streamdedup.compat.index import upgrade_records
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.memos import MEMO_WORDS
-from streamdedup.index.records import Records, as_labels
+from streamdedup.index.records import Records, as_labels, record_keys
 from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged, starts_of
@@ -103,35 +103,41 @@ class Changes:
     def encode(self, max_bytes: int) -> list[bytes]:
         """Returns the changelog's values, which belong in one transaction.
 
-        A value exceeds `max_bytes` only if a single document does, or the clock.
+        Only the clock, or a document's keys, can make a value exceed `max_bytes`.
         """
         room = max_bytes - _ENVELOPE_BYTES
-        parts = list(self._encode_documents(room))
+        records, writes = self.records, self.writes
+        if large := [row for row, record in enumerate(records) if len(record) > room // 2]:
+            # Each of these goes as a write, which can be cut into pieces, and leaves an empty record in its row.
+            records, writes = records.copy(), writes.copy()
+            for row, key in zip(large, record_keys(self.numbers[large]), strict=True):
+                records[row], writes[key] = b"", records[row]
+        parts = list(self._encode_documents(records, room))
         step = max(room // _NUMBER_BYTES, 1)
         for start in range(0, len(self.forgotten), step):
             parts.append(_Encoded(self.clock, self.last_number, forgotten=list(self.forgotten[start : start + step])))
         step = max(room // _MEMO_BYTES, 1)
         for start in range(0, len(self.memos), step):
             parts.append(_Encoded(self.clock, self.last_number, memos=self.memos[start : start + step].tobytes()))
-        parts += self._encode_writes(room)
+        parts += self._encode_writes(writes, room)
         parts.append(_Encoded(self.clock, self.last_number, clock_state=self.clock_state))
         return [msgspec.msgpack.encode(part) for part in parts]
 
-    def _encode_documents(self, room: int) -> Iterator[_Encoded]:
+    def _encode_documents(self, records: list[bytes], room: int) -> Iterator[_Encoded]:
         rows = self.rows()
-        bytes_before = starts_of(self.records) + np.arange(len(rows) + 1) * (8 * rows.shape[1] + _RECORD_FRAME_BYTES)
+        bytes_before = starts_of(records) + np.arange(len(rows) + 1) * (8 * rows.shape[1] + _RECORD_FRAME_BYTES)
         start = 0
         while start < len(rows):
             fitting = int(np.searchsorted(bytes_before, bytes_before[start] + room, "right")) - 1
             end = max(fitting, start + 1)
             last_number, sketch_words = int(self.numbers[end - 1]), self.sketches.shape[1]
-            yield _Encoded(self.clock, last_number, sketch_words, rows[start:end].tobytes(), self.records[start:end])
+            yield _Encoded(self.clock, last_number, sketch_words, rows[start:end].tobytes(), records[start:end])
             start = end
 
-    def _encode_writes(self, room: int) -> Iterator[_Encoded]:
+    def _encode_writes(self, writes: Writes, room: int) -> Iterator[_Encoded]:
         some: Writes = {}
         room_left = room
-        for key, value in self.writes.items():
+        for key, value in writes.items():
             size = len(key) + len(value or b"") + _WRITE_FRAME_BYTES
             if value and size > room:
                 step = room - len(key) - _WRITE_FRAME_BYTES
@@ -160,13 +166,16 @@ class Changes:
         width = max(table.shape[1] for table in tables)
         rows = np.concatenate([padded(table, width) for table in tables])
         keys_at = 1 + max(part.sketch_words for part in parts)
+        records = [record for part in parts for record in part.records]
+        for row in [row for row, record in enumerate(records) if not record]:
+            records[row] = writes.pop(record_keys(rows[row : row + 1, 0])[0], None) or b""
         return cls(
             clock=parts[-1].clock,
             last_number=parts[-1].last_number,
             numbers=rows[:, 0].copy(),
             sketches=rows[:, 1:keys_at].copy(),
             keys=rows[:, keys_at:].copy(),
-            records=[record for part in parts for record in part.records],
+            records=records,
             forgotten=[number for part in parts for number in part.forgotten],
             clock_state=parts[-1].clock_state,
             writes=writes,

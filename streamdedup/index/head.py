@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
 
 import msgspec
 
@@ -11,8 +13,8 @@ from streamdedup.formats import require_same
 from streamdedup.index.clock import COUNT_BITS, Clock
 from streamdedup.index.expiry import SweepProgress
 from streamdedup.index.records import number_of, record_keys
-from streamdedup.index.settings import DEFAULT_WINDOW, milliseconds_in
-from streamdedup.index.store import PAST_ALL_KEYS, Store
+from streamdedup.index.settings import DEFAULT_WINDOW, LEAST_MEMORY, milliseconds_in
+from streamdedup.index.store import PAST_ALL_KEYS, Access, Store
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,8 @@ _DAY = 86_400_000
 class Head(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where the index stands. It is part of every write, so it always describes the data beside it.
 
-    Postings up to the number `flushed` are in RocksDB's buckets. `position` is the caller's own.
+    Postings up to the number `flushed` are in RocksDB's buckets. `position` is the caller's own. The files have been
+    compacted since the purge that began at the number `compacted`.
     """
 
     clock: int = 0
@@ -34,6 +37,7 @@ class Head(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     swept: SweepProgress = msgspec.field(default_factory=SweepProgress)
     clock_state: bytes = b""
     window: int = 0
+    compacted: int = 0
 
     def read_clock(self, window: int) -> Clock:
         try:
@@ -60,6 +64,15 @@ def read_head(store: Store, identity: Mapping[str, str]) -> Head:
         return msgspec.msgpack.decode(head, type=Head) if head else Head()
     except msgspec.DecodeError as error:
         raise CorruptStateError(f"{where} is damaged ({error}); delete it") from None
+
+
+def stored_identity(state: Path) -> dict[str, str]:
+    """Returns the identity of a state directory, which may be open elsewhere. Raises `StateError` if it has none."""
+    with closing(Store(state / "index", LEAST_MEMORY, Access.READ_ONLY)) as store:
+        (identity,) = store.get([IDENTITY_KEY])
+    if identity is None:
+        raise StateError(f"state directory {state} holds no index to read; check --state")
+    return msgspec.json.decode(identity, type=dict[str, str])
 
 
 def remembered_window(store: Store, head: Head) -> int:

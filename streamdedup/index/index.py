@@ -3,11 +3,11 @@
 The store holds `identity`, `head`, a record under `d` + number for each document, the rows of each batch whose
 postings are still buffered under `w` + number + words in a row, and the buckets. Other parts keep entries of their own
 there, through `Changes.writes`: corrections under `c`, what the judge has learned of the feed under `f`, the decision
-log under `l`, and stories under `s`.
+log under `l`, and stories under `s`. Changes that write `r` may be a step of a rewrite: see rewrite.py.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from msgspec.structs import replace
 
 from streamdedup.compat.index import ROW_PREFIXES, upgrade_records
 from streamdedup.errors import StateError
-from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets
+from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets, distinct_keys
 from streamdedup.index.changes import Changes, padded
 from streamdedup.index.clock import Clock
 from streamdedup.index.expiry import Sweeper
 from streamdedup.index.head import HEAD_KEY, IDENTITY_KEY, Head, read_head, remembered_window
 from streamdedup.index.key_filter import KeyFilter
-from streamdedup.index.records import RecordCache, record_keys
+from streamdedup.index.records import RecordCache, number_of, record_keys
 from streamdedup.index.settings import DEFAULT_WINDOW, IndexSettings, milliseconds_in
 from streamdedup.index.store import Access, Run, Store
 from streamdedup.index.write_buffer import WriteBuffer
@@ -32,6 +32,9 @@ from streamdedup.kernels.fingerprints import SearchPlan
 from streamdedup.kernels.jit import Array
 
 _ROWS, _PAST_ROWS = b"w", b"x"
+REWRITE_KEY = b"r"
+FIRST_BUCKET = b"\x80"
+_TEXT_KEYS = b"c", b"t"  # All that can hold text lies between these.
 _FILTER_FILE = "key-filter"
 _BUFFER_SHARE_OF_MEMORY = 8  # For each of two buffers: one that fills, and one that is being flushed.
 _LARGEST_BUFFER = 128 << 20  # A batch may have to wait for one to be flushed.
@@ -76,6 +79,8 @@ class Index:
         self._identity, self._shape = dict(identity), shape
         self._flusher = ThreadPoolExecutor(1, "flush")
         self._flush: _Flush | None = None
+        self._compactor = ThreadPoolExecutor(1, "compact")
+        self._compaction: tuple[int, Future[None]] | None = None
         self._unswept_writes = 0
         self._buffer: WriteBuffer
         self._cache: RecordCache
@@ -89,6 +94,10 @@ class Index:
         except BaseException:
             self.store.close()
             raise
+
+    @property
+    def posting_bytes(self) -> int:
+        return 8 * self._row_words(0)
 
     def memory_bytes(self) -> int:
         buffer_bytes = self._buffer_bytes * (2 if self._flush else 1)
@@ -105,6 +114,12 @@ class Index:
             stored = self.read_buckets(stored.keys)
         buffers = [self._flush.buffer, self._buffer] if self._flush else [self._buffer]
         return Buckets(slots, *self._reader.complete(stored, buffers))
+
+    def numbers_under(self, key: Array) -> list[int]:
+        """Returns the numbers in one key's bucket, newest first. The key is an array of one."""
+        keys, slots = distinct_keys(key[:, None])
+        numbers: list[int] = self.look_up(self.read_buckets(keys), slots).postings[::-1, 0].tolist()
+        return numbers
 
     def records(self, numbers: Sequence[int]) -> list[bytes]:
         """Returns the records of documents that have not expired. A forgotten one's is empty."""
@@ -130,15 +145,16 @@ class Index:
         if self._buffer.count + len(rows) > self._buffer.capacity:
             self._swap_buffers(room_for=len(rows))
         forgotten = self._present(changes)
+        puts = {key: value for key, value in changes.writes.items() if value is not None}
+        restored = self._take_rewritten(puts, rows, changes) if REWRITE_KEY in puts else 0
         head = replace(
             self.head,
             clock=changes.clock,
             clock_state=changes.clock_state,
             last_number=changes.last_number,
-            documents=self.head.documents + len(changes.records) - len(forgotten),
+            documents=self.head.documents + len(changes.records) + restored - len(forgotten),
             position=position,
         )
-        puts = {key: value for key, value in changes.writes.items() if value is not None}
         keys, values = list(puts), list(puts.values())
         deleted = [key for key, value in changes.writes.items() if value is None]
         if forgotten:
@@ -163,6 +179,21 @@ class Index:
         self._end_flush(waits=True)
         self.store.flush()
 
+    def flush_through(self, number: int) -> None:
+        """Makes sure that every posting up to this number is in RocksDB's buckets, and that no flush is under way."""
+        self._end_flush(waits=True)
+        if self._buffer.count and self._buffer.first_number <= number:
+            self.flush()
+
+    def compact_after(self, purge: int) -> None:
+        """Sees to it, in the background, that the files lose what was deleted before the purge with this number."""
+        if self._compaction and self._compaction[1].done():
+            (compacted, finished), self._compaction = self._compaction, None
+            finished.result()
+            self._write(replace(self.head, compacted=compacted), [], [], [])
+        if purge > self.head.compacted and not self._compaction:
+            self._compaction = purge, self._compactor.submit(self.store.compact, *_TEXT_KEYS)
+
     def sweep(self) -> None:
         """Deletes some of what has expired. The work allowed follows the work written, so it keeps up at any rate."""
         self._end_flush(waits=False)
@@ -175,18 +206,56 @@ class Index:
         with suppress(StateError):  # What it could not write is about to be deleted.
             self._end_flush(waits=True)
         self._flush = None
+        self._stop_compacting()
         self.store.clear()
-        with suppress(OSError):
-            (self.store.path / _FILTER_FILE).unlink()
+        self._reader.key_filter.discard_file()
         self.head = read_head(self.store, self._identity)
         self._load()
 
     def close(self) -> None:
-        with closing(self.store), self._flusher:
+        with closing(self.store), self._flusher, self._compactor:
             try:
                 self._end_flush(waits=True)
             finally:
                 self._flush = None
+                self._stop_compacting()
+
+    def _stop_compacting(self) -> None:
+        compaction, self._compaction = self._compaction, None
+        if compaction and not compaction[1].done():
+            with suppress(StateError):
+                self.store.cancel_compaction()
+            wait([compaction[1]])
+
+    def _take_rewritten(self, puts: dict[bytes, bytes], rows: Array, changes: Changes) -> int:
+        """Readies the index for a step of a purge. Returns how many of the step's records the index does not have.
+
+        Each bucket in `puts` holds older postings, and is joined there to what is stored. `rows` come with the step.
+        """
+        numbers = {number_of(key) for key in puts if key.startswith(b"d")} - set(changes.numbers.tolist())
+        for key in record_keys(list(numbers.intersection(changes.forgotten))):
+            del puts[key]
+        restored = self.store.get(record_keys(list(numbers.difference(changes.forgotten)))).count(None)
+
+        keys = [key for key in puts if key >= FIRST_BUCKET]
+        if not keys:
+            return restored
+        # Look-ups take RocksDB's postings only up to `flushed`, so that must cover these, and none of the `rows`.
+        through = int(rows[:, 0].min()) - 1 if len(rows) else changes.last_number
+        size, added = self.posting_bytes, []
+        self.flush_through(max(_number_in(puts[key][-size:]) for key in keys))
+        if not self._buffer.count:
+            self.head = replace(self.head, flushed=max(self.head.flushed, through))
+        for key, stored in zip(keys, self.store.get(keys), strict=True):
+            older = puts.pop(key)
+            if not (stored and older in stored):
+                postings = {each[at : at + size] for each in (older, stored or b"") for at in range(0, len(each), size)}
+                puts[key] = b"".join(sorted(postings, key=_number_in)[-self._shape.plan.bucket_size :])
+                added.append(key)
+        if added:
+            self._reader.key_filter.add(np.frombuffer(b"".join(added), ">u8").astype(np.uint64))
+            self._reader.key_filter.discard_file()
+        return restored
 
     def _swap_buffers(self, room_for: int = 0) -> None:
         """Starts flushing the buffer. Sweeps first, since buckets are never swept during a flush."""
@@ -223,7 +292,7 @@ class Index:
     def _delete_expired(self) -> None:
         """Leaves buckets alone during a flush, which could renew one just as it is deleted."""
         budget = max(_LEAST_SWEEP, _SWEPT_FOR_EACH_WRITTEN * self._unswept_writes)
-        sweeper = Sweeper(self.store, self._reader.key_filter, self.window, posting_bytes=8 * self._row_words(0))
+        sweeper = Sweeper(self.store, self._reader.key_filter, self.window, self.posting_bytes)
         most_buckets = 0 if self._flush else budget
         found = sweeper.find(self.head.swept, self.clock.first_live, budget // _BUCKETS_A_RECORD, most_buckets)
         if found:
@@ -271,3 +340,7 @@ class Index:
         self._buffer = self._new_buffer(sum(map(len, tables)))
         if tables:
             self._buffer.add(np.concatenate(tables), list(batches))
+
+
+def _number_in(posting: bytes) -> int:
+    return int.from_bytes(posting[:8], "little")

@@ -51,6 +51,11 @@ class KeyFilter:
         np.bitwise_or.at(words, places - first, bits)
         self._words[first + 1 : last] = words[1:-1]
 
+    def discard_file(self) -> None:
+        """Call it after an `add` that no `save` will follow."""
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+
     def save(self, flushed: int, through: int) -> None:
         """Call it once a flush has gone from the number `flushed` to `through`. Losing the file costs only speed."""
         with contextlib.suppress(OSError):

@@ -108,6 +108,14 @@ class Store:
         with self._failures():
             self._db.write(batch, self._write_options)
 
+    def delete_ranges(self, ranges: Iterable[tuple[bytes, bytes]]) -> None:
+        """Deletes the keys from each start up to its end, all or nothing."""
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for start, end in ranges:
+            batch.delete_range(start, end)
+        with self._failures():
+            self._db.write(batch, self._write_options)
+
     def ingest(self, runs: Iterable[Run]) -> None:
         """Adds keys and values, given in order, as one new file: on disk at once, all or nothing."""
         path, is_empty = self.path / "incoming", True
@@ -137,16 +145,24 @@ class Store:
         with self._failures():
             self._db.flush()
 
-    def compact(self) -> None:
-        """Rewrites everything without what was deleted or replaced. Blocks until it is done."""
+    def compact(self, start: bytes | None = None, end: bytes | None = None) -> None:
+        """Rewrites the files of a range of keys without what was deleted or replaced. Blocks until it is done."""
         with self._failures():
-            self._db.compact_range(None, None)
+            self._db.compact_range(start, end)
+
+    def cancel_compaction(self) -> None:
+        """Makes `compact` return soon in another thread. The store can then only be closed."""
+        self.flush()
+        self._is_cancelled = True
+        with self._failures():
+            self._db.cancel_all_background(False)
 
     def close(self) -> None:
         if self._db is not None:
             with self._failures():
                 try:
-                    self._db.close()
+                    if not self._is_cancelled:  # Its last flush would be refused, and dropping it closes it too.
+                        self._db.close()
                 finally:
                     self._db = None
 
@@ -176,7 +192,7 @@ class Store:
             )
         except Exception as error:
             raise self._explained(error) from None
-        self._are_filters_whole = True
+        self._are_filters_whole, self._is_cancelled = True, False
         if not self.is_read_only:
             self._fit_filters()
 

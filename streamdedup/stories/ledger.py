@@ -1,19 +1,21 @@
 """The story table: a running tally for each story in the window, from which its record is made."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
 from streamdedup.index.packing import pack
 from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.jit import Array
-from streamdedup.model import Document
+from streamdedup.model import Document, Verdict
 from streamdedup.stories.features import text_length
 from streamdedup.stories.links import Links, RecordUpdate
 from streamdedup.stories.outlets import add_outlet, count_outlets, hash_outlet, outlet_of
 from streamdedup.stories.record import Mention, StoryRecord, story_name
+from streamdedup.stories.settings import LONGEST
 from streamdedup.stories.table import ExpiringTable
 
 LONGEST_TITLE = 160
@@ -42,6 +44,17 @@ def member(id: str, outlet: str, time: int, source: str, length: int) -> Member:
     return Member(id[:_LONGEST_LABEL], outlet[:_LONGEST_OUTLET], known_time, source[:_LONGEST_LABEL], length)
 
 
+class Move(NamedTuple):
+    """A correction has changed a message's verdict from `before` to `after`. It took the document number `number`."""
+
+    message: Member
+    scope: str
+    title: str
+    before: Verdict
+    after: Verdict
+    number: int
+
+
 class Tally(msgspec.Struct, array_like=True, gc=False):
     """The counts behind one story's record. Its size is bounded, however many messages it has counted.
 
@@ -58,6 +71,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
     copies: int = 0
     outlet_names: list[str] = []
     outlet_sketch: list[int] = []
+    preferred: Member | None = None  # The first message of the outlet that `--prefer` ranks highest.
 
     def count(self, message: Member, is_unique: bool, version: int, title: str) -> None:
         """Adds a message. Of two with the same time the earlier to arrive is `first`, and the later is `latest`."""
@@ -73,6 +87,24 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
             self.outlet_names.append(message.outlet)
         if message is not self.first:
             self._rank(message)
+
+    def uncount(self, message: Member, is_unique: bool) -> None:
+        """Takes a message out. Its outlet goes with it only if no two messages share one: that is all that is known."""
+        if len(self.outlet_sketch) == self.messages and (hashed := hash_outlet(message.outlet)) in self.outlet_sketch:
+            self.outlet_sketch.remove(hashed)
+            self.outlet_names = [name for name in self.outlet_names if hash_outlet(name) != hashed]
+        self.messages -= 1
+        if not is_unique:
+            self.copies = max(self.copies - 1, 0)
+        self.replace_members(lambda each: None if (each.id, each.source) == (message.id, message.source) else each)
+
+    def replace_members(self, replacement: Callable[[Member], Member | None]) -> None:
+        """Where the replacement is None, the story's first message takes that place."""
+        first, self.latest, self.longest, self.preferred = (each and replacement(each) for each in self.members())
+        self.first = first or self.longest or self.latest or self.first
+
+    def members(self) -> tuple[Member | None, ...]:
+        return self.first, self.latest, self.longest, self.preferred
 
     def _rank(self, message: Member) -> None:
         """A message with no time is `first` or `latest` only among others with none."""
@@ -90,8 +122,11 @@ _decode = msgspec.msgpack.Decoder(Tally).decode
 class Ledger:
     """A story stays in the window for as long as its last message does, unique or not. Any thread may call it."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, prefer: Sequence[str]) -> None:
         self.table = ExpiringTable(store, b"t")
+        self._has_best, self._prefers_longest = bool(prefer), LONGEST in prefer
+        outlets = [hash_outlet(name) for name in prefer if name != LONGEST]
+        self._outlet_ranks = {outlet: outlets.index(outlet) for outlet in outlets}
 
     def count(
         self,
@@ -119,18 +154,62 @@ class Ledger:
                 tallies[story] = _late_tally(links, row, document.scope, message, version - is_unique)
                 tallies[story].count(message, is_unique, version, document.title)
             stamps[story] = number
+            if self._outlet_ranks:
+                self._offer(tallies[story], message)
 
         entries = {story: (stamps[story], pack(tally)) for story, tally in tallies.items()}
         return _Updates(self, self.table.update(entries, links.first_live_after, writes), tallies)
 
-    def remove_titles(self, stories: Collection[int], writes: Writes) -> Sequence[RecordUpdate]:
-        """Adds the changes to `writes`, and returns the records that had a title."""
+    def move(self, moves: Sequence[Move], first_live: int, writes: Writes) -> Sequence[RecordUpdate]:
+        """Adds to `writes` what corrections do to stories, and returns their records. A story left empty ends."""
+        named = {int(each.story, 16) for move in moves for each in (move.before, move.after) if each.story}
+        stored = {story: entry for story, entry in self.table.get(named).items() if entry[0] >= first_live}
+        tallies = {story: _decode(value) for story, (_, value) in stored.items()}
+        renewed: dict[int, int] = {}
+        for message, scope, title, before, after, number in moves:
+            left, joined = int(before.story or "0", 16), int(after.story or "0", 16)
+            if left in tallies:
+                tallies[left].uncount(message, not before.is_duplicate)
+            if joined not in tallies or not tallies[joined].messages:
+                tallies[joined] = Tally(scope[:_LONGEST_LABEL], message)
+            tallies[joined].count(message, not after.is_duplicate, after.version or 1, title)
+            self._offer(tallies[joined], message)
+            renewed[joined] = number
+
+        ended = [story for story, tally in tallies.items() if not tally.messages]
+        for story in ended:
+            del tallies[story]
+            self.table.delete(story, writes)
+        for story in tallies.keys() - renewed.keys():
+            self.table.replace(story, (stored[story][0], pack(tallies[story])), writes)
+        entries = {story: (stamp, pack(tallies[story])) for story, stamp in renewed.items() if story in tallies}
+        self.table.update(entries, 0, writes)  # Expiry is left to batches.
+        return _Updates(self, ended, tallies)
+
+    def forget(
+        self, stories: Collection[int], is_named: Callable[[str, str, str], bool], writes: Writes
+    ) -> Sequence[RecordUpdate]:
+        """Takes the title out of each story, and the id and source of each message that `is_named` by those and scope.
+
+        Copies and updates tend to share a title, so it goes whichever of them it came from. The counts stay.
+        """
         tallies = {}
         for story, (stamp, value) in self.table.get(stories).items():
-            if (tally := _decode(value)).title:
-                tally.title, tallies[story] = "", tally
+            tally = _decode(value)
+            tally.title = ""
+            gone = [each for each in tally.members() if each and is_named(each.id, each.source, tally.scope)]
+            blanks = {each: Member("", each.outlet, each.time, "", each.length) for each in gone}
+            tally.replace_members(lambda each: blanks.get(each, each))  # noqa: B023 - It is called at once.
+            if pack(tally) != value:
+                tallies[story] = tally
                 self.table.replace(story, (stamp, pack(tally)), writes)
         return _Updates(self, [], tallies)
+
+    def mentions(self) -> Iterator[tuple[int, str, Member]]:
+        """Yields each message that a stored tally names, after the story and its scope."""
+        for story, (_, value) in self.table.items(read_at_once=_READ_AT_ONCE):
+            tally = _decode(value)
+            yield from ((story, tally.scope, each) for each in tally.members() if each)
 
     def read(self, stories: Collection[int], first_live: int) -> dict[int, StoryRecord]:
         """Returns the records of those of these stories that are in the window."""
@@ -157,7 +236,20 @@ class Ledger:
             latest=tally.latest.mention() if tally.latest else first,
             longest=tally.longest.mention() if tally.longest else first,
             version=tally.version,
+            best=self._best(tally).mention() if self._has_best else None,
         )
+
+    def _best(self, tally: Tally) -> Member:
+        if tally.preferred and hash_outlet(tally.preferred.outlet) in self._outlet_ranks:
+            return tally.preferred
+        return (tally.longest or tally.first) if self._prefers_longest else tally.first
+
+    def _offer(self, tally: Tally, message: Member) -> None:
+        """Makes the message the story's preferred one, if its outlet comes earlier in `--prefer` than that one's."""
+        ranks, unranked = self._outlet_ranks, sys.maxsize
+        held = ranks.get(hash_outlet(tally.preferred.outlet), unranked) if tally.preferred else unranked
+        if ranks.get(hash_outlet(message.outlet), unranked) < held:
+            tally.preferred = message
 
 
 def new_tally(scope: str, message: Member, title: str) -> Tally:

@@ -14,12 +14,12 @@ class Mention(msgspec.Struct, frozen=True, gc=False):
     source: str
 
 
-class StoryRecord(msgspec.Struct, frozen=True, gc=False):
+class StoryRecord(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """What is known of one story.
 
     `messages` counts all of its messages, and `copies` the duplicates among them. `outlets` counts distinct outlets,
     and `outlet_names` names the first few. `first` and `latest` go by the messages' times. `version` is that of the
-    newest unique message.
+    newest unique message. `best` is there only with `--prefer`.
     """
 
     story: str
@@ -33,6 +33,7 @@ class StoryRecord(msgspec.Struct, frozen=True, gc=False):
     latest: Mention
     longest: Mention
     version: int
+    best: Mention | None = None
 
 
 class TopStory(msgspec.Struct, frozen=True, gc=False):

@@ -32,7 +32,7 @@ class StoryTracker:
     def __init__(self, settings: StorySettings, store: Store, keeps_records: bool) -> None:
         self._settings, self._store, self._keeps_records = settings, store, keeps_records
         self._versions = ExpiringTable(store, b"v")
-        self.ledger = Ledger(store)
+        self.ledger = Ledger(store, settings.preferences)
         self._event_pages = ExpiringTable(store, b"p")
         self._tables = self._versions, self.ledger.table, self._event_pages
         self.read_cursors()
@@ -77,6 +77,11 @@ class StoryTracker:
     def read_cursors(self) -> None:
         """Call it whenever the stories' part of the store has changed, from the thread that changed it."""
         read_cursors(self._store, self._tables)
+
+    def reread_events(self) -> None:
+        """Call it when older pages of events may have been stored behind the newest, as by a purge."""
+        if self._events:
+            self._events.start_again()
 
     def first_needed_number(self, first_live: int) -> int:
         """Returns the document number from which the changelog must be kept.

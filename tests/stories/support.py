@@ -7,6 +7,8 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from streamdedup import Document, IndexSettings, StorySettings
+from streamdedup.decisions.corrections import Correction
+from streamdedup.decisions.entries import Query
 from streamdedup.engine.engine import Engine
 from streamdedup.index.changes import Changes
 from tests.support.made_up import prose, words
@@ -15,7 +17,7 @@ START, MINUTE = 1_700_000_000_000, 60_000
 WINDOW = 60 * MINUTE
 COPIES = StorySettings()
 EVENTS = StorySettings("events")
-LARGEST_VALUE = 200_000
+LARGEST_VALUE = 50_000
 
 
 def article(id, minute=0, **fields):
@@ -76,10 +78,28 @@ class App:
     def __exit__(self, *_):
         self.engine.close()
 
-    def send(self, *documents, release=False):
-        decision = self.engine.decide(self.engine.prepare(documents), release)
+    def send(self, *documents, release=False, dead_letters=()):
+        decision = self.engine.decide(self.engine.prepare(documents), release, dead_letters)
         self.commit(decision)
         return decision.verdicts
+
+    def correct(self, id, verdict, scope="", document=None):
+        correction = Correction(id, scope, verdict)
+        decision = self.engine.correct([correction], {correction: document} if document else {})
+        self.commit(decision)
+        return decision.corrected[0]
+
+    def forget(self, *names, scope=None):
+        self.commit(self.engine.forget(self.engine.trace(names, scope)))
+
+    def entries(self, **filters):
+        """Follows a query's pages to the end."""
+        entries, after = [], None
+        while True:
+            page = self.engine.log.search(Query(**{"limit": 500} | filters, after=after))
+            entries, after = entries + page.messages, page.next
+            if after is None:
+                return entries
 
     def commit(self, decision):
         values = decision.changes.encode(LARGEST_VALUE)

@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from streamdedup import Document
+from streamdedup import Document, StorySettings
 from tests.stories.support import COPIES, EVENTS, MINUTE, App, article, at, copy_of, newsroom, update_of
 
 FIRST = article("first", 5, outlet="Harbour Post", title="Port reopens after the storm")
@@ -59,6 +59,13 @@ def test_outlets_are_exact_to_a_thousand_and_then_estimated_in_bounded_space(app
     outlets, bytes_at_20000 = carry(range(20_000))
     assert outlets == pytest.approx(20_000, rel=0.1)
     assert bytes_at_20000 < bytes_at_2000 + 100
+
+
+def test_a_story_never_has_more_outlets_than_messages(app):
+    for batch in range(4):
+        names = [f"site{batch}-{n}.example" for n in range(600)]
+        story = app.send(*(Document(name, "The ferry is back", outlet=name) for name in names))[0].story
+        assert 0.9 * 600 * (batch + 1) < app.record(story)["outlets"] <= 600 * (batch + 1)
 
 
 def test_a_message_with_no_time_is_neither_first_nor_latest_beside_one_that_has(app):
@@ -127,15 +134,23 @@ def test_a_story_that_began_before_records_were_kept_names_its_first_message(tmp
     assert (record["messages"], record["copies"], record["version"]) == (2, 1, 1)
 
 
-def test_forgetting_a_message_removes_the_title_for_good(app):
-    story = app.send(FIRST, copy_of(FIRST, "copy", 6))[0].story
-    before = app.record(story)
-    app.commit(app.engine.forget([app.engine.find("first")[0].number]))
-    assert app.topic[-1] == (story, before | {"title": ""})
-    app.restore()
-    assert app.record(story)["title"] == ""
-    app.pass_time(10, 90)
-    assert app.topic.count((story, None)) == 1
+@pytest.mark.parametrize(
+    ("prefer", "best"),
+    [
+        ("bay times, Coast Wire", "bay"),
+        ("Elsewhere,Coast Wire", "coast"),
+        ("Elsewhere,longest", "long"),
+        ("x", "early"),
+    ],
+)
+def test_best_is_from_the_first_preferred_outlet_or_else_the_longest_or_earliest(tmp_path, prefer, best):
+    with App(tmp_path, StorySettings(prefer=prefer)) as app:
+        app.send(FIRST, copy_of(FIRST, "coast", 6, outlet="Coast Wire"), update_of(FIRST, "long", 7))
+        app.send(copy_of(FIRST, "bay", 8, outlet="Bay Times"), copy_of(FIRST, "early", 4))
+        story = app.send(*(copy_of(FIRST, "again", 9, outlet=name) for name in ("Bay Times", "Coast Wire")))[0].story
+        record = app.record(story)
+    assert record["best"]["id"] == best
+    assert record["best"].keys() == record["first"].keys()
 
 
 def test_top_stories_go_by_the_feeds_clock_and_survive_a_restore(app):

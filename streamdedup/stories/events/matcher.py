@@ -73,6 +73,11 @@ class EventMatcher:
         stories[copies] = stories[links.linked_rows[copies]]
         return Placement(stories, rows[has_joined], pages, first_needed)
 
+    def start_again(self) -> None:
+        """Drops the history in memory, which the next call then reads from the store."""
+        with self._lock:
+            self._history, self._last_page = new_history(self._horizon), None
+
     def warm_up(self) -> None:
         """Compiles the kernels, and loads the stored profiles."""
         nothing = np.empty(0, np.int64)
