@@ -11,6 +11,7 @@ from streamdedup.stories.settings import StorySettings
 
 if TYPE_CHECKING:
     from streamdedup.engine.deduplicator import Deduplicator
+    from streamdedup.feeds.reader import extract
     from streamdedup.methods.simhash.method import hamming_distance, simhash, similarity
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "StorySettings",
     "StreamdedupError",
     "Verdict",
+    "extract",
     "hamming_distance",
     "simhash",
     "similarity",
@@ -34,5 +36,5 @@ def __getattr__(name: str) -> Any:
     """The engine loads on first use, so that `--help` need not wait for Numba."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "engine.deduplicator" if name == "Deduplicator" else "methods.simhash.method"
+    module = {"Deduplicator": "engine.deduplicator", "extract": "feeds.reader"}.get(name, "methods.simhash.method")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

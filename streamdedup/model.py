@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 Outcome = Literal["unique", "duplicate", "dead-letter"]
 
@@ -25,6 +25,8 @@ class Document(Struct, frozen=True, gc=False):
     A document with no `time` takes that of the latest one before it. `outlet` names its publisher and
     `url` is its address. Messages with one `key` are versions of one thing, and are compared with no others. All
     three may be empty.
+
+    A record that names several scopes is read as one document with `more_scopes`, and judged `in_each_scope`.
     """
 
     id: str
@@ -36,6 +38,13 @@ class Document(Struct, frozen=True, gc=False):
     outlet: str = ""
     url: str = ""
     key: str = ""
+    more_scopes: tuple[str, ...] = ()
+
+    def in_each_scope(self) -> list["Document"]:
+        """Returns a document for each scope, in order. They share one text."""
+        if not self.more_scopes:
+            return [self]
+        return [replace(self, scope=scope, more_scopes=()) for scope in (self.scope, *self.more_scopes)]
 
 
 class Rejection(Struct, frozen=True, gc=False):

@@ -50,11 +50,14 @@ class Setting:
     def convert(self, value: Any, origin: str) -> Any:
         """Returns the typed value of what a user wrote at `origin`. Raises SettingsError.
 
-        A list is also cut at commas, unless it has a `parse` function, which is given each item whole.
+        A list is also cut at commas, unless it has a `parse` function, which is given each item whole. A table
+        is a list of NAME=VALUE items.
         """
         if not self.is_list:
             return self._convert_one(value, origin)
-        items = value if isinstance(value, list | tuple) else [value]
+        if isinstance(value, dict):
+            value = [f"{name}={item}" for name, items in _flatten(value) for item in _as_list(items)]
+        items = _as_list(value)
         if self.option.parse:
             return tuple(self._convert_one(item, origin) for item in items)
         return tuple(part.strip() for item in items for part in str(item).split(",") if part.strip())
@@ -125,7 +128,7 @@ class Sources:
         written = self._file.get(name, {})
         if not isinstance(written, dict):
             raise SettingsError(f"{self._config}: {name} must be a table, [{name}]")
-        table = dict(_flatten(written))
+        table = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in _flatten(written)}
         for variable in self._table_variables:
             if variable.startswith(f"{name}-"):
                 table[variable.removeprefix(f"{name}-").replace("-", ".")] = self._variables[variable]
@@ -135,6 +138,10 @@ class Sources:
                 raise SettingsError(f"--{name} takes NAME=VALUE")
             table[key.strip()] = value
         return table
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _without_none(hint: Any) -> Any:
@@ -169,10 +176,10 @@ def _read_toml(path: Path) -> dict[str, Any]:
     return {name.replace("_", "-"): value for name, value in written.items()}
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yields dotted names and their values as text. TOML reads an unquoted `sasl.username` as nested tables."""
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields dotted names and their values. TOML reads an unquoted `sasl.username` as nested tables."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, str(value).lower() if isinstance(value, bool) else str(value)
+            yield prefix + key, value

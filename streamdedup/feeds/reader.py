@@ -1,5 +1,7 @@
 """Reads batches of raw records as documents. This is the way into the package for all but files."""
 
+import atexit
+import functools
 import logging
 import math
 import threading
@@ -7,9 +9,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, cast
 
+import msgspec
 from msgspec.structs import replace
 
-from streamdedup.feeds.html.markup import Markup
+from streamdedup.errors import InputError, SettingsError
+from streamdedup.feeds.html.markup import Markup, Selectors
 from streamdedup.feeds.html.pool import Limits, PagePool
 from streamdedup.feeds.records import cleaning
 from streamdedup.feeds.records.documents import DocumentBuilder
@@ -17,7 +21,7 @@ from streamdedup.feeds.records.fields import Paths
 from streamdedup.feeds.records.payloads import PayloadDecoder
 from streamdedup.feeds.records.times import EARLIEST_TIME
 from streamdedup.feeds.settings import ROLES, FeedSettings, Format
-from streamdedup.model import Document, RawRecord, Reading
+from streamdedup.model import Document, RawRecord, Reading, Rejection
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +61,7 @@ class RecordReader:
         self.fields_chosen: tuple[str, ...] = ()
         self._settings, self._quiet, self._clock = settings, quiet, clock
         self._lock = threading.Lock()  # Guards the three public attributes.
+        self._selectors = _checked_selectors(settings)
         self._payloads = PayloadDecoder(settings, clock)
         self._builders: dict[tuple[Paths, ...], DocumentBuilder] = {}
         self._pool = pool or PagePool(settings.workers)
@@ -93,7 +98,7 @@ class RecordReader:
         until = time.monotonic() + seconds
         format = format or self._settings.format
         results = _read_fields(self._builder_for(settings or self._settings), raws, format, most_bytes, until)
-        pages = cleaning.clean_all(results, are_pages=format == "html")
+        pages = cleaning.clean_all(results, format == "html", self._selectors)
         if pages:
             self._read_html(results, pages, until)
         future, unreadable = self._settle_times(results, raws)
@@ -166,6 +171,57 @@ class RecordReader:
             self.fields_chosen += (description,)
         if not self._quiet:
             log.info("fields chosen: %s", description)
+
+
+def emitted_text(document: Document) -> bytes:
+    """Returns the JSON that `--emit text` writes in place of a record."""
+    return msgspec.json.encode(emitted_fields(document))
+
+
+def emitted_fields(document: Document) -> dict[str, str | None]:
+    """Returns what was extracted from a record, and its scope if it has one."""
+    text = cleaning.readable_text(document)
+    fields = {"id": document.id, "title": document.title, "text": text, "url": document.url or None}
+    return fields | {"scope": document.scope} if document.scope else fields
+
+
+def extract(content: str | bytes, *, url: str = "", include_selector: str = "", exclude_selector: str = "") -> Document:
+    """Returns the `title`, `text` and `url` that would be judged for a page, a JSON record or a text.
+
+    `url` is where a page was fetched, and the selectors are CSS. HTML is read in a worker process, which lasts until
+    the program ends. Raises InputError for what would be a dead letter, and SettingsError for a bad selector.
+    """
+    if not isinstance(content, str | bytes):
+        raise InputError(f"content must be a string or bytes, not {type(content).__name__}")
+    settings = FeedSettings(
+        id_field=("@key",) if url else (),  # An id that is an address is also the record's URL.
+        include_selector=(include_selector,) if include_selector else (),
+        exclude_selector=(exclude_selector,) if exclude_selector else (),
+    )
+    value = content.encode(errors="replace") if isinstance(content, str) else content
+    with RecordReader(settings, quiet=True, pool=_shared_pool()) as reader:
+        [reading] = reader.read([RawRecord(value, "content", key=url.encode(errors="replace"))])
+    if isinstance(reading, Rejection):
+        raise InputError(reading.reason)
+    return replace(reading, text=cleaning.readable_text(reading))
+
+
+@functools.cache
+def _shared_pool() -> PagePool:
+    pool = PagePool()
+    atexit.register(pool.close)
+    return pool
+
+
+def _checked_selectors(settings: FeedSettings) -> Selectors:
+    selectors = Selectors.parse(settings.include_selector, settings.exclude_selector)
+    for name, rules in selectors._asdict().items():
+        for _, css in rules:
+            from streamdedup.feeds.html.pages import is_valid_selector  # Few feeds need the parser in this process.
+
+            if not is_valid_selector(css):
+                raise SettingsError(f"{name}-selector: {css!r} is not a CSS selector, such as article or .story-body")
+    return selectors
 
 
 def _read_fields(

@@ -12,7 +12,8 @@ from streamdedup.settings import parse_duration, parse_size, setting
 Format = Literal["auto", "json", "text", "html", "csv", "warc", "whole-file"]
 DateOrder = Literal["day-first", "month-first"]
 # Each has a setting, such as `text_field`, that says where in a record it is.
-ROLES = ("text", "title", "id", "time", "scope", "outlet")
+ROLES = ("text", "title", "id", "time", "scope", "key", "outlet")
+MOST_SCOPES = 1000  # In one record's list.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class FeedSettings:
     format: Format = setting("auto", "What a message or file holds; the last three are for files only.")
     text_field: tuple[str, ...] = setting(
         (),
-        "Where the text is: a dotted path, @key, @key.PATH or @header.NAME. Add fallbacks after commas.",
+        "Where the text is: a dotted path, @key or @header.NAME. a,b is the first that is there, and a+b both.",
         metavar="PATH",
         shown_default="text, or a crawler's usual field",
     )
@@ -31,7 +32,9 @@ class FeedSettings:
     time_field: tuple[str, ...] = setting(
         (), "Where the time is.", metavar="PATH", shown_default="Kafka's timestamp; none in a file"
     )
-    scope_field: tuple[str, ...] = setting((), "Compare only messages that agree in this field.", metavar="PATH")
+    scope_field: tuple[str, ...] = setting(
+        (), "Compare only messages that agree in this field. A list is judged once in each.", metavar="PATH"
+    )
     base64: bool = setting(False, "The text field is base64.")
     charset: str | None = setting(None, "The charset of bytes that are not UTF-8.", shown_default="detected")
     time_zone: str = setting("UTC", "The zone of times that name none, such as Asia/Shanghai or +08:00.")
@@ -43,7 +46,9 @@ class FeedSettings:
         metavar="SIZE",
         shown_default="16MB",
     )
-    workers: int | None = setting(None, "Processes that read HTML pages.", shown_default="one a core, up to 8")
+    workers: int | None = setting(
+        None, "Processes that read HTML pages.", shown_default="by the cores and the memory, up to 8"
+    )
     schema_registry: str | None = setting(
         None, "Read Avro, Protobuf and JSON Schema with this registry.", metavar="URL"
     )
@@ -58,10 +63,27 @@ class FeedSettings:
         metavar="DURATION",
         shown_default="3s",
     )
+    key_field: tuple[str, ...] = setting(
+        (),
+        "Messages that agree in this field are versions of one thing, and withhold no others.",
+        metavar="PATH",
+        shown_default="an alert's group",
+    )
+    include_selector: tuple[str, ...] = setting(
+        (), "Read only these elements of a page.", parse=str.strip, metavar="[HOST=]CSS"
+    )
+    exclude_selector: tuple[str, ...] = setting(
+        (), "Leave these elements out of a page.", parse=str.strip, metavar="[HOST=]CSS"
+    )
+    emit: Literal["record", "text"] = setting(
+        "record", "Write each record as it came, or its extracted title and text."
+    )
 
     def __post_init__(self) -> None:
         for role in ROLES:
             _check_paths(f"{role}-field", getattr(self, f"{role}_field"))
+        _check_paths("include-selector", self.include_selector)
+        _check_paths("exclude-selector", self.exclude_selector)
         if self.workers is not None and not 1 <= self.workers <= 256:
             raise SettingsError("workers must be from 1 to 256")
         if not 1 << 10 <= self.max_record_size <= 1 << 30:
@@ -89,7 +111,7 @@ def zone_named(name: str) -> tzinfo:
 
 def _check_paths(name: str, paths: tuple[str, ...]) -> None:
     if isinstance(paths, str):
-        raise SettingsError(f"{name} takes a tuple of paths, such as ({paths!r},)")
+        raise SettingsError(f"{name} takes a tuple, such as ({paths!r},)")
     for path in paths:
         if path in ("@header", "@header.") or path.startswith("@headers."):
             raise SettingsError(f"{name}: name a header as @header.NAME")

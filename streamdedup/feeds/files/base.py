@@ -1,6 +1,5 @@
 """The interface of a file format: it is given an `InputFile`, and yields each `RecordBatch`."""
 
-import dataclasses
 import math
 import os
 from collections import Counter
@@ -20,7 +19,7 @@ from streamdedup.feeds.files.streams import BLOCK_BYTES, Stream, as_utf8
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.payloads import parse_json
 from streamdedup.feeds.rejections import RecordError
-from streamdedup.feeds.settings import FeedSettings, Format
+from streamdedup.feeds.settings import ROLES, FeedSettings, Format
 from streamdedup.model import RawRecord, Reading, Rejection
 
 MOST_BATCH_RECORDS = 4000
@@ -181,8 +180,10 @@ def is_full(records: int, size: int) -> bool:
 
 def with_paths_changed(settings: FeedSettings, change: Callable[[str], str]) -> FeedSettings:
     """Returns the settings with `change` applied to each path of each field option."""
-    options = [option.name for option in dataclasses.fields(settings) if option.name.endswith("_field")]
-    changed: dict[str, Any] = {option: tuple(map(change, getattr(settings, option))) for option in options}
+    changed: dict[str, Any] = {}
+    for role in ROLES:
+        paths = getattr(settings, f"{role}_field")
+        changed[f"{role}_field"] = tuple("+".join(map(change, path.split("+"))) for path in paths)
     return replace(settings, **changed)
 
 

@@ -5,7 +5,7 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from streamdedup.feeds.files.base import with_paths_changed
-from streamdedup.feeds.records import fields
+from streamdedup.feeds.records import alerts, fields
 from streamdedup.feeds.settings import FeedSettings
 
 _DEEPEST_LIST = 4
@@ -29,6 +29,8 @@ def item_lists(wrapper: dict[str, Any], settings: FeedSettings) -> list[ItemList
 
     An object that is a record itself has none, whatever comments or paragraphs it holds.
     """
+    if alerts.is_notification(wrapper):
+        return []
     ranked = []
     for path, items, parents in _lists_of_objects(wrapper):
         item_settings = _relative_to(path, settings)

@@ -10,7 +10,7 @@ import msgspec
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import to_text
 from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch, as_record, import_extra, is_full
-from streamdedup.feeds.files.tables import columns_used
+from streamdedup.feeds.records.fields import columns_used
 
 # The file's first page header follows the magic word. No text starts with its byte.
 _SIGNATURE = b"PAR1\x15"

@@ -13,6 +13,7 @@ from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatc
 from streamdedup.feeds.files.streams import refuse_inflation, split_lines
 from streamdedup.feeds.files.text import refuse_binary
 from streamdedup.feeds.records import fields
+from streamdedup.feeds.records.fields import columns_used
 from streamdedup.feeds.rejections import MALFORMED
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Rejection
@@ -30,14 +31,6 @@ _OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARTS_OF_A_WORKBOOK = (b"xl/workbook", b"xl/worksheets/", b"opendocument.spreadsheet")
-
-
-def columns_used(names: Sequence[str], settings: FeedSettings) -> set[str]:
-    """Returns the columns that would be read under this header: none, unless one holds the text or the title."""
-    layout = fields.layout_of(names, settings)
-    if {*layout.text, *layout.title}.isdisjoint(names):
-        return set()
-    return {*layout.text, *layout.title, *layout.id, *layout.time, *layout.scope}.intersection(names)
 
 
 def find_header(rows: Sequence[Sequence[str]], settings: FeedSettings) -> int | None:

@@ -6,14 +6,17 @@ Some HTML takes the parser minutes or gigabytes, so only a worker process calls 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 
-from streamdedup.feeds.html.markup import Extract, Markup, has_markup, unescape
+from streamdedup.feeds.html.markup import Extract, Markup, Selectors, has_markup, unescape
+from streamdedup.feeds.records.values import host_of
 
 _plain_text = partial(extract_plain_text, alt_texts=False, list_bullets=False, comments=False, post_meta=False)
 _FURNITURE = ["nav", "aside", "footer"]
+_TABLE_PARTS = ("thead", "tbody", "tfoot", "tr", "td", "th")
 _MEDIA = "img,iframe,video,audio,source,embed,a"
 _UNSEEN = "script,style,noscript,template,svg"
 # Every page of a site has the same consent dialogue, and it is often longer than the story.
@@ -50,13 +53,68 @@ def extract(markup: Markup) -> Extract:
     """Returns the plain text of a record's HTML. Raises MemoryError if the parser is refused memory."""
     title = _read_fragment(markup.title)
     if not markup.is_page:
-        return Extract(title, _read_fragment(markup.text, keep_media=True))
+        return Extract(title, _read_fragment(markup.text, markup))
     tree = _parse(markup.text)
-    page_title = _title(tree)
+    canonical_url = _canonical_url(tree, markup.url)
     if tree.body is None:
-        return Extract(title, "", page_title, has_story=False)
+        return Extract(title, "", _title(tree), has_story=False)
+    selected = _apply_selectors(tree, markup.selectors, markup.url or canonical_url)
+    page_title = _title(tree)
+    if selected:
+        return Extract(title, selected, page_title, True, canonical_url)
     text, has_story = _read_page(tree, page_title, is_small=len(markup.text) <= _SMALL_PAGE)
-    return Extract(title, text, page_title, has_story)
+    return Extract(title, text, page_title, has_story, canonical_url)
+
+
+def is_valid_selector(css: str) -> bool:
+    """Returns whether the parser understands `css`. Any process may call this."""
+    try:
+        _parse("<p>").document.query_selector_all(css)
+    except ValueError:
+        return False
+    return bool(css)
+
+
+def _canonical_url(tree: Any, url: str) -> str:
+    """Returns the address in `<link rel="canonical">`, or nothing if it cannot be this page's own.
+
+    Some sites name their home page on every page, and a syndicated copy names its source on another site.
+    """
+    link = tree.document.query_selector("link[rel~=canonical i][href]")
+    try:
+        canonical = urlsplit(urljoin(url, link.getattr("href").strip()) if link else "")
+    except ValueError:
+        return ""
+    if canonical.scheme not in ("http", "https") or not (canonical.path.strip("/") or canonical.query):
+        return ""
+    own_host, host = f".{host_of(url)}", f".{host_of(canonical.geturl())}"
+    is_same_site = not url or own_host.endswith(host) or host.endswith(own_host)
+    return canonical.geturl() if is_same_site else ""
+
+
+def _apply_selectors(tree: Any, selectors: Selectors, url: str) -> str:
+    """Removes the excluded elements from the tree, and returns the text of the included ones, which may be none."""
+    include, exclude = selectors.for_host(host_of(url))
+    if exclude:
+        _remove(tree.body.query_selector_all(exclude).values())
+    texts = []
+    for element in tree.document.query_selector_all(include).values() if include else ():
+        if not _is_inside(element, include):
+            # A row or a cell is parsed only inside a table.
+            html = f"<table>{element.html}</table>" if element.tag in _TABLE_PARTS else element.html
+            texts += _plain_text(_parse(html)).splitlines()
+    return "\n".join(filter(None, map(str.strip, texts)))
+
+
+def _is_inside(element: Any, css: str) -> bool:
+    parent = element.parent_element
+    return parent is not None and parent.closest(css) is not None
+
+
+def _remove(nodes: list[Any]) -> None:
+    for node in nodes:
+        if node.parent:
+            node.parent.remove_child(node)
 
 
 def _parse(html: str) -> Any:
@@ -66,16 +124,18 @@ def _parse(html: str) -> Any:
         raise MemoryError from None
 
 
-def _read_fragment(html: str, keep_media: bool = False) -> str:
-    """Returns all the text. With `keep_media`, a post of hardly any words also gets the addresses that it shows."""
+def _read_fragment(html: str, record: Markup | None = None) -> str:
+    """Returns all the text of a title or of `record`. One of hardly any words gets the addresses that it shows."""
     if not has_markup(html):
         return unescape(html).strip()
     tree = _parse(html)
+    if record and (selected := _apply_selectors(tree, record.selectors, record.url)):
+        return selected
     text = _plain_text(tree, skip_elements=_FURNITURE)
     if 4 * len(text) < len(html) and not html.lstrip().startswith("<"):
         return html.strip()  # Prose that only mentions a tag such as <script> would lose all that follows it.
     lines = [unescape(text).strip()]
-    if keep_media and _size(text) < _CAPTION_BYTES:
+    if record and _size(text) < _CAPTION_BYTES:
         lines += _media_addresses(tree)
     return "\n".join(lines).strip()
 
@@ -93,9 +153,7 @@ def _read_page(tree: Any, title: str, is_small: bool) -> tuple[str, bool]:
     """Returns the page's main text, and whether that is enough to be a story."""
     body = tree.body
     overlays = [node for node in body.query_selector_all(_OVERLAYS).values() if not node.query_selector("h1,article")]
-    for node in body.query_selector_all(_UNSEEN).values() + overlays:
-        if node.parent:
-            node.parent.remove_child(node)
+    _remove(body.query_selector_all(_UNSEEN).values() + overlays)
 
     # A line that is only a link leads elsewhere, and the title is compared apart.
     left_out = {_squeeze(link.text) for link in body.query_selector_all("a").values()} | {_squeeze(title), ""}

@@ -4,17 +4,18 @@ A placeholder, such as an error page or a cookie wall, stands where an article s
 and they are not copies of each other.
 """
 
-import hashlib
 import re
 
 from msgspec.structs import replace
 
 from streamdedup.feeds.html import markup
-from streamdedup.feeds.html.markup import Extract, Markup
+from streamdedup.feeds.html.markup import Extract, Markup, Selectors
+from streamdedup.feeds.records import values
 from streamdedup.feeds.rejections import NO_TEXT, PLACEHOLDER, TOO_LARGE, RecordError
 from streamdedup.model import Document, Reading, Rejection
 
 _MOST_TAGS = 250_000
+_SHELL_MARK = "\ufffc"  # Starts the hash that is judged in place of a page with no text.
 
 DEBEZIUM = "__debezium_unavailable_value"
 
@@ -96,7 +97,7 @@ _LONGEST_TITLE = 200
 LONGEST_BARE_ERROR = 40
 
 
-def clean_all(results: list[Reading], are_pages: bool) -> dict[int, Markup]:
+def clean_all(results: list[Reading], are_pages: bool, selectors: Selectors) -> dict[int, Markup]:
     """Finishes the documents in place, but for those with HTML. Returns that by place, for a worker and `complete`.
 
     `are_pages` says that each text is a page, whatever it looks like.
@@ -108,9 +109,9 @@ def clean_all(results: list[Reading], are_pages: bool) -> dict[int, Markup]:
         title, text = document.title, document.text
         try:
             if are_pages or ("<" in text and markup.has_markup(text)):
-                pages[place] = _for_a_worker(title, text, are_pages or markup.is_page(text))
+                pages[place] = _for_a_worker(document, are_pages or markup.is_page(text), selectors)
             elif "<" in title and markup.has_markup(title):
-                pages[place] = _for_a_worker(title, text, is_page=False)
+                pages[place] = _for_a_worker(document, False, selectors)
             else:
                 if "&" in title or "&" in text:
                     document = replace(document, title=markup.unescape(title), text=markup.unescape(text).strip())
@@ -135,24 +136,27 @@ def complete(document: Document, html: Markup, outcome: Extract | RecordError) -
         return Rejection(document.id, error.code, error.reason)
 
 
-def digest(text: str) -> str:
-    """Returns 32 hex digits that stand for `text`."""
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+def readable_text(document: Document) -> str:
+    """Returns the document's text, or nothing for a page that had none, and is judged by a hash."""
+    return "" if re.fullmatch(_SHELL_MARK + "[0-9a-f]{32}", document.text) else document.text.strip()
 
 
-def _for_a_worker(title: str, text: str, is_page: bool) -> Markup:
-    if text.count("<") > _MOST_TAGS:
+def _for_a_worker(document: Document, is_page: bool, selectors: Selectors) -> Markup:
+    if document.text.count("<") > _MOST_TAGS:
         raise RecordError(TOO_LARGE, f"the HTML has over {_MOST_TAGS:,} tags")
-    return Markup(title, text, is_page)
+    return Markup(document.title, document.text, is_page, document.url, selectors)
 
 
 def _with_page(document: Document, page: Extract) -> Document:
     refuse_page(page.page_title, page.text)
     if page.has_story:
-        return replace(document, title=page.title or page.page_title, text=page.text)
+        url = values.as_name(page.canonical_url) or document.url
+        outlet = document.outlet or values.as_outlet("", url)
+        return replace(document, title=page.title or page.page_title, text=page.text, url=url, outlet=outlet)
     # A site's pages can all share one empty shell. This text matches only the same page at the same address.
     own_id = "" if document.id == document.source else document.id
-    return replace(document, title="", text=digest(f"{document.url or own_id}\n{page.title}\n{document.text}"))
+    digest = values.digest(f"{document.url or own_id}\n{page.title}\n{document.text}")
+    return replace(document, title="", text=_SHELL_MARK + digest)
 
 
 def _require_story(document: Document) -> None:

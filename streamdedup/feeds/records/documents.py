@@ -13,13 +13,13 @@ import msgspec
 from msgspec import Meta
 
 from streamdedup.errors import StreamdedupError
-from streamdedup.feeds.records import cleaning, fields, values
+from streamdedup.feeds.records import alerts, cleaning, fields, values
 from streamdedup.feeds.records.fields import Layout, Paths
 from streamdedup.feeds.records.payloads import MOST_BRACKETS, PayloadDecoder, Record, parse_json
 from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.records.times import AmbiguousDateError, parse_time
 from streamdedup.feeds.rejections import BAD_TIME, DELETED, MALFORMED, NO_SCOPE, NO_TEXT, RecordError, unexpected
-from streamdedup.feeds.settings import FeedSettings, Format, zone_named
+from streamdedup.feeds.settings import MOST_SCOPES, FeedSettings, Format, zone_named
 from streamdedup.model import Document, RawRecord, Reading, Rejection
 
 _MOST_SHAPES = 1000
@@ -34,7 +34,16 @@ _DEBEZIUM_OPERATIONS = ("d", "t")  # Delete and truncate.
 _MOST_FIELDS = 100
 _FILLED = Annotated[str, Meta(min_length=1)]
 _NAME = Annotated[str, Meta(min_length=1, max_length=values.LONGEST_NAME)] | Annotated[int, Meta(ge=0, lt=1 << 62)]
-_TYPES = {"text": _FILLED, "title": str, "id": _NAME, "scope": _NAME, "time": str | int, "url": Any, "outlet": Any}
+_TYPES = {
+    "text": _FILLED,
+    "title": str,
+    "id": _NAME,
+    "key": _NAME,
+    "scope": _NAME | list[_NAME],
+    "time": str | int,
+    "url": Any,
+    "outlet": Any,
+}
 
 
 class _Shape:
@@ -95,17 +104,24 @@ class DocumentBuilder:
         if layout.status:
             cleaning.refuse_status(values.as_name(self._first(record, layout.status, raw)))
         title = values.as_text(self._first(record, layout.title, raw))
-        text = self._text(record, layout, raw)
+        key = values.as_name(self._first(record, layout.key, raw))
+        if layout.is_alert and not key:
+            key = values.as_name(alerts.key_of(record))
+        if layout.is_alert and not self._settings.text_field:
+            text = alerts.text_of(record)
+            title = title if self._settings.title_field else alerts.title_of(record)
+        else:
+            text = self._text(record, layout, raw)
         if not text:
             # Judged by their titles, different stories would merge if they lie in a field that we were not told of.
             has_hidden_story = not layout.text and fields.has_paragraph_elsewhere(record, layout)
             if has_hidden_story or values.is_blank(title):
                 raise RecordError(NO_TEXT, fields.why_no_text(record, layout, self._settings))
-        scope = self._scope(record, layout, raw) if self._settings.scope_field else ""
+        scopes = self._scopes(record, layout, raw) if self._settings.scope_field else ("",)
         time = self._time(record, layout, raw) if self._settings.time_field else raw.timestamp
         url = values.as_url(self._first(record, layout.url, raw), name)
         outlet = values.as_outlet(self._first(record, layout.outlet, raw), url)
-        return Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+        return Document(name or raw.source, text, title, time, scopes[0], raw.source, outlet, url, key, scopes[1:])
 
     def _wrap_bare_text(self, text: str, format: Format) -> Record:
         inside = [path for path in self._settings.text_field if not fields.is_outside(path)]
@@ -151,16 +167,16 @@ class DocumentBuilder:
     def _text(self, record: Record, layout: Layout, raw: RawRecord) -> str:
         """Returns the text of the first path that has any."""
         for path in layout.text:
-            value = self._value_at(record, path, raw)
-            if isinstance(body := values.unwrap(value), bytes):
-                text = self._payloads.text(body)
-            else:
-                text = values.as_text(value)
-                if self._settings.base64 or layout.may_be_base64:
-                    text = self._from_base64(text)
-            if not values.is_blank(text):
-                return text
+            texts = [self._as_text(value, layout) for value in self._values_at(record, path, raw)]
+            if filled := [text for text in texts if not values.is_blank(text)]:
+                return "\n".join(filled)
         return ""
+
+    def _as_text(self, value: Any, layout: Layout) -> str:
+        if isinstance(body := values.unwrap(value), bytes):
+            return self._payloads.text(body)
+        text = values.as_text(value, is_named=bool(self._settings.text_field))
+        return self._from_base64(text) if self._settings.base64 or layout.may_be_base64 else text
 
     def _from_base64(self, text: str) -> str:
         """Decodes the text. Without `--base64` this is only a guess, and a text that does not decode stays as it is."""
@@ -174,16 +190,15 @@ class DocumentBuilder:
                 raise
             return text
 
-    def _scope(self, record: Record, layout: Layout, raw: RawRecord) -> str:
-        value = self._first(record, layout.scope, raw)
+    def _scopes(self, record: Record, layout: Layout, raw: RawRecord) -> tuple[str, ...]:
+        scopes = _distinct_scopes(values.unwrap(self._first(record, layout.scope, raw)))
         wanted = " or ".join(self._settings.scope_field)
-        if isinstance(items := values.unwrap(value), list) and len(items) > 1:
-            reason = f"{wanted} is a list of {len(items)} values, and a record has one scope; add .0 to take the first"
-            raise RecordError(NO_SCOPE, reason)
-        scope = values.as_name(value)
-        if not scope:
+        if not scopes:
             raise RecordError(NO_SCOPE, f"no scope in {wanted}; the record has: {fields.list_names(record)}")
-        return scope
+        if len(scopes) > MOST_SCOPES:
+            reason = f"{wanted} lists {len(scopes):,} scopes, over the limit of {MOST_SCOPES:,}; send it in parts"
+            raise RecordError(NO_SCOPE, reason)
+        return scopes
 
     def _time(self, record: Record, layout: Layout, raw: RawRecord) -> int | None:
         """Returns the time of the first path that has a readable one."""
@@ -206,6 +221,17 @@ class DocumentBuilder:
         return None
 
     def _value_at(self, record: Record, path: str, raw: RawRecord) -> Any:
+        """Returns the value at a path. Those of `a+b` are joined by a space, as a date and a time of day would be."""
+        found = self._values_at(record, path, raw)
+        return found[0] if len(found) == 1 else " ".join(map(values.as_name, found))
+
+    def _values_at(self, record: Record, path: str, raw: RawRecord) -> list[Any]:
+        value = self._follow(record, path, raw)
+        if "+" not in path or not values.is_blank(value):
+            return [value]
+        return [self._follow(record, part, raw) for part in fields.parts_of(path)]
+
+    def _follow(self, record: Record, path: str, raw: RawRecord) -> Any:
         if path in record:
             return record[path]
         if not fields.is_outside(path):
@@ -215,6 +241,13 @@ class DocumentBuilder:
             return values.as_text(dict(raw.headers).get(inner_path))  # The last of a repeated name counts.
         key = self._payloads.decode_key(raw.key, raw.headers) if raw.key else None
         return fields.follow(key, inner_path) if inner_path else key
+
+
+def _distinct_scopes(value: Any) -> tuple[str, ...]:
+    """Returns the names in a value or a list of them, in order, without blanks and repeats."""
+    items = value if isinstance(value, list) else [value]
+    names = [values.as_name(item) for each in items for item in (each if isinstance(each, list) else [each])]
+    return tuple(dict.fromkeys(name for name in names if name.strip()))
 
 
 def _is_record(value: Any) -> bool:
@@ -265,7 +298,7 @@ class FlatReader:
             return False
         if len(names) > _MOST_FIELDS or not _DELETE_FIELDS.isdisjoint(names):
             return False
-        if layout.envelopes or layout.status or layout.may_be_base64 or settings.base64:
+        if layout.is_alert or layout.envelopes or layout.status or layout.may_be_base64 or settings.base64:
             return False
         if layout.id != layout.id_without_text and fields.plain(layout.text[0]) != "text":
             return False
@@ -287,16 +320,22 @@ class FlatReader:
             try:
                 record = decode(raw.value)
                 time = parse_time(record.time, self._zone, self._settings.date_order) if has_time else raw.timestamp
-            except (ValueError, RecursionError):
+                scopes = _distinct_scopes(record.scope) if type(record.scope) is list else (f"{record.scope}",)
+                scope = scopes[0]
+            except (ValueError, IndexError, RecursionError):
                 continue
-            name, scope, title, text = f"{record.id}", f"{record.scope}", record.title, record.text
-            if text.isspace() or title.isspace() or name.isspace() or scope.isspace():
+            name, key, title, text = f"{record.id}", f"{record.key}", record.title, record.text
+            if text.isspace() or title.isspace() or name.isspace() or key.isspace() or scope.isspace():
+                continue
+            if len(scopes) > MOST_SCOPES:
                 continue
             if has_fallbacks and self._needs_a_fallback(record):
                 continue
             url = values.as_url(record.url, name) if has_url or "://" in name else ""
             outlet = values.as_outlet(record.outlet, url) if has_outlet or url else ""
-            documents[place] = Document(name or raw.source, text, title, time, scope, raw.source, outlet, url)
+            documents[place] = Document(
+                name or raw.source, text, title, time, scope, raw.source, outlet, url, key, scopes[1:]
+            )
         return documents
 
     def _needs_a_fallback(self, record: Any) -> bool:

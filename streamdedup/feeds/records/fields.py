@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from streamdedup.feeds.records import alerts
 from streamdedup.feeds.settings import FeedSettings
 
 Paths = tuple[str, ...]
@@ -55,15 +56,18 @@ class Layout:
     id_without_text: Paths
     time: Paths
     scope: Paths
+    key: Paths
     url: Paths
     outlet: Paths
     status: Paths
     envelopes: Paths
     may_be_base64: bool
+    is_alert: bool
 
     def describe(self, names: Iterable[object]) -> str:
         """Returns the choice in words, for the log."""
         roles = {"text": self.text, "title": self.title, "id": self.id, "time": self.time, "scope": self.scope}
+        roles["key"] = self.key or (("the alerts' group",) if self.is_alert else ())
         chosen = "; ".join(f"{role} from {' or '.join(paths)}" for role, paths in roles.items() if paths)
         return chosen if self.text else f"{chosen}; no text field among {list_names(names)} (see --text-field)"
 
@@ -83,6 +87,11 @@ class _Names:
         found = filter(None, map(self._spelling_of, paths))
         return tuple(dict.fromkeys(found))
 
+    def columns(self, paths: Paths) -> set[str]:
+        """Returns the top-level fields that `paths` name, alone or joined to others."""
+        parts = [part for path in paths for part in ([path] if path in self else parts_of(path))]
+        return self.exact.keys() & self.present(tuple(parts))
+
     def _spelling_of(self, path: str) -> str | None:
         if path in self.exact:
             return path
@@ -91,15 +100,19 @@ class _Names:
         first_step, dot, _ = path.partition(".")
         if is_outside(path) or (dot and first_step in self):
             return path
-        return None
+        parts = parts_of(path)
+        return path if len(parts) > 1 and any(map(self._spelling_of, parts)) else None
 
 
 def layout_of(field_names: Iterable[str], settings: FeedSettings) -> Layout:
     """Returns where each role's value may be in records with these field names."""
     names = _Names(field_names)
     usual_text = names.present(TEXT)
+    is_alert = alerts.is_notification(names.exact)
     if settings.text_field:
         text = names.present(settings.text_field)
+    elif is_alert:
+        text = ("alerts",)
     elif usual_text or names.present(TITLE):
         text = usual_text + names.present(LESSER_TEXT)
     else:
@@ -112,7 +125,7 @@ def layout_of(field_names: Iterable[str], settings: FeedSettings) -> Layout:
     crawlers_id = names.present(settings.id_field or (*ID, "url"))
 
     url = names.present(URL)
-    has_text_at_top = any(path in names.exact for path in text)
+    has_text_at_top = bool(names.columns(text))
     return Layout(
         text=text,
         title=names.present(settings.title_field or _usual_title(names, text)),
@@ -120,12 +133,22 @@ def layout_of(field_names: Iterable[str], settings: FeedSettings) -> Layout:
         id_without_text=crawlers_id if has_crawlers_text else own_id,
         time=names.present(settings.time_field),
         scope=names.present(settings.scope_field),
+        key=names.present(settings.key_field),
         url=url,
         outlet=names.present(settings.outlet_field or OUTLET),
         status=names.present(STATUS) if url else (),
         envelopes=() if has_text_at_top else names.present(ENVELOPES),
         may_be_base64=is_crawled and "url" in names and "body" in names,  # Scrapy Cluster's records.
+        is_alert=is_alert,
     )
+
+
+def columns_used(field_names: Iterable[str], settings: FeedSettings) -> set[str]:
+    """Returns the columns that would be read under this header: none, unless one holds the text or the title."""
+    names = _Names(field_names)
+    layout = layout_of(names.exact, settings)
+    content = names.columns(layout.text + layout.title)
+    return content and content | names.columns(layout.id + layout.time + layout.scope + layout.key)
 
 
 def _usual_title(names: _Names, text: Paths) -> Paths:
@@ -139,6 +162,12 @@ def _usual_title(names: _Names, text: Paths) -> Paths:
 def plain(name: str) -> str:
     """Returns one spelling for `Article Body`, `article_body` and `articleBody`."""
     return _SEPARATORS.sub("", name).casefold()
+
+
+def parts_of(path: str) -> list[str]:
+    """Returns the paths that `a+b` joins. A name such as `c++` is one path."""
+    parts = [part.strip() for part in path.split("+")]
+    return parts if all(parts) else [path]
 
 
 def is_outside(path: str) -> bool:

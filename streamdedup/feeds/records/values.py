@@ -1,5 +1,6 @@
 """A field's value, of whatever shape, as a text, a name or an outlet."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,7 +8,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from streamdedup.feeds.records import fields
-from streamdedup.feeds.records.cleaning import digest
 from streamdedup.feeds.rejections import TOO_LARGE, RecordError
 
 LONGEST_NAME = 1000
@@ -15,6 +15,15 @@ _LONGEST_OUTLET = 200
 _DEEPEST_TEXT = 100
 # In a part of a text, these hold words even if only one. Any other field does if it reads as a phrase.
 _PART_TEXT = {fields.plain(name) for name in (*fields.TEXT, *fields.TITLE, "value", "insert", "plain_text", "items")}
+_NODE_TYPES = {"type", "nodetype", "insert", "blocks"}
+# The fields that Telegram, Atom, Slate, ProseMirror, Quill, Draft.js, Editor.js and Portable Text give a node.
+_RICH_TEXT = {
+    *_PART_TEXT,
+    *_NODE_TYPES,
+    *("children", "data", "id", "key", "href", "url", "src", "alt", "caption", "userid", "documentid", "collapsed"),
+    *("language", "base", "marks", "markdefs", "style", "attrs", "attributes", "annotations", "bold", "italic"),
+    *("depth", "inlinestyleranges", "entityranges", "entitymap", "time", "version"),
+}
 _OTHER_RENDERINGS = {"html", "rawhtml", "markdown", "plaintext"}
 _PHRASE = re.compile(r"[^\W\d]{2}\W? +[^\W\d]|[^\x00-\x7f]")
 _SCHEMES = ("http://", "https://")
@@ -38,21 +47,25 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def as_text(value: Any, depth: int = 0) -> str:
-    """Returns all the words of a value, which may be given in parts. Raises RecordError if those nest too deeply."""
+def as_text(value: Any, is_named: bool = False, depth: int = 0) -> str:
+    """Returns all the words of a value, which may be given in parts. Raises RecordError if those nest too deeply.
+
+    `is_named` says that the user chose this value as the text, so that an object's every field counts.
+    """
     if depth > _DEEPEST_TEXT:
         raise RecordError(TOO_LARGE, f"the parts of the text are nested over {_DEEPEST_TEXT} deep")
     if not (isinstance(value, dict) and "type" in value):  # {"type": "line_break"} wraps nothing.
         value = unwrap(value)
     if isinstance(value, dict):
-        value, separator = list(_parts_of(value)), "\n"
+        is_data = not _is_rich_text(value, is_part=depth > 0) and (is_named or not (depth or _holds_words(value)))
+        value, separator = list(_parts_of(value, is_data)), "\n"
     elif isinstance(value, list):
         # Strings among objects are the runs of one paragraph, some of them styled. Other lists are of paragraphs.
         kinds = set(map(type, value))
         separator = "" if kinds >= {str, dict} else "\n"
     else:
         return _scalar_text(value)
-    parts = [as_text(part, depth + 1) for part in value]
+    parts = [as_text(part, is_named, depth + 1) for part in value]
     return separator.join(filter(None, parts))
 
 
@@ -82,23 +95,58 @@ def as_outlet(value: Any, url: str) -> str:
     outlet: str = value.strip()[:_LONGEST_OUTLET]
     if outlet and "://" not in outlet:
         return outlet
-    return _host_of(outlet if outlet.startswith(_SCHEMES) else url)[:_LONGEST_OUTLET]
+    return host_of(outlet if outlet.startswith(_SCHEMES) else url)[:_LONGEST_OUTLET]
 
 
-def _parts_of(part: dict[str, Any]) -> Iterator[Any]:
-    """Yields the fields that hold words, and not those that say how to show them, such as `type` or `href`."""
+def digest(text: str) -> str:
+    """Returns 32 hex digits that stand for `text`."""
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def host_of(url: str) -> str:
+    """Returns an address's host in lower case, without `www.`, or nothing."""
+    _, _, rest = url.partition("://")
+    return _host_in(rest.partition("/")[0]) if rest else ""
+
+
+@lru_cache(4096)
+def _host_in(authority: str) -> str:
+    try:
+        return (urlsplit(f"//{authority}").hostname or "").removeprefix("www.")
+    except ValueError:
+        return ""
+
+
+def _is_rich_text(node: dict[str, Any], is_part: bool) -> bool:
+    """Returns whether an object is a node of an editor's document, whose short fields only say how to show it."""
+    names = set(map(fields.plain, node))
+    if names.isdisjoint(_NODE_TYPES):
+        return False
+    if is_part:
+        return names <= _RICH_TEXT or ("type" in names and str(node.get("type")) in node)  # Notion nests by type.
+    return names <= _RICH_TEXT and any(isinstance(value, list) for value in node.values())
+
+
+def _holds_words(node: dict[str, Any]) -> bool:
+    return any(fields.plain(name) in _PART_TEXT for name in node)
+
+
+def _parts_of(part: dict[str, Any], is_data: bool) -> Iterator[Any]:
+    """Yields the fields that hold words. Of data, such as an alert's labels, it yields the others too, by name."""
     for name, value in part.items():
-        name = fields.plain(name)
-        if name in _OTHER_RENDERINGS and not is_blank(part.get("text")):
+        plain_name = fields.plain(name)
+        if plain_name in _OTHER_RENDERINGS and not is_blank(part.get("text")):
             continue
-        if name in _PART_TEXT:
+        if plain_name in _PART_TEXT or (is_data and isinstance(value, dict | list) and len(value) > 1):
             yield value
         elif isinstance(value, dict):
-            yield list(_parts_of(value))
+            yield list(_parts_of(value, is_data and not _is_rich_text(value, is_part=True)))
         elif isinstance(value, list):
-            yield [list(_parts_of({name: item})) for item in value]
+            yield [list(_parts_of({name: item}, is_data)) for item in value]
         elif isinstance(value, str) and _PHRASE.search(value) and not value.startswith(_SCHEMES):
             yield value
+        elif is_data and not is_blank(value) and plain_name not in ("lang", "language"):
+            yield f"{name}: {_spell_out(value)}"
 
 
 def _scalar_text(value: Any) -> str:
@@ -132,16 +180,3 @@ def _first_string(value: Any, names: tuple[str, ...]) -> str:
     if isinstance(value, dict):
         value = next((value[name] for name in names if value.get(name)), None)
     return _scalar_text(value)
-
-
-def _host_of(url: str) -> str:
-    _, _, rest = url.partition("://")
-    return _host_in(rest.partition("/")[0]) if rest else ""
-
-
-@lru_cache(4096)
-def _host_in(authority: str) -> str:
-    try:
-        return (urlsplit(f"//{authority}").hostname or "").removeprefix("www.")
-    except ValueError:
-        return ""

@@ -1,5 +1,6 @@
 import pytest
 
+from streamdedup import InputError, SettingsError, extract
 from streamdedup.model import Document
 from tests.feeds.samples import ORCHARD, PORT, page, read_one
 
@@ -119,3 +120,54 @@ def test_a_page_of_too_many_tags_is_refused_unread():
 def test_long_sloppy_pages_are_within_the_limits():
     rows = "<tr><td><font size=2><b>cell<br><img src=x><li>item<p>text" * 300
     assert "Marlow Bay" in read_one(page("News", PORT, extra=f"<table>{rows}</table>" * 10).encode()).text
+
+
+SHOP = page("Kettle", PORT, extra='<table><tr class="row"><td>Price</td><td>£20</td></tr></table><p class="ad">Buy</p>')
+
+
+@pytest.mark.parametrize(
+    ("include", "exclude", "text"),
+    [
+        ([".ad"], [], "Buy"),
+        ([".ad, h1", "div .ad"], [], "Kettle\nBuy"),
+        (["table", "td"], ["td:first-child"], "£20"),
+        (["h1", "shop.example=.ad", "other.example=td"], [], "Buy"),
+        (["h1", "hop.example=.ad"], [], "Kettle"),
+        ([".gone"], ["table", "shop.example=p[class=ad]"], PORT),
+    ],
+)
+def test_selectors_choose_the_text_for_all_pages_or_by_host(include, exclude, text):
+    record = {"url": "https://eu.shop.example/kettle", "html": SHOP}
+    document = read_one(record, include_selector=tuple(include), exclude_selector=tuple(exclude))
+    assert (document.title, document.text) == ("Kettle", text)
+
+
+def test_selectors_serve_a_fragment_and_a_bad_one_is_named():
+    assert read_one({"text": "<p>Port</p><p class=ad>Buy</p>"}, exclude_selector=(".ad",)).text == "Port"
+    with pytest.raises(SettingsError, match="exclude-selector: 'p >> \\[' is not"):
+        read_one({"text": PORT}, exclude_selector=("p >> [",))
+
+
+@pytest.mark.parametrize(
+    ("fetched", "canonical", "url"),
+    [
+        ("https://m.courier.example/port?s=1", "https://courier.example/port", "https://courier.example/port"),
+        ("https://courier.example/port?s=1", "/news/port", "https://courier.example/news/port"),
+        (None, "https://courier.example/port", "https://courier.example/port"),
+        (None, "/port", ""),
+        ("https://courier.example/port", "https://courier.example/", "https://courier.example/port"),
+        ("https://courier.example/port", "https://wire.example/port", "https://courier.example/port"),
+        ("https://courier.example/port", "http://[", "https://courier.example/port"),
+    ],
+)
+def test_a_page_has_its_canonical_address_unless_that_cannot_be_its_own(fetched, canonical, url):
+    html = page("Port", PORT, head=f'<link rel="canonical" href="{canonical}">')
+    assert read_one({"url": fetched, "html": html}).url == url
+
+
+def test_the_library_gives_the_text_that_is_judged():
+    document = extract(SHOP, url="https://shop.example/kettle", exclude_selector="table, .ad")
+    assert (document.title, document.text, document.url) == ("Kettle", PORT, "https://shop.example/kettle")
+    assert extract("<html><body><div id=app></div></body></html>").text == ""
+    with pytest.raises(InputError, match="error page"):
+        extract(page("404 Not Found", "Sorry"))

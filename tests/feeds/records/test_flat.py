@@ -20,6 +20,7 @@ TEXTS = [
 VALUES = {
     **dict.fromkeys(("id", "ID", "_id", "url", "link", "site", "source", "tenant"), NAMES),
     **dict.fromkeys(("text", "body", "summary", "title", "headline", 'odd"name'), TEXTS),
+    "tenants": [["a", "b"], ["a", "a", 7], [" ", "b"], [" "], [], [None, "a"], "a", [*range(1001)]],
     "__deleted": ["false", "true"],
     "status": [200, 404],
     "data": [{"text": STORY}, None],
@@ -29,7 +30,15 @@ VALUES = {
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"scope_field": ("tenant",)}, {"text_field": ("url",)}, {"time_field": ("time",)}, {"max_record_size": 2000}],
+    [
+        {},
+        {"scope_field": ("tenant",)},
+        {"scope_field": ("tenants", "tenant"), "key_field": ("site",)},
+        {"scope_field": ("tenants",)},
+        {"text_field": ("url",)},
+        {"time_field": ("time",)},
+        {"max_record_size": 2000},
+    ],
 )
 def test_a_record_is_read_alike_in_a_batch_and_alone(settings):
     rng, documents = random.Random(0), 0
@@ -42,7 +51,9 @@ def test_a_record_is_read_alike_in_a_batch_and_alone(settings):
     with RecordReader(FeedSettings(**settings), pool=POOL) as reader:
         for _ in range(120):
             names = [
-                name for name in VALUES if rng.random() < (0.8 if name in ("id", "text", "tenant", "time") else 0.2)
+                name
+                for name in VALUES
+                if rng.random() < (0.8 if name in ("id", "text", "tenant", "tenants", "time") else 0.2)
             ]
             batch = [record(names) for _ in range(20)]
             results = reader.read(batch)

@@ -177,12 +177,43 @@ def test_a_record_without_its_scope_is_not_compared_with_anyone():
     assert read_one({"text": PORT}, scope_field=("tenant",)).code == "no-scope"
 
 
-def test_a_list_is_no_scope_and_the_advice_gives_one():
-    record = {"text": PORT, "tenants": ["a", "b"]}
-    rejection = read_one(record, scope_field=("tenants",))
-    assert (rejection.code, "add .0" in rejection.reason) == ("no-scope", True)
-    assert read_one(record, scope_field=("tenants.0",)).scope == "a"
-    assert read_one({"text": PORT, "tenants": ["a"]}, scope_field=("tenants",)).scope == "a"
+def test_a_list_of_scopes_gives_a_document_in_each_in_order():
+    document = read_one({"text": PORT, "tenants": ["b", 7, " ", None, "a", "b"]}, scope_field=("tenants",))
+    assert [(each.scope, each.text, each.more_scopes) for each in document.in_each_scope()] == [
+        (scope, PORT, ()) for scope in ("b", "7", "a")
+    ]
+    by_path = read_one({"text": PORT, "to": [{"id": 1}, {"id": 2}]}, scope_field=("to.id",))
+    assert [each.scope for each in by_path.in_each_scope()] == ["1", "2"]
+
+
+def test_a_list_of_scopes_may_be_neither_empty_nor_past_the_limit():
+    empty, full, over = (read_one({"text": PORT, "to": list(range(n))}, scope_field=("to",)) for n in (0, 1000, 1001))
+    assert (empty.code, len(full.in_each_scope()), over.code) == ("no-scope", 1000, "no-scope")
+    assert "limit of 1,000" in over.reason
+
+
+def test_a_plus_joins_fields():
+    record = {"state": "down", "Host": "db-1", "more": {"port": 5432}, "day": "2024-05-01", "at": "08:00", "c++": "x"}
+    document = read_one(record, text_field=("state+gone+host+more.port",), time_field=("day+at",))
+    assert (document.text, document.time) == ("down\ndb-1\n5432", 1_714_550_400_000)
+    assert read_one(record, text_field=("gone+lost", "c++"), key_field=("host+more.port",)).key == "db-1 5432"
+    assert read_one(record, text_field=("gone+lost", "c++")).text == "x"
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x, {"a": "b", "c": "d"}], lambda x: {"in": x, "n": 1}])
+@pytest.mark.parametrize(
+    "beside", [{}, {"type": "check"}, {"type": "check", "text": "Disk is full"}, {"title": "Disk"}]
+)
+def test_a_named_object_keeps_its_one_word_values(wrap, beside):
+    fields = [{"host": "db1", "up": False, "used": 93}, {"host": "db2", "up": False, "used": 93}]
+    fields += [{"host": "db1", "up": True, "used": 93}, {"host": "db1", "up": False, "used": 39}]
+    assert len({read_one({"event": wrap(each | beside)}, text_field=("event",)).text for each in fields}) == 4
+
+
+def test_a_named_rich_text_is_read_without_its_styling():
+    run = {"type": "text", "text": "Port", "marks": [{"type": "bold"}]}
+    document = {"type": "doc", "content": [{"type": "heading", "attrs": {"level": 2}, "content": [run]}]}
+    assert read_one({"story": document}, text_field=("story",)).text == "Port"
 
 
 def test_base64_bodies_may_be_compressed_and_in_any_charset():
