@@ -3,42 +3,44 @@
 import io
 from typing import Any, cast
 
+from w3lib.encoding import html_encoding, resolve_encoding, to_unicode
 from xopen import xopen
 
 from streamdedup.feeds.rejections import MALFORMED, RecordError, too_large
 
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
 _SAMPLE_LENGTH = 4096
-_DETECTED_BYTES = 1 << 20
-# The detector's answer for English in Windows-1252, whose curly quotes are letters in this code page.
-_DOS_NORDIC = "cp865"
 
 # pzstd starts its files with a frame for readers to skip, which xopen does not take for zstd.
 _SKIPPABLE_FRAME = b"\x50\x2a\x4d\x18"
 
 
 def to_text(data: bytes, charset: str | None = None) -> str:
-    """Decodes `data`. Valid UTF-8 is read as UTF-8, and anything else in `charset` or else in the detected one.
+    """Decodes `data` in the charset that `charset_of` gives. Never raises: a byte that does not fit becomes U+FFFD."""
+    return to_unicode(data, charset_of(data, charset)).removeprefix("\ufeff")
 
-    Never raises: a byte that does not fit becomes U+FFFD.
+
+def charset_of(data: bytes, named: str | None = None) -> str:
+    """Returns the codec for `data`, which is UTF-8 if it reads as that, and otherwise what a browser would choose.
+
+    A browser goes by a byte-order mark, then the `named` charset, then what the HTML or XML declares, then the bytes.
+    UTF-8 comes first because crawlers save pages in it, and leave the old declaration in place.
     """
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        text = data.decode(_codec_for(charset or detect_charset(data)), "replace")
-    else:
-        # UTF-16 can be valid UTF-8 too, with a control character beside each letter.
-        if charset and is_wide(charset) and _count_controls(data):
-            text = data.decode(_codec_for(charset), "replace")
-    return text.removeprefix("\ufeff")
+    if _reads_as_utf8(data):
+        return "utf-8"
+    if named and not resolve_encoding(named):  # A codec that the web lacks, such as cp850.
+        return named
+    codec = html_encoding(named and f"charset={resolve_encoding(named)}", data)
+    return "gb18030" if codec == "gbk" else codec  # Browsers decode GBK with this superset.
 
 
-def detect_charset(data: bytes) -> str:
-    """Returns the charset that Resiliparse's detector, uchardet, finds likeliest."""
-    from resiliparse.parse.encoding import detect_encoding
-
-    charset = detect_encoding(data, max_len=_DETECTED_BYTES, html5_compatible=False)
-    return charset if charset and charset != _DOS_NORDIC else "cp1252"
+def _reads_as_utf8(data: bytes) -> bool:
+    """Returns whether `data` is UTF-8, but for a few stray bytes."""
+    if data.isascii():
+        return not _count_controls(data) and b"\x1b" not in data  # UTF-16 and ISO-2022-JP can be all ASCII.
+    text = data.decode(errors="replace")
+    stray = text.count("\ufffd") - data.count("\ufffd".encode())
+    return stray == 0 or len(text) - len(text.encode("ascii", "ignore")) >= 4 * stray
 
 
 def is_utf8(data: bytes) -> bool:
@@ -65,13 +67,6 @@ def is_binary(text: str) -> bool:
 
 def _count_controls(data: bytes) -> int:
     return len(data) - len(data.translate(None, _CONTROL_BYTES))
-
-
-def _codec_for(charset: str) -> str:
-    """Returns the codec that browsers use for a charset's name: GB18030 for GB2312, Windows-1252 for Latin-1."""
-    from w3lib.encoding import resolve_encoding
-
-    return resolve_encoding(charset) or charset
 
 
 def open_decompressed(file: "io.BufferedReader[Any]") -> io.BufferedIOBase:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from streamdedup.errors import InputError, SettingsError
 from streamdedup.feeds.html.markup import Markup, Selectors
-from streamdedup.feeds.html.pool import Limits, PagePool
+from streamdedup.feeds.html.pool import Limits, PagePool, default_workers
 from streamdedup.feeds.records import cleaning
 from streamdedup.feeds.records.documents import DocumentBuilder
 from streamdedup.feeds.records.fields import Paths
@@ -64,10 +64,10 @@ class RecordReader:
         self._selectors = _checked_selectors(settings)
         self._payloads = PayloadDecoder(settings, clock)
         self._builders: dict[tuple[Paths, ...], DocumentBuilder] = {}
-        self._pool = pool or PagePool(settings.workers)
-        self._owns_pool = pool is None
         memory = _MEMORY_FACTOR * max(settings.max_record_size, FeedSettings.max_record_size)
         self._limits = Limits(settings.page_deadline.total_seconds(), memory)
+        self._pool = pool or PagePool(settings.workers or default_workers(memory))
+        self._owns_pool = pool is None
 
     def read(
         self, raws: Sequence[RawRecord], format: Format | None = None, settings: FeedSettings | None = None
@@ -208,7 +208,7 @@ def extract(content: str | bytes, *, url: str = "", include_selector: str = "", 
 
 @functools.cache
 def _shared_pool() -> PagePool:
-    pool = PagePool()
+    pool = PagePool(1)
     atexit.register(pool.close)
     return pool
 

@@ -36,7 +36,7 @@ class FeedSettings:
         (), "Compare only messages that agree in this field. A list is judged once in each.", metavar="PATH"
     )
     base64: bool = setting(False, "The text field is base64.")
-    charset: str | None = setting(None, "The charset of bytes that are not UTF-8.", shown_default="detected")
+    charset: str | None = setting(None, "The charset of bytes that are not UTF-8.", shown_default="as declared")
     time_zone: str = setting("UTC", "The zone of times that name none, such as Asia/Shanghai or +08:00.")
     date_order: DateOrder | None = setting(None, "How to read a date such as 01/02/2024.")
     max_record_size: int = setting(

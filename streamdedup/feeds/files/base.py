@@ -123,7 +123,6 @@ class InputFile:
         return 4 * self.settings.max_record_size
 
     def utf8_blocks(self) -> Iterator[bytes]:
-        self.stream.peek()
         return as_utf8(self.stream.blocks(), self.settings.charset)
 
 

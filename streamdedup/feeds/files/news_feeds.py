@@ -2,8 +2,9 @@
 
 import io
 import re
-import time
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from streamdedup.errors import InputError
@@ -18,14 +19,18 @@ from streamdedup.feeds.files.base import (
     in_batches,
     with_paths_changed,
 )
+from streamdedup.feeds.records.values import digest
 
-# Byte-order marks, declarations and comments, and then the root element.
+# Declarations and comments, and then the root element.
 _FEED_START = re.compile(
-    rb"(?:[\s\xef\xbb\xbf\xfe\xff]|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>)*+<(?:\w+:)?(?:rss|feed|RDF)[\s>]",
+    rb"(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>)*+<(?:\w+:)?(?:rss|feed|RDF)[\s>]",
     re.DOTALL,
 )
 _FEED_END = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
 _ITEM_END = re.compile(r"</(?:\w+:)?(?:item|entry)\s*>")
+# feedparser takes a picture's caption for the story, so those elements are renamed before it sees them.
+_CAPTION_TAG = re.compile(r"(</?)(?!dc:|rss\d*:)\w+:description(?:\s[^<>]*?)?(/?>)")
+_MEDIA_FILE = re.compile(r"\.(?:mp[34]|m4[abv]|aac|og[agv]|opus|wav|flac|mov|webm)$", re.IGNORECASE)
 _START_BYTES = 16 << 10
 # The items of every kind of feed get the same fields. An option may name them by the feed's own elements too.
 _FIELD_OF_ELEMENT = {
@@ -37,13 +42,12 @@ _FIELD_OF_ELEMENT = {
 
 
 def _is_feed(file: InputFile) -> bool:
-    # Without its zero bytes, UTF-16 markup is ASCII.
-    return _FEED_START.match(file.head[:_START_BYTES].replace(b"\0", b"")) is not None
+    return _FEED_START.match(file.opening[:_START_BYTES]) is not None
 
 
 def _read(file: InputFile) -> Iterator[RecordBatch]:
     settings = with_paths_changed(file.settings, lambda path: _FIELD_OF_ELEMENT.get(path.lower(), path))
-    return in_batches(_read_items(file), settings)
+    return in_batches(_read_items(file), replace(settings, key_field=settings.key_field or ("episode",)))
 
 
 def _read_items(file: InputFile) -> Iterator[Item]:
@@ -53,13 +57,15 @@ def _read_items(file: InputFile) -> Iterator[Item]:
     xml = to_text(content, file.settings.charset).strip()
     if not xml:
         return
-    feed = _parse(xml, file)
+    feed = _parse(_CAPTION_TAG.sub(r"\1media-caption\2", xml), file)
     entries = feed.entries
     is_cut_short = feed.bozo and not _FEED_END.search(xml)
     if is_cut_short:
         entries = entries[: len(_ITEM_END.findall(xml))]
-    for number, entry in enumerate(entries, 1):
-        yield as_record(_fields_of(entry), f"{file.name}:{number}")
+    items = [_fields_of(entry) for entry in entries]
+    _separate_shared_names(items)
+    for number, item in enumerate(items, 1):
+        yield as_record(item, f"{file.name}:{number}")
     if is_cut_short:
         raise InputError(f"{file.name}: the feed is cut short after item {len(entries)}")
 
@@ -84,16 +90,46 @@ def _parse(xml: str, file: InputFile) -> Any:
 def _fields_of(entry: Any) -> dict[str, Any]:
     contents = [content.get("value", "") for content in entry.get("content", ())]
     # `dict.get`, because the entry's own warns when it has no `updated`.
-    moment = entry.get("published_parsed") or dict.get(entry, "updated_parsed")
+    date = entry.get("published") or dict.get(entry, "updated")
+    link = entry.get("link")
+    if link == entry.get("id") and "://" not in (link or ""):  # feedparser takes any guid for a missing link.
+        link = None
     return {
-        "id": entry.get("id") or entry.get("link"),
-        "url": entry.get("link"),
-        "date": time.strftime("%Y-%m-%dT%H:%M:%SZ", moment) if moment else entry.get("published"),
+        "id": entry.get("id") or link,
+        "url": link,
+        "date": date,
         "author": entry.get("author"),
         "source": entry.get("source", {}).get("title"),
         "title": entry.get("title", ""),
-        "text": max(contents, key=len, default="").strip() or entry.get("summary", ""),
+        "text": max(contents, key=len, default="").strip() or entry.get("summary") or entry.get("media-caption", ""),
+        "episode": _episode_of(entry),
     }
+
+
+def _episode_of(entry: Any) -> str | None:
+    """Returns the address of a podcast's audio or video, which may be all that tells its episodes apart."""
+    for enclosure in entry.get("enclosures", ()):
+        address: str = enclosure.get("href", "")
+        file = address.partition("?")[0]
+        if _MEDIA_FILE.search(file):
+            return file  # Hosts add a query that differs from one poll to the next.
+        if address and enclosure.get("type", "").startswith(("audio/", "video/")):
+            return address
+    return None
+
+
+def _separate_shared_names(items: list[dict[str, Any]]) -> None:
+    """Mends, in place, a guid or a link that different items share, which would make them versions of one item."""
+    contents = [digest(f"{item['title']}\n{item['text']}\n{item['episode']}") for item in items]
+    ids, urls = (
+        Counter(name for name, _ in {(item[field], content) for item, content in zip(items, contents, strict=True)})
+        for field in ("id", "url")
+    )
+    for item, content in zip(items, contents, strict=True):
+        if item["id"] and ids[item["id"]] > 1:
+            item["id"] = f"{content[:12]}@{item['id'].rpartition('://')[2]}"
+        if item["url"] and urls[item["url"]] > 1:
+            item["source"], item["url"] = item["source"] or item["url"], None
 
 
 NEWS_FEED = FileFormat("feed", _read, has_signature=_is_feed, suffixes=(".rss", ".atom"))

@@ -56,14 +56,31 @@ def _as_fields(arrow: Any, table: Any, file: InputFile) -> Iterator[dict[str, An
     used = columns_used(table.column_names, file.settings)
     columns = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if arrow.types.is_timestamp(column.type) or arrow.types.is_date(column.type):
-            column = column.cast(arrow.string())  # Python's own times lack nanoseconds and the years past 9999.
+        if (plain_type := _with_times_as_text(arrow, column.type)) != column.type:
+            column = column.cast(plain_type)
         values = column.to_pylist(maps_as_pydicts="lossy")
         if name in used and column.type in (arrow.binary(), arrow.large_binary()):
             # Hive and Impala store text as bytes, and crawlers store pages so.
             values = [None if value is None else to_text(value, file.settings.charset) for value in values]
         columns.append(values)
     return (dict(zip(table.column_names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _with_times_as_text(arrow: Any, kind: Any) -> Any:
+    """Returns a type with text for each time in it. Python's own times lack nanoseconds and the years past 9999."""
+
+    def converted(field: Any) -> Any:
+        return field.with_type(_with_times_as_text(arrow, field.type))
+
+    types = arrow.types
+    if types.is_struct(kind):
+        return arrow.struct(map(converted, kind))
+    if types.is_map(kind):
+        return arrow.map_(converted(kind.key_field), converted(kind.item_field))
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        item = converted(kind.value_field)
+        return kind if item == kind.value_field else arrow.large_list(item)
+    return arrow.string() if types.is_temporal(kind) else kind
 
 
 class ParquetOutput:

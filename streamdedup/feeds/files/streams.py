@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.decoding import describe_damage, detect_charset, is_utf8, is_wide, open_decompressed, to_text
+from streamdedup.feeds.decoding import charset_of, describe_damage, open_decompressed
 
 STANDARD_INPUT = Path("-")
 BLOCK_BYTES = 4 << 20
@@ -25,10 +25,8 @@ _HIGHEST_INFLATION = 200
 _HARMLESS_BYTES = 256 << 20
 
 _LINE_END = re.compile(rb"\n|\r(?=[^\r\n])")
-_WIDE_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-# In any charset but UTF-16 and UTF-32, a byte below these is a character of its own.
-_MAY_BE_PART_OF_A_CHARACTER = bytes(range(0x30, 0x100))
-_MOST_BYTES_HELD_BACK = 1 << 20
+_NOT_ASCII = re.compile(rb"[^\t\n\r -~]")
+_CHARSET_SAMPLE_BYTES = 256 << 10
 
 
 class Stream:
@@ -175,59 +173,24 @@ def refuse_inflation(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
 
 
 def as_utf8(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
-    """Recodes a file, whose first block must hold its first line. `charset` is the user's setting.
-
-    Once a file has shown itself to be UTF-8 the rest passes unchecked, and a stray line is left to `to_text`.
-    """
-    head = next(blocks, b"")
-    if head.startswith(_WIDE_BYTE_ORDER_MARKS):
-        is_utf32 = head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE))
-        return _recode_wide(head, blocks, "utf-32" if is_utf32 else "utf-16")
-    if charset and is_wide(charset):
-        # Python's incremental decoders refuse the names that expect a byte-order mark.
-        codec = codecs.lookup(charset).name
-        return _recode_wide(head, blocks, f"{codec}-le" if codec in ("utf-16", "utf-32") else codec)
-    return _recode_lines(chain([head.removeprefix(codecs.BOM_UTF8)], blocks), charset)
-
-
-def _recode_wide(head: bytes, blocks: Iterator[bytes], codec: str) -> Iterator[bytes]:
-    for text in codecs.iterdecode(chain([head], blocks), codec, "replace"):
-        yield text.encode()
-
-
-def _recode_lines(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
-    rest = b""
+    """Recodes a file as a whole, in the charset that its first text beyond ASCII shows. `charset` is the user's."""
     for block in blocks:
-        block = rest + block
-        if block.isascii():
-            rest = b""
-            yield block
-            continue
-        whole = block.rstrip(_MAY_BE_PART_OF_A_CHARACTER)
-        if len(block) - len(whole) > _MOST_BYTES_HELD_BACK:
-            whole = block
-        if not whole.isascii() and is_utf8(whole):
-            yield block
-            yield from blocks
-            return
-        rest = block[len(whole) :]
-        yield _recode_block(whole, charset)
-    if rest:
-        yield _recode_block(rest, charset)
-
-
-def _recode_block(block: bytes, charset: str | None) -> bytes:
-    """Returns whole lines in UTF-8.
-
-    Lines in UTF-8 stay as they are. The others are decoded together, since one line says little of its charset.
-    """
-    lines = block.splitlines(keepends=True)
-    others = [number for number, line in enumerate(lines) if not is_utf8(line)]
-    if others:
-        charset = charset or detect_charset(b"".join(lines[number] for number in others))
-    for number in others:
-        lines[number] = to_text(lines[number], charset).encode()
-    return b"".join(lines)
+        if not block.isascii() or ((charset or b"\x1b" in block) and _NOT_ASCII.search(block)):
+            break
+        yield block
+    else:
+        return
+    head, blocks = peek(chain([block], blocks), lambda head: b"\n" in head[-4:], _CHARSET_SAMPLE_BYTES)
+    first = _NOT_ASCII.search(head)
+    start = max(first.start() - _CHARSET_SAMPLE_BYTES // 2, 0) if first else 0
+    sample = head[start : start + _CHARSET_SAMPLE_BYTES]
+    if len(head) >= _CHARSET_SAMPLE_BYTES:
+        sample = sample.rstrip(bytes(range(0x80, 0x100))) or sample  # It may end inside a character.
+    codec = charset_of(sample, charset)
+    if codec != "utf-8":
+        blocks = (text.encode() for text in codecs.iterdecode(blocks, codec, "replace"))
+    yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from blocks
 
 
 def split_lines(blocks: Iterable[bytes], longest: int) -> Iterator[list[bytes]]:

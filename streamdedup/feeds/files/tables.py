@@ -7,7 +7,6 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.decoding import to_text
 from streamdedup.feeds.files.archives import is_office_file
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, import_extra, in_batches
 from streamdedup.feeds.files.streams import refuse_inflation, split_lines
@@ -95,7 +94,7 @@ def _read_csv(file: InputFile) -> Iterator[RecordBatch]:
     settings = file.settings
     csv.field_size_limit(max(csv.field_size_limit(), settings.max_record_size))
     blocks_of_lines = split_lines(file.utf8_blocks(), settings.max_record_size)
-    arrivals = ([to_text(line, settings.charset) for line in lines] for lines in blocks_of_lines)
+    arrivals = ([line.decode(errors="replace") for line in lines] for lines in blocks_of_lines)
     top = _read_down_to_header(arrivals, settings)
     if not any(line.strip() for line in top):
         return
@@ -227,8 +226,9 @@ def _read_sheets(file: InputFile, workbook: Any, sheet_names: list[str]) -> Iter
         sheet = workbook.get_sheet_by_name(sheet_name)
         if not sheet.height:
             continue
-        rows = ([_as_text(cell) for cell in row] for row in sheet.iter_rows())
-        top = list(islice(rows, ROWS_SEARCHED))
+        rows = _rows_of(sheet)
+        first_rows = list(islice(rows, ROWS_SEARCHED))
+        top = [row or [] for row in first_rows]
         index = find_header(top, file.settings)
         if index is None:
             rows_without_header += top
@@ -237,11 +237,29 @@ def _read_sheets(file: InputFile, workbook: Any, sheet_names: list[str]) -> Iter
         has_table = True
         place = f"{file.name}:{sheet_name}" if len(sheet_names) > 1 else file.name
         header = HeaderRow(top, index, place, file.settings)
-        for number, cells in enumerate(chain(top[index + 1 :], rows), index + 2):
-            if record := header.record(cells, f"{place}:{number}"):
+        for number, cells in enumerate(chain(first_rows[index + 1 :], rows), index + 2):
+            if cells is None:
+                yield Rejection(
+                    f"{place}:{number}", MALFORMED, "a cell's date or duration is out of range; format it as a number"
+                )
+            elif record := header.record(cells, f"{place}:{number}"):
                 yield record
     if rows_without_header and not has_table:
         raise no_header_error(file.name, rows_without_header, file.settings)
+
+
+def _rows_of(sheet: Any) -> Iterator[list[str] | None]:
+    """Yields each row's cells, or None for a row with a date or a duration that Python cannot hold."""
+    rows = sheet.iter_rows()
+    for _ in range(sheet.end[0] + 1):
+        try:
+            yield [_as_text(cell) for cell in next(rows)]
+        except StopIteration:
+            return
+        except BaseException as error:  # A panic in Rust is no Exception, and its class cannot be imported.
+            if not isinstance(error, OverflowError | ValueError) and type(error).__name__ != "PanicException":
+                raise
+            yield None
 
 
 def _as_text(cell: Any) -> str:

@@ -4,6 +4,8 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+from w3lib.encoding import http_content_type_encoding
+
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import decompress, is_binary, to_text
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, in_batches
@@ -53,7 +55,7 @@ def _page_of(record: Any, source: str, file: InputFile) -> Item | None:
         content = _read_at_most(record, limit + 1)
         if record.is_http:
             response = _parse_response(content, "none")
-            content_type, status = response.http_content_type, response.http_headers.status_code
+            content_type, status = response.http_headers.get("Content-Type"), response.http_headers.status_code
         if status is not None and 300 <= status < 400:
             file.skipped["redirects in a WARC"] += 1
             return None
@@ -69,7 +71,7 @@ def _page_of(record: Any, source: str, file: InputFile) -> Item | None:
         return Rejection(url, error.code, error.reason)
     except (OSError, ValueError):
         return Rejection(url, MALFORMED, "the archived response is damaged")
-    text = to_text(body, file.settings.charset)
+    text = to_text(body, file.settings.charset or http_content_type_encoding(content_type))
     if is_binary(text):
         return Rejection(url, MALFORMED, "the archived response is binary data, not text")
     date = record.headers.get("WARC-Date")

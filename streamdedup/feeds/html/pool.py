@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import math
 import os
 import queue
 import resource
@@ -14,6 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from itertools import takewhile
 from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
@@ -38,6 +40,8 @@ _LEAST_FROZEN_SECONDS = 30
 _POLL_SECONDS = 0.2
 
 _MOST_DEFAULT_WORKERS = 8
+_SERVICE_BYTES = 1 << 30  # Left for the process that the workers serve.
+_IDLE_WORKER_BYTES = 64 << 20
 _SHARE_CHARACTERS = 512 << 10
 # Workers are also killed from outside. An innocent page is read in milliseconds, and is not hit this many times.
 _DEATHS_TO_BLAME = 5
@@ -131,10 +135,9 @@ def _result_of(
 
 
 class PagePool:
-    """Reads HTML in up to `size` processes, by default one a core, each started when it is needed. Thread-safe."""
+    """Reads HTML in up to `size` processes, each started when it is needed. Thread-safe."""
 
-    def __init__(self, size: int | None = None) -> None:
-        size = size or min(_usable_cores(), _MOST_DEFAULT_WORKERS)
+    def __init__(self, size: int) -> None:
         self._closing = threading.Event()
         self._threads = ThreadPoolExecutor(size, "html")
         # The worker that was used last is used next, so a quiet feed starts only one.
@@ -226,10 +229,35 @@ def _shares(pages: Sequence[Markup]) -> Iterator[Sequence[Markup]]:
             start, size = end, 0
 
 
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def default_workers(worker_bytes: int, root: Path = Path("/")) -> int:
+    """Returns how many workers of this size the cores, and a container's limits on CPU and memory, leave room for."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    counts = [cores, _MOST_DEFAULT_WORKERS]
+    for folder in _control_groups(root):
+        # The files of cgroup v2 are named first, and then those of v1. A limit that is not set is `max` or -1.
+        match _numbers_in(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                counts.append(math.ceil(quota / period))
+        for limit in _numbers_in(folder, "memory.max", "memory.limit_in_bytes"):
+            counts.append((limit - _SERVICE_BYTES) // (worker_bytes + _IDLE_WORKER_BYTES))
+    return max(min(counts), 1)
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """Yields the folders of this process's control groups, and of their parents, whose limits bind it too."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        yield from (root / "sys/fs/cgroup" / controllers / each for each in (group, *group.parents))
+
+
+def _numbers_in(folder: Path, *names: str) -> list[int]:
+    words: list[str] = []
+    for name in names:
+        with suppress(OSError):
+            words += (folder / name).read_text().split()
+    return [int(word) for word in words if word.isdecimal()]
 
 
 # The rest runs in the worker's process.

@@ -79,7 +79,7 @@ class DocumentBuilder:
         """
         name = ""
         try:
-            record = self._payloads.decode(raw.value, format, raw.headers)
+            record = self._payloads.decode(raw.value, format, raw.headers, raw.source)
             if isinstance(record, str):
                 record = self._wrap_bare_text(record, format)
             shape = self._shape_of(record)
@@ -239,7 +239,7 @@ class DocumentBuilder:
         part, _, inner_path = path.partition(".")
         if part == "@header":
             return values.as_text(dict(raw.headers).get(inner_path))  # The last of a repeated name counts.
-        key = self._payloads.decode_key(raw.key, raw.headers) if raw.key else None
+        key = self._payloads.decode_key(raw.key, raw.headers, raw.source) if raw.key else None
         return fields.follow(key, inner_path) if inner_path else key
 
 

@@ -26,6 +26,7 @@ MOST_BRACKETS = 1_000_000
 _decode_strict_json = msgspec.json.Decoder().decode
 # A surrogate pair, or half of one (the group), or an escaped backslash, which must not be taken for an escape's start.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|\\)")
+_KAFKA_SOURCE = re.compile(r"([\w.-]+):\d+:\d+")
 _RECORD_SEPARATORS = ",\0\x1a\x1e"
 
 
@@ -41,8 +42,10 @@ class PayloadDecoder:
         # UTF-16 and UTF-32 are full of the zero bytes that otherwise mark a frame.
         self._may_be_framed = not decoding.is_wide(settings.charset)
 
-    def decode(self, data: bytes, format: Format, headers: Headers = (), part: str = "value") -> Record | str:
-        """Returns a message's record or bare text. `part` is `key` or `value`."""
+    def decode(
+        self, data: bytes, format: Format, headers: Headers = (), source: str = "", part: str = "value"
+    ) -> Record | str:
+        """Returns a message's record or bare text. `source` is the message's, and `part` is `key` or `value`."""
         if len(data) > self._settings.max_record_size:
             raise too_large(self._settings.max_record_size)
         is_text = format in ("text", "html")
@@ -52,7 +55,8 @@ class PayloadDecoder:
                 return record
         if self._may_be_framed:
             if framed := registry.confluent_frame(data, headers, part):
-                return self._decode_framed(framed, format)
+                topic = _KAFKA_SOURCE.fullmatch(source)
+                return self._decode_framed(framed._replace(subject=f"{topic[1]}-{part}" if topic else None), format)
             data = registry.without_other_frame(data, headers if part == "value" else ())
         data = decompress(data, self._settings.max_record_size)
         if is_text:
@@ -65,12 +69,12 @@ class PayloadDecoder:
             return _from_json(text)
         return _from_guess(text)
 
-    def decode_key(self, key: bytes, headers: Headers) -> Any:
+    def decode_key(self, key: bytes, headers: Headers, source: str) -> Any:
         """Returns a key's record or text. A key is never a reason for a dead letter: a binary one is given in hex."""
         if registry.is_binary_uuid(key) and not registry.confluent_frame(key, headers, "key"):
             return key.hex()
         try:
-            value = self.decode(key, "auto", headers, "key")
+            value = self.decode(key, "auto", headers, source, "key")
         except RecordError:
             return key.hex()
         if isinstance(value, dict) and value.keys() == {"schema", "payload"}:  # Kafka Connect's JSON.

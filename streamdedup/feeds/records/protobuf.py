@@ -7,16 +7,16 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from streamdedup.feeds.records.registry import Framed
 from streamdedup.feeds.rejections import UNKNOWN_SCHEMA, RecordError
@@ -56,9 +56,31 @@ class ProtobufDecoder:
         schema_id = SchemaId("PROTOBUF")
         schema_id.from_bytes(io.BytesIO(data))
         message = self._deserializer_for(tuple(schema_id.message_indexes or [0]))(data)
-        record = json_format.MessageToDict(message, preserving_proto_field_name=True)
+        if "google/protobuf/any.proto" in self._files:
+            self._clear_unknown_types(message)
+        # Protobuf does not send a zero, but a tenant or a count of 0 is a value like any other.
+        record = json_format.MessageToDict(
+            message,
+            always_print_fields_with_no_presence=True,
+            preserving_proto_field_name=True,
+            descriptor_pool=self._pool,
+        )
         # Bytes stay bytes, where the JSON form has base64.
         return record | {field.name: value for field, value in message.ListFields() if isinstance(value, bytes)}
+
+    def _clear_unknown_types(self, message: Message) -> None:
+        """Empties each `Any` whose type the schema does not define, so that the record's other fields can be read."""
+        if message.DESCRIPTOR.full_name == "google.protobuf.Any":
+            try:
+                self._pool.FindMessageTypeByName(cast(Any, message).TypeName())
+            except KeyError:
+                message.Clear()
+        for field, value in message.ListFields():
+            if field.message_type:
+                items = value.values() if isinstance(value, Mapping) else value
+                for item in [value] if isinstance(value, Message) else items:
+                    if isinstance(item, Message):
+                        self._clear_unknown_types(item)
 
     def _deserializer_for(self, indexes: tuple[int, ...]) -> Any:
         """Returns the deserialiser of one message type.

@@ -32,11 +32,15 @@ class RegistryUnavailableError(StreamdedupError):
 
 
 class Framed(NamedTuple):
-    """A value in Confluent's wire format. `schema` is a numeric id or a GUID, and `frame` the bytes that say so."""
+    """A value in Confluent's wire format. `schema` is a numeric id or a GUID, and `frame` the bytes that say so.
+
+    `subject` is what serialisers call the topic's schemas by default. It tells a registry which context an id is in.
+    """
 
     schema: SchemaId
     frame: bytes
     payload: bytes
+    subject: str | None = None
 
 
 def confluent_frame(data: bytes, headers: Headers, part: str) -> Framed | None:

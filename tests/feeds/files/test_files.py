@@ -47,7 +47,6 @@ SAME_FEED = {
     "array.xz": lzma.compress(json.dumps(RECORDS).encode()),
     "pzstd.zst": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(LINES.encode()),
     "unpacked-by-a-browser.jsonl.gz": LINES,
-    "utf32.csv": table().encode("utf-32"),
     "gbk-array.json": json.dumps(RECORDS, ensure_ascii=False).encode("gbk"),
     "columns.json": json.dumps(COLUMNS),
     "columns-in-a-field.json": json.dumps({"status": "ok", "data": COLUMNS}),
@@ -94,9 +93,10 @@ def test_a_named_charset_serves_each_text_format(tmp_path, charset):
         assert read_file(tmp_path / name, content.encode(codec), charset=charset)[0].text == "镕基"
 
 
-def test_lines_in_utf8_stay_so_among_others(tmp_path):
+def test_a_stray_line_in_a_utf8_file_is_read_by_itself(tmp_path):
     line = json_lines([{"text": METRO}])
-    assert [document.text for document in read_file(tmp_path / "f", line.encode("gbk") + line.encode())] == [METRO] * 2
+    documents = read_file(tmp_path / "f", line.encode("gbk") + 9 * line.encode())
+    assert [document.text for document in documents] == [METRO] * 10
 
 
 @pytest.mark.parametrize("bad", ['{"text": "cut', '{"text": "x",', "{", "[1, 2]", "a log line", "x" * 9000])

@@ -57,3 +57,41 @@ def test_entities_neither_multiply_nor_read_other_files(tmp_path):
     (item,) = read_file(tmp_path / "feed.xml", feed)
     assert len(item.text) < 100
     assert "password" not in item.text
+
+
+def feed_of(*items):
+    body = "".join(f"<item>{item}</item>" for item in items)
+    return f'<rss version="2.0" xmlns:media="http://search.yahoo.com/mrss/"><channel>{body}</channel></rss>'
+
+
+def test_a_caption_is_the_text_only_of_an_item_with_no_other(tmp_path):
+    story = "<description>Port reopens</description>"
+    caption = '<media:content><media:description type="plain">Cranes at the quay</media:description></media:content>'
+    items = read_file(tmp_path / "feed.xml", feed_of(story + caption, caption + story, caption))
+    assert [item.text for item in items] == ["Port reopens", "Port reopens", "Cranes at the quay"]
+
+
+def test_a_date_is_read_as_any_other_time_is(tmp_path):
+    feed = feed_of("<title>Port</title><pubDate>2024/05/01 08:00:00</pubDate>")
+    (item,) = read_file(tmp_path / "feed.xml", feed, time_field=("date",), time_zone="Asia/Shanghai")
+    assert item.time == 1_714_521_600_000
+
+
+def test_an_episode_is_keyed_by_its_recording_and_a_story_not_by_its_picture(tmp_path):
+    enclosures = [
+        ("/1.mp3?t=1", "audio/mpeg"),
+        ("/1.mp3?t=2", ""),
+        ("/play?n=2", "audio/mpeg"),
+        ("/a.jpg", "image/png"),
+    ]
+    items = [f'<title>News</title><enclosure url="{URL}{path}" type="{kind}"/>' for path, kind in enclosures]
+    keys = [item.key.removeprefix(URL) for item in read_file(tmp_path / "feed.xml", feed_of(*items))]
+    assert keys == ["/1.mp3", "/1.mp3", "/play?n=2", ""]
+
+
+@pytest.mark.parametrize("shared", ["<guid>x</guid>", f"<link>{URL}</link>"])
+def test_items_that_share_a_name_are_not_versions_of_one_item(tmp_path, shared):
+    titles = ["High tide at 6", "High tide at 7", "High tide at 6"]
+    first, other, again = read_file(tmp_path / "f.xml", feed_of(*(f"{shared}<title>{t}</title>" for t in titles)))
+    assert first.id == again.id != other.id
+    assert (first.url, first.outlet) == ("", "courier.example" if URL in shared else "")

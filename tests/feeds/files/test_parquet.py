@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -98,3 +99,27 @@ def test_a_missing_extra_is_named_with_its_command(tmp_path, monkeypatch, module
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf"pip install 'streamdedup\[{extra}\]'"):
         read_file(tmp_path / "f", content)
+
+
+def test_nanoseconds_at_any_depth_need_no_pandas(tmp_path):
+    moment, count = pa.timestamp("ns"), 1_714_521_600_000_000_001
+    columns = {
+        "text": ["Port"],
+        "meta": pa.array([{"at": count}], pa.struct([("at", moment)])),
+        "seen": pa.array([[count]], pa.list_(moment)),
+        "by": pa.array([[("a", count)]], pa.map_(pa.string(), moment)),
+        "took": pa.array([1], pa.duration("ns")),
+    }
+    (path := tmp_path / "f.parquet").write_bytes(parquet(pa.table(columns)))
+    program = f"""
+import subprocess
+import sys, pathlib
+class NoPandas:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoPandas())
+from streamdedup.feeds.files.reading import FeedSettings, read_batches
+print(next(read_batches([pathlib.Path({str(path)!r})], FeedSettings(time_field=("meta.at",))))[0].time)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1714521600000\n"

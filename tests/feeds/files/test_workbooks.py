@@ -1,5 +1,6 @@
 from datetime import datetime
 
+import openpyxl
 import pytest
 
 from streamdedup.errors import InputError
@@ -37,3 +38,14 @@ def test_each_sheet_with_a_header_is_read_and_the_others_are_named(tmp_path):
 def test_a_workbook_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_file(tmp_path / "f.xlsx", content)
+
+
+@pytest.mark.parametrize(("value", "style"), [(1e12, "[h]:mm"), (1e9, "[h]:mm"), (-1e300, "yyyy-mm-dd")])
+def test_a_time_out_of_range_costs_only_its_row(tmp_path, value, style):
+    book = openpyxl.Workbook()
+    for row in ["text", "took"], ["first", value], ["second", 1]:
+        book.active.append(row)
+    book.active["B2"].number_format = style
+    book.save(tmp_path / "f.xlsx")
+    first, second = read_file(tmp_path / "f.xlsx")
+    assert ("out of range" in first.reason, second.text) == (True, "second")

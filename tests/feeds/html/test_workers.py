@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from streamdedup.feeds.html.markup import Markup
-from streamdedup.feeds.html.pool import Limits, PagePool
+from streamdedup.feeds.html.pool import Limits, PagePool, default_workers
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import RawRecord
@@ -154,3 +154,25 @@ def test_closing_does_not_wait_for_a_slow_page():
                 reading.result(0.3)
         with pytest.raises(CancelledError):
             reading.result()
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits", "workers"),
+    [
+        ("0::/", {"cpu.max": "max 100000", "memory.max": "max"}, 8),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"memory.max": str(1536 << 20)}, 1),
+        ("0::/", {"memory.max": str(512 << 20)}, 1),
+        ("0::/pod/box", {"pod/memory.max": str(2 << 30), "pod/box/memory.max": "max"}, 2),
+        ("3:cpu:/gone", {"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": str(2 << 30)}, 2),
+    ],
+)
+def test_the_workers_fit_the_container_and_not_its_machine(tmp_path, monkeypatch, membership, limits, workers):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    files = {"proc/self/cgroup": membership} | {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    assert default_workers(384 << 20, tmp_path) == workers

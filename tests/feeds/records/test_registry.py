@@ -65,6 +65,12 @@ def protobuf(text, source="", **rest):
     return {"schemaType": "PROTOBUF", "schema": text, "serialized": base64.b64encode(descriptor).decode(), **rest}
 
 
+def record_of(record_name, **types):
+    """Each field has a default that does not fit its type, as Confluent's registry allows."""
+    fields = [{"name": name, "type": kind, "default": None} for name, kind in types.items()]
+    return {"type": "record", "name": record_name, "fields": fields}
+
+
 STORY = protobuf(STORY_TEXT, STORY_PROTO, references=[{"name": "site.proto", "subject": "site", "version": 1}])
 ROUTES = {
     "/schemas/ids/1": {"schema": json.dumps(AVRO)},
@@ -74,13 +80,34 @@ ROUTES = {
     "/schemas/ids/3": {"schemaType": "JSON", "schema": '{"type": "object"}'},
     "/schemas/ids/4": protobuf("message Broken {"),
     "/schemas/ids/5": protobuf('import "gone.proto";'),
+    "/schemas/ids/6": {
+        "schemaType": "PROTOBUF",
+        "schema": """syntax = "proto3"; import "google/protobuf/any.proto";
+            message Event { int32 tenant = 1; google.protobuf.Any inner = 2; string title = 3; }
+            message Note { string text = 1; }""",
+    },
+    "/schemas/ids/7": {
+        "schema": json.dumps(record_of("Outer", text="string", site="wire.Site")),
+        "references": [{"name": "site.avsc", "subject": "avro-site", "version": 1}],
+    },
+    "/subjects/avro-site/versions/1": {
+        "schema": json.dumps(record_of("wire.Site", name="string")),
+        "id": 8,
+        "version": 1,
+        "subject": "avro-site",
+    },
+    "/schemas/ids/1?subject=other-value": {"schema": json.dumps(record_of("Other", text="string"))},
+    "/subjects": ["news-value"],
 }
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
+        path = self.path if self.path in ROUTES else path
         status, answer = (200, ROUTES[path]) if path in ROUTES else (404, {"error_code": 40403, "message": "none"})
+        if "subject=by-record-name" in query:
+            status, answer = 404, {"error_code": 40403, "message": "none"}
         if "serialized" in answer and "format=serialized" in query:
             if self.server.serialized == "given":
                 answer = {**answer, "schema": answer["serialized"]}
@@ -143,6 +170,25 @@ def test_protobuf_is_read_with_no_generated_class(registry, serialized):
     assert (document.text, document.scope, document.time) == ("port", "wire", AT)
 
 
+@pytest.mark.parametrize(("kind", "text"), [(b"x/Note", "port"), (b"x/Gone", "")])
+def test_protobuf_keeps_its_zeros_and_opens_an_any_if_it_can(registry, kind, text):
+    value = framed(6, b"\0\x12\x10\x0a\x06" + kind + b"\x12\x06\x0a\x04port" + b"\x1a\x04News")
+    document = read_one(value, schema_registry=registry.url, text_field=("inner.text",), scope_field=("tenant",))
+    assert (document.title, document.text, document.scope) == ("News", text, "0")
+
+
+def test_avro_is_read_whatever_its_defaults_and_through_references(registry):
+    document = read_one(framed(7, b"\x08port\x08wire"), schema_registry=registry.url)
+    assert (document.text, document.outlet) == ("port", "wire")
+
+
+def test_an_id_is_looked_up_under_its_topics_subject_and_then_without(registry):
+    values = {"other": b"\x08port", "news": avro_story(), "by-record-name": avro_story()}
+    with RecordReader(FeedSettings(schema_registry=registry.url)) as reader:
+        documents = reader.read([RawRecord(framed(1, value), f"{topic}:0:0") for topic, value in values.items()])
+    assert [document.text for document in documents] == ["port", METRO, METRO]
+
+
 def test_framed_json_is_read_with_or_without_the_registry(registry):
     value = framed(3, b'{"text": "port"}')
     assert read_one(value, schema_registry=registry.url).text == read_one(value).text == "port"
@@ -158,7 +204,9 @@ def test_faults_of_the_record_are_dead_letters(registry):
     assert "--schema-registry" in read_one(framed(1, avro_story())).reason
 
 
-@pytest.mark.parametrize(("status", "failing"), [(503, "/"), (401, "/"), (404, "/"), (429, "/"), (500, "/subjects")])
+@pytest.mark.parametrize(
+    ("status", "failing"), [(503, "/"), (401, "/"), (403, "/"), (404, "/"), (429, "/"), (500, "/subjects")]
+)
 def test_an_outage_is_never_a_dead_letter_and_a_known_schema_outlives_it(registry, status, failing):
     raws = [RawRecord(framed(2, protobuf_story()), "news:0:0")]
     with RecordReader(FeedSettings(schema_registry=registry.url)) as reader:
@@ -184,10 +232,11 @@ def test_an_unknown_id_is_asked_for_again_only_after_a_while(registry):
     raws = [RawRecord(framed(99, b"x"), "news:0:0")] * 50
     with RecordReader(FeedSettings(schema_registry=registry.url), clock=clock) as reader:
         assert {rejection.code for rejection in reader.read(raws)} == {"unknown-schema"}
-        assert len(registry.requests) == 1
+        asked = len(registry.requests)
+        assert asked <= 2  # Under the topic's subject, and without.
         clock.now += 11
         reader.read(raws)
-        assert len(registry.requests) == 2
+        assert len(registry.requests) == 2 * asked
 
 
 def test_an_id_that_no_registry_can_have_is_not_asked_for(registry):
@@ -199,14 +248,21 @@ def test_an_id_that_no_registry_can_have_is_not_asked_for(registry):
     assert registry.requests == []
 
 
-@pytest.mark.parametrize(("status", "failing"), [(500, "/subjects"), (404, "/schemas/ids/1"), (403, "/schemas/ids/1")])
+@pytest.mark.parametrize(
+    ("status", "failing"), [(500, "/subjects"), (404, "/schemas/ids/1"), (403, "/schemas/ids/1"), (403, "/schemas")]
+)
 def test_a_lasting_error_for_one_schema_becomes_a_dead_letter_until_it_is_mended(registry, status, failing):
     clock = Clock()
     value = framed(2, protobuf_story()) if failing == "/subjects" else framed(1, avro_story())
     raws = [RawRecord(value, "news:0:5")]
     with RecordReader(FeedSettings(schema_registry=registry.url), clock=clock) as reader:
         # An hour's outage of the whole registry does not count.
-        for registry.failure, registry.failing, wait in [(503, "/", 3600), (503, "/", 1), (status, failing, 31)]:
+        for registry.failure, registry.failing, wait in [
+            (403, "/", 3600),
+            (503, "/", 3600),
+            (503, "/", 1),
+            (status, failing, 31),
+        ]:
             with pytest.raises(RegistryUnavailableError, match="news:0:5"):
                 reader.read(raws)
             clock.now += wait
