@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -56,6 +57,7 @@ def scan(
 
     collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.
+    sys.unraisablehook = _repeat_lost_signal
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)
     records = {"unique": unique_out, "duplicate": duplicate_out, "dead-letter": dead_letter_out}
@@ -76,3 +78,12 @@ def scan(
         raise typer.Exit(_CLOSED_PIPE) from None
     if not quiet:
         print(totals.describe(), file=sys.stderr)
+
+
+def _repeat_lost_signal(lost: "sys.UnraisableHookArgs") -> None:
+    """Sends a signal again if its exception was swallowed, as happens in a callback while Numba loads a kernel."""
+    if isinstance(lost.exc_value, SystemExit | KeyboardInterrupt):
+        number = signal.SIGTERM if isinstance(lost.exc_value, SystemExit) else signal.SIGINT
+        threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
+    else:
+        sys.__unraisablehook__(lost)

@@ -9,12 +9,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from streamdedup.engine.engine import Engine
+from streamdedup.decisions.entries import DeadLetter
+from streamdedup.engine.engine import Decision, Engine
 from streamdedup.engine.preparation import Prepared
 from streamdedup.errors import SettingsError
 from streamdedup.feeds.files.base import RecordBatch
@@ -23,13 +23,15 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Reading, Verdict
+from streamdedup.model import Document, RawRecord, Reading, Rejection
 from streamdedup.scan.journal import Journal, ScanIdentity
 from streamdedup.scan.outputs import Destinations, open_outputs, refuse_overlap
 from streamdedup.scan.results import Judged, ScannedBatch, Totals, documents_among, with_dead_letters
+from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.settings import StorySettings
 
 _BATCHES_AHEAD = 2
+_SIGNAL_CHECK_SECONDS = 0.5
 
 
 def run_scan(
@@ -54,24 +56,26 @@ def run_scan(
         raise SettingsError("--read-only changes no story, so --stories-out would be empty; leave one of them out")
     files = InputFiles(paths, feed)
     refuse_overlap(files.paths, to.paths)
-    keeps_records = to.stories is not None
-    stories = replace(stories or StorySettings(), keeps_records=keeps_records, keeps_titles=keeps_records)
+    stories = stories or StorySettings()
+    keeps_history = bool(state or to.stories)
     totals = Totals()
 
     with ExitStack() as stack:
         reader = stack.enter_context(RecordReader(feed))
-        engine = stack.enter_context(Engine(state, match, index, stories, read_only=read_only))
+        engine = stack.enter_context(
+            Engine(state, match, index, stories, read_only=read_only, keeps_history=keeps_history)
+        )
         batches = files.batches()
         journal = None
         if state and not read_only:
             # The first record tells whether this is an interrupted scan's input, before any output is emptied.
             first_batch = next((batch for batch in batches if batch.items), None)
             batches = itertools.chain([first_batch], batches) if first_batch else batches
-            identity = ScanIdentity.of(paths, first_batch, feed, match, index, stories)
+            identity = ScanIdentity.of(paths, first_batch, feed, match, index.window, stories, bool(to.stories))
             is_stream = files.total_bytes() is None
             journal = Journal(state, identity, engine.position if resume else b"", is_stream)
             stack.callback(journal.close)
-        judge = _Judge(engine, journal, read_only)
+        judge = _Judge(engine, journal, read_only, wants_stories=to.stories is not None)
 
         with open_outputs(to, files, paths, feed, match, totals) as outputs:
             started = time.perf_counter()
@@ -92,11 +96,14 @@ def run_scan(
 
 
 class _Pending(NamedTuple):
-    """A batch that waits its turn. An interrupted scan judged the first `replayed` readings; `prepared` is the rest."""
+    """A batch that waits its turn. It has a reading for each scope of each of `record_count` records.
+
+    It is not `prepared` if the index will not take it: the scan is read-only, or an interrupted one has judged it.
+    """
 
     records: RecordBatch
     readings: list[Reading]
-    replayed: int
+    record_count: int
     prepared: Prepared | None
 
 
@@ -107,34 +114,40 @@ class _Judge:
     the index as it stands, and not with the scan's other records.
     """
 
-    def __init__(self, engine: Engine, journal: Journal | None, read_only: bool) -> None:
+    def __init__(self, engine: Engine, journal: Journal | None, read_only: bool, wants_stories: bool) -> None:
         self._engine, self._journal, self._read_only = engine, journal, read_only
+        self._wants_stories = wants_stories
         self._records_to_replay = journal.records_to_replay if journal else 0
 
-    def prepare(self, records: RecordBatch, readings: list[Reading], first_record: int) -> _Pending:
-        """Fingerprints a batch. `first_record` counts the scan's records before it."""
+    def prepare(self, records: RecordBatch, readings: list[Reading], first_record: int) -> list[_Pending]:
+        """Fingerprints a batch, and cuts it where it must. `first_record` counts the scan's records before it."""
         replayed = min(max(self._records_to_replay - first_record, 0), len(readings))
-        documents = [] if self._read_only else documents_among(readings[replayed:])
-        return _Pending(records, readings, replayed, self._engine.prepare(documents) if documents else None)
+        parts = []
+        for start, end in itertools.pairwise(sorted({0, replayed, len(readings)})):
+            part, each_scope = _in_each_scope(records.slice(start, end - start), readings[start:end])
+            is_new = start >= replayed and not self._read_only
+            prepared = self._engine.prepare(documents_among(each_scope)) if is_new else None
+            parts.append(_Pending(part, each_scope, end - start, prepared))
+        return parts
 
     @contextmanager
     def deciding(self, pending: _Pending) -> Iterator[ScannedBatch]:
         """Gives the batch's verdicts, and updates the index once the block has written them without an error."""
-        records, readings, replayed, prepared = pending
-        if self._read_only:
-            yield ScannedBatch(records, readings, self._query(readings), [])
+        records, readings, record_count, prepared = pending
+        if prepared is None:
+            asked = Judged(with_dead_letters(readings, self._engine.query(documents_among(readings))), [])
+            # Replayed records are in the index already, so the query gave only their ids and fingerprints.
+            judged = self._journal.replay(asked.verdicts, record_count) if self._journal else asked
+            yield ScannedBatch(records, readings, *judged)
             return
-        decision = self._engine.decide(prepared) if prepared else None
-        verdicts = with_dead_letters(readings[replayed:], decision.verdicts if decision else [])
-        new = Judged(verdicts, list(decision.story_records) if decision else [])
-        # Replayed records are in the index already, so a query gives only their ids and fingerprints.
-        old = self._journal.replay(self._query(readings[:replayed])) if self._journal and replayed else Judged([], [])
-        yield ScannedBatch(records, readings, old.verdicts + new.verdicts, old.story_updates + new.story_updates)
+        decision = self._engine.decide(prepared, dead_letters=_dead_letters(records, readings))
+        judged = Judged(with_dead_letters(readings, decision.verdicts), self._stories_of(decision))
+        yield ScannedBatch(records, readings, *judged)
+        self._engine.apply(decision.changes, self._journal.append(judged, record_count) if self._journal else b"")
+        self._engine.sweep()
 
-        position = self._journal.append(new) if self._journal and new.verdicts else b""
-        if decision:
-            self._engine.apply(decision.changes, position)
-            self._engine.sweep()
+    def _stories_of(self, decision: Decision) -> list[RecordUpdate]:
+        return list(decision.story_records) if self._wants_stories else []
 
     def finish(self) -> None:
         """Notes that the scan has ended, and that every output is whole."""
@@ -146,8 +159,27 @@ class _Judge:
             self._engine.apply(nothing.changes, b"")
         self._journal.delete()
 
-    def _query(self, readings: list[Reading]) -> list[Verdict]:
-        return with_dead_letters(readings, self._engine.query(documents_among(readings)))
+
+def _in_each_scope(records: RecordBatch, readings: list[Reading]) -> tuple[RecordBatch, list[Reading]]:
+    """Repeats each record that names several scopes, with a document for each."""
+    if not any(type(reading) is Document and reading.more_scopes for reading in readings):
+        return records, readings
+    rows: list[int] = []
+    expanded: list[Reading] = []
+    for row, reading in enumerate(readings):
+        expanded += reading.in_each_scope() if isinstance(reading, Document) else [reading]
+        rows += [row] * (len(expanded) - len(rows))
+    return records.take(rows), expanded
+
+
+def _dead_letters(records: RecordBatch, readings: list[Reading]) -> list[DeadLetter]:
+    """Returns a batch's rejections as the decision log takes them."""
+    letters: list[DeadLetter] = []
+    for row, rejection in [(row, each) for row, each in enumerate(readings) if type(each) is Rejection]:
+        item = records.items[row]
+        source = item.source if isinstance(item, RawRecord) else item.id
+        letters.append(DeadLetter(row - len(letters), rejection.id, rejection.reason, source))
+    return letters
 
 
 def _prepare_parts(batch: RecordBatch, first_record: int, reader: RecordReader, judge: _Judge) -> Iterator[_Pending]:
@@ -155,7 +187,7 @@ def _prepare_parts(batch: RecordBatch, first_record: int, reader: RecordReader, 
     while batch.items:
         readings = batch.read_some(reader)
         size = len(readings)
-        yield judge.prepare(batch.slice(0, size), readings, first_record)
+        yield from judge.prepare(batch.slice(0, size), readings, first_record)
         batch, first_record = batch.slice(size, len(batch.items) - size), first_record + size
 
 
@@ -184,10 +216,15 @@ def _prefetched(batches: Iterator[RecordBatch], reader: RecordReader, judge: _Ju
             failed.set_exception(error)
             futures.put(failed)
 
+    def next_future() -> Future[Iterator[_Pending]] | None:
+        while True:
+            with suppress(queue.Empty):  # A signal that another thread received is handled only between waits.
+                return futures.get(timeout=_SIGNAL_CHECK_SECONDS)
+
     # A daemon, since it may be waiting on standard input when the scan is stopped.
     threading.Thread(target=submit_all, name="read", daemon=True).start()
     try:
-        yield (part for future in iter(futures.get, None) for part in future.result())
+        yield (part for future in iter(next_future, None) for part in future.result())
     finally:
         reader.close()
         executor.shutdown(cancel_futures=True)

@@ -17,13 +17,10 @@ from msgspec.structs import astuple
 
 from streamdedup.errors import StateError
 from streamdedup.feeds.files.base import RecordBatch
-from streamdedup.feeds.settings import FeedSettings
-from streamdedup.index.settings import IndexSettings
-from streamdedup.methods.settings import MatchSettings
+from streamdedup.feeds.settings import ROLES, FeedSettings
 from streamdedup.model import RawRecord, Verdict
 from streamdedup.scan.results import Judged, writing
 from streamdedup.stories.links import RecordUpdate
-from streamdedup.stories.settings import StorySettings
 
 log = logging.getLogger(__name__)
 
@@ -43,21 +40,16 @@ class ScanIdentity(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(
-        cls,
-        paths: Sequence[Path],
-        first_batch: RecordBatch | None,
-        feed: FeedSettings,
-        match: MatchSettings,
-        index: IndexSettings,
-        stories: StorySettings,
+        cls, paths: Sequence[Path], first_batch: RecordBatch | None, feed: FeedSettings, *options: object
     ) -> "ScanIdentity":
+        """`options` are the other settings that a rerun must share."""
         inputs = repr(str(paths[0]))
         if len(paths) > 1:
             inputs += f" and {len(paths) - 1:,} more"
         first = first_batch.items[0] if first_batch else None
         first_record = first.value if isinstance(first, RawRecord) else repr(first).encode()
-        fields = feed.text_field, feed.title_field, feed.id_field, feed.time_field, feed.scope_field
-        settings = repr((fields, match, index.window, stories)).encode()
+        fields = [getattr(feed, f"{role}_field") for role in ROLES], feed.include_selector, feed.exclude_selector
+        settings = repr((fields, options)).encode()
         return cls(inputs, hashlib.sha256(first_record).hexdigest(), hashlib.sha256(settings).hexdigest())
 
 
@@ -94,21 +86,22 @@ class Journal:
         self._keeps_verdicts = self._file is not None or not is_stream
         self._has_appended = False
 
-    def replay(self, asked: Sequence[Verdict]) -> Judged:
-        """Returns the interrupted scan's next verdicts. `asked` has the ids and fingerprints that they must have."""
+    def replay(self, asked: Sequence[Verdict], record_count: int) -> Judged:
+        """Returns the verdicts on the interrupted scan's next records. `asked` has their ids and fingerprints."""
         story_updates: list[RecordUpdate] = []
         while len(self._unreplayed) < len(asked):
             story_updates += self._read_frame()
         verdicts = [self._unreplayed.popleft() for _ in asked]
-        for number, (now, then) in enumerate(zip(asked, verdicts, strict=True), self._records + 1):
+        for row, (now, then) in enumerate(zip(asked, verdicts, strict=True)):
             if (now.id, now.fingerprint) != (then.id, then.fingerprint):
+                number = self._records + 1 + row * record_count // len(asked)  # About, if records list their scopes.
                 raise self._refusal(f"record {number:,} has changed since", "run it again on the input as it was")
-        self._records += len(verdicts)
+        self._records += record_count
         return Judged(verdicts, story_updates)
 
-    def append(self, judged: Judged) -> bytes:
+    def append(self, judged: Judged, record_count: int) -> bytes:
         """Adds a batch, and returns the position to store with its changes."""
-        self._records += len(judged.verdicts)
+        self._records += record_count
         file_bytes = self._write_frame(judged) if self._keeps_verdicts else None
         return msgspec.json.encode(_Position(self._scan, self._records, file_bytes))
 

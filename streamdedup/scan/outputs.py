@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+from msgspec.structs import asdict
 
 from streamdedup.errors import SettingsError, StreamdedupError
-from streamdedup.feeds.decoding import to_text
-from streamdedup.feeds.files.base import RecordBatch
+from streamdedup.feeds.files.base import RecordBatch, as_record
 from streamdedup.feeds.files.parquet import ParquetOutput
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.files.streams import STANDARD_INPUT
+from streamdedup.feeds.reader import emitted_fields, emitted_text
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.model import Rejection
+from streamdedup.model import Document, RawRecord, Rejection
 from streamdedup.scan.report.scan_report import ScanReport
 from streamdedup.scan.results import (
     Output,
@@ -73,8 +74,9 @@ def open_outputs(
             stack.callback(output.close)
 
         for outcome, path in to.records.items():
-            add(_open_record_file(path, outcome, feed.charset))
-        add(VerdictLines(to.verdicts))
+            file = _open_record_file(path, outcome)
+            add(_ExtractedText(file) if feed.emit == "text" else file)
+        add(VerdictLines(to.verdicts, with_text=feed.emit == "text"))
         if to.stories:
             add(StoryFile(to.stories))
         if to.report:
@@ -121,19 +123,24 @@ class _Line(msgspec.Struct, gc=False):
 
 
 class VerdictLines(Output):
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    """Writes a line of JSON for each verdict and, `with_text`, what was extracted from its record."""
+
+    def __init__(self, stream: BinaryIO, with_text: bool) -> None:
+        self._stream, self._with_text = stream, with_text
         self._encoder = msgspec.json.Encoder()
 
     def write(self, batch: ScannedBatch) -> None:
-        lines = msgspec.convert(batch.verdicts, list[_Line], from_attributes=True)
+        lines: list[Any] = msgspec.convert(batch.verdicts, list[_Line], from_attributes=True)
+        if self._with_text:
+            texts = [emitted_fields(each) if isinstance(each, Document) else {} for each in batch.readings]
+            lines = [asdict(line) | text for line, text in zip(lines, texts, strict=True)]
         with writing("the verdicts"):
             self._stream.write(self._encoder.encode_lines(lines))
             self._stream.flush()
 
 
-def _open_record_file(path: Path, outcome: str, charset: str | None) -> Output:
-    """Opens a file in the format that its name asks for. `charset` is that of input files that are not UTF-8."""
+def _open_record_file(path: Path, outcome: str) -> Output:
+    """Opens a file for the records of one outcome, in the format that its name asks for."""
     suffix = content_suffix(path)
     if path.suffix.lower() == ".parquet":
         return _ParquetFile(path, outcome)
@@ -141,7 +148,26 @@ def _open_record_file(path: Path, outcome: str, charset: str | None) -> Output:
         raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
     if suffix in _SEPARATORS:
         return _TableFile(path, outcome, _SEPARATORS[suffix])
-    return _LinesFile(path, outcome, charset)
+    return _LinesFile(path, outcome)
+
+
+class _ExtractedText(Output):
+    """Gives a file of records each message's title and text in place of its record. A dead letter stays as it is."""
+
+    def __init__(self, file: Output) -> None:
+        self._file = file
+
+    def write(self, batch: ScannedBatch) -> None:
+        items = list(batch.records.items)
+        for row, reading in enumerate(batch.readings):
+            if isinstance(reading, Document):
+                items[row] = RawRecord(emitted_text(reading), reading.source)
+            elif batch.records.are_whole_files:
+                items[row] = as_record(batch.records.record(row), reading.id)
+        self._file.write(batch._replace(records=RecordBatch(items, settings=batch.records.settings)))
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class _StreamedFile(Output):
@@ -168,19 +194,13 @@ class _StreamedFile(Output):
 class _LinesFile(_StreamedFile):
     """One record a line, as it came."""
 
-    def __init__(self, path: Path, outcome: str, charset: str | None) -> None:
-        super().__init__(path, outcome)
-        self._charset = charset
-
     def _encode(self, records: RecordBatch, rows: list[int]) -> bytes:
         return b"".join([self._line(records, row) + b"\n" for row in rows])
 
     def _line(self, records: RecordBatch, row: int) -> bytes:
         item = records.items[row]
-        if isinstance(item, Rejection):
-            return msgspec.json.encode({"id": item.id})
-        if records.are_whole_files:
-            return msgspec.json.encode({"id": item.source, "text": to_text(item.value, self._charset)})
+        if isinstance(item, Rejection) or records.are_whole_files:
+            return msgspec.json.encode(records.record(row))
         return item.value.strip().replace(b"\r\n", b" ").replace(b"\n", b" ")
 
 

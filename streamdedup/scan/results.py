@@ -27,7 +27,10 @@ class Judged(NamedTuple):
 
 
 class ScannedBatch(NamedTuple):
-    """One batch with its verdicts, as the outputs get it. `records.items`, `readings` and `verdicts` run in step."""
+    """One batch with its verdicts, as the outputs get it.
+
+    `records.items`, `readings` and `verdicts` run in step, so a record with several scopes is there once for each.
+    """
 
     records: RecordBatch
     readings: list[Reading]

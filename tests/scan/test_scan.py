@@ -14,6 +14,8 @@ from functools import partial
 import pyarrow.parquet
 import pytest
 
+from streamdedup.decisions.entries import Query
+from streamdedup.engine.engine import Engine
 from streamdedup.errors import InputError, SettingsError, StateError, StreamdedupError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings
@@ -220,3 +222,32 @@ def test_the_summary_says_what_a_warc_held_besides_pages(tmp_path):
     to = Destinations(io.BytesIO())
     totals = run_scan([tmp_path / "crawl.warc"], to, FeedSettings(), MatchSettings(), IndexSettings())
     assert re.search("\n  2 skipped: .*request", totals.describe())
+
+
+def test_a_list_of_scopes_is_judged_and_written_once_in_each(tmp_path):
+    records = [{"id": "a", "text": PORT, "to": ["x", "y"]}, {"id": "none"}, {"id": "b", "text": PORT, "to": ["z", "y"]}]
+    outputs = {"unique": tmp_path / "unique.jsonl"}
+    lines = scan(tmp_path / "f.jsonl", records, outputs=outputs, feed=FeedSettings(scope_field=("to",), emit="text"))
+    assert [(line["id"], line["verdict"][:3]) for line in lines] == [
+        *[("a", "uni"), ("a", "uni"), ("none", "dea"), ("b", "uni"), ("b", "dup")]
+    ]
+    written = [json.loads(line) for line in outputs["unique"].read_text().splitlines()]
+    assert [(record["id"], record["scope"]) for record in written] == [("a", "x"), ("a", "y"), ("b", "z")]
+
+
+def test_emit_text_gives_what_was_judged_and_leaves_a_dead_letter_as_it_came(tmp_path):
+    records = [{"url": "https://courier.example/port", "html": page("Port reopens", PORT)}, {"id": "none"}]
+    outputs = {"unique": tmp_path / "unique.jsonl", "dead-letter": tmp_path / "dead.jsonl"}
+    first, _ = scan(tmp_path / "f.jsonl", records, outputs=outputs, feed=FeedSettings(emit="text"))
+    extracted = {"id": records[0]["url"], "title": "Port reopens", "text": PORT, "url": records[0]["url"]}
+    assert [json.loads(path.read_text()) for path in outputs.values()] == [extracted, records[1]]
+    assert first.items() >= extracted.items()
+
+
+def test_dead_letters_are_in_the_decision_log_in_their_places(tmp_path):
+    scan(tmp_path / "1.jsonl", [{"id": "alone"}], state=tmp_path / "state")
+    scan(tmp_path / "2.jsonl", [{"id": "x"}, {"id": "a", "text": PORT}, {"id": "y"}], state=tmp_path / "state")
+    with Engine(tmp_path / "state", read_only=True) as engine:
+        entries = engine.log.search(Query()).messages
+    assert [entry.verdict.id for entry in entries] == ["y", "a", "x", "alone"]
+    assert (entries[0].verdict.verdict, entries[0].source) == ("dead-letter", f"{tmp_path / '2.jsonl'}:3")

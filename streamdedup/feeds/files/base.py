@@ -71,6 +71,11 @@ class RecordBatch(NamedTuple):
         arrow_rows = None if self.arrow_rows is None else self.arrow_rows.slice(start, size)
         return self._replace(items=self.items[start : start + size], arrow_rows=arrow_rows)
 
+    def take(self, rows: list[int]) -> "RecordBatch":
+        """Returns the items at `rows`, which may repeat."""
+        arrow_rows = None if self.arrow_rows is None else self.arrow_rows.take(rows)
+        return self._replace(items=[self.items[row] for row in rows], arrow_rows=arrow_rows)
+
     def _raw_records(self) -> list[RawRecord]:
         return [item for item in self.items if isinstance(item, RawRecord)]
 

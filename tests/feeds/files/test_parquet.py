@@ -102,15 +102,15 @@ def test_a_missing_extra_is_named_with_its_command(tmp_path, monkeypatch, module
 
 
 def test_nanoseconds_at_any_depth_need_no_pandas(tmp_path):
-    moment, count = pa.timestamp("ns"), 1_714_521_600_000_000_001
+    moment, count = arrow.timestamp("ns"), 1_714_521_600_000_000_001
     columns = {
         "text": ["Port"],
-        "meta": pa.array([{"at": count}], pa.struct([("at", moment)])),
-        "seen": pa.array([[count]], pa.list_(moment)),
-        "by": pa.array([[("a", count)]], pa.map_(pa.string(), moment)),
-        "took": pa.array([1], pa.duration("ns")),
+        "meta": arrow.array([{"at": count}], arrow.struct([("at", moment)])),
+        "seen": arrow.array([[count]], arrow.list_(moment)),
+        "by": arrow.array([[("a", count)]], arrow.map_(arrow.string(), moment)),
+        "took": arrow.array([1], arrow.duration("ns")),
     }
-    (path := tmp_path / "f.parquet").write_bytes(parquet(pa.table(columns)))
+    (path := tmp_path / "f.parquet").write_bytes(parquet(arrow.table(columns)))
     program = f"""
 import subprocess
 import sys, pathlib
