@@ -1,6 +1,6 @@
 # A stack for one machine: docker compose -f deploy/compose.yaml up --build
 # Nothing in it asks for a password, so every port is published on loopback only.
-# Set API_TOKEN to 16 characters or more to turn on the API and the status pages' search box.
+# Set API_TOKEN to 16 characters or more to turn on the console and the API, and WRITE_TOKEN to allow corrections.
 name: streamdedup
 
 x-streamdedup: &streamdedup
@@ -13,6 +13,7 @@ x-streamdedup: &streamdedup
     STREAMDEDUP_STORY_TOPIC: stories
     STREAMDEDUP_STATUS_TITLES: always
     STREAMDEDUP_API_TOKEN: ${API_TOKEN:-}
+    STREAMDEDUP_API_WRITE_TOKEN: ${WRITE_TOKEN:-}
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -53,7 +54,7 @@ services:
     depends_on: [kafka]
 
   # The two are alike: whichever joins first is the owner.
-  # A status page calls the API on the port that its process listens on, so each is published under its own number.
+  # A status page links to the console on the port that its process listens on, so each is published under its own number.
   streamdedup:
     <<: *streamdedup
     environment: {<<: *environment, STREAMDEDUP_API_PORT: "${API_TOKEN:+9470}"}

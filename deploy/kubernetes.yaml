@@ -10,9 +10,13 @@ data:
     input = ["news"]
     state = "/var/lib/streamdedup/index"
     log-format = "json"
-    # Without these two lines there is no API.
+    # Each HTML worker may take 384 MB, and the memory limit below allows for this many.
+    workers = 1
+    # Without these two lines there is no console and no API.
     api-port = 9470
     api-token-file = "/run/secrets/streamdedup/api-token"
+    # To allow corrections, add a write-token to the Secret, and this line.
+    # api-write-token-file = "/run/secrets/streamdedup/write-token"
 
     [kafka]
     "security.protocol" = "SASL_SSL"
@@ -36,7 +40,7 @@ spec:
   ports:
     - {name: metrics, port: 9464, targetPort: metrics}
 ---
-# Questions go to whichever replicas are ready: the owner, and a standby that has caught up.
+# The console and the API, on whichever replicas are ready: the owner, and a standby that has caught up.
 apiVersion: v1
 kind: Service
 metadata:
@@ -109,7 +113,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 1536Mi}
+            # The service, the feed's HTML worker and the API's. If one process passes the limit, all are killed.
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -36,19 +36,27 @@ groups:
           description: Every process is down, or Prometheus cannot reach the metrics port (see --metrics-host).
 
       - alert: StreamdedupStalled
-        expr: |
-          sum by (job, instance) (rate(streamdedup_transactions_total{outcome="committed"}[3m])) == 0
-          and on (job, instance) (
-            sum by (job, instance) (streamdedup_lag_messages) > 0
-            or sum by (job, instance) (rate(streamdedup_transactions_total{outcome="aborted"}[3m])) > 0
-            or sum by (job, instance) (rate(streamdedup_broker_errors_total[3m])) > 0
-          )
-        for: 4m
+        # Each process compares the committed offsets with the input's end, so this holds whatever stopped the feed.
+        # It is an average, so a retry that clears the problem for a moment does not reset it.
+        expr: max by (job) (avg_over_time(streamdedup_blocked[3m])) > 0.5
+        for: 3m
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} of {{ $labels.job }} is not committing"
-          description: Input is waiting or Kafka is failing. /readyz and the log give the cause.
+          summary: "{{ $labels.job }} is not moving its feed"
+          description: The status page, /readyz and the log name the cause.
+
+      - alert: StreamdedupSilent
+        # Nothing waits, so the service cannot tell a quiet feed from a dead producer or a transaction left open.
+        expr: |
+          sum by (job) (increase(streamdedup_messages_total[30m])) == 0
+          and sum by (job) (increase(streamdedup_messages_total[1d])) > 1000
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} has had no message for 30 minutes"
+          description: See whether the producers are running, and whether one has left a transaction open.
 
       - alert: StreamdedupLagging
         # More than five minutes of work behind, at the present rate.
@@ -89,4 +97,4 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.job }} is duplicates, far above the past day"
-          description: A producer may be replaying, or a crawler fetching one page. The status page shows the top stories.
+          description: A producer may be replaying, or a crawler fetching one page. The console shows the top stories.

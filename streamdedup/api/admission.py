@@ -37,11 +37,12 @@ class Admission:
         self._next_round_at = 0.0  # For the quick thread alone.
         # A page can take seconds to read, so pages and large bodies queue apart and cannot hold up the rest.
         self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS, "api-slow")
+        self._ordered_thread = ThreadPoolExecutor(1, "api-corrections")
 
     def close(self) -> None:
         """Drops the questions that have not begun, and does not wait for the rest."""
-        self._quick_thread.shutdown(wait=False, cancel_futures=True)
-        self._slow_threads.shutdown(wait=False, cancel_futures=True)
+        for threads in (self._quick_thread, self._slow_threads, self._ordered_thread):
+            threads.shutdown(wait=False, cancel_futures=True)
 
     @asynccontextmanager
     async def body_of(self, request: Request) -> AsyncIterator[bytes]:
@@ -64,8 +65,20 @@ class Admission:
         return await self._wait_for(future)
 
     async def look_up(self, question: Callable[[], T]) -> T:
+        """Runs a question that takes about a millisecond."""
+        return await self._run(self._quick_thread, question)
+
+    async def run_slowly(self, question: Callable[[], T]) -> T:
+        """Runs a question that may take a good part of a second, where it holds up no quick one."""
+        return await self._run(self._slow_threads, question)
+
+    async def run_in_order(self, action: Callable[[], T]) -> T:
+        """Runs an action after all that were given here before it. It may wait for Kafka."""
+        return await self._run(self._ordered_thread, action)
+
+    async def _run(self, threads: ThreadPoolExecutor, question: Callable[[], T]) -> T:
         self._require_room()
-        return await self._wait_for(self._quick_thread.submit(self._answer_look_up, question))
+        return await self._wait_for(threads.submit(self._answer_look_up, question))
 
     def _require_room(self) -> None:
         if self._questions_in_hand >= self._limits.questions_in_hand:

@@ -4,14 +4,15 @@ import asyncio
 import hmac
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 import msgspec
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request, cookie_parser
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -21,6 +22,8 @@ from streamdedup.monitor.monitor import Monitor
 from streamdedup.web.addresses import is_loopback, names_loopback
 
 OPENAPI_PATH = "/openapi.json"
+SESSION_SECONDS = 7 * 86_400
+_OPEN_PATHS = (OPENAPI_PATH, "/sign-in", "/style.css", "/console.js")
 _DISCARD_SECONDS = 10
 _PREFLIGHT_HEADERS = {
     "Access-Control-Allow-Methods": "GET, POST",
@@ -38,46 +41,74 @@ def json_response(answer: Any) -> Response:
 
 
 def refusal_response(error: RefusalError) -> Response:
-    headers = {}
-    if error.status == HTTPStatus.UNAUTHORIZED:
-        headers["WWW-Authenticate"] = "Bearer"
-    if error.status == HTTPStatus.SERVICE_UNAVAILABLE:
-        headers["Retry-After"] = "1"
-    return Response(error.to_json(), error.status, headers, "application/json")
+    return Response(error.to_json(), error.status, error.headers, "application/json")
+
+
+class Rights(NamedTuple):
+    may_read: bool
+    may_write: bool
+    is_signed_in: bool
 
 
 class Access:
-    """Decides who may ask, from a request's `headers`, which have lower-case names.
+    """Decides who may read and who may write, from a request's `headers`, which have lower-case names.
+
+    A program sends a token. A browser is given a cookie for it, which is signed with the token, so every process that
+    has the token accepts it. The write token also lets its holder read.
 
     On loopback, the danger is a web page in a browser on this machine. It may point its own host name at 127.0.0.1,
     which the Host header gives away, or call across origins, which the Origin header does.
     """
 
-    def __init__(self, token: str | None, listens_on_loopback: bool) -> None:
-        self._token = token
-        self._listens_on_loopback = listens_on_loopback
-
-    @property
-    def needs_token(self) -> bool:
-        return self._token is not None
+    def __init__(self, token: str | None, listens_on_loopback: bool, write_token: str | None = None) -> None:
+        self._write_token, self._listens_on_loopback = write_token, listens_on_loopback
+        self._tokens = [each for each in (write_token, token) if each is not None]
+        self.needs_token = token is not None or not listens_on_loopback
+        self.takes_corrections = write_token is not None
 
     def check_caller(self, headers: Mapping[str, str]) -> None:
         """Raises RefusalError for a request that may have come from a stranger's web page."""
         if self._listens_on_loopback and not names_loopback(headers.get("host", "")):
             raise RefusalError("foreign-host", "the API listens on loopback; call it as 127.0.0.1 or localhost")
-        if "origin" in headers and not self.allows_origin(headers["origin"]):
+        if "origin" in headers and not self.allows_origin(headers["origin"]) and not _is_same_origin(headers):
             raise RefusalError("foreign-host", "with no token set, only pages served on loopback may call the API")
 
-    def check_token(self, headers: Mapping[str, str]) -> None:
-        """Raises RefusalError if a token is set and the request does not have it."""
-        if self._token is None:
-            return
+    def check_read(self, headers: Mapping[str, str]) -> None:
+        """Raises RefusalError if a token is needed and the request does not have it."""
+        if self.needs_token and not self.rights_of(headers).may_read:
+            raise _no_token(headers, "token")
+
+    def check_write(self, headers: Mapping[str, str]) -> None:
+        """Raises RefusalError unless the request has the write token, and comes from no other origin's page."""
+        if not self.takes_corrections:
+            raise RefusalError("read-only", "corrections are off; give --api-write-token-file to turn them on")
+        if not _is_same_origin(headers):
+            raise RefusalError("foreign-host", "only the console's own pages may send a correction from a browser")
+        rights = self.rights_of(headers)
+        if not rights.may_write and self.needs_token and rights.may_read:
+            raise RefusalError("read-only", "this token only reads; a correction needs the write token")
+        if not rights.may_write:
+            raise _no_token(headers, "write token")
+
+    def rights_of(self, headers: Mapping[str, str]) -> Rights:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), self._token.encode()):
-            raise RefusalError("no-token", "the token is missing or wrong; send `Authorization: Bearer TOKEN`")
+        sent = self._matching(given.strip()) if scheme.lower() == "bearer" else None
+        cookies = cookie_parser(headers.get("cookie", ""))
+        signed = [token for token in self._tokens if _is_session(token, cookies.get(_cookie_name(token), ""))]
+        held = [*signed, sent] if sent else signed
+        return Rights(bool(held) or not self.needs_token, self._write_token in held, bool(signed))
+
+    def open_session(self, given: str) -> tuple[str, str] | None:
+        """Returns the name and value of a cookie that stands for the token `given`, or None if that is wrong."""
+        token = self._matching(given)
+        until = str(int(time.time()) + SESSION_SECONDS)
+        return (_cookie_name(token), f"{until}.{_sign(token, until)}") if token else None
+
+    def session_names(self) -> set[str]:
+        return set(map(_cookie_name, self._tokens))
 
     def allows_origin(self, origin: str) -> bool:
-        """A browser never adds a token by itself, so where one is needed, any page may try."""
+        """Where a token is needed, any page may try: no browser lets it read a reply that a cookie obtained."""
         if self.needs_token:
             return True
         try:
@@ -85,12 +116,48 @@ class Access:
         except ValueError:
             return False
 
+    def _matching(self, given: str) -> str | None:
+        return next((token for token in self._tokens if hmac.compare_digest(given.encode(), token.encode())), None)
+
+
+def _no_token(headers: Mapping[str, str], name: str) -> RefusalError:
+    if headers.get("authorization", "").lower().startswith("bearer "):
+        return RefusalError("no-token", f"the {name} is wrong")
+    return RefusalError("no-token", f"the {name} is missing; send `Authorization: Bearer TOKEN`")
+
+
+def _is_same_origin(headers: Mapping[str, str]) -> bool:
+    """Whether a request is from a program or from one of our own pages. Behind a proxy, only the browser can tell."""
+    if "sec-fetch-site" in headers:
+        return headers["sec-fetch-site"] == "same-origin"
+    return "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
+
+
+def _sign(token: str, text: str) -> str:
+    return hmac.new(token.encode(), f"console {text}".encode(), "sha256").hexdigest()
+
+
+def _cookie_name(token: str) -> str:
+    """Differs from token to token, since consoles on two ports of one host share their cookies."""
+    return f"streamdedup-{_sign(token, 'cookie')[:8]}"
+
+
+def _is_session(token: str, cookie: str) -> bool:
+    until, _, signature = cookie.partition(".")
+    is_signed = until.isdecimal() and hmac.compare_digest(signature.encode(), _sign(token, until).encode())
+    return is_signed and time.time() < int(until)
+
 
 class Gate:
-    """ASGI middleware. It refuses a caller before any of the body is read."""
+    """ASGI middleware. It refuses a caller before any of the body is read.
 
-    def __init__(self, app: ASGIApp, access: Access, monitor: Monitor) -> None:
-        self._app, self._access, self._monitor = app, access, monitor
+    It turns a RefusalError into JSON, or with `refusal_page` into a page of the console.
+    """
+
+    def __init__(
+        self, app: ASGIApp, access: Access, monitor: Monitor, refusal_page: Callable[[Request, RefusalError], Response]
+    ) -> None:
+        self._app, self._access, self._monitor, self._refusal_page = app, access, monitor, refusal_page
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, headers = time.perf_counter(), Headers(scope=scope)
@@ -109,16 +176,23 @@ class Gate:
         exchange = _Exchange(headers, receive, send_with_headers)
         await self._choose_handler(scope, headers)(scope, exchange.receive, exchange.send)
 
+    async def refuse(self, request: Request, error: RefusalError) -> Response:
+        return self._refusal(request, error)
+
     def _choose_handler(self, scope: Scope, headers: Headers) -> ASGIApp:
         try:
             self._access.check_caller(headers)
             if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
                 return Response(status_code=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT_HEADERS)  # It has no token yet.
-            if scope["path"] != OPENAPI_PATH:
-                self._access.check_token(headers)
+            if scope["path"] not in _OPEN_PATHS:
+                self._access.check_read(headers)
         except RefusalError as error:
-            return refusal_response(error)
+            return self._refusal(Request(scope), error)
         return self._app
+
+    def _refusal(self, request: Request, error: RefusalError) -> Response:
+        is_page = _route_of(request.scope["path"]) == "console" and error.refusal.error != "foreign-host"
+        return self._refusal_page(request, error) if is_page else refusal_response(error)
 
 
 class _Exchange:
@@ -148,5 +222,7 @@ class _Exchange:
 
 
 def _route_of(path: str) -> Route:
+    if path.count("/") == 1 and path != OPENAPI_PATH:
+        return "console"
     routes: tuple[Route, ...] = get_args(Route)
     return next((route for route in routes if path.startswith(f"/v1/{route}")), "other")

@@ -8,8 +8,9 @@ import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
+from streamdedup.api.corrections import MOST_CORRECTIONS, CorrectionRequest, Receipt
 from streamdedup.api.limits import ApiLimits
-from streamdedup.api.questions import FoundDocument
+from streamdedup.api.questions import CorrectionList, FoundDocument, MessagePage, MessageText
 from streamdedup.api.refusals import STATUS_OF, Refusal
 from streamdedup.model import Verdict
 from streamdedup.stories.record import StoryRecord
@@ -17,6 +18,18 @@ from streamdedup.stories.record import StoryRecord
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{name}"
+_ONLY_FOR_WRITES = ("read-only", "cannot-correct")
+_STRUCTS = (
+    Verdict,
+    StoryRecord,
+    FoundDocument,
+    MessagePage,
+    MessageText,
+    CorrectionList,
+    CorrectionRequest,
+    Receipt,
+    Refusal,
+)
 _EXAMPLE = {
     "id": "draft-1",
     "title": "Ferry launched",
@@ -31,41 +44,62 @@ def check_operation(limits: ApiLimits) -> Json:
     content: Json = {"application/json": {"schema": {"anyOf": [record, records]}, "example": _EXAMPLE}}
     content |= {"text/html": {}, "application/octet-stream": {}}
     answers = {"type": "array", "items": {"anyOf": [_reference(Verdict), _reference(Refusal)]}}
-    responses = _responses({"anyOf": [_reference(Verdict), answers]}, impossible={"not-found"})
+    responses = _responses({"anyOf": [_reference(Verdict), answers]}, impossible={"not-found", *_ONLY_FOR_WRITES})
     return {"requestBody": {"required": True, "content": content}, "responses": responses}
 
 
 def lookup_operation(answer: type) -> Json:
-    return {"responses": _responses(_reference(answer), impossible={"too-slow", "too-large", "unavailable"})}
+    return {"responses": _responses(_reference(answer), {"too-slow", "too-large", "unavailable", *_ONLY_FOR_WRITES})}
+
+
+def export_operation() -> Json:
+    operation = lookup_operation(Refusal)
+    operation["responses"]["200"] = {
+        "description": "A labelled pair on each line.",
+        "content": {"application/jsonl": {}},
+    }
+    return operation
+
+
+def write_operation(has_body: bool) -> Json:
+    receipts = {"type": "array", "items": {"anyOf": [_reference(Receipt), _reference(Refusal)]}}
+    answer = {"anyOf": [_reference(Receipt), receipts]} if has_body else _reference(Receipt)
+    operation = {"security": [{"write-token": []}], "responses": _responses(answer, impossible={"not-held"})}
+    if has_body:
+        one = _reference(CorrectionRequest)
+        schema = {"anyOf": [one, {"type": "array", "items": one, "maxItems": MOST_CORRECTIONS}]}
+        operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": schema}}}
+    return operation
 
 
 def document_of(app: FastAPI, needs_token: bool, has_scopes: bool) -> Json:
     """Describes the API as this process is set up."""
     if app.openapi_schema:
         return app.openapi_schema
-    summary = "Questions to the live index. None of them changes it."
+    summary = "Questions to the live index and its decision log. Only a correction changes anything."
     document = get_openapi(title="streamdedup", version=version("streamdedup"), summary=summary, routes=app.routes)
-    _, schemas = msgspec.json.schema_components([Verdict, StoryRecord, FoundDocument, Refusal], ref_template=_REFERENCE)
+    _, schemas = msgspec.json.schema_components(_STRUCTS, ref_template=_REFERENCE)
     schemas["Refusal"]["properties"]["error"]["enum"] = list(STATUS_OF)
-    document["components"] = {"schemas": schemas}
+    bearer = {"type": "http", "scheme": "bearer"}
+    document["components"] = {"schemas": schemas, "securitySchemes": {"token": bearer, "write-token": bearer}}
     for path in document["paths"].values():
         for operation in path.values():
-            del operation["responses"]["422"]  # FastAPI's own; a wrong parameter gets a 400 here.
+            operation["responses"].pop("422", None)  # FastAPI's own; a wrong parameter gets a 400 here.
             operation["parameters"] = _parameters_of(operation, has_scopes)
     if needs_token:
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
     app.openapi_schema = document
     return document
 
 
 def _parameters_of(operation: Json, has_scopes: bool) -> list[Json]:
-    others = [each for each in operation["parameters"] if each["name"] != "scope"]
-    if not has_scopes:
+    parameters = operation.get("parameters", [])
+    others = [each for each in parameters if each["name"] != "scope"]
+    if not has_scopes or others == parameters:
         return others
     scope = {"name": "scope", "in": "query", "description": "The scope to look in."}
     schema = {"type": "string", "minLength": 1}
-    return [*others, {**scope, "schema": schema, "required": operation["operationId"] == "document"}]
+    return [*others, {**scope, "schema": schema, "required": operation["operationId"] in ("document", "undo")}]
 
 
 def _responses(answer: Json, impossible: set[str]) -> Json:

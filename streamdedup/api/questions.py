@@ -1,4 +1,4 @@
-"""The three questions and their answers, with nothing of HTTP in them."""
+"""The questions and their answers, with nothing of HTTP in them."""
 
 import dataclasses
 import itertools
@@ -8,24 +8,28 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamdedup.api.history import History
 from streamdedup.api.limits import ApiLimits
 from streamdedup.api.refusals import Refusal, RefusalError
 from streamdedup.api.shards import Shards
+from streamdedup.decisions.entries import Entry, Query
 from streamdedup.errors import InputError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.rejections import verdict_of
-from streamdedup.feeds.settings import FeedSettings, Format
+from streamdedup.feeds.settings import MOST_SCOPES, FeedSettings, Format
 from streamdedup.model import Document, RawRecord, Reading, Verdict
-from streamdedup.stories.record import StoryRecord, decode_record
+from streamdedup.stories.record import StoryRecord
+from streamdedup.text.diff import Piece, diff
 
 # A query holds off the feed's writes, so a long list is asked a part at a time.
 DOCUMENTS_AT_ONCE = 10
+_LONGEST_TITLE = 300
 _STORY_ID = re.compile(r"[0-9a-f]{16}")
 # For a body that is not declared to be JSON. A headline can start with a bracket too.
 _STARTS_AS_LIST = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*[]{"]')
@@ -63,6 +67,72 @@ class FoundDocument(Delivery, frozen=True):
     earlier: list[Delivery]
 
 
+class Message(Verdict, frozen=True):
+    """A verdict in the decision log. `title` is the title, or else the start of the text, cut to 160 characters.
+
+    `correction` is the verdict that an editor gave it, if one did.
+    """
+
+    title: str = ""
+    outlet: str = ""
+    time: int | None = None
+    source: str = ""
+    correction: str | None = None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Message":
+        return cls(
+            **entry.verdict.to_dict(),
+            title=entry.title,
+            outlet=entry.outlet,
+            time=entry.time,
+            source=entry.source,
+            correction=entry.correction,
+        )
+
+
+class MessagePage(Struct, frozen=True):
+    """`next` is the `after` of the next page, or None on the last."""
+
+    messages: list[Message]
+    next: str | None
+
+
+class MessageText(Struct, frozen=True):
+    """A message's whole title and text, which are None if they are not stored.
+
+    The diffs are with the message named by `nearest`, and are None unless both texts are stored. That one is all but
+    the `added` pieces, and this one all but the `dropped`.
+    """
+
+    message: Message
+    url: str
+    title: str | None
+    text: str | None
+    title_diff: list[Piece] | None
+    text_diff: list[Piece] | None
+
+
+class ListedCorrection(Struct, frozen=True):
+    """`verdict` is the editor's, and `judged` was the judge's. They are the same in a confirmation."""
+
+    id: str
+    scope: str
+    source: str
+    verdict: str
+    judged: str
+    title: str
+    nearest: str | None
+
+
+class CorrectionList(Struct, frozen=True):
+    """The shares are cross-validated over the corrections of all scopes, and are None while there are too few."""
+
+    corrections: list[ListedCorrection]
+    right_with: float | None
+    right_without: float | None
+
+
 class Questions:
     """Thread-safe. Each question blocks on the index. A look-up raises RefusalError if it cannot be answered.
 
@@ -72,6 +142,7 @@ class Questions:
     def __init__(self, feed: FeedSettings, shards: Shards, limits: ApiLimits, pace: Callable[[], None]) -> None:
         self.has_scopes = bool(feed.scope_field)
         self._feed, self._shards, self._limits, self._pace = feed, shards, limits, pace
+        self._history = History(shards)
         # A reader of its own, so that no question waits in the feed's queue of pages, or the other way round.
         self._reader = RecordReader(dataclasses.replace(feed, workers=1), quiet=True)
         self._feed_without_scopes = dataclasses.replace(feed, scope_field=())
@@ -90,9 +161,9 @@ class Questions:
         for place, check in enumerate(checks):
             try:
                 values = self._split_list(check)
-                if values is not None:
+                readings[place] = _in_each_scope(self._read([check.body] if values is None else values, check))
+                if values is not None or len(readings[place]) > 1:
                     lists.add(place)
-                readings[place] = self._read([check.body] if values is None else values, check)
             except RefusalError as error:
                 results[place] = error
         answers = iter(self._judge(list(itertools.chain(*readings.values()))))
@@ -100,24 +171,65 @@ class Questions:
             results[place] = _answer(list(itertools.islice(answers, len(records))), is_list=place in lists)
         return [results[place] for place in range(len(checks))]
 
+    def read_pasted(self, text: str) -> tuple[list[Document], str]:
+        """Returns the documents that a pasted text could be, or none and the reason.
+
+        Nothing marks its title, so a lone line is also tried as one, and so is the first of several.
+        """
+        try:
+            is_record = isinstance(json.loads(text, strict=False), dict)
+        except (ValueError, RecursionError):
+            is_record = False
+        if is_record:
+            [reading] = self._read([text.encode()], Check(b"", format="json"), self._feed_without_scopes)
+            return ([reading], "") if isinstance(reading, Document) else ([], reading.reason)
+        title, _, rest = text.partition("\n")
+        whole = Document("pasted", text)  # With no time, it is judged at the feed's own, however old that is.
+        if len(title) > _LONGEST_TITLE:
+            return [whole], ""
+        return [whole, replace(whole, title=title, text=rest.strip())], ""
+
     def story(self, story: str, scope: str | None) -> StoryRecord:
-        """A story's id does not tell its shard, so with no scope each is asked."""
         self._refuse_stray_scope(scope)
-        numbers = self._shards.numbers() if scope is None else [self._shards.number_of(scope)]
         if not _STORY_ID.fullmatch(story):
             raise RefusalError("not-found", "no story has such an id; take one from a verdict's `story`")
-        refused = None
-        for number in numbers:
-            try:
-                with self._shards.borrow(number) as engine:
-                    value = engine.story(story)
-            except RefusalError as error:
-                refused = error
-                continue
-            record = None if value is None else decode_record(value)
-            if record and scope in (None, record.scope):
-                return record
-        raise refused or RefusalError("not-found", "no story in the window has a record under this id")
+        if record := self._history.story(story, scope):
+            return record
+        raise RefusalError("not-found", "no story in the window has a record under this id")
+
+    def best_text(self, story: str, scope: str | None) -> MessageText:
+        record = self.story(story, scope)
+        best = record.best or record.first
+        return self.text(best.id, record.scope or None, best.source)
+
+    def messages(self, query: Query) -> MessagePage:
+        self._refuse_stray_scope(query.scope)
+        page = self._history.messages(query)
+        return MessagePage(list(map(Message.of, page.messages)), page.next)
+
+    def text(self, id_or_url: str, scope: str | None, source: str | None) -> MessageText:
+        self._refuse_stray_scope(scope)
+        entry = self._history.find(id_or_url, scope, source or None)
+        if entry is None:
+            raise RefusalError("not-found", "no message in the decision log has this id or URL")
+        _, own, _, earlier = self._history.pair(entry)
+        diffs = (diff(earlier.title, own.title), diff(earlier.text, own.text)) if own and earlier else (None, None)
+        return MessageText(Message.of(entry), entry.url, own.title if own else None, own.text if own else None, *diffs)
+
+    def corrections(self, scope: str | None) -> CorrectionList:
+        self._refuse_stray_scope(scope)
+        listed = []
+        for lesson in self._history.lessons(scope):
+            later, nearest = lesson.later, lesson.earlier.id if lesson.earlier else None
+            verdicts = lesson.verdict, lesson.judged
+            listed.append(ListedCorrection(later.id, lesson.scope, later.source, *verdicts, later.title, nearest))
+        _, right_with, right_without = History.as_held(self._shards).worth()
+        return CorrectionList(listed, right_with, right_without)
+
+    def corrected_pairs(self, scope: str | None) -> list[dict[str, Any]]:
+        """Returns rows that `evaluate` reads, oldest first."""
+        self._refuse_stray_scope(scope)
+        return [lesson.as_pair() for lesson in self._history.lessons(scope)[::-1] if lesson.earlier]
 
     def document(self, id_or_url: str, scope: str | None) -> FoundDocument:
         self._refuse_stray_scope(scope)
@@ -128,7 +240,7 @@ class Questions:
         if not found:
             raise RefusalError(
                 "not-found",
-                "no delivered document in the window has this id or URL; `streamdedup explain` finds a duplicate",
+                "no delivered document in the window has this id or URL; /v1/messages finds a withheld one too",
             )
         newest, *earlier = [Delivery(each.id, each.source, each.time, each.story, each.version) for each in found]
         return FoundDocument(newest.id, newest.source, newest.time, newest.story, newest.version, scope or "", earlier)
@@ -154,11 +266,11 @@ class Questions:
             raise RefusalError("bad-request", f"the body is not valid JSON: {error}") from None
         return [text.encode(errors="backslashreplace") for text in texts]
 
-    def _read(self, values: list[bytes], check: Check) -> list[Reading]:
+    def _read(self, values: list[bytes], check: Check, feed: FeedSettings | None = None) -> list[Reading]:
         self._refuse_stray_scope(check.scope)
         now = int(time.time() * 1000)  # As a producer would stamp it.
         raws = [RawRecord(value, f"request:{n}", now, check.key, check.headers) for n, value in enumerate(values, 1)]
-        feed = self._feed if check.scope is None else self._feed_without_scopes
+        feed = feed or (self._feed if check.scope is None else self._feed_without_scopes)
         most_bytes, seconds = self._limits.text_bytes, self._limits.answer_seconds / 2
         try:
             readings = self._reader.read_some(raws, check.format, feed, most_bytes=most_bytes, seconds=seconds).results
@@ -199,6 +311,16 @@ class Questions:
             with self._shards.borrow(shard) as engine:
                 verdicts += engine.query(documents[start : start + DOCUMENTS_AT_ONCE])
         return verdicts
+
+
+def _in_each_scope(readings: Sequence[Reading]) -> list[Reading]:
+    """A record with several scopes gets an answer for each, as it gets an output record for each."""
+    expanded: list[Reading] = []
+    for reading in readings:
+        expanded += reading.in_each_scope() if isinstance(reading, Document) else [reading]
+        if len(expanded) > MOST_SCOPES:
+            raise RefusalError("too-large", f"the records have over {MOST_SCOPES:,} scopes between them; send fewer")
+    return expanded
 
 
 def _answer(answers: list[Verdict | Refusal], is_list: bool) -> Answer | RefusalError:

@@ -10,9 +10,11 @@ STATUS_OF = {
     "bad-request": HTTPStatus.BAD_REQUEST,
     "no-token": HTTPStatus.UNAUTHORIZED,
     "foreign-host": HTTPStatus.FORBIDDEN,
+    "read-only": HTTPStatus.FORBIDDEN,
     "not-found": HTTPStatus.NOT_FOUND,
     "wrong-method": HTTPStatus.METHOD_NOT_ALLOWED,
     "too-slow": HTTPStatus.REQUEST_TIMEOUT,
+    "cannot-correct": HTTPStatus.CONFLICT,
     "too-large": HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
     "not-held": HTTPStatus.MISDIRECTED_REQUEST,
     "behind": HTTPStatus.SERVICE_UNAVAILABLE,
@@ -36,5 +38,16 @@ class RefusalError(Exception):
         self.refusal = Refusal(code, message)
         self.status = STATUS_OF[code]
 
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.status == HTTPStatus.UNAUTHORIZED:
+            return {"WWW-Authenticate": "Bearer"}
+        return {"Retry-After": "1"} if self.status == HTTPStatus.SERVICE_UNAVAILABLE else {}
+
     def to_json(self) -> bytes:
         return json.dumps({"error": self.refusal.error, "message": self.refusal.message}).encode()
+
+
+def refuse(error: RefusalError) -> None:
+    """What to do with a refusal where the caller names nothing else: raise it."""
+    raise error

@@ -5,9 +5,12 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from streamdedup.api.admission import Admission
+from streamdedup.api.console import Console
+from streamdedup.api.corrections import Corrector
 from streamdedup.api.gate import Access, Gate
 from streamdedup.api.limits import ApiLimits
 from streamdedup.api.questions import Questions
+from streamdedup.api.refusals import RefusalError
 from streamdedup.api.routes import build_app
 from streamdedup.api.settings import ApiSettings
 from streamdedup.api.shards import Shards
@@ -20,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class ApiServer:
-    """Answers questions from `shards` while used as a context manager.
+    """Serves the console and the API from `shards` while used as a context manager.
 
     Entering raises SettingsError if the token cannot be read or the port is taken. Leaving gives the questions in
     hand a moment to finish.
@@ -39,18 +42,25 @@ class ApiServer:
 
     def __enter__(self) -> Self:
         settings, limits = self._settings, self._limits
-        access = Access(settings.read_token(), is_loopback(settings.api_host))
+        access = Access(settings.read_token(), is_loopback(settings.api_host), settings.read_write_token())
         pacer = Pacer(limits.cpu_share)
         with ExitStack() as stack:
             questions = stack.enter_context(closing(Questions(self._feed, self._shards, limits, pacer.pace)))
             admission = stack.enter_context(closing(Admission(questions, limits, pacer)))
-            app = Gate(build_app(questions, admission, limits, access.needs_token), access, self._monitor)
-            serving = serve(app, "api", settings.api_host, settings.api_port or 0, limits, pacer)
+            corrector = Corrector(self._shards, admission, questions.has_scopes)
+            console = Console(self._shards, questions, admission, access)
+            app = build_app(questions, corrector, admission, limits, access)
+            app.router.routes += console.routes()
+            gate = Gate(app, access, self._monitor, console.refusal_page)
+            app.exception_handler(RefusalError)(gate.refuse)
+            serving = serve(gate, "api", settings.api_host, settings.api_port or 0, limits, pacer)
             self.port, self.url = stack.enter_context(serving)
-            self._monitor.set_api(self.port, access.needs_token, needs_scope=questions.has_scopes)
+            self._monitor.set_api(self.port)
             stack.callback(self._monitor.set_api, None)
             self._stack = stack.pop_all()
-        log.info("API at %s, %s", self.url, "with a token" if access.needs_token else "for this machine only")
+        log.info(
+            "console and API at %s, %s", self.url, "with a token" if access.needs_token else "for this machine only"
+        )
         return self
 
     def __exit__(self, *_: object) -> None:

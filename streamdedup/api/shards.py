@@ -2,12 +2,14 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
-from streamdedup.api.refusals import RefusalError
+from streamdedup.api.refusals import RefusalError, refuse
+from streamdedup.decisions.corrections import Correction
 from streamdedup.engine.engine import Engine
+from streamdedup.errors import InputError
 
 
 class OfferedShard(Protocol):
@@ -23,10 +25,35 @@ class OfferedShard(Protocol):
         """Why the index may lack messages from more than a few seconds ago, or None if it has caught up."""
 
 
+class StoredShard:
+    """An index that no feed is writing to, and which therefore is never behind."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def is_held(self) -> bool:
+        return True
+
+    def why_behind(self) -> str | None:
+        return None
+
+    def correct(self, corrections: Sequence[Correction]) -> None:
+        """Applies corrections at once. With no outputs, it has nowhere to deliver a withheld message."""
+        decision = self.engine.correct(corrections)
+        self.engine.apply(decision.changes, self.engine.position)
+        if problem := next((each.problem for each in decision.corrected if each.problem), None):
+            raise InputError(problem)
+
+
 class Shards:
-    """The shards that questions can be put to. Thread-safe."""
+    """The shards that questions can be put to. Thread-safe.
+
+    `submit` hands corrections to whoever applies them, or is None until someone does. One thread calls it. It may
+    block, and raises StreamdedupError if they may not have been taken.
+    """
 
     def __init__(self) -> None:
+        self.submit: Callable[[Sequence[Correction]], None] | None = None
         self._changed = threading.Condition()
         self._topology: tuple[int, Callable[[str], int]] | None = None
         self._offered: dict[int, OfferedShard] = {}
@@ -61,17 +88,20 @@ class Shards:
         return shard_of(scope)
 
     @contextmanager
-    def borrow(self, number: int) -> Iterator[Engine]:
-        """Gives a shard's engine for one question. Raises RefusalError if it is not held here, or is behind."""
+    def borrow(self, number: int, on_behind: Callable[[RefusalError], None] = refuse) -> Iterator[Engine]:
+        """Gives a shard's engine for one question. Raises RefusalError if it is not held here.
+
+        If it is behind, `on_behind` gets that refusal, and by default raises it.
+        """
         with self._changed:
             shard = self._offered.get(number)
             if shard is None:
                 raise _not_held(number)
             self._borrowers[number] += 1
         try:
-            _require_current(number, shard)
+            _require_current(number, shard, on_behind)
             yield shard.engine
-            _require_current(number, shard)  # A restore may have begun meanwhile.
+            _require_current(number, shard, on_behind)  # A restore may have begun meanwhile.
         finally:
             with self._changed:
                 self._borrowers[number] -= 1
@@ -83,11 +113,11 @@ class Shards:
         return self._topology
 
 
-def _require_current(number: int, shard: OfferedShard) -> None:
+def _require_current(number: int, shard: OfferedShard, on_behind: Callable[[RefusalError], None]) -> None:
     if not shard.is_held():
         raise _not_held(number)
     if reason := shard.why_behind():
-        raise RefusalError("behind", f"the index of shard {number} is behind: {reason}; ask again, or ask another")
+        on_behind(RefusalError("behind", f"the index of shard {number} is behind: {reason}; ask again, or ask another"))
 
 
 def _not_held(number: int) -> RefusalError:

@@ -16,6 +16,7 @@ COMMANDS = (
     "demo",
     "run",
     "scan",
+    "console",
     "compare",
     "evaluate",
     "doctor",
@@ -26,6 +27,7 @@ COMMANDS = (
     "redrive",
     "idf",
 )
+_MODULES = {"console": "console_command"}
 
 # A test parses each of these.
 EXAMPLES = {
@@ -43,6 +45,7 @@ EXAMPLES = {
         "scan drafts.jsonl --state state --read-only",
         "scan dump.jsonl --stories events --stories-out stories.jsonl",
     ],
+    "console": ["console --state state", "console --state state --api-write-token-file write-token"],
     "compare": ['compare "Dam reopens today" "Dam will not reopen today"', "compare first.html second.html --json"],
     "evaluate": [
         "evaluate pairs.csv --report mistakes.html",
@@ -78,7 +81,9 @@ def _root(
 def build_app() -> typer.Typer:
     app = typer.Typer(cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(epilog=examples_of("streamdedup"))(_root)
-    commands = [getattr(importlib.import_module(f"streamdedup.cli.{name}"), name) for name in COMMANDS]
+    commands = [
+        getattr(importlib.import_module(f"streamdedup.cli.{_MODULES.get(name, name)}"), name) for name in COMMANDS
+    ]
     groups = {group for command in commands for group in groups_of(command).values()}
     known = [setting for group in groups for setting in settings_of(group)]
     for command in commands:

@@ -42,8 +42,7 @@ def run(
     from streamdedup.service.service import Service
 
     secrets = list(secrets_in({**feed.registry_option, **read_properties(app)}, app))
-    if token := api.read_token():
-        secrets.append(token)
+    secrets += filter(None, [api.read_token(), api.read_write_token()])
     configure_logging(logs, secrets)
     monitor, shards = Monitor(monitoring, app.app_id, service.role, match.method), Shards()
     runner = Service(AppConfig(app, topics, service, feed, match, index, stories), monitor, shards)

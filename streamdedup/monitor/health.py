@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 STALLED_AFTER_SECONDS = 30
 # After this long, only a restart will help, so the process is not healthy.
 STUCK_AFTER_SECONDS = 300
+_LAG_KNOWN_SECONDS = 15
 
 
 class Health:
@@ -96,6 +97,7 @@ class Health:
 class _ShardFigures:
     state: State = "starting"
     lag: int = 0
+    lag_known_until: float = 0
     restore_remaining: int = 0
     documents: int = 0
     disk_bytes: int = 0
@@ -107,8 +109,8 @@ class _ShardFigures:
 class ShardBoard:
     """Each shard's state, lag and size, for the status page and the metrics. Thread-safe."""
 
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
+    def __init__(self, metrics: Metrics, clock: Callable[[], float]) -> None:
+        self._metrics, self._clock = metrics, clock
         self._lock = threading.Lock()
         self._shards: dict[int | None, _ShardFigures] = {}
 
@@ -117,13 +119,15 @@ class ShardBoard:
             figures.state = state
             for each in get_args(State):
                 self._metrics.state.labels(_label(shard), each).set(1 if each == state else 0)
-        if state in ("restoring", "standby"):
-            self.set_lag(0, shard)  # The owner reports it; a stale figure here would be counted twice.
+            self._export_lag(figures, shard)
 
-    def set_lag(self, messages: int, shard: int | None) -> None:
+    def set_lag(self, messages: int | None, shard: int | None) -> None:
         with self._figures_of(shard) as figures:
-            figures.lag = max(messages, 0)
-            self._metrics.lag.labels(_label(shard)).set(figures.lag)
+            if messages is None:
+                figures.lag_known_until = 0
+            else:
+                figures.lag, figures.lag_known_until = max(messages, 0), self._clock() + _LAG_KNOWN_SECONDS
+                self._export_lag(figures, shard)
 
     def set_index(self, index: "IndexStats", shard: int) -> None:
         metrics = self._metrics
@@ -153,7 +157,14 @@ class ShardBoard:
 
     def rows(self) -> list[dict[str, Any]]:
         with self._lock:
-            return [{"shard": shard, **asdict(figures)} for shard, figures in self._shards.items()]
+            rows = [{"shard": shard, **asdict(figures)} for shard, figures in self._shards.items()]
+        for row in rows:
+            row["is_lag_known"] = self._clock() < row.pop("lag_known_until")
+        return rows
+
+    def _export_lag(self, figures: _ShardFigures, shard: int | None) -> None:
+        """A standby exports 0, so that a sum over an app's processes counts each shard's lag once."""
+        self._metrics.lag.labels(_label(shard)).set(0 if figures.state == "standby" else figures.lag)
 
     @contextmanager
     def _figures_of(self, shard: int | None) -> Iterator[_ShardFigures]:

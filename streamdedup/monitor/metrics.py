@@ -18,7 +18,7 @@ from streamdedup.model import Outcome, Verdict
 State = Literal["starting", "restoring", "standby", "owner", "fingerprinting"]
 Stage = Literal["consume", "read", "fingerprint", "decide", "produce", "commit", "apply", "restore"]
 Irregularity = Literal["late", "out-of-order", "future", "unreadable"]
-Route = Literal["check", "stories", "documents", "other"]
+Route = Literal["check", "stories", "documents", "messages", "corrections", "console", "other"]
 
 # The reader's codes, and those that only a topic can cause.
 DEAD_LETTER_CODES = (*(code for code in CODES if code != DELETED), "bad-headers", "no-key")
@@ -92,7 +92,7 @@ class Metrics:
         self.stories = counter("stories", "Stories opened: messages that were the first of theirs.")
         self.story_versions = counter("story_versions", "Unique messages that joined an earlier story.")
         self.story_records = counter(
-            "story_records", "Stories' records rewritten, or ended by a tombstone.", change=("written", "ended")
+            "story_records", "Records and tombstones sent to the story topic.", change=("written", "ended")
         )
 
         self.lag = gauge("lag_messages", "Offsets between the last commit and the end of the input.", "shard")
@@ -103,6 +103,7 @@ class Metrics:
         self.broker_errors = counter("broker_errors", "Kafka errors that were met with a retry.")
 
         self.state = gauge("state", "1 for what the process is doing for a shard, else 0.", "shard", "state")
+        self.blocked = gauge("blocked", "1 while an error, a stalled loop or unread input holds the feed up, else 0.")
         self.restore_remaining = gauge("restore_remaining_records", "Changelog offsets not yet applied.", "shard")
         self.restored = counter("restored_records", "Changelog records applied by a restore or a standby.")
 
@@ -111,6 +112,11 @@ class Metrics:
         self.memory_bytes = gauge("index_memory_bytes", "Memory that the index's caches and buffers hold.", "shard")
         self.candidates = counter("candidates", "Earlier documents that look-ups turned up.")
         self.full_buckets = counter("full_buckets", "Full index buckets that look-ups met.")
+
+        self.corrections = gauge("corrections", "Corrections and confirmations that the shards held here have.")
+        self.corrections_right = gauge(
+            "corrections_right_ratio", "Cross-validated share of them that is judged rightly.", "corrections"
+        )
 
         self.api_requests = counter("api_requests", "Requests that the API replied to.", route=(), status=())
         meaning = "From a request's headers to the API's reply."

@@ -1,7 +1,7 @@
 """What the service reports as it works, and the health and status that follow from it."""
 
-import itertools
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -11,15 +11,13 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
 
-from streamdedup.model import Outcome, Reading, Verdict
-from streamdedup.monitor.activity import Activity
+from streamdedup.model import Outcome, Verdict
 from streamdedup.monitor.health import Health, ShardBoard
 from streamdedup.monitor.metrics import Irregularity, Metrics, Route, Stage, State
 from streamdedup.monitor.routes import build_app
 from streamdedup.monitor.settings import MonitorSettings
-from streamdedup.monitor.top_stories import DAY, HOUR, TopStories
+from streamdedup.monitor.status import Activity, FeedHistory, tables
 from streamdedup.stories.links import RecordUpdate
-from streamdedup.stories.record import decode_record
 from streamdedup.web.addresses import is_loopback
 from streamdedup.web.server import Pacer, PortLimits, serve
 
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     from streamdedup.engine.engine import IndexStats
 
 log = logging.getLogger(__name__)
-
-_RECORDS_LOADED_AT_ONCE = 1000
 
 
 class Monitor:
@@ -41,22 +37,19 @@ class Monitor:
     def __init__(
         self, settings: MonitorSettings, app_id: str, role: str, method: str, clock: Callable[[], float] = time.time
     ) -> None:
-        self.api_port: int | None = None
-        self._api_needs: dict[str, bool] = {}
+        self._api_port: int | None = None
+        self._history: FeedHistory | None = None
         self._settings, self._clock = settings, clock
         self._info = {"version": version("streamdedup"), "app_id": app_id, "role": role, "method": method}
         self._metrics = Metrics()
         self._metrics.info.labels(**self._info).set(1)
         self._health = Health(clock)
-        self._shards = ShardBoard(self._metrics)
+        self._shards = ShardBoard(self._metrics, clock)
+        self._metrics.blocked.set_function(lambda: self._health.why_not_moving() is not None)
         self._started = clock()
         self._last_commit: float | None = None
-
-        is_local = settings.status_titles == "loopback" and is_loopback(settings.metrics_host)
-        self._keeps_titles = is_local or settings.status_titles == "always"
-        self._lock = threading.Lock()  # Guards the next two, and the metrics that take whole batches.
-        self._activity = Activity(self._keeps_titles)
-        self._top_stories = TopStories(self._keeps_titles)
+        self._lock = threading.Lock()  # Guards the activity, and the metrics that take whole batches.
+        self._activity = Activity()
 
     def __enter__(self) -> Self:
         settings, limits = self._settings, PortLimits()
@@ -74,6 +67,10 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def show_history(self, history: FeedHistory) -> None:
+        """Names where the status page finds stories and duplicates, and the metrics find corrections."""
+        self._history = history
 
     def watch(self) -> None:
         """Says that the calling thread runs a loop. The process is unhealthy if that thread stops beating."""
@@ -106,7 +103,8 @@ class Monitor:
     def set_state(self, state: State, shard: int | None = 0) -> None:
         self._shards.set_state(state, shard)
 
-    def set_lag(self, messages: int, shard: int | None = 0) -> None:
+    def set_lag(self, messages: int | None, shard: int | None = 0) -> None:
+        """None says that the lag cannot be learned. It also becomes unknown if it is not set for 15 s."""
         self._shards.set_lag(messages, shard)
 
     def set_index(self, index: "IndexStats", shard: int = 0) -> None:
@@ -130,7 +128,6 @@ class Monitor:
     def committed(
         self,
         verdicts: Sequence[Verdict] = (),
-        documents: Sequence[Reading] = (),
         timestamps: Sequence[int] = (),
         dead_letter_codes: Iterable[str] = (),
         fingerprinted: int = 0,
@@ -139,7 +136,7 @@ class Monitor:
     ) -> None:
         """Says that one transaction has committed, with a verdict for each message that it wrote to an output.
 
-        `documents` and `topics`, if given, pair up with `verdicts`: how each message was read, and its input topic.
+        `topics`, if given, has the input topic of each of `verdicts`.
         `timestamps` are the messages' own, in milliseconds; those that are not positive are passed over.
         """
         now, metrics = self._clock(), self._metrics
@@ -153,9 +150,6 @@ class Monitor:
         counts = Counter(outcomes)
         with self._lock:
             self._activity.count(counts, now)
-            self._activity.add_duplicates(verdicts, documents, now)
-            self._top_stories.add_messages(verdicts, documents, now)
-            self._top_stories.add_records(story_records, now)
             metrics.observe_delays(timestamps, now)
             metrics.count_findings(verdicts)
             metrics.count_inputs(topics, outcomes)
@@ -166,21 +160,6 @@ class Monitor:
         for outcome, count in counts.items():
             metrics.messages.labels(outcome).inc(count)
 
-    def load_stories(self, records: Iterable[bytes]) -> None:
-        """Reads a shard's stored story records, so that the top stories outlive a restart.
-
-        Blocks until `records` ends. It rests for as long as it works, to leave the interpreter to the feed.
-        """
-        remaining = iter(records)
-        while True:
-            started = time.thread_time()
-            decoded = [decode_record(value) for value in itertools.islice(remaining, _RECORDS_LOADED_AT_ONCE)]
-            if not decoded:
-                return
-            with self._lock:
-                self._top_stories.load(decoded, self._clock())
-            time.sleep(time.thread_time() - started)
-
     def aborted(self) -> None:
         self._metrics.transactions.labels("aborted").inc()
 
@@ -190,42 +169,39 @@ class Monitor:
     def irregular_times(self, kind: Irregularity, count: int) -> None:
         self._metrics.irregular_times.labels(kind).inc(count)
 
-    def set_api(self, port: int | None, needs_token: bool = False, needs_scope: bool = False) -> None:
-        """Says where the API listens, which gives the status page its search box, or None once it has stopped."""
-        self.api_port, self._api_needs = port, {"needs_token": needs_token, "needs_scope": needs_scope}
+    def set_api(self, port: int | None) -> None:
+        """Says where the console is, so that the status page can link to it, or None once it has stopped."""
+        self._api_port = port
 
     def answered(self, route: Route, status: int, seconds: float) -> None:
         """Says that the API has replied to a request."""
         self._metrics.api_requests.labels(route, status).inc()
         self._metrics.api_seconds.observe(seconds)
 
+    def count_corrections(self) -> None:
+        """Brings the metrics of corrections up to date. Blocks on the indexes."""
+        count, *shares = self._history.worth() if self._history else (0, None, None)
+        self._metrics.corrections.set(count)
+        for label, share in zip(("with", "without"), shares, strict=True):
+            self._metrics.corrections_right.labels(label).set(math.nan if share is None else share)
+
     def status(self, asked_on_loopback: bool, scope: str | None = None) -> dict[str, Any]:
-        """Returns what the status page shows. The top stories are those of `scope`, or of all scopes."""
-        now, problem = self._clock(), self.why_unready()
+        """Returns what the status page shows, with the lists of `scope` or of all scopes. Blocks on the indexes."""
+        now, titles = self._clock(), self._settings.status_titles
+        is_local = asked_on_loopback and is_loopback(self._settings.metrics_host)
+        shows_titles = titles == "always" or (titles == "loopback" and is_local)
         with self._lock:
-            figures = {
-                "shards": self._shards.rows(),
-                "history": self._activity.history(now),
-                "totals": dict(self._activity.totals),
-                "scopes": self._top_stories.scopes(),
-            }
-            tables = {
-                "stories_past_hour": self._top_stories.top(HOUR, now, scope),
-                "stories": self._top_stories.top(DAY, now, scope),
-                "copies": self._activity.recent_duplicates(),
-            }
-        shows_titles = self._keeps_titles and (asked_on_loopback or self._settings.status_titles == "always")
-        if not shows_titles:
-            for row in itertools.chain(*tables.values()):
-                row["title"] = ""
+            activity = {"history": self._activity.history(now), "totals": dict(self._activity.totals)}
         return {
             **self._info,
             "now": now,
             "started": self._started,
             "last_commit": self._last_commit,
-            "problem": problem,
+            "problem": self.why_unready(),
+            "is_blocked": self._health.why_not_moving() is not None,
             "shows_titles": shows_titles,
-            "api": {"port": self.api_port, **self._api_needs} if self.api_port else None,
-            **figures,
-            **tables,
+            "api": {"port": self._api_port} if self._api_port else None,
+            "shards": self._shards.rows(),
+            **activity,
+            **tables(self._history, scope, shows_titles),
         }

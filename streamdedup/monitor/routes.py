@@ -4,9 +4,9 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from importlib.resources import files
 from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry, make_asgi_app
@@ -14,31 +14,34 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from streamdedup.web.addresses import names_loopback
+from streamdedup.web.pages import read_file
 from streamdedup.web.server import Pacer
 
 _PAGE_FILES = {
     "/": ("status.html", "text/html"),
-    "/status.css": ("status.css", "text/css"),
+    "/status.css": ("style.css", "text/css"),
     "/status.js": ("status.js", "text/javascript"),
-    "/search.js": ("search.js", "text/javascript"),
 }
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
-        "default-src 'self'; connect-src *; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+        "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
 }
 
 
 class StatusSource(Protocol):
-    """What the routes ask of the monitor. Only `status` may block."""
+    """What the routes ask of the monitor. Only `status` and `count_corrections` may block."""
 
     def why_unhealthy(self) -> str | None: ...
 
     def why_unready(self) -> str | None: ...
+
+    def count_corrections(self) -> None: ...
 
     def status(self, asked_on_loopback: bool, scope: str | None = None) -> Mapping[str, Any]: ...
 
@@ -54,8 +57,14 @@ def build_app(source: StatusSource, registry: CollectorRegistry, status_thread: 
         asked = status_thread.submit(read_status, _is_asked_on_loopback(request), request.query_params.get("scope"))
         return Response(await asyncio.wrap_future(asked), headers=_HEADERS, media_type="application/json")
 
+    async def metrics(_: Request) -> ASGIApp:
+        with suppress(TimeoutError):  # The scrape then has the last count.
+            await asyncio.wait_for(asyncio.wrap_future(status_thread.submit(source.count_corrections)), timeout=1)
+        return exposition
+
+    exposition: ASGIApp = make_asgi_app(registry)
     routes = [
-        Route("/metrics", make_asgi_app(registry), methods=["GET"]),
+        Route("/metrics", metrics),
         Route("/healthz", partial(_probe, source.why_unhealthy)),
         Route("/readyz", partial(_probe, source.why_unready)),
         Route("/status.json", status),
@@ -78,7 +87,7 @@ async def _probe(find_problem: Callable[[], str | None], _: Request) -> Response
 
 
 async def _page_file(name: str, media_type: str, _: Request) -> Response:
-    return Response((files(__package__) / name).read_bytes(), headers=_HEADERS, media_type=media_type)
+    return Response(read_file(name), headers=_HEADERS, media_type=media_type)
 
 
 async def _not_found(_: Request, __: Exception) -> Response:

@@ -1,10 +1,6 @@
 """What a shard tells the monitor and the log."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import takewhile
-from threading import Event, Thread
 
 import numpy as np
 
@@ -32,6 +28,7 @@ class Reporter:
     def __init__(self, runtime: Runtime, engine: Engine, shard: int) -> None:
         self._monitor, self._clock, self._engine, self._shard = runtime.monitor, runtime.clock, engine, shard
         self._window_ms = runtime.config.window_ms
+        self._has_story_topic = runtime.config.topics.story_topic is not None
         self._stats_due = 0.0
         self.state: State = "starting"
         self.drained_at: float | None = None
@@ -45,19 +42,6 @@ class Reporter:
         self.set_state("owner")
         log.info("shard %d: this process is the owner", self._shard)
 
-    @contextmanager
-    def loading_stories(self) -> Iterator[None]:
-        """Gives the status page the stored stories, in a thread that has ended when this does."""
-        is_over = Event()
-        stories = takewhile(lambda _: not is_over.is_set(), self._engine.stories())
-        thread = Thread(target=self._monitor.load_stories, args=(stories,), name="loading stories", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            is_over.set()
-            thread.join()
-
     def restored(self, records: int, remaining: int) -> None:
         self._monitor.restored(records, remaining, self._shard)
         self._report_index()
@@ -67,11 +51,10 @@ class Reporter:
         records, readings, verdicts = routed
         self._monitor.committed(
             verdicts,
-            readings,
             [record.timestamp or 0 for record in records],
             [reading.code for reading in readings if isinstance(reading, Rejection) and is_dead_letter(reading)],
             topics=[record.topic for record in records],
-            story_records=decision.story_records,
+            story_records=decision.story_records if self._has_story_topic else (),
         )
         if batch.prepared:
             self._count_irregular_times(batch.prepared.times.times, clock_before, decision.changes.clock)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from streamdedup.api.history import History
 from streamdedup.api.shards import Shards
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
@@ -39,6 +40,7 @@ class Service:
     def run(self, stop: threading.Event, connect: Callable[[AppSettings, threading.Event], Cluster] = Cluster) -> None:
         """Works until `stop` is set. On a failure that no retry mends, it sets `stop` itself and raises."""
         config = self.config
+        self.monitor.show_history(History.as_held(self.shards))
         with connect(config.app, stop) as cluster, closing(RecordReader(config.feed)) as reader:
             runtime = Runtime(cluster, config, self.monitor, self.limits, self.clock)
             try:

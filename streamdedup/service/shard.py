@@ -203,8 +203,6 @@ class Shard:
                 if replica.changelog.end() != end:  # What looked like a reset is a newer owner's progress.
                     raise FencedError("fenced: another process has written the changelog") from None
                 raise
-            if layout.stories:
-                stack.enter_context(self._reporter.loading_stories())
             owner.run(between_batches)
 
     def _restore(self, end: int, check_running: Callable[[], None]) -> None:

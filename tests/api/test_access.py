@@ -8,7 +8,7 @@ from streamdedup.api.settings import ApiSettings
 from streamdedup.api.shards import Shards
 from streamdedup.errors import SettingsError
 from streamdedup.feeds.settings import FeedSettings
-from tests.api.served import TOKEN, serving
+from tests.api.served import SAMPLES, TOKEN, serving
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -28,9 +28,34 @@ def guarded():
 @pytest.mark.parametrize("given", [None, "", "Bearer", f"Bearer {TOKEN}x", f"Basic {TOKEN}", TOKEN, "Bearer é"])
 def test_every_question_needs_the_token(guarded, given):
     headers = {} if given is None else {"Authorization": given}
-    for path, body in [("/v1/check", b"text"), ("/v1/stories/x", None), ("/v1/documents?id=x", None)]:
+    for path, body in [
+        ("/v1/check", b"text"),
+        ("/v1/stories/x", None),
+        ("/v1/documents?id=x", None),
+        ("/v1/messages", None),
+        ("/v1/corrections/export", None),
+    ]:
         reply = guarded.ask(path, body, headers)
         assert (reply.refusal, reply.headers["WWW-Authenticate"]) == ((401, "no-token"), "Bearer")
+
+
+def test_a_wrong_token_is_told_from_a_missing_one(guarded):
+    assert "missing" in guarded.ask("/v1/messages").body["message"]
+    assert "wrong" in guarded.ask("/v1/messages", headers={"Authorization": "Bearer another"}).body["message"]
+
+
+def test_every_page_needs_the_token_or_a_cookie_that_it_signed_and_that_is_still_good(guarded, monkeypatch):
+    guarded.feed(SAMPLES["en-1"], SAMPLES["en-2"])
+    cookie = guarded.ask("/sign-in", f"token={TOKEN}".encode()).headers["Set-Cookie"]
+    assert "HttpOnly" in cookie and TOKEN not in cookie
+    good = cookie.partition(";")[0]
+    monkeypatch.setattr("streamdedup.api.gate.SESSION_SECONDS", -1)
+    expired = guarded.ask("/sign-in", f"token={TOKEN}".encode()).headers["Set-Cookie"].partition(";")[0]
+    for page in ("", "withheld", "messages", "message?id=en-2", "search?q=ferry", "review", "corrections"):
+        assert guarded.ask(f"/{page}", headers={"Cookie": good}).status == 200
+        for bad in ("", expired, good.replace("=1", "=2")):
+            reply = guarded.ask(f"/{page}", headers={"Cookie": bad})
+            assert reply.status == 401 and "electric" not in reply.body
 
 
 def test_the_token_lets_a_caller_in_and_the_description_needs_none(guarded):
@@ -85,6 +110,11 @@ def test_unsafe_settings_are_refused(settings, cause, tmp_path):
         settings = settings | {"api_token_file": tmp_path / "missing"}
     with pytest.raises(SettingsError, match=cause):
         ApiSettings(**{"api_port": 0, **settings}).read_token()
+
+
+def test_the_write_token_must_be_one_of_its_own():
+    with pytest.raises(SettingsError, match="must differ"):
+        ApiSettings(api_port=0, api_token=TOKEN, api_write_token=TOKEN).read_write_token()
 
 
 def test_a_token_file_may_be_as_an_editor_saves_it(tmp_path):

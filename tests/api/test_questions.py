@@ -76,6 +76,42 @@ def test_a_document_is_found_by_its_id_or_url_and_leads_to_its_story(api):
     assert (story["first"]["id"], story["messages"], story["copies"]) == ("zh-1", 2, 1)
 
 
+def test_a_message_has_its_text_and_a_diff_and_a_story_has_its_best_text(api):
+    copy, original = SAMPLES["zh-2"], SAMPLES["zh-1"]
+    found = api.ask("/v1/messages/text?id=zh-2").body
+    assert (found["message"]["duplicate_of"], found["title"], found["text"]) == ("zh-1", copy["title"], copy["text"])
+    assert "".join(text for change, text in found["text_diff"] if change != "added") == original["text"]
+    best = api.ask(f"/v1/stories/{found['message']['story']}/best").body
+    assert (best["message"]["id"], best["text"], best["text_diff"]) == ("zh-1", original["text"], None)
+
+
+def test_the_log_is_filtered_and_paged_across_shards():
+    with serving(shard_count=2, scope_field=("tenant",)) as api:
+        names = ["en-1", "en-2", "en-3", "zh-1", "zh-2"]
+        sent = [{**SAMPLES[name], "tenant": scope, "site": name[:2]} for name in names for scope in ("odd", "even")]
+        verdicts = api.feed(*sent)
+
+        def listed(query):
+            messages, after = [], ""
+            while after is not None:
+                page = api.ask(f"/v1/messages?limit=3&{query}&after={after}").body
+                messages, after = messages + page["messages"], page["next"]
+            return messages
+
+        everything = {(each["id"], each["scope"]): each for each in listed("")}
+        for record, verdict in zip(sent, verdicts, strict=True):
+            assert everything.pop((record["id"], record["tenant"])).items() >= verdict.to_dict().items()
+        assert everything == {}
+        assert [each["id"] for each in listed("scope=odd&verdict=duplicate")] == ["zh-2", "en-3", "en-2"]
+        assert [each["id"] for each in listed("scope=even&outlet=zh")] == ["zh-2", "zh-1"]
+        assert len(listed("since=2001-02-03T04:05:06Z")) == 10 and listed("until=1000000000000") == []
+        scores = [each["score"] for each in listed("order=doubt&verdict=duplicate")]
+        assert len(scores) == 6 and scores == pytest.approx(sorted(scores), abs=0.001)
+
+        both = api.ask("/v1/check", {**SAMPLES["en-2"], "tenant": ["odd", "four"]}).body
+        assert [each["verdict"] for each in both] == ["duplicate", "unique"]
+
+
 def test_each_delivery_of_one_id_is_listed():
     with serving() as api:
         api.feed(SAMPLES["en-7"], {**SAMPLES["en-8"], "id": "en-7"})
@@ -86,12 +122,15 @@ def test_each_delivery_of_one_id_is_listed():
 @pytest.mark.parametrize(
     ("path", "body", "refusal", "cause"),
     [
-        ("/v1/documents?id=zh-2", None, (404, "not-found"), "explain"),
+        ("/v1/documents?id=zh-2", None, (404, "not-found"), "/v1/messages"),
         ("/v1/documents", None, (400, "bad-request"), "`id`"),
         ("/v1/stories/0123456789abcdef", None, (404, "not-found"), "window"),
         ("/v1/stories/%3Cb%3E", None, (404, "not-found"), "such an id"),
         ("/v1/check", None, (405, "wrong-method"), "POST /v1/check"),
-        ("/", None, (404, "not-found"), "/openapi.json"),
+        ("/v1/", None, (404, "not-found"), "/openapi.json"),
+        ("/v1/messages?after=x", None, (400, "bad-request"), "`after`"),
+        ("/v1/messages?since=yesterday", None, (400, "bad-request"), "`since`"),
+        ("/v1/messages/text?id=absent", None, (404, "not-found"), "decision log"),
         ("/v1/check", b"", (400, "bad-request"), "not valid JSON"),
         ("/v1/check?header=tenant", b"{}", (400, "bad-request"), "`header`"),
         ("/v1/check", b'[{"text": "cut', (400, "bad-request"), "not valid JSON"),
@@ -145,6 +184,7 @@ def test_a_shard_that_is_behind_or_elsewhere_says_so_while_the_other_answers(
         ("/v1/check", [there]),
         ("/v1/documents?id=absent&scope=even", None),
         ("/v1/stories/0123456789abcdef", None),
+        ("/v1/messages", None),
     ]:
         assert sharded.ask(path, body).refusal == refusal
     refused, answered = sharded.ask("/v1/check", [there, here]).body

@@ -50,26 +50,23 @@ tests:
       - {expr: *firing, eval_time: 9m, exp_samples: []}
       - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="StreamdedupNoWorker"}', value: 1}]}
 
-  - name: commits stop while input waits
-    interval: 1m
+  - name: a short outage is quiet, and a feed that is held up most of the time is not
+    interval: 20s
     input_series:
       - *present
-      - {series: 'streamdedup_lag_messages{job="news",instance="a",shard="0"}', values: 50x30}
-      - {series: 'streamdedup_transactions_total{job="news",instance="a",outcome="committed"}', values: 0+60x10 600x20}
+      - {series: 'streamdedup_blocked{job="news",instance="a"}', values: 0x14 1x5 0x14 1x4 0 1x4 0 1x4 0 1x4 0 1x4}
     promql_expr_test:
-      - {expr: *firing, eval_time: 10m, exp_samples: []}
-      - {expr: *firing, eval_time: 18m, exp_samples: [{labels: '{alertname="StreamdedupStalled"}', value: 1}]}
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 19m, exp_samples: [{labels: '{alertname="StreamdedupStalled"}', value: 1}]}
 
-  - name: Kafka is away, so that the lag is unknown
+  - name: a busy feed falls silent
     interval: 1m
     input_series:
       - *present
-      - {series: 'streamdedup_lag_messages{job="news",instance="a",shard="0"}', values: 0x30}
-      - {series: 'streamdedup_transactions_total{job="news",instance="a",outcome="committed"}', values: 600x30}
-      - {series: 'streamdedup_broker_errors_total{job="news",instance="a"}', values: 0+1x1 1x9 2+5x19}
+      - {series: 'streamdedup_messages_total{job="news",instance="a",verdict="unique"}', values: 0+100x20 2000x60}
     promql_expr_test:
-      - {expr: *firing, eval_time: 6m, exp_samples: []}
-      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="StreamdedupStalled"}', value: 1}]}
+      - {expr: *firing, eval_time: 45m, exp_samples: []}
+      - {expr: *firing, eval_time: 55m, exp_samples: [{labels: '{alertname="StreamdedupSilent"}', value: 1}]}
 
   - name: lag is judged against the rate
     interval: 1m

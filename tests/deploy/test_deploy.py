@@ -7,6 +7,7 @@ import random
 import re
 import subprocess
 import tomllib
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -39,38 +40,61 @@ def test_the_rules_name_only_metrics_of_the_catalogue():
     assert named and named <= {entry.name for entry in Metrics().catalogue}
 
 
-def test_every_dashboard_query_gets_numbers_from_a_prometheus_that_scrapes_the_service(cluster, launch, tmp_path):
-    app = App(cluster)
-    api_port = free_port()
-    service = launch("run", *app.flags, "--api-port", api_port).wait_ready()
+@pytest.fixture(scope="module")
+def watched(cluster, launch_for_module, tmp_path_factory):
+    """A service whose Schema Registry is down, and a Prometheus that has our rules with seconds for their minutes."""
+    app, folder, api_port, port = App(cluster), tmp_path_factory.mktemp("prometheus"), free_port(), free_port()
+    flags = ["--api-port", api_port, "--schema-registry", f"http://127.0.0.1:{free_port()}"]
+    service = launch_for_module("run", *app.flags, *flags).wait_ready()
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
-    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
-    config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
     config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{service.port}"]}]
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    (folder / "alerts.yml").write_text(re.sub(r"\b(\d+)m\b", r"\1s", (DEPLOY / "prometheus/alerts.yml").read_text()))
+
+    def query(expression):
+        status, body = http_get(port, "/api/v1/query?" + urlencode({"query": expression}))
+        assert status in (0, 200, 503), body
+        return json.loads(body)["data"]["result"] if status == 200 else []
+
+    command = [require_program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], cwd=folder) as prometheus:
+        try:
+            yield SimpleNamespace(app=app, service=service, api_port=api_port, query=query)
+        finally:
+            prometheus.kill()
+
+
+def test_every_dashboard_query_gets_numbers_from_a_prometheus_that_scrapes_the_service(watched):
     panels = json.loads((DEPLOY / "grafana/dashboard.json").read_text())["panels"]
     unanswered = {target["expr"] for panel in panels for target in panel["targets"]}
     unanswered.add("job:streamdedup_duplicates:ratio_rate15m")
-    port, feed = free_port(), endless_feed(random.Random(1))
+    feed = endless_feed(random.Random(1))
 
     def has_numbers(expression):
-        query = expression.replace("$job", "streamdedup").replace("$__rate_interval", "1m")
-        status, body = http_get(port, "/api/v1/query?" + urlencode({"query": query}))
-        assert status in (0, 200, 503), body
-        return status == 200 and {each["value"][1] for each in json.loads(body)["data"]["result"]} - {"NaN"}
+        found = watched.query(expression.replace("$job", "streamdedup").replace("$__rate_interval", "1m"))
+        values = {each["value"][1] for each in found}
+        return values if "corrections_right" in expression else values - {"NaN"}  # That has none until it is taught.
 
     def all_answered():
-        app.send(*itertools.islice(feed, 20))
-        http_get(api_port, "/v1/documents?id=wire-1")
+        watched.app.send(*itertools.islice(feed, 20))
+        http_get(watched.api_port, "/v1/documents?id=wire-1")
         unanswered.difference_update(list(filter(has_numbers, unanswered)))
         return not unanswered
 
-    command = [require_program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
-    with subprocess.Popen([*command, f"--web.listen-address=127.0.0.1:{port}"], cwd=tmp_path) as prometheus:
-        try:
-            wait_for(all_answered, lambda: f"numbers from {unanswered}")
-        finally:
-            prometheus.kill()
+    wait_for(all_answered, lambda: f"numbers from {unanswered}")
+
+
+def test_a_feed_that_stops_fires_an_alert_whether_its_process_retries_or_freezes(watched):
+    def is_firing(name):
+        return watched.query(f'ALERTS{{alertname="{name}", alertstate="firing"}}')
+
+    wait_for(lambda: watched.query("streamdedup_blocked == 0") and not is_firing("StreamdedupStalled"), "calm")
+    watched.app.send(b"\0\0\0\0\1 a record that needs the registry")
+    wait_for(lambda: is_firing("StreamdedupStalled"), "an alert for the retries", pause=0.5)
+    assert "registry" in json.loads(watched.service.get("/status.json")[1])["problem"].lower()
+    watched.service.freeze()
+    wait_for(lambda: is_firing("StreamdedupNoOwner"), "an alert for the frozen process", pause=0.5)
 
 
 def test_the_example_configuration_runs_the_service(cluster, launch, tmp_path):
@@ -84,6 +108,14 @@ def test_a_rollout_waits_for_a_warm_standby():
     stateful_set = manifest("StatefulSet")["spec"]
     assert stateful_set["podManagementPolicy"] == "OrderedReady"
     assert stateful_set["template"]["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
+def test_no_service_or_budget_selects_the_workers():
+    labels = yaml.safe_load((DEPLOY / "kubernetes-workers.yaml").read_text())["spec"]["template"]["metadata"]["labels"]
+    documents = yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())
+    selectors = [each["spec"]["selector"] for each in documents if "spec" in each]
+    assert len(selectors) == 4
+    assert not any(selector.get("matchLabels", selector).items() <= labels.items() for selector in selectors)
 
 
 def test_a_container_killed_while_it_copies_the_kernels_starts_with_a_whole_cache_next_time(tmp_path):
@@ -113,7 +145,7 @@ def manifest(kind):
 
 def interpolated(compose, token):
     """Fills in API_TOKEN as Compose does."""
-    text = compose.replace("${API_TOKEN:-}", token)
+    text = compose.replace("${API_TOKEN:-}", token).replace("${WRITE_TOKEN:-}", "")
     return yaml.safe_load(re.sub(r"\$\{API_TOKEN:\+(\d+)\}", r"\1" if token else "", text))
 
 
@@ -141,5 +173,6 @@ def test_deployed_settings_are_all_known_and_well_formed(name, tmp_path, monkeyp
     sources = Sources(tmp_path / "settings.toml", [each for group in groups.values() for each in settings_of(group)])
     built = {name: sources.build(group, {}) for name, group in groups.items()}
     assert built["topics"].inputs == ("news",)
+    assert name != "kubernetes" or built["feed"].workers == 1  # Not one for each of the node's cores.
     assert built["monitoring"].metrics_host == "0.0.0.0"
     assert (built["api"].api_port is None) == (name == "compose")

@@ -13,13 +13,14 @@ from types import SimpleNamespace
 import pytest
 
 from streamdedup.errors import SettingsError
-from streamdedup.model import Document, Verdict
+from streamdedup.model import Verdict
 from streamdedup.monitor.health import STALLED_AFTER_SECONDS, STUCK_AFTER_SECONDS
 from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.metrics import MOST_TOPICS, OTHER_TOPICS, Metrics
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
 from streamdedup.web.server import PortLimits
+from tests.api.served import SAMPLES, serving
 from tests.support.process import ROOT, http_get, metric, require_program
 
 
@@ -32,11 +33,6 @@ def clock():
 def monitor(clock):
     with Monitor(MonitorSettings(metrics_port=0), "news", "all", "hybrid", lambda: clock.now) as running:
         yield running
-
-
-def commit_copies(monitor, originals, title="a title"):
-    verdicts = [Verdict("copy", "duplicate", duplicate_of=original, similarity=1.0) for original in originals]
-    monitor.committed(verdicts, [Document("copy", "a body", title)] * len(verdicts))
 
 
 def test_the_docs_table_is_the_catalogue():
@@ -191,6 +187,15 @@ def test_only_the_listed_paths_are_served(monitor, path):
     assert http_get(monitor.port, path)[0] == 404
 
 
+@pytest.fixture(scope="module")
+def history():
+    """Has a story, and a copy of it whose body has a word of its own."""
+    copy = {**SAMPLES["en-1"], "id": "copy", "text": SAMPLES["en-1"]["text"] + " (Coast Wire)"}
+    with serving() as api:
+        api.feed(SAMPLES["en-1"], copy)
+        yield api.history
+
+
 @pytest.mark.parametrize(
     ("choice", "host", "shown"),
     [
@@ -201,20 +206,30 @@ def test_only_the_listed_paths_are_served(monitor, path):
         ("never", "127.0.0.1", False),
     ],
 )
-def test_titles_are_shown_only_on_loopback_or_when_asked_for(choice, host, shown):
+def test_titles_are_shown_only_on_loopback_or_when_asked_for_and_no_other_text_ever_is(history, choice, host, shown):
     unserved = Monitor(MonitorSettings(host, status_titles=choice), "news", "all", "hybrid")
-    commit_copies(unserved, ["first"])
-    status = json.dumps(unserved.status(asked_on_loopback=True))
-    assert ("a title" in status) == shown
-    assert "first" in status
-    assert "a body" not in status
+    unserved.show_history(history)
+    status = unserved.status(asked_on_loopback=True)
+    assert [row["id"] for row in (*status["stories"], *status["copies"])] == ["en-1", "copy"]
+    assert (SAMPLES["en-1"]["title"] in json.dumps(status)) == shown
+    assert not re.search(f"reason|Coast|{SAMPLES['en-1']['text'][-30:]}", json.dumps(status))
 
 
 @pytest.mark.parametrize("headers", [{"Host": "news.example:9464"}, {"X-Forwarded-For": "192.0.2.1"}])
-def test_a_request_under_another_name_or_by_proxy_gets_no_titles(monitor, headers):
-    commit_copies(monitor, ["first"])
-    assert "a title" not in http_get(monitor.port, "/status.json", headers)[1]
-    assert "a title" in http_get(monitor.port, "/status.json")[1]
+def test_a_request_under_another_name_or_by_proxy_gets_no_titles(monitor, history, headers):
+    monitor.show_history(history)
+    assert "ferry" not in http_get(monitor.port, "/status.json", headers)[1]
+    assert "ferry" in http_get(monitor.port, "/status.json")[1]
+
+
+def test_a_lag_is_exported_once_and_a_retry_does_not_zero_it(monitor, clock):
+    monitor.set_lag(1349)
+    for state, exported in [("owner", 1349), ("restoring", 1349), ("standby", 0)]:
+        monitor.set_state(state)
+        assert metric(monitor.port, "streamdedup_lag_messages") == exported
+        assert [(row["lag"], row["is_lag_known"]) for row in monitor.status(True)["shards"]] == [(1349, True)]
+    clock.now += 60
+    assert not monitor.status(True)["shards"][0]["is_lag_known"]
 
 
 @pytest.fixture

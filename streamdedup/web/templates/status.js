@@ -1,4 +1,4 @@
-// Redraws the page from status.json every second. Text from the feed only ever goes into textContent.
+// Redraws the page from status.json every two seconds. Text from the feed only ever goes into textContent.
 "use strict";
 
 const VERDICTS = ["unique", "duplicate", "dead-letter"];
@@ -48,26 +48,20 @@ function firstReport(outlet, seconds) {
 function nameCell(row, ...details) {
   const detail = [row.scope, row.title && row.id, ...details].filter(Boolean).join(" · ");
   const name = row.title || row.id;
-  const cell = element("td", "", element("div", "name", name), element("div", "name quiet", detail));
-  cell.title = `${name}\n${detail}`;
-  return cell;
+  const heading = element("div", "", name);
+  heading.dir = "auto";
+  return element("td", "", heading, element("div", "quiet", detail));
 }
 
 function storyCells(story, period) {
-  const activity = story.recent_messages < story.messages && `${number(story.recent_messages)} in the past ${period}`;
-  const outlets = story.outlets ? number(story.outlets) + (story.has_more_outlets ? "+" : "") : "–";
-  const first = firstReport(story.first_outlet, story.first_time);
-  // An id is often a long URL, so it comes last, where it may be cut off.
-  const name = nameCell({ ...story, id: story.title ? "" : story.id }, first, activity, story.title && story.id);
-  name.title += `\nstory ${story.story}`;
-  return [name, element("td", "number", number(story.copies)), element("td", "number", outlets)];
+  const activity = story.recent_messages < story.messages && `${number(story.recent_messages)} in that ${period}`;
+  const name = nameCell({ ...story, id: story.title ? "" : story.id }, firstReport(story.first_outlet, story.first_time), activity);
+  return [name, element("td", "number", number(story.copies)), element("td", "number", story.outlets ? number(story.outlets) : "–")];
 }
 
-function copyCells(copy, now) {
-  const name = nameCell(copy, `copies ${copy.duplicate_of}`, `${duration(now - copy.time)} ago`);
-  name.append(element("div", "quiet narrow-only", copy.reason));
-  const similarity = copy.similarity === null ? "" : percent(copy.similarity);
-  return [name, element("td", "reason", copy.reason), element("td", "number", similarity)];
+function copyCells(copy) {
+  const name = nameCell(copy, `copies ${copy.duplicate_of}`, copy.time !== null && moment(copy.time));
+  return [name, element("td", "number", copy.similarity === null ? "" : percent(copy.similarity))];
 }
 
 function fillScopes(scopes) {
@@ -79,14 +73,16 @@ function fillScopes(scopes) {
   if (JSON.stringify(listed) === JSON.stringify(names)) return; // Rebuilding the list would close it.
   select.replaceChildren(select.options[0], ...names.map((name) => new Option(name, name)));
   select.value = chosen;
-  byId("known-scopes").replaceChildren(...names.map((name) => new Option(name, name)));
 }
 
-function fillTable(id, rows, cellsOf) {
+// A table is redrawn only when its rows change, so that an id in it can be selected and copied.
+function fillTable(id, rows, cellsOf, whenEmpty) {
   const body = byId(id);
-  if (getSelection().containsNode(body, true) && !getSelection().isCollapsed) return; // Someone is copying an id.
+  const drawn = JSON.stringify([rows, whenEmpty]);
+  if (body.drawn === drawn) return;
+  body.drawn = drawn;
   body.replaceChildren(...rows.map((row) => element("tr", "", ...cellsOf(row))));
-  if (!rows.length) body.append(element("tr", "", element("td", "quiet", "None yet")));
+  if (!rows.length) body.append(element("tr", "", element("td", "quiet", whenEmpty)));
 }
 
 function drawChart(history) {
@@ -106,12 +102,12 @@ function drawChart(history) {
   });
   chart.setAttribute("viewBox", `0 0 ${history.length} 1`);
   chart.replaceChildren(...bars);
-  show("peak", `${number(peak)} a second`);
+  show("peak", `at most ${number(peak)} a second`);
 }
 
 function showState(state, problem) {
   show("state", state);
-  byId("state").classList.toggle("ready", !problem);
+  byId("state").className = problem ? "tag problem" : "tag good";
   show("problem", problem || "");
   byId("problem").hidden = !problem;
 }
@@ -122,7 +118,9 @@ function draw(status) {
   const remaining = sum(shards, (shard) => shard.restore_remaining);
   const progress = status.problem === "restoring" ? `, ${number(remaining)} changelog records to go` : "";
   const states = shards.map(({ shard, state }) => (shards.length > 1 ? `shard ${shard}: ${state}` : state));
-  showState(states.join(", ") || "starting", status.problem && `Not ready: ${status.problem}${progress}`);
+  if (status.is_blocked) showState("blocked", `The feed is held up: ${status.problem}`);
+  else showState(states.join(", ") || "starting", status.problem && `Not ready: ${status.problem}${progress}`);
+  byId("standby").hidden = status.problem || !status.holds_index || !shards.every(({ state }) => state === "standby");
   show("about", `app ${status.app_id} · ${status.method} · version ${status.version} · up ${duration(uptime)}`);
 
   const seconds = Math.min(RATE_SECONDS, Math.max(1, Math.floor(status.now) - Math.floor(status.started)));
@@ -131,7 +129,8 @@ function draw(status) {
   show("total", `${number(all(totals))} since start`);
   show("share", all(totals) ? percent((totals.duplicate || 0) / all(totals)) : "–");
   show("duplicates", `${number(totals.duplicate)} since start`);
-  show("lag", number(sum(shards, (shard) => shard.lag)));
+  const isLagKnown = shards.length && shards.every((shard) => shard.is_lag_known);
+  show("lag", isLagKnown ? number(sum(shards, (shard) => shard.lag)) : "unknown");
   show("last-commit", status.last_commit ? `last commit ${duration(status.now - status.last_commit)} ago` : "no commit yet");
   show("dead-letters", number(totals["dead-letter"]));
   show("documents", number(sum(shards, (shard) => shard.documents)));
@@ -141,24 +140,33 @@ function draw(status) {
 
   drawChart(history);
   fillScopes(status.scopes);
-  fillTable("stories-past-hour", status.stories_past_hour, (story) => storyCells(story, "hour"));
-  fillTable("stories", status.stories, (story) => storyCells(story, "day"));
-  fillTable("copies", status.copies, (copy) => copyCells(copy, status.now));
-  document.dispatchEvent(new CustomEvent("status", { detail: status }));
+  const none = status.holds_index ? "None yet" : "This process holds no index; see the owner's page.";
+  fillTable("stories-past-hour", status.stories_past_hour, (story) => storyCells(story, "hour"), none);
+  fillTable("stories", status.stories, (story) => storyCells(story, "day"), none);
+  fillTable("copies", status.copies, copyCells, none);
   byId("titles-hidden").hidden = status.shows_titles;
+  byId("no-console").hidden = Boolean(status.api);
+  // Behind a proxy, this page cannot know the console's address.
+  byId("console").hidden = !status.api || location.protocol !== "http:" || location.pathname !== "/";
+  if (status.api) byId("console").href = `http://${location.hostname}:${status.api.port}/`;
 }
+
+let timer;
+let latestRequest = 0;
 
 async function refresh() {
-  try {
-    const scope = byId("scope").value;
-    const query = scope ? `?${new URLSearchParams({ scope })}` : "";
-    const response = await fetch(`status.json${query}`, { signal: AbortSignal.timeout(10000) });
-    draw(await response.json());
-  } catch {
-    showState("unreachable", "The service is not answering. These are the last figures that it gave.");
-  }
-  setTimeout(refresh, 1000);
+  const request = ++latestRequest;
+  clearTimeout(timer);
+  const scope = byId("scope").value;
+  const query = scope ? `?${new URLSearchParams({ scope })}` : "";
+  const status = await fetch(`status.json${query}`, { signal: AbortSignal.timeout(10000) })
+    .then((response) => response.json())
+    .catch(() => null);
+  if (request !== latestRequest) return; // Another scope was chosen meanwhile.
+  timer = setTimeout(refresh, 2000);
+  if (status) draw(status);
+  else showState("unreachable", "The service is not answering. These are the last figures that it gave.");
 }
 
-// By then search.js is listening too.
-document.addEventListener("DOMContentLoaded", refresh);
+byId("scope").addEventListener("change", refresh);
+refresh();

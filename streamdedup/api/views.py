@@ -1,0 +1,191 @@
+"""Gathers what the console's larger pages show: a story, the results of a search, and the pairs to review."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdedup.api.history import History, Pair
+from streamdedup.decisions.entries import Entry, Page, Query, Text
+from streamdedup.engine.engine import Engine
+from streamdedup.kernels.jit import Array
+from streamdedup.model import Document, Verdict
+from streamdedup.stories.record import StoryRecord, TopStory
+
+LONGEST_QUESTION_IN_A_URL = 300
+_BARS = 60
+_VERSIONS = 50
+_COPIES = 200
+_COPIES_OF_A_VERSION = 20
+_OUTLETS = 200
+_RESULTS = 20
+_TITLE_SEARCHED = 150  # The log keeps only the start of a long title.
+_MATCHES = 5
+_PAIRS_TO_REVIEW = 12
+_CANDIDATES_TO_REVIEW = 1000
+_LESSONS_COMPARED = 60
+_FIGURE = re.compile(r"\d+")
+
+
+class Bar(NamedTuple):
+    """The messages of a story from `start` to `end`, which are in milliseconds."""
+
+    start: int
+    end: int
+    messages: int
+    delivered: int
+
+
+class Version(NamedTuple):
+    """A delivered message, or None if it has expired, and the newest few of its copies."""
+
+    number: int
+    entry: Entry | None
+    copy_count: int
+    copies: list[Entry]
+
+
+class Story(NamedTuple):
+    """`outlets` has each one's number of messages and its first. `next_outlets` is where their next page starts."""
+
+    record: StoryRecord
+    title: str
+    best: Entry | None
+    timeline: list[Bar]
+    versions: list[Version]
+    has_more_versions: bool
+    outlets: list[tuple[int, Entry]]
+    next_outlets: int | None
+
+
+def describe_story(engine: Engine, record: StoryRecord, first_outlet: int) -> Story:
+    log, everything = engine.log, Query(story=record.story, scope=record.scope)
+    delivered, withheld = replace(everything, verdict="unique"), replace(everything, verdict="duplicate")
+    page = log.search(replace(delivered, limit=_VERSIONS))
+    entries = {entry.verdict.version or 0: entry for entry in page.messages}
+    copy_counts = {first.verdict.version or 0: count for count, first in log.count_by("version", withheld)}
+    copies = log.search(replace(withheld, limit=_COPIES)).messages[::-1]
+    versions = []
+    for number in sorted(entries.keys() | copy_counts.keys())[-_VERSIONS:]:
+        its_copies = [copy for copy in copies if copy.verdict.version == number][-_COPIES_OF_A_VERSION:]
+        versions.append(Version(number, entries.get(number), copy_counts.get(number, 0), its_copies))
+
+    end = first_outlet + _OUTLETS
+    outlets = [each for each in log.count_by("outlet", everything, end + 2) if each[1].outlet]
+    mention = record.best or record.first
+    best = log.search(Query(id=mention.id, scope=record.scope, source=mention.source, limit=1)).messages
+    return Story(
+        record=record,
+        title=record.title or next((entry.title for entry in [*best, *page.messages] if entry.title), ""),
+        best=best[0] if best else None,
+        timeline=_timeline(log.times(everything), log.times(delivered)),
+        versions=versions,
+        has_more_versions=page.next is not None,
+        outlets=outlets[first_outlet:end],
+        next_outlets=end if len(outlets) > end else None,
+    )
+
+
+def _timeline(times: Array, delivered_times: Array) -> list[Bar]:
+    """Returns bars of equal length from the first time to the last, or none if those are the same."""
+    if len(times) == 0 or np.min(times) == np.max(times):
+        return []
+    counts, edges = np.histogram(times, _BARS)
+    delivered, _ = np.histogram(delivered_times, edges)
+    bounds = edges.round().astype(int).tolist()
+    return list(map(Bar, bounds, bounds[1:], counts.tolist(), delivered.tolist()))
+
+
+class Match(NamedTuple):
+    """The verdict that a pasted text would get in one scope, and the message that it came close to."""
+
+    document: Document
+    verdict: Verdict
+    earlier: Entry | None
+    earlier_text: Text | None
+
+
+class Found(NamedTuple):
+    """`unread` says why the question could not be compared as a text, if it could not."""
+
+    stories: list[TopStory]
+    by_id: Page
+    by_title: Page
+    matches: list[Match]
+    unread: str
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.stories or self.by_id.messages or self.by_title.messages or self.matches)
+
+
+def search(history: History, question: str, scope: str | None, readings: Sequence[Document], unread: str) -> Found:
+    """Takes `question` for an id, a URL, a story's id, words of a title and a text, all at once.
+
+    `readings` are the documents that it could be, in each scope that is searched.
+    """
+    is_one_line = "\n" not in question
+    record = history.story(question, scope) if re.fullmatch("[0-9a-f]{16}", question) else None
+    by_id = by_title = Page([], None)
+    if is_one_line:
+        by_id = history.messages(Query(id=question, scope=scope, limit=_RESULTS))
+    if len(title := question.partition("\n")[0]) <= LONGEST_QUESTION_IN_A_URL and re.search(r"\w", title):
+        by_title = history.messages(Query(q=title[:_TITLE_SEARCHED], scope=scope, limit=_RESULTS))
+
+    closest: dict[str, tuple[Document, Verdict]] = {}
+    for document in readings:
+        verdict = history.judge(document)
+        known = closest.get(document.scope)
+        if verdict and verdict.nearest is not None and (not known or _closeness(verdict) > _closeness(known[1])):
+            closest[document.scope] = document, verdict
+    matches = []
+    ranked = sorted(closest.values(), key=lambda each: _closeness(each[1]), reverse=True)
+    for place, (document, verdict) in enumerate(ranked):
+        earlier = history.nearest(verdict, document.scope)
+        text = history.pair(earlier).text if earlier and place < _MATCHES else None
+        matches.append(Match(document, verdict, earlier, text))
+    stories = [TopStory(record, record.messages, record.title)] if record else []
+    return Found(stories, by_id, by_title, matches, unread)
+
+
+def _closeness(verdict: Verdict) -> tuple[bool, float, float]:
+    return verdict.is_duplicate, verdict.similarity or 0, verdict.score or 0
+
+
+def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
+    """Returns the close calls that would teach most.
+
+    A pair is worth more the less sure its verdict was, and the less its title is like that of any pair which was
+    reviewed already or is chosen before it. So one template cannot fill the list.
+    """
+    close_calls = history.messages(Query(scope=scope, order="doubt", limit=_CANDIDATES_TO_REVIEW)).messages
+    candidates = [entry for entry in close_calls if not entry.correction and entry.verdict.nearest is not None]
+    shapes = [_shape(entry.title) for entry in candidates]
+    doubt = np.linspace(1, 0.5, len(candidates))
+    novelty = np.ones(len(candidates))
+
+    def discount_the_like_of(title: str) -> None:
+        shape = _shape(title)
+        overlaps = [len(shape & other) / (min(len(shape), len(other)) or 1) for other in shapes]
+        np.minimum(novelty, np.maximum(1 - np.array(overlaps), 0.01), out=novelty)
+
+    for lesson in history.lessons(scope)[:_LESSONS_COMPARED]:
+        discount_the_like_of(lesson.later.title or lesson.later.text)
+    pairs: list[Pair] = []
+    while len(pairs) < _PAIRS_TO_REVIEW and doubt.any():
+        best = int(np.argmax(doubt * novelty))
+        doubt[best] = 0
+        pair = history.pair(candidates[best])
+        if pair.text and pair.earlier_text:
+            pairs.append(pair)
+            discount_the_like_of(pair.entry.title)
+            doubt[[entry.verdict.nearest == pair.entry.verdict.nearest for entry in candidates]] = 0
+    return pairs
+
+
+def _shape(title: str) -> set[str]:
+    """Returns the runs of three characters at the start of a title, with all figures alike."""
+    plain = _FIGURE.sub("0", title[:160].casefold())
+    return {plain[start : start + 3] for start in range(len(plain) - 2)}
