@@ -49,6 +49,10 @@ def scan(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page to judge the result by.")
     ] = None,
+    corrections: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Rows of id and verdict, to apply and to learn from.", readable=False),
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress or summary.")] = False,
 ) -> None:
     """Judge the records of files, with no broker, and print one JSON verdict for each."""
@@ -71,7 +75,16 @@ def scan(
     )
     try:
         totals = run_scan(
-            files, destinations, feed, match, index, state, stories, read_only=read_only, resume=not no_resume
+            files,
+            destinations,
+            feed,
+            match,
+            index,
+            state,
+            stories,
+            read_only=read_only,
+            resume=not no_resume,
+            corrections=corrections,
         )
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on the way out.

@@ -4,6 +4,7 @@ Other threads read and fingerprint the next batches meanwhile.
 """
 
 import itertools
+import logging
 import queue
 import threading
 import time
@@ -13,6 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from streamdedup.decisions.corrections import Corrected, Correction
 from streamdedup.decisions.entries import DeadLetter
 from streamdedup.engine.engine import Decision, Engine
 from streamdedup.engine.preparation import Prepared
@@ -26,9 +28,12 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, RawRecord, Reading, Rejection
 from streamdedup.scan.journal import Journal, ScanIdentity
 from streamdedup.scan.outputs import Destinations, open_outputs, refuse_overlap
+from streamdedup.scan.pairs import Corrections
 from streamdedup.scan.results import Judged, ScannedBatch, Totals, documents_among, with_dead_letters
 from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.settings import StorySettings
+
+log = logging.getLogger(__name__)
 
 _BATCHES_AHEAD = 2
 _SIGNAL_CHECK_SECONDS = 0.5
@@ -45,6 +50,7 @@ def run_scan(
     *,
     read_only: bool = False,
     resume: bool = True,
+    corrections: Path | None = None,
 ) -> Totals:
     """Judges every record of `paths` and writes the results. Raises a `StreamdedupError` that names any failure.
 
@@ -54,10 +60,13 @@ def run_scan(
         raise SettingsError("--read-only asks an index that is kept; name it with --state DIR")
     if read_only and to.stories:
         raise SettingsError("--read-only changes no story, so --stories-out would be empty; leave one of them out")
+    if read_only and corrections:
+        raise SettingsError("--read-only learns nothing, so --corrections would do nothing; leave one of them out")
     files = InputFiles(paths, feed)
-    refuse_overlap(files.paths, to.paths)
+    refuse_overlap([*files.paths, corrections] if corrections else files.paths, to.paths)
+    rows = Corrections([corrections] if corrections else [], feed)
     stories = stories or StorySettings()
-    keeps_history = bool(state or to.stories)
+    keeps_history = bool(state or to.stories or corrections)
     totals = Totals()
 
     with ExitStack() as stack:
@@ -71,11 +80,13 @@ def run_scan(
             # The first record tells whether this is an interrupted scan's input, before any output is emptied.
             first_batch = next((batch for batch in batches if batch.items), None)
             batches = itertools.chain([first_batch], batches) if first_batch else batches
-            identity = ScanIdentity.of(paths, first_batch, feed, match, index.window, stories, bool(to.stories))
+            identity = ScanIdentity.of(
+                paths, first_batch, feed, match, index.window, stories, bool(to.stories), rows.rows
+            )
             is_stream = files.total_bytes() is None
             journal = Journal(state, identity, engine.position if resume else b"", is_stream)
             stack.callback(journal.close)
-        judge = _Judge(engine, journal, read_only, wants_stories=to.stories is not None)
+        judge = _Judge(engine, journal, rows, read_only, wants_stories=to.stories is not None)
 
         with open_outputs(to, files, paths, feed, match, totals) as outputs:
             started = time.perf_counter()
@@ -89,6 +100,7 @@ def run_scan(
             totals.seconds = time.perf_counter() - started
             totals.future_times, totals.unreadable_times = reader.future_times, reader.unreadable_times
             totals.skipped = files.describe_skipped()
+            judge.warn_of_unused_corrections()
             for output in outputs:
                 output.finish()
         judge.finish()
@@ -114,16 +126,22 @@ class _Judge:
     the index as it stands, and not with the scan's other records.
     """
 
-    def __init__(self, engine: Engine, journal: Journal | None, read_only: bool, wants_stories: bool) -> None:
+    def __init__(
+        self, engine: Engine, journal: Journal | None, corrections: Corrections, read_only: bool, wants_stories: bool
+    ) -> None:
         self._engine, self._journal, self._read_only = engine, journal, read_only
-        self._wants_stories = wants_stories
+        self._corrections, self._wants_stories = corrections, wants_stories
+        self._refusals: list[Corrected] = []
         self._records_to_replay = journal.records_to_replay if journal else 0
 
     def prepare(self, records: RecordBatch, readings: list[Reading], first_record: int) -> list[_Pending]:
         """Fingerprints a batch, and cuts it where it must. `first_record` counts the scan's records before it."""
         replayed = min(max(self._records_to_replay - first_record, 0), len(readings))
+        cuts = {0, replayed, len(readings)}
+        if ids := self._corrections.ids:  # A record that may be corrected is a batch of its own.
+            cuts.update(cut for row, reading in enumerate(readings) if reading.id in ids for cut in (row, row + 1))
         parts = []
-        for start, end in itertools.pairwise(sorted({0, replayed, len(readings)})):
+        for start, end in itertools.pairwise(sorted(cuts)):
             part, each_scope = _in_each_scope(records.slice(start, end - start), readings[start:end])
             is_new = start >= replayed and not self._read_only
             prepared = self._engine.prepare(documents_among(each_scope)) if is_new else None
@@ -134,20 +152,30 @@ class _Judge:
     def deciding(self, pending: _Pending) -> Iterator[ScannedBatch]:
         """Gives the batch's verdicts, and updates the index once the block has written them without an error."""
         records, readings, record_count, prepared = pending
+        due = self._corrections.take_due(documents_among(readings)) if record_count == 1 else {}
         if prepared is None:
             asked = Judged(with_dead_letters(readings, self._engine.query(documents_among(readings))), [])
             # Replayed records are in the index already, so the query gave only their ids and fingerprints.
             judged = self._journal.replay(asked.verdicts, record_count) if self._journal else asked
             yield ScannedBatch(records, readings, *judged)
             return
-        decision = self._engine.decide(prepared, dead_letters=_dead_letters(records, readings))
-        judged = Judged(with_dead_letters(readings, decision.verdicts), self._stories_of(decision))
+        if due:
+            decision, judged = self._decide_and_correct(documents_among(readings), prepared, due)
+        else:
+            decision = self._engine.decide(prepared, dead_letters=_dead_letters(records, readings))
+            judged = Judged(with_dead_letters(readings, decision.verdicts), self._stories_of(decision))
         yield ScannedBatch(records, readings, *judged)
         self._engine.apply(decision.changes, self._journal.append(judged, record_count) if self._journal else b"")
         self._engine.sweep()
 
-    def _stories_of(self, decision: Decision) -> list[RecordUpdate]:
-        return list(decision.story_records) if self._wants_stories else []
+    def warn_of_unused_corrections(self) -> None:
+        if unmet := self._corrections.unmet_ids():
+            log.warning("%d corrections named no message of this scan, first %r", len(unmet), unmet[0])
+        if self._refusals:
+            first = self._refusals[0]
+            log.warning(
+                "%d corrections were refused, first %r: %s", len(self._refusals), first.correction.id, first.problem
+            )
 
     def finish(self) -> None:
         """Notes that the scan has ended, and that every output is whole."""
@@ -158,6 +186,26 @@ class _Judge:
             nothing = self._engine.decide(self._engine.prepare([]))
             self._engine.apply(nothing.changes, b"")
         self._journal.delete()
+
+    def _decide_and_correct(
+        self, documents: list[Document], prepared: Prepared, due: dict[Correction, Document]
+    ) -> tuple[Decision, Judged]:
+        """Adds one record to the index. Returns its correction, still to be applied, and its verdicts after that."""
+        journal = self._journal
+        if journal and journal.uncorrected:
+            judged, journal.uncorrected = journal.uncorrected, None
+        else:
+            decision = self._engine.decide(prepared)
+            judged = Judged(decision.verdicts, self._stories_of(decision))
+            self._engine.apply(decision.changes, journal.append(Judged([], []), 0, judged) if journal else b"")
+        decision = self._engine.correct(list(due), due)
+        self._refusals += [each for each in decision.corrected if each.problem]
+        by_scope = {each.correction.scope: each.entry.verdict for each in decision.corrected if each.entry}
+        verdicts = [by_scope.get(each.scope, verdict) for each, verdict in zip(documents, judged.verdicts, strict=True)]
+        return decision, Judged(verdicts, judged.story_updates + self._stories_of(decision))
+
+    def _stories_of(self, decision: Decision) -> list[RecordUpdate]:
+        return list(decision.story_records) if self._wants_stories else []
 
 
 def _in_each_scope(records: RecordBatch, readings: list[Reading]) -> tuple[RecordBatch, list[Reading]]:

@@ -54,11 +54,15 @@ class ScanIdentity(msgspec.Struct, frozen=True):
 
 
 class _Position(msgspec.Struct, frozen=True):
-    """How far an unfinished scan has come. A scan of a pipe has no file, and so no `file_bytes`."""
+    """How far an unfinished scan has come. A scan of a pipe has no file, and so no `file_bytes`.
+
+    `uncorrected` has the next record's verdicts if the index has taken that record, but not yet its correction.
+    """
 
     scan: ScanIdentity
     records: int
     file_bytes: int | None
+    uncorrected: Judged | None = None
 
 
 class Journal:
@@ -74,6 +78,7 @@ class Journal:
         self._records = 0
         self._unreplayed: deque[Verdict] = deque()
         self.records_to_replay = 0
+        self.uncorrected: Judged | None = None  # As the interrupted scan left it.
 
         earlier = self._earlier = msgspec.json.decode(position, type=_Position) if position else None
         if earlier and earlier.file_bytes is not None:
@@ -99,11 +104,11 @@ class Journal:
         self._records += record_count
         return Judged(verdicts, story_updates)
 
-    def append(self, judged: Judged, record_count: int) -> bytes:
+    def append(self, judged: Judged, record_count: int, uncorrected: Judged | None = None) -> bytes:
         """Adds a batch, and returns the position to store with its changes."""
         self._records += record_count
         file_bytes = self._write_frame(judged) if self._keeps_verdicts else None
-        return msgspec.json.encode(_Position(self._scan, self._records, file_bytes))
+        return msgspec.json.encode(_Position(self._scan, self._records, file_bytes, uncorrected))
 
     def require_all_replayed(self) -> None:
         if self._records < self.records_to_replay:
@@ -128,7 +133,7 @@ class Journal:
             raise self._damage()
         with writing(self._path):
             self._file = self._path.open("r+b")
-        self.records_to_replay = earlier.records
+        self.records_to_replay, self.uncorrected = earlier.records, earlier.uncorrected
         log.info("resuming an interrupted scan, which had judged %s records", f"{earlier.records:,}")
 
     def _read_frame(self) -> list[RecordUpdate]:

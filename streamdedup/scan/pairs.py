@@ -1,17 +1,21 @@
-"""Reads labelled pairs from files in any format that `scan` reads. Each side is read as a feed's record is."""
+"""Reads labelled rows, in any format that `scan` reads: pairs for `evaluate`, and corrections for `scan`."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from streamdedup.decisions.corrections import Correction
+from streamdedup.decisions.entries import Choice
 from streamdedup.errors import InputError, SettingsError
 from streamdedup.feeds.files.base import RecordBatch, as_record
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.fields import follow, list_names, plain
+from streamdedup.feeds.records.values import as_name
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord, Rejection
 
@@ -55,18 +59,28 @@ _SPELLINGS = {
         notacopy notsame nomatch nonmatch negative no n false f 0 0.0 否 不重复 不同
     """,
     Label.UPDATE: "update updated correction 更新",
-    Label.UNLABELLED: "unlabelled unlabeled unjudged unsure unknown skip ? n/a na nan null none",
+    Label.UNLABELLED: "deadletter unlabelled unlabeled unjudged unsure unknown skip ? n/a na nan null none",
 }
 _LABELS = {spelling: label for label, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
 
-def parse_label(value: object) -> Label | None:
-    """Returns None for a value that is no known spelling. Letter case, spaces and hyphens do not matter."""
-    if value is None or not str(value).strip():
+def _parse_label(value: object, source: str, choices: str) -> Label:
+    """Returns a label, in any letter case. Raises InputError, which offers `choices`, for an unknown one."""
+    text = "" if value is None else str(value).strip()
+    if not text:
         return Label.UNLABELLED
-    if str(value).strip().startswith("-1"):  # It means "different" in some data sets and "unlabelled" in others.
-        return None
-    return _LABELS.get(plain(str(value)))
+    # -1 means "different" in some data sets, and "unlabelled" in others.
+    if plain(text) not in _LABELS or text.startswith("-1"):
+        raise InputError(
+            f"{source}: the label {text[:_LONGEST_LABEL_SHOWN]!r} has no known meaning; "
+            f"write {choices}, or leave it empty"
+        )
+    return _LABELS[plain(text)]
+
+
+def _labelled_files(paths: Sequence[Path], label_names: tuple[str, ...], feed: FeedSettings) -> InputFiles:
+    # A table's header, and a wrapper's list, are found by the text field. Here the label's column serves as that.
+    return InputFiles(paths, replace(feed, text_field=label_names, scope_field=()))
 
 
 class SplitRow(NamedTuple):
@@ -172,8 +186,7 @@ class PairReader:
         self.first_problem = ""
         self._columns = columns
         self._feed = replace(feed, scope_field=())
-        # A table's header, and a wrapper's list, are found by the text field. Here the label's column serves.
-        self._files = InputFiles(paths, replace(self._feed, text_field=columns.label_names))
+        self._files = _labelled_files(paths, columns.label_names, feed)
         self.paths = self._files.paths
 
     def batches(self) -> Iterator[list[LabelledPair]]:
@@ -208,12 +221,7 @@ class PairReader:
             except InputError as error:
                 self._note_unreadable(item.source, str(error))
                 continue
-            label = parse_label(sides.label)
-            if label is None:
-                raise InputError(
-                    f"{item.source}: the label {str(sides.label)[:_LONGEST_LABEL_SHOWN]!r} has no known meaning; "
-                    "write copy, different or update, or leave it empty"
-                )
+            label = _parse_label(sides.label, item.source, "copy, different or update")
             if label is Label.UNLABELLED:
                 self._unlabelled += 1
             else:
@@ -248,3 +256,50 @@ class PairReader:
     def _note_unreadable(self, source: str, reason: str) -> None:
         self._unreadable += 1
         self.first_problem = self.first_problem or f"{source}: {reason}"
+
+
+class Corrections:
+    """The rows of a `--corrections` file. Each is due at the first message with its `id`.
+
+    A row may narrow that by a `scope`, or by a `source` such as `dump.jsonl:17`. Of two rows that name the same, the
+    later counts. The constructor raises InputError at a row that cannot be read.
+    """
+
+    def __init__(self, paths: Sequence[Path], feed: FeedSettings) -> None:
+        self.rows: dict[tuple[str, str, str], Choice] = {}  # By id, scope and source.
+        files = _labelled_files(paths, ("verdict", *LABEL_COLUMNS), FeedSettings(charset=feed.charset))
+        try:
+            for batch in files.batches():
+                for number, item in enumerate(batch.items):
+                    if isinstance(item, Rejection):
+                        raise InputError(f"{item.id}: {item.reason}")
+                    self._add(batch.record(number), item.source)
+        except InputError as error:
+            raise InputError(f"--corrections: {str(error).partition('; name the column')[0]}") from None
+        self.ids = frozenset(id for id, _, _ in self.rows)
+        self._unmet = dict.fromkeys(self.rows)
+
+    def take_due(self, documents: Sequence[Document]) -> dict[Correction, Document]:
+        """Returns the corrections for one record's documents. No later record gets the same rows."""
+        due, met = {}, set()
+        for document in documents:
+            for name in itertools.product([document.id], ["", document.scope], ["", document.source]):
+                if name in self._unmet:
+                    due[document] = Correction(document.id, document.scope, self.rows[name], document.source)
+                    met.add(name)
+        for name in met:
+            del self._unmet[name]
+        return {correction: document for document, correction in due.items()}
+
+    def unmet_ids(self) -> list[str]:
+        return [id for id, _, _ in self._unmet]
+
+    def _add(self, row: Fields, place: str) -> None:
+        columns = {plain(name): value for name, value in row.items()}
+        column = next((name for name in map(plain, ("verdict", *LABEL_COLUMNS)) if name in columns), None)
+        if column is None or "id" not in columns:
+            raise InputError(f"{place}: a row needs an id and a verdict, and this has: {list_names(row)}")
+        label = _parse_label(columns[column], place, "unique or duplicate")
+        id, scope, source = (as_name(columns.get(name)) for name in ("id", "scope", "source"))
+        if label is not Label.UNLABELLED:
+            self.rows[id, scope, source] = "duplicate" if label is Label.COPY else "unique"

@@ -117,7 +117,7 @@ def test_a_batch_that_inflates_is_judged_in_parts_and_in_order(tmp_path):
 def test_a_kept_index_remembers_earlier_scans(feed, tmp_path):
     assert outcomes(scan(feed, FEED[:1], state=tmp_path / "state")) == ["unique"]
     assert scan(feed, FEED[3:], state=tmp_path / "state", report=tmp_path / "r.html")[0]["duplicate_of"] == "a"
-    assert "Read by an earlier scan" in (tmp_path / "r.html").read_text()
+    assert "an earlier scan read" in (tmp_path / "r.html").read_text()
     assert outcomes(scan(feed, FEED[3:])) == ["unique"]
 
 
