@@ -37,11 +37,12 @@ class Admission:
         self._next_round_at = 0.0  # For the quick thread alone.
         # A page can take seconds to read, so pages and large bodies queue apart and cannot hold up the rest.
         self._slow_threads = ThreadPoolExecutor(_SLOW_THREADS, "api-slow")
+        self._log_threads = ThreadPoolExecutor(_SLOW_THREADS, "api-log")
         self._ordered_thread = ThreadPoolExecutor(1, "api-corrections")
 
     def close(self) -> None:
         """Drops the questions that have not begun, and does not wait for the rest."""
-        for threads in (self._quick_thread, self._slow_threads, self._ordered_thread):
+        for threads in (self._quick_thread, self._slow_threads, self._log_threads, self._ordered_thread):
             threads.shutdown(wait=False, cancel_futures=True)
 
     @asynccontextmanager
@@ -69,8 +70,8 @@ class Admission:
         return await self._run(self._quick_thread, question)
 
     async def run_slowly(self, question: Callable[[], T]) -> T:
-        """Runs a question that may take a good part of a second, where it holds up no quick one."""
-        return await self._run(self._slow_threads, question)
+        """Runs a question that may take a good part of a second, where no check holds it up or waits for it."""
+        return await self._run(self._log_threads, question)
 
     async def run_in_order(self, action: Callable[[], T]) -> T:
         """Runs an action after all that were given here before it. It may wait for Kafka."""

@@ -1,12 +1,15 @@
 """The questions and their answers, with nothing of HTTP in them."""
 
+import ctypes
 import dataclasses
 import itertools
 import json
 import re
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -29,6 +32,7 @@ from streamdedup.text.diff import Piece, diff
 
 # A query holds off the feed's writes, so a long list is asked a part at a time.
 DOCUMENTS_AT_ONCE = 10
+_LARGE_TEXT = 1_000_000  # Characters.
 _LONGEST_TITLE = 300
 _STORY_ID = re.compile(r"[0-9a-f]{16}")
 # For a body that is not declared to be JSON. A headline can start with a bracket too.
@@ -143,6 +147,7 @@ class Questions:
         self.has_scopes = bool(feed.scope_field)
         self._feed, self._shards, self._limits, self._pace = feed, shards, limits, pace
         self._history = History(shards)
+        self._large_text_lock = threading.Lock()
         # A reader of its own, so that no question waits in the feed's queue of pages, or the other way round.
         self._reader = RecordReader(dataclasses.replace(feed, workers=1), quiet=True)
         self._feed_without_scopes = dataclasses.replace(feed, scope_field=())
@@ -156,19 +161,22 @@ class Questions:
         Requests are taken together because ten documents cost the index about twice what one does.
         """
         results: dict[int, Answer | RefusalError] = {}
-        readings: dict[int, list[Reading]] = {}
+        waiting: dict[int, list[Reading]] = {}
         lists = set()
         for place, check in enumerate(checks):
             try:
                 values = self._split_list(check)
-                readings[place] = _in_each_scope(self._read([check.body] if values is None else values, check))
-                if values is not None or len(readings[place]) > 1:
+                waiting[place] = _in_each_scope(self._read([check.body] if values is None else values, check))
+                if values is not None or len(waiting[place]) > 1:
                     lists.add(place)
             except RefusalError as error:
                 results[place] = error
-        answers = iter(self._judge(list(itertools.chain(*readings.values()))))
-        for place, records in readings.items():
-            results[place] = _answer(list(itertools.islice(answers, len(records))), is_list=place in lists)
+            # A small body can inflate to a large text, and those must not pile up.
+            if place == len(checks) - 1 or _length_of(itertools.chain(*waiting.values())) > _LARGE_TEXT:
+                answers = iter(self._judge(list(itertools.chain(*waiting.values()))))
+                for each, readings in waiting.items():
+                    results[each] = _answer(list(itertools.islice(answers, len(readings))), is_list=each in lists)
+                waiting = {}
         return [results[place] for place in range(len(checks))]
 
     def read_pasted(self, text: str) -> tuple[list[Document], str]:
@@ -305,12 +313,28 @@ class Questions:
         return [answers[place] for place in range(len(readings))]
 
     def _query(self, shard: int, documents: list[Document]) -> list[Verdict]:
+        is_large = _length_of(documents) > _LARGE_TEXT
+        step = 1 if max(len(document.text) for document in documents) > _LARGE_TEXT else DOCUMENTS_AT_ONCE
         verdicts = []
-        for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
+        for start in range(0, len(documents), step):
             self._pace()
-            with self._shards.borrow(shard) as engine:
-                verdicts += engine.query(documents[start : start + DOCUMENTS_AT_ONCE])
+            with self._alone() if is_large else nullcontext(), self._shards.borrow(shard) as engine:
+                verdicts += engine.query(documents[start : start + step])
         return verdicts
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Judging takes many times a text's size in memory. So large ones take turns, and give it back at once."""
+        with self._large_text_lock:
+            try:
+                yield
+            finally:
+                if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # Only glibc has it.
+                    trim(0)
+
+
+def _length_of(readings: Iterable[Reading]) -> int:
+    return sum(len(reading.text) for reading in readings if isinstance(reading, Document))
 
 
 def _in_each_scope(readings: Sequence[Reading]) -> list[Reading]:
@@ -318,8 +342,8 @@ def _in_each_scope(readings: Sequence[Reading]) -> list[Reading]:
     expanded: list[Reading] = []
     for reading in readings:
         expanded += reading.in_each_scope() if isinstance(reading, Document) else [reading]
-        if len(expanded) > MOST_SCOPES:
-            raise RefusalError("too-large", f"the records have over {MOST_SCOPES:,} scopes between them; send fewer")
+    if len(expanded) > len(readings) and (len(expanded) > MOST_SCOPES or _length_of(expanded) > ApiLimits.text_bytes):
+        raise RefusalError("too-large", "that is too much to judge in so many scopes at once; name one with `scope`")
     return expanded
 
 

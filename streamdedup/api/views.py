@@ -25,6 +25,7 @@ _TITLE_SEARCHED = 150  # The log keeps only the start of a long title.
 _MATCHES = 5
 _PAIRS_TO_REVIEW = 12
 _CANDIDATES_TO_REVIEW = 1000
+_LONGEST_TO_REVIEW = 1_000_000  # Characters.
 _LESSONS_COMPARED = 60
 _FIGURE = re.compile(r"\d+")
 
@@ -178,7 +179,7 @@ def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
         best = int(np.argmax(doubt * novelty))
         doubt[best] = 0
         pair = history.pair(candidates[best])
-        if pair.text and pair.earlier_text:
+        if pair.text and pair.earlier_text and len(pair.text.text + pair.earlier_text.text) < _LONGEST_TO_REVIEW:
             pairs.append(pair)
             discount_the_like_of(pair.entry.title)
             doubt[[entry.verdict.nearest == pair.entry.verdict.nearest for entry in candidates]] = 0

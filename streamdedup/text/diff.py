@@ -20,6 +20,7 @@ _BREAK = re.compile(rf"\s+|(?<=[{_UNSPACED}，。])(?=[{_UNSPACED}])")
 _MOST_PAIRS = 1_000_000
 _MOST_EQUAL_PAIRS = 30_000
 _MOST_PAIRS_IN_ALL = 20 * _MOST_PAIRS
+_MOST_PARTS = 100_000
 _LONGEST_FOR_TOKENS = 200_000  # Characters.
 _CONTEXT = 70  # Characters that stay in view on each side of a change.
 
@@ -79,7 +80,7 @@ class _Aligner:
             for old, new in aligned:
                 yield from _replace(old, new)
         elif units:
-            old_parts, new_parts = units[0].findall(earlier), units[0].findall(later)
+            old_parts, new_parts = _split(earlier, units[0]), _split(later, units[0])
             for old, new in self._align(old_parts, new_parts) or _align_at_anchors(old_parts, new_parts):
                 yield from self.compare(old, new, units[1:])
         else:
@@ -98,9 +99,16 @@ class _Aligner:
         return _pair_up(old, new, [(a + step, b + step) for a, b, size in blocks for step in range(size)])
 
 
+def _split(text: str, unit: re.Pattern[str]) -> list[str]:
+    """Cuts a text into a bounded number of parts. The last has whatever is left."""
+    parts = [match[0] for match in itertools.islice(unit.finditer(text), _MOST_PARTS)]
+    rest = text[sum(map(len, parts)) :]
+    return [*parts, rest] if rest else parts
+
+
 def _keys(parts: Sequence[str]) -> list[str]:
     """Leaves white space out of the matching, so that wrapping lines elsewhere changes nothing else."""
-    return ["".join(part.split()) for part in parts]
+    return ["".join(part.split()) if len(part) < _LONGEST_FOR_TOKENS else part for part in parts]
 
 
 def _align_at_anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:

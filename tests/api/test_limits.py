@@ -1,5 +1,6 @@
 """What a caller can cost is bounded."""
 
+import gzip
 import http.client
 import json
 import socket
@@ -113,6 +114,15 @@ def test_questions_that_wait_together_each_get_their_own_answer_while_a_page_pas
             assert arrived.acquire(timeout=60)
             assert not any(each.done() for each in together)
         assert [each.result().body for each in together] == alone
+
+
+def test_small_bodies_that_inflate_are_judged_one_at_a_time_however_they_arrive(monkeypatch):
+    body = gzip.compress(b"many words " * 100_000)
+    with serving() as api, ThreadPoolExecutor(6) as threads:
+        engine, sizes = api.shards[0].engine, []
+        monkeypatch.setattr(engine, "query", lambda asked, query=engine.query: sizes.append(len(asked)) or query(asked))
+        assert set(threads.map(lambda _: api.ask("/v1/check", body).status, range(6))) == {200}
+    assert sizes == [1] * 6
 
 
 def test_an_engine_is_not_given_back_while_a_question_uses_it():
