@@ -76,7 +76,7 @@ class EmbeddedService:
 
     def read_story(self, story: str, messages: int) -> StoryRecord:
         """Blocks until the story topic has a record of `story` that counts that many messages."""
-        records = (decode_record(message.value() or b"") for message in self._read([STORY_TOPIC]))
+        records = (decode_record(value) for message in self._read([STORY_TOPIC]) if (value := message.value()))
         return next(record for record in records if (record.story, record.messages) == (story, messages))
 
     def _read(self, topics: Sequence[str]) -> Iterator[Message]:

@@ -12,11 +12,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamdedup.errors import SettingsError
-from streamdedup.kafka.failures import RetriableError
+from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.kafka.settings import ClusterSettings, Timeouts, read_properties, secrets_in
 from streamdedup.monitor.logs import masked
@@ -227,34 +227,40 @@ class Clients:
 
 
 class GroupMember:
-    """A consumer whose rebalance listeners may raise. For one thread, in whose `poll` the listeners run.
+    """A member of a consumer group that reads nothing: its partitions only say what is its to do. For one thread.
 
-    The client passes some exceptions on in a form that no `except` matches, so they are kept here, and `check`
-    raises them: call it after each poll. Once a listener has failed, or the member is closing, no other runs.
+    Its listeners run inside `poll`, and may raise. The client would pass some exceptions on in a form that no `except`
+    matches, so they are kept here for `poll` to raise. Once one has failed, or the member is closing, no other runs.
     """
 
-    def __init__(
-        self,
-        clients: Clients,
-        group: str,
-        failover_timeout: timedelta,
-        defaults: Mapping[str, Any] | None = None,
-        **required: Any,
-    ) -> None:
+    def __init__(self, clients: Clients, group: str, failover_timeout: timedelta) -> None:
         session_ms = failover_timeout // timedelta(milliseconds=1)
         timing = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": min(session_ms // 8, 500)}
-        self.consumer = clients.consumer(group, {**timing, **(defaults or {})}, **required)
+        self.consumer, self._group = clients.consumer(group, timing), group
         self._failure: Exception | None = None
         self._is_closing = False
 
     def join(self, topics: list[str], assigned: RebalanceListener, revoked: RebalanceListener) -> None:
         """Subscribes to the topics. `revoked` also hears of partitions that were lost."""
-        self.consumer.subscribe(topics, partial(self._notify, assigned), partial(self._notify, revoked))
 
-    def check(self) -> None:
-        """Raises what a listener raised, if one did."""
+        def hold(partitions: list[Partition]) -> None:
+            tokens = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
+            self.consumer.incremental_assign(tokens)
+            self.consumer.pause(tokens)
+            assigned(partitions)
+
+        self.consumer.subscribe(topics, partial(self._notify, hold), partial(self._notify, revoked))
+
+    def poll(self, seconds: float) -> None:
+        """Serves the group. Raises what a listener raised, or a `BrokerError` that librdkafka will not mend itself."""
+        message = self.consumer.poll(seconds)
         if self._failure:
             raise self._failure
+        error = None if message is None else message.error()
+        if error is not None and error.code() != KafkaError._PARTITION_EOF:
+            problem = broker_error(error, f"join group {self._group}")
+            if error.fatal() or not isinstance(problem, RetriableError):
+                raise problem
 
     def close(self) -> None:
         self._is_closing = True

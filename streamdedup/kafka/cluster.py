@@ -19,7 +19,15 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import ClusterMetadata, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import (
+    AlterConfigOpType,
+    ClusterMetadata,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.clients import Clients, in_background
@@ -219,6 +227,13 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise RetriableError(f"topic {name} was created, but is not yet known to the brokers")
             time.sleep(0.05)
+
+    def set_config(self, name: str, key: str, value: str) -> None:
+        """Changes one setting of a topic. Raises `RefusedError` without the AlterConfigs ACL."""
+        entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=[entry])
+        requests = self.admin.client.incremental_alter_configs([resource], request_timeout=self.timeouts.request)
+        self.admin.result(requests[resource], f"set {key} of", name)
 
     def active_groups(self, names: Collection[str]) -> set[str]:
         """Returns those of the groups that have members. A group that we may not describe looks empty."""

@@ -19,11 +19,29 @@ _REMEDIES = {
     KafkaError.UNSUPPORTED_VERSION: "use Kafka 2.8 or later",
     KafkaError._UNSUPPORTED_FEATURE: "use Kafka 2.8 or later",
 }
+_TOPIC_REFUSES = "the topic will not take these records until its settings change"
+_UNREADABLE = "the batch at this offset cannot be read"
+# The service stays up to show these, since a restart would meet them again.
+_LASTING = {
+    KafkaError.RECORD_LIST_TOO_LARGE: f"{_TOPIC_REFUSES}: raise its segment.bytes",
+    KafkaError.MSG_SIZE_TOO_LARGE: f"{_TOPIC_REFUSES}: raise its max.message.bytes",
+    KafkaError.INVALID_RECORD: f"{_TOPIC_REFUSES}: see its schema validation, and the broker's log",
+    KafkaError.INVALID_TIMESTAMP: f"{_TOPIC_REFUSES}: see its message.timestamp settings, and this machine's clock",
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "pass a -X compression.type that the cluster takes",
+    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT: f"{_TOPIC_REFUSES}: raise its message.format.version",
+    KafkaError._BAD_COMPRESSION: f"{_UNREADABLE}: it is damaged, or inflates past -X receive.message.max.bytes; "
+    "raise that, or move the group past the batch and start once with --recover adopt-group",
+    KafkaError._BAD_MSG: f"{_UNREADABLE}; move the group past it, and start once with --recover adopt-group",
+}
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
 class RetriableError(BrokerError):
     """A failure that passes, or that new clients mend. The service waits it out; other commands report it."""
+
+
+class LastingError(RetriableError):
+    """A failure that lasts until someone changes a topic or a setting. The service keeps trying, and says so."""
 
 
 class FencedError(RetriableError):
@@ -53,6 +71,8 @@ def broker_error(error: KafkaError, doing: str = "") -> BrokerError:
     cause = f"cannot {doing}: {text}" if doing else f"Kafka: {text}"
     if error.code() in _REMEDIES:
         return RefusedError(f"{cause}; {_REMEDIES[error.code()]}", error)
+    if error.code() in _LASTING:
+        return LastingError(f"{cause}; {_LASTING[error.code()]}")
     if error.code() in _FENCED:
         return FencedError("fenced: another process took this one's transactional id, or its transaction timed out")
     return RetriableError(cause)

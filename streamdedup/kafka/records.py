@@ -13,7 +13,7 @@ Positions = dict[Partition, int]  # The next offset to read.
 
 BY_KEY = -1  # In place of a partition's number, it has the producer choose one by the key.
 
-Quirk = Literal["tombstone", "bad-headers"]
+Quirk = Literal["tombstone", "bad-headers", "text"]
 
 HEADER_FRAME_BYTES = 10
 
@@ -25,7 +25,8 @@ _headers_of = methodcaller("headers")
 class KafkaRecord(RawRecord, frozen=True, gc=False):
     """`size` is what its key, value and headers take.
 
-    A `quirk` is what the other fields cannot say: the value is null, or the headers could not be read.
+    A `quirk` is what the other fields cannot say: the value is null, the headers could not be read, or the value
+    has been replaced by the text that was extracted from it.
     """
 
     topic: str = ""

@@ -15,9 +15,9 @@ from streamdedup.kafka.failures import RefusedError, RetriableError
 log = logging.getLogger(__name__)
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 DEFAULT_MESSAGE_BYTES = 1_048_588  # Kafka's own default for max.message.bytes.
 _CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
@@ -35,7 +35,8 @@ class Target:
 
     `max_bytes` limits a record once it is compressed, and `max_uncompressed_bytes` before that. `compression` is our
     producer's codec, or "none" if sizes cannot count on one. A timestamp may be `max_behind_ms` before the broker's
-    clock, or `max_ahead_ms` after it. A compacted topic `needs_keys`. It `expires` if the broker deletes old records.
+    clock, or `max_ahead_ms` after it. Retention goes by it, so `max_behind_ms` leaves half of that to readers.
+    A compacted topic `needs_keys`. It `expires` if the broker deletes old records.
     """
 
     name: str
@@ -85,7 +86,8 @@ def is_compacted(config: Mapping[str, str]) -> bool:
 
 def _target(topic: Topic, config: Mapping[str, str], properties: Mapping[str, str]) -> Target:
     client_limit = int(properties.get("message.max.bytes", _CLIENT_MESSAGE_BYTES))
-    max_bytes = min(int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES)), client_limit)
+    topic_limit = int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES))
+    max_bytes = min(topic_limit, int(config.get("segment.bytes", topic_limit)), client_limit)
     compression = _compression(config, properties)
     return Target(
         name=topic.name,
@@ -97,7 +99,7 @@ def _target(topic: Topic, config: Mapping[str, str], properties: Mapping[str, st
         compression_level=int(properties.get("compression.level", -1)),
         needs_keys=is_compacted(config),
         expires=any(int(config.get(key, -1)) >= 0 for key in ("retention.ms", "retention.bytes")),
-        max_behind_ms=_timestamp_limit(config, "before"),
+        max_behind_ms=min(_timestamp_limit(config, "before"), _retention_ms(config) // 2),
         max_ahead_ms=_timestamp_limit(config, "after"),
     )
 
@@ -110,6 +112,11 @@ def _compression(config: Mapping[str, str], properties: Mapping[str, str]) -> st
     codec = properties.get("compression.type", properties.get("compression.codec", "none")).lower()
     is_kept = config.get("compression.type", "producer") in ("producer", codec)
     return codec if codec in _MEASURABLE_CODECS and is_kept else "none"
+
+
+def _retention_ms(config: Mapping[str, str]) -> int:
+    retention = int(config.get("retention.ms", -1))
+    return retention if retention >= 0 and "delete" in config.get("cleanup.policy", "delete") else _FOREVER
 
 
 def _timestamp_limit(config: Mapping[str, str], side: str) -> int:

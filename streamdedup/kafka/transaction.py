@@ -27,11 +27,17 @@ class TransactionalProducer:
     """Writes to `targets` in transactions, from one thread. Methods raise `KafkaException` or `BrokerError`.
 
     Entering it fences every earlier producer with the same id, and ends that one's open transaction. Leaving it
-    aborts ours. The broker aborts a transaction that is still open after `timeout`.
+    aborts ours. The broker aborts a transaction that is still open after `timeout`. The user's properties may override
+    the `compression`.
     """
 
     def __init__(
-        self, cluster: Cluster, transactional_id: str, targets: Collection[Target], timeout: timedelta | None = None
+        self,
+        cluster: Cluster,
+        transactional_id: str,
+        targets: Collection[Target],
+        timeout: timedelta | None = None,
+        compression: str = "none",
     ) -> None:
         self._cluster, self._timeouts = cluster, cluster.timeouts
         self._id, self._targets = transactional_id, targets
@@ -54,7 +60,9 @@ class TransactionalProducer:
             "batch.size": min(smallest, int(properties.get("batch.size", _DEFAULT_BATCH_BYTES))),
             "error_cb": self._note_error,
         }
-        defaults = {"transaction.timeout.ms": int(self._transaction_seconds * 1000)}
+        defaults: dict[str, Any] = {"transaction.timeout.ms": int(self._transaction_seconds * 1000)}
+        if "compression.codec" not in properties:  # It is another name for the same property.
+            defaults["compression.type"] = compression
         self._producer = cluster.clients.producer(defaults, **required)
 
     def __enter__(self) -> Self:
@@ -115,7 +123,7 @@ class TransactionalProducer:
 
     def commit(self) -> None:
         """Blocks until the transaction is committed. Raises if any of its records was refused."""
-        self._call_within(self._transaction_seconds, self._producer.commit_transaction, "a commit")
+        self._call_within(self._transaction_seconds, self._commit_within, "a commit")
         self.is_open = False
         self._has_disconnected = False
 
@@ -141,6 +149,16 @@ class TransactionalProducer:
                 if not error.args[0].retriable():
                     raise as_broker_error(error, f"use transactional id {self._id}") from None
         raise RetriableError(f"no transaction coordinator answers for {self._id}")
+
+    def _commit_within(self, seconds: float) -> None:
+        """Commits a second at a time. Once a record is refused, only the next call says so: this one just times out."""
+        for tries_left in reversed(range(max(int(seconds), 1))):
+            try:
+                self._producer.commit_transaction(1)
+                return
+            except KafkaException as error:
+                if not (tries_left and error.args[0].code() == KafkaError._TIMED_OUT and error.args[0].retriable()):
+                    raise
 
     def _discard(self) -> None:
         if self._running_call:  # Purging records under a running commit could commit the others without them.

@@ -35,21 +35,23 @@ class Progress:
     """Where reading stands after a batch.
 
     `positions` and `last_read` may leave out the partitions that did not move. `unread` names the input partitions
-    that still have undecided records. `has_backlog` says that more is waiting to be read, and `lag` counts the offsets
-    that were waiting, the batch's own included. Only a reader of the handoff topic has `former_inputs`.
+    that still have undecided records. `has_backlog` says that more is waiting to be read. Only a reader
+    of the handoff topic has `former_inputs`.
     """
 
     positions: Positions = field(default_factory=dict)
     last_read: dict[Partition, Bookmark] = field(default_factory=dict)
     unread: frozenset[Partition] = frozenset()
     has_backlog: bool = False
-    lag: int = 0
     former_inputs: list[FormerInput] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`readings` pairs up with `records`. Later steps add the documents' `analysis`, and then `prepared`."""
+    """`readings` pairs up with `records`, where a record with several scopes is repeated, once for each.
+
+    Later steps add the documents' `analysis`, and then `prepared`.
+    """
 
     progress: Progress
     records: list[KafkaRecord] = field(default_factory=list)

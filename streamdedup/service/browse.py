@@ -13,11 +13,13 @@ from msgspec.structs import replace
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster, partitions_of
 from streamdedup.kafka.failures import broker_error
+from streamdedup.kafka.fetching import FETCH_DEFAULTS
 from streamdedup.kafka.records import HEADER_FRAME_BYTES, KafkaRecord, Partition, as_record
 from streamdedup.service.settings import Names
 
 OffsetRanges = Mapping[Partition, range]  # The offsets to read in each partition.
 
+_FETCHES = FETCH_DEFAULTS | {"fetch.max.bytes": 1 << 20}
 _PREFIX = "dedup-"
 # Every output has these. A record that something else wrote to the topic gets them empty.
 _ALWAYS = dict.fromkeys(("id", "verdict", "reason", "source"), "")
@@ -51,14 +53,14 @@ class OutputRecord:
 
     @property
     def input_timestamp(self) -> int | None:
-        """Its timestamp in the input, which a header keeps if the output topic would have refused it."""
+        """Its timestamp in the input. A header keeps one that the output would have refused, or soon deleted."""
         kept = self.dedup.get("timestamp", "")
         return int(kept) if kept.isdecimal() else self.record.timestamp
 
     def as_input(self) -> KafkaRecord | None:
-        """Returns the input record that it forwards. None for a stub, or with --no-payloads, which keep no value."""
+        """Returns the input record that it forwards. None for a stub, or after --no-payloads or --emit text."""
         record, origin = self.record, self.origin
-        if not record.value or origin is None:
+        if not record.value or origin is None or "emit" in self.dedup:
             return None
         size = len(record.value) + len(record.key or b"")
         size += sum(len(name.encode()) + len(value or b"") + HEADER_FRAME_BYTES for name, value in record.headers)
@@ -84,7 +86,7 @@ class Browser:
     For one thread. `on_progress` hears how many offsets a scan has covered, and of how many.
     """
 
-    def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None]) -> None:
+    def __init__(self, cluster: Cluster, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
         self._cluster, self._on_progress = cluster, on_progress
         self._group = Names(cluster.settings.app_id).owners_group  # A consumer needs one, even if it never joins.
         self._configs: dict[str, dict[str, str]] = {}
@@ -116,12 +118,13 @@ class Browser:
             "fetch.wait.max.ms": 10,
             "isolation.level": "read_uncommitted" if uncommitted else "read_committed",
         }
-        with closing(self._cluster.clients.consumer(self._group, None, **options)) as consumer:
+        with closing(self._cluster.clients.consumer(self._group, _FETCHES, **options)) as consumer:
             for topic in {topic for topic, _ in unread}:  # Or librdkafka may sleep a second before its first fetch.
                 consumer.list_topics(topic, timeout=patience)
             consumer.assign([TopicPartition(*partition, offsets.start) for partition, offsets in unread.items()])
             deadline = time.monotonic() + patience
             while unread:
+                self._cluster.check_stop()
                 messages = consumer.consume(1000, 0.02)
                 if not messages and time.monotonic() > deadline:
                     raise BrokerError(f"cannot read {min(unread)[0]}: nothing has arrived for {patience:.0f} s")

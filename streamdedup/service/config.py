@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from streamdedup.errors import SettingsError
 from streamdedup.feeds.settings import FeedSettings
@@ -9,6 +10,11 @@ from streamdedup.index.settings import IndexSettings, milliseconds_in
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.service.settings import AppSettings, Names, ServiceSettings, TopicSettings
 from streamdedup.stories.settings import StorySettings
+
+_SHAPING = (
+    *("text_field", "title_field", "scope_field", "key_field"),
+    *("format", "base64", "charset", "include_selector", "exclude_selector"),
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,12 @@ class AppConfig:
             raise SettingsError("--shards needs --role fingerprint and --role decide; --role all is one shard")
 
 
+def shaping_fields(feed: FeedSettings) -> dict[str, Any]:
+    """Returns, as JSON would, those settings that shape what is compared and are not at their defaults."""
+    values = {name: getattr(feed, name) for name in _SHAPING if getattr(feed, name) != getattr(FeedSettings(), name)}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
 class WallClock:
     """The service reads the time only from this, so that a test can skip ahead. The feed's clock is the engine's."""
 
@@ -57,12 +69,15 @@ class ServiceLimits:
     batch_bytes: int = 16 << 20  # Of a batch's records, once decompressed. A process's shards split it.
     held_bytes: int = 48 << 20  # Of records that were fetched and wait for their partition's turn.
     read_batch: float = 1  # A batch that takes longer to read, as slow pages do, is committed in parts.
-    between_polls: float = 1  # Even with records in hand, the consumer is polled this often, so that rebalances run.
     slow_commit: float = 2  # A batch that takes longer to commit halves the next.
     silent_partition: float = 20  # How long the others wait for a partition that has records and delivers none.
 
     settle: float = 1  # How soon an owner whose input has paused commits what its last batch left to do.
     idle_commit: float = 60  # An idle owner commits this often, which keeps the group's offsets from expiring.
+
+    idle_append: float = 6 * 3600  # A broker frees or compacts old records only when a partition gets new ones.
+    exact_trim: float = 3600  # Between two trims that leave nothing unneeded. Those in between are rougher.
+    shards_behind: float = 60  # How long a worker waits for the shards to catch up, before it starts afresh.
 
     retry_pause: float = 0.5
     fenced_pause: float = 2  # Long enough to hear of a takeover, and for a command such as `forget` to commit.

@@ -6,12 +6,8 @@ The election only sees to it that someone works. What keeps two owners from both
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
-
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from streamdedup.kafka.clients import GroupMember
-from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.service.runtime import Runtime
 
@@ -62,10 +58,10 @@ class Election:
         with closing(member):
             try:
                 self._start_waiting()
-                member.join([runtime.names.changelog], partial(self._assigned, member.consumer), self._revoked)
+                member.join([runtime.names.changelog], self._assigned, self._revoked)
                 while not self._is_failing_everywhere():
                     runtime.check_running()
-                    self._poll(member)
+                    member.poll(_POLL_SECONDS)
                     self._report_if_unelected()
             finally:
                 self._revoke(list(self._leases))
@@ -73,16 +69,6 @@ class Election:
     def _is_failing_everywhere(self) -> bool:
         """Says whether every shard that it holds keeps failing. While one works, the fault is not this process's."""
         return bool(self._leases) and all(lease.failures >= _FAILURES_TO_RESIGN for lease in self._leases.values())
-
-    def _poll(self, member: GroupMember) -> None:
-        message = member.consumer.poll(_POLL_SECONDS)
-        member.check()
-        error = None if message is None else message.error()
-        if error is None or error.code() == KafkaError._PARTITION_EOF:
-            return
-        problem = broker_error(error, f"join group {self._runtime.names.owners_group}")
-        if error.fatal() or not isinstance(problem, RetriableError):  # After the others, librdkafka rejoins by itself.
-            raise problem
 
     def _report_if_unelected(self) -> None:
         runtime = self._runtime
@@ -97,11 +83,7 @@ class Election:
     def _start_waiting(self) -> None:
         self._waiting_since = self._waiting_since or self._runtime.clock.monotonic()
 
-    def _assigned(self, consumer: Consumer, partitions: list[Partition]) -> None:
-        """Grants a lease for each partition. The partitions are only tokens here, so nothing is read from them."""
-        tokens = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
-        consumer.incremental_assign(tokens)
-        consumer.pause(tokens)
+    def _assigned(self, partitions: list[Partition]) -> None:
         self._leases |= {shard: Lease() for _, shard in partitions}
         self._waiting_since = None
         self._runtime.problems.clear()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from streamdedup.feeds.reader import emitted_text
 from streamdedup.feeds.rejections import TOO_LARGE, is_dead_letter, verdict_of
 from streamdedup.kafka.records import BY_KEY, HEADER_FRAME_BYTES, KafkaRecord
 from streamdedup.kafka.topics import Target
@@ -39,13 +40,19 @@ class Outputs:
         self._needs_keys = any(target.needs_keys for target in self._judged)
         self._surely_fits = min(target.max_bytes for target in self._targets.values()) - _AMPLE_ROOM
 
-    def screen(self, records: list[KafkaRecord], readings: list[Reading]) -> None:
-        """Turns each record that its topic would refuse into a dead letter, in place, so that it is never indexed."""
-        if not self._forwards_values:
-            records[:] = [replace(record, value=b"", size=record.size - len(record.value)) for record in records]
+    def screen(self, records: list[KafkaRecord], readings: list[Reading], emits_text: bool = False) -> None:
+        """Gives each record, in place, the value that it will be written with.
+
+        One that its topic would refuse becomes a dead letter here, so that it is never indexed.
+        """
         for at, record in enumerate(records):
-            if self._needs_keys and record.key is None and not is_dead_letter(readings[at]):
-                readings[at] = Rejection(readings[at].id, "no-key", "has no key, and the output is compacted")
+            reading = readings[at]
+            if self._needs_keys and record.key is None and not is_dead_letter(reading):
+                reading = readings[at] = Rejection(reading.id, "no-key", "has no key, and the output is compacted")
+            if not self._forwards_values:
+                record = records[at] = replace(record, value=b"", size=record.size - len(record.value))
+            elif emits_text and isinstance(reading, Document):
+                record = records[at] = as_text(record, reading)
             if record.size > self._surely_fits and (target := self._too_small_for(record, readings[at])):
                 records[at], readings[at] = stub(record, readings[at], target)
 
@@ -59,6 +66,8 @@ class Outputs:
             target, earliest, latest = routes[verdict.verdict]
             headers = verdict_headers(record.source, reading, verdict)
             headers += extra_headers
+            if record.quirk == "text":
+                headers.append(("dedup-emit", "text"))
             timestamp = record.timestamp
             if timestamp is None:
                 timestamp = now
@@ -87,6 +96,12 @@ def route(batch: Batch, verdicts: Sequence[Verdict]) -> RoutedRecords:
         judged = iter(verdicts)
         verdicts = [next(judged) if isinstance(each, Document) else verdict_of(each) for each in batch.readings]
     return RoutedRecords(batch.records, batch.readings, verdicts)
+
+
+def as_text(record: KafkaRecord, document: Document) -> KafkaRecord:
+    """Returns the record with the value that `--emit text` gives it."""
+    value = emitted_text(replace(document, scope=""))  # A header has the scope, so one value serves them all.
+    return replace(record, value=value, size=record.size - len(record.value) + len(value), quirk="text")
 
 
 def stub(record: KafkaRecord, reading: Reading, target: Target) -> tuple[KafkaRecord, Rejection]:

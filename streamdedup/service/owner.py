@@ -95,9 +95,11 @@ class Owner:
         checkpoint, decision = self._stories.add_repairs(checkpoint, decision)
         with self._writer.transaction(checkpoint, decision) as producer:
             self._outputs.send(producer, routed)
+            self._stories.sign(producer, checkpoint)
             producer.send_offsets(source.group.offsets(batch.progress.positions), source.group.metadata)
 
-        self._reporter.committed(batch, routed, decision, clock_before)
+        if self._moves_the_feed(batch) or decision.story_records:  # An empty commit must not pass for progress.
+            self._reporter.committed(batch, routed, decision, clock_before)
         assert self._replica.checkpoint
         self._checkpoint, self._committed_at = self._replica.checkpoint, self._runtime.clock.monotonic()
         self._has_work_left = bool(decision.changes.writes) or engine.first_needed_number > self._checkpoint.needed_from
@@ -131,9 +133,9 @@ class Owner:
 
         # Only an app that --replaces another waits here, so as not to get ahead of that one.
         self._checkpoint = self._replacement.admit(batch, self._checkpoint, check_running)
-        committed = self._checkpoint.positions
-        has_moved = any(committed.get(partition) != offset for partition, offset in batch.progress.positions.items())
-        if has_moved or batch.records:
+        if self._checkpoint.problem and (batch.records or not batch.progress.has_backlog):
+            self._checkpoint = replace(self._checkpoint, problem=None)  # It is over, if this commits.
+        if self._moves_the_feed(batch):
             with self._source.batch_size.timing_commit(len(batch.records)):
                 self.decide_and_commit(batch)
         elif self._must_commit_while_idle():
@@ -142,9 +144,13 @@ class Owner:
             self._engine.sweep()
         self._reporter.turn_ended(batch.progress)
 
+    def _moves_the_feed(self, batch: Batch) -> bool:
+        committed, positions = self._checkpoint.positions, batch.progress.positions
+        return bool(batch.records) or any(committed.get(each) != offset for each, offset in positions.items())
+
     def _must_commit_while_idle(self) -> bool:
         if self._checkpoint != self._replica.checkpoint or self._stories.is_being_repaired(self._checkpoint):
-            return True  # A replacement has changed the checkpoint, or the story topic is being filled.
+            return True  # The checkpoint has news, or the story topic is being filled.
         idle, limits = self._runtime.clock.monotonic() - self._committed_at, self._runtime.limits
         if self._has_work_left:
             return idle > limits.settle  # There may be more stories to end, or more to trim.

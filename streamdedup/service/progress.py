@@ -24,21 +24,25 @@ class Snapshot(NamedTuple):
 
 
 class Subscription(NamedTuple):
-    """Partitions that one `group` works through together. `hint` says what to look at when they stand still."""
+    """Partitions that one `group` works through together. `hint` says what to look at when they stand still.
+
+    Their lag is reported as that of each of the `shards`, among which None stands for a worker.
+    """
 
     group: str
     partitions: Sequence[Partition]
     hint: str
+    shards: Sequence[int | None]
 
 
-def input_subscription(runtime: Runtime, hint: str) -> Subscription:
-    return Subscription(runtime.names.input_group, partitions_of(runtime.layout.inputs.values()), hint)
+def input_subscription(runtime: Runtime, hint: str, shards: Sequence[int | None]) -> Subscription:
+    return Subscription(runtime.names.input_group, partitions_of(runtime.layout.inputs.values()), hint, shards)
 
 
 class ProgressWatch:
     """Only the thread in `run` writes, by replacing the list of snapshots. Any thread may read.
 
-    It sees what no loop of this process would: that nobody at all is moving the feed.
+    It measures the lag, and notices when nobody is moving the feed. A loop that keeps failing could do neither.
     """
 
     def __init__(self, runtime: Runtime, subscriptions: Callable[[], list[Subscription]]) -> None:
@@ -71,6 +75,7 @@ class ProgressWatch:
     def _watch(self) -> None:
         runtime = self._runtime
         with ExitStack() as stack:
+            stack.callback(self._report_lag, None)
             consumers = {}
             for group in {subscription.group for subscription in self._subscriptions()}:
                 consumer = runtime.cluster.clients.consumer(group, None, **_DO_NOT_WAIT_FOR_TRANSACTIONS)
@@ -82,9 +87,20 @@ class ProgressWatch:
                 oldest = snapshot.taken_at - runtime.limits.stale_index
                 self._snapshots = [*(each for each in self._snapshots if each.taken_at >= oldest), snapshot]
                 runtime.problems.clear()
+                self._report_lag(snapshot)
                 for subscription in subscriptions:
                     self._report_if_stalled(subscription, snapshot)
                 runtime.cluster.stop.wait(runtime.limits.progress_check)
+
+    def _report_lag(self, snapshot: Snapshot | None) -> None:
+        """With no snapshot, the lag is unknown."""
+        for subscription in self._subscriptions():
+            lag = None
+            if snapshot:
+                ends, offsets = snapshot.ends, snapshot.offsets
+                lag = sum(max(ends.get(each, 0) - offsets.get(each, 0), 0) for each in subscription.partitions)
+            for shard in subscription.shards:
+                self._runtime.monitor.set_lag(lag, shard)
 
     def _take_snapshot(
         self, layout: TopicLayout, subscriptions: list[Subscription], consumers: dict[str, Consumer]

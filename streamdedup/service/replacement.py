@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from msgspec.structs import replace
 
 from streamdedup.errors import BrokerError, SettingsError
-from streamdedup.kafka.cluster import Cluster, same_topic
+from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import Positions
 from streamdedup.kafka.topics import find_targets
@@ -18,7 +18,7 @@ from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import Names
 from streamdedup.service.state.changelog import Changelog, changelogs_of
-from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened, furthest
+from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened, furthest, still_valid
 from streamdedup.service.state.writer import ShardWriter
 from streamdedup.service.topics import TopicLayout
 
@@ -221,11 +221,6 @@ class Predecessor:
         """How far the output is written: by that app, or by one that it replaced and has not yet passed."""
         inherited = [replace(each, topics=each.silent_until) for each in checkpoints if each.silent_until]
         return still_valid(furthest([*checkpoints, *inherited], self._input_ids), self._input_ids)
-
-
-def still_valid(topics: Mapping[str, TopicPositions], ids: Mapping[str, str]) -> dict[str, TopicPositions]:
-    """Leaves out the topics that have since been created anew, in which the offsets mean nothing."""
-    return {name: topic for name, topic in topics.items() if name in ids and same_topic(topic.id, ids[name])}
 
 
 def checkpoints_of(cluster: Cluster, old: Names, app_id: str, fenced: bool = False) -> list[Checkpoint]:

@@ -64,7 +64,6 @@ class Reporter:
     def turn_ended(self, progress: Progress) -> None:
         if not progress.has_backlog:
             self.drained_at = self._clock.monotonic()
-        self._monitor.set_lag(progress.lag, self._shard)
         self._report_index()
 
     def _report_index(self) -> None:

@@ -11,23 +11,23 @@ from pathlib import Path
 from streamdedup.api.shards import Shards
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.engine.engine import Engine
-from streamdedup.errors import BrokerError, StateError
+from streamdedup.errors import StateError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import UNKNOWN_ID
-from streamdedup.kafka.topics import find_targets
 from streamdedup.model import Document
 from streamdedup.service.batch import BatchAllowance
 from streamdedup.service.election import Election
+from streamdedup.service.input.fields import require_same_fields
 from streamdedup.service.input.sources import Source, SourceOpener
 from streamdedup.service.progress import ProgressWatch, Subscription, input_subscription
 from streamdedup.service.runtime import Runtime, run_upkeep
 from streamdedup.service.shard import Shard, ShardContext
 from streamdedup.service.sharded.handoff import shard_of
 from streamdedup.service.sharded.worker import FingerprintWorker
+from streamdedup.service.state.changelog import changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import share_of
-from streamdedup.service.topic_rules import ordering_problem
-from streamdedup.service.topics import shards_of_new_app
+from streamdedup.service.story_topic import require_unshared
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ class FingerprintRole(Role):
     """Reads and fingerprints the input, and hands it to the shards. It keeps no index."""
 
     def subscriptions(self) -> list[Subscription]:
-        return [input_subscription(self.runtime, "see the workers' logs")]
+        return [input_subscription(self.runtime, "see the workers' logs", [None])]
 
     def tasks(self, template: Checkpoint) -> dict[str, Task]:
         self.analyzer.analyze(_WARM_UP)
@@ -158,7 +158,7 @@ class AllRole(IndexRole):
     """The whole job, with one shard that reads the input itself."""
 
     def subscriptions(self) -> list[Subscription]:
-        return [input_subscription(self.runtime, _NO_OWNER)]
+        return [input_subscription(self.runtime, _NO_OWNER, [0])]
 
     def open_source(self, opener: SourceOpener) -> Source:
         return opener.open_inputs(self.reader)
@@ -175,8 +175,8 @@ class DecideRole(IndexRole):
 
     def subscriptions(self) -> list[Subscription]:
         names, shards = self.runtime.names, range(self.runtime.layout.shards)
-        handoff = [Subscription(names.handoff_group, [(names.handoff, shard)], _NO_OWNER) for shard in shards]
-        return [input_subscription(self.runtime, _NO_WORKER), *handoff]
+        handoff = [Subscription(names.handoff_group, [(names.handoff, shard)], _NO_OWNER, [shard]) for shard in shards]
+        return [input_subscription(self.runtime, _NO_WORKER, []), *handoff]
 
     def open_source(self, opener: SourceOpener) -> Source:
         return opener.open_handoff(self.analyzer, self.watch)
@@ -202,8 +202,8 @@ def check_app(runtime: Runtime, groups: Iterable[str], identity: Mapping[str, st
     cluster.connect()
     for group in groups:
         cluster.require_group(group)
-    changelog = cluster.describe([names.changelog]).get(names.changelog)
-    last = runtime.changelog(0).last_checkpoint() if changelog else None
+    checkpoints = [found for each in changelogs_of(cluster, names) if (found := each.last_checkpoint())]
+    last = checkpoints[0] if checkpoints else None
     if last:
         last.require_fits(names.app_id, Checkpoint(dict(identity), last.shards, is_sharded))
     inputs_read = last.topics if last else {}
@@ -213,12 +213,6 @@ def check_app(runtime: Runtime, groups: Iterable[str], identity: Mapping[str, st
             names.app_id,
             ", ".join(new),
         )
-
-    if is_sharded:
-        shards = changelog.partitions if changelog else shards_of_new_app(runtime.config.app, is_sharded)
-        unique = find_targets(cluster, [runtime.config.topics.unique_topic]).get(runtime.config.topics.unique_topic)
-        if problem := ordering_problem(unique, shards):
-            if not inputs_read:
-                raise BrokerError(problem)
-            log.warning("%s", problem)
+    require_same_fields(cluster, runtime.config, checkpoints)
+    require_unshared(cluster, runtime.config, last)
     return last

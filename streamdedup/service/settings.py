@@ -15,7 +15,7 @@ MOST_SHARDS = 1024
 RoleName = Literal["all", "fingerprint", "decide"]
 Start = datetime | Literal["earliest", "latest"]
 
-RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window", "partial-index")
+RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window", "partial-index", "new-fields")
 LARGEST_BATCH = 50_000
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from streamdedup.engine.engine import Engine
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import partitions_of
-from streamdedup.kafka.failures import FencedError, StoppedError, as_broker_error
+from streamdedup.kafka.failures import FencedError, LastingError, StoppedError, as_broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.service.batch import BatchAllowance, BatchSize
 from streamdedup.service.election import Election, Lease
@@ -68,6 +68,8 @@ class Shard:
         self._batch_size = BatchSize(context.allowance)
         self._trim_point: _TrimPoint | None = None
         self._followed_to: int | None = None  # The changelog offset, while it follows as a standby.
+        self._exact_trim_due = 0.0
+        self._problem: str | None = None
         self.is_warm = False
 
     def run(self) -> None:
@@ -78,6 +80,7 @@ class Shard:
                 while not lease.revoked.is_set():
                     self._try_to_own(lease)
                 self._runtime.cluster.check_stop()
+                self._show_problem(None)
                 log.info("shard %d: no longer assigned to this process", self.number)
 
     def trim(self) -> None:
@@ -85,7 +88,10 @@ class Shard:
         point, changelog = self._trim_point, self._replica.changelog
         if point is None:
             return
-        changelog.trim(point.needed_from, point.changelog_offset)
+        now = self._runtime.clock.monotonic()
+        changelog.trim(point.needed_from, point.changelog_offset, is_exact=now >= self._exact_trim_due)
+        if now >= self._exact_trim_due:  # So that forgotten text cannot linger in the part that a rough trim leaves.
+            self._exact_trim_due = now + self._runtime.limits.exact_trim
         if point.handoff_offset is not None:
             self._runtime.cluster.trim((self._runtime.names.handoff, self.number), point.handoff_offset)
         if self._runtime.layout.changelog.expires and (gap := changelog.find_gap()):
@@ -161,6 +167,8 @@ class Shard:
                 lease.revoked.wait(runtime.limits.fenced_pause)
             elif not isinstance(problem, TopicsChangedError):
                 lease.failures += 1
+                if isinstance(problem, LastingError) or lease.failures > 1:
+                    self._show_problem(runtime.cluster.clients.mask(str(problem)))
 
     def _own(self, lease: Lease) -> None:
         runtime, replica = self._runtime, self._replica
@@ -180,6 +188,7 @@ class Shard:
             self._note_trim_point()
             if self._reporter.has_done_work:
                 lease.failures = 0
+            self._show_problem(replica.checkpoint.problem if replica.checkpoint else None)
 
         with ExitStack() as stack:
             stack.enter_context(self._context.allowance.holding_a_share())
@@ -231,9 +240,15 @@ class Shard:
                 "the rest; if retention did, a restore lacks those documents",
                 *changelog.partition,
             )
-        return replace(
-            found, identity=ours.identity, sharded=ours.sharded, window=ours.window, stories=ours.stories, stopped=False
-        )
+        return replace(found.with_settings(self._runtime.config, ours.identity), problem=self._problem or found.problem)
+
+    def _show_problem(self, problem: str | None) -> None:
+        """Keeps a failure that recurs on show between one attempt and the next."""
+        self._problem, problems, source = problem, self._runtime.problems, f"shard {self.number}'s commits"
+        if problem:
+            problems.report(f"{problem}; retrying", source)
+        else:
+            problems.clear(source)
 
     def _note_trim_point(self) -> None:
         if checkpoint := self._replica.checkpoint:

@@ -8,19 +8,59 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 from msgspec.structs import replace
 
 from streamdedup.engine.engine import Decision, Engine
-from streamdedup.kafka.cluster import same_topic
-from streamdedup.kafka.failures import broker_error
+from streamdedup.errors import BrokerError
+from streamdedup.kafka.cluster import Cluster, same_topic
+from streamdedup.kafka.failures import RefusedError, broker_error
 from streamdedup.kafka.records import KafkaRecord, as_record
 from streamdedup.kafka.topics import Target
+from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.service.browse import Browser
+from streamdedup.service.config import AppConfig
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import Names
 from streamdedup.service.sharded.handoff import shard_of
+from streamdedup.service.state.changelog import changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
 from streamdedup.service.state.writer import WRITER_HEADER
 from streamdedup.stories.links import RecordUpdate
 from streamdedup.stories.record import decode_record
 
 _STORIES_IN_A_STEP = 2000
+_NO_STORY = b"0" * 16
+_LATEST_OFFSETS = 200  # Of each partition: they show who writes the topic.
+
+
+def require_unshared(cluster: Cluster, config: AppConfig, last: Checkpoint | None) -> None:
+    """Raises `BrokerError` if a story topic that is new to this app is another's. `last` is this app's checkpoint.
+
+    Two apps that read one feed give a story the same key, so each would overwrite and end the other's.
+    """
+    topic = config.topics.story_topic
+    if topic is None or (last and last.story_topic == topic):
+        return
+    browser = Browser(cluster)
+    latest = {partition: offsets[-_LATEST_OFFSETS:] for partition, offsets in browser.ranges([topic]).items()}
+    writers = {_writer_of(as_record(message)) for message in browser.scan(latest)}
+    ours = {"", config.names.app_id, config.service.replaces, last and last.replaces}
+    for app_id in sorted({writer.rpartition("-shard-")[0] for writer in writers} - ours):
+        if _still_writes(cluster, Names(app_id), topic):
+            raise BrokerError(
+                f"topic {topic} holds the stories of app {app_id}; give this app a --story-topic of its own, or "
+                f"--replaces {app_id}; if that app is gone for good, delete its topic {Names(app_id).changelog}"
+            )
+
+
+def _still_writes(cluster: Cluster, names: Names, topic: str) -> bool:
+    """An app that is only stopped does, and so does one that no ACL lets us look at."""
+    try:
+        checkpoints = [changelog.last_checkpoint() for changelog in changelogs_of(cluster, names)[:1]]
+    except RefusedError:
+        return True
+    return any(each and each.story_topic == topic and not each.successor for each in checkpoints)
+
+
+def _writer_of(record: KafkaRecord) -> str:
+    return (dict(record.headers).get(WRITER_HEADER) or b"").decode(errors="replace")
 
 
 class StoryTopic:
@@ -35,6 +75,7 @@ class StoryTopic:
         self._writer = runtime.names.shard_transaction(shard)
         self._steps: Generator[list[RecordUpdate], None, None] | None = None
         self._ended: set[str] = set()  # The stories that the feed has given tombstones during the repair.
+        self._signature_due = runtime.clock.monotonic() + runtime.limits.idle_append
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes the topic in a new owner's checkpoint, and whether it still matches the index."""
@@ -44,6 +85,8 @@ class StoryTopic:
         is_same = checkpoint.story_topic == name and known_id is not None and same_topic(known_id, self._target.id)
         # After --recover partial-index, one replica has the lost stories and another does not, until they expire.
         replicas_may_differ = checkpoint.needed_from > self._engine.first_needed_number
+        if checkpoint.story_topic != name:
+            self._signature_due = 0.0
         matches = is_same and not replicas_may_differ
         return replace(checkpoint, story_topic=name, story_topic_id=known_id if matches else None)
 
@@ -63,6 +106,22 @@ class StoryTopic:
             self._ended.clear()
             return replace(checkpoint, story_topic_id=self._target.id), decision
         return checkpoint, decision._replace(story_records=list((dict(repairs) | changed).items()))
+
+    def sign(self, producer: TransactionalProducer, checkpoint: Checkpoint) -> None:
+        """Now and then, adds a tombstone of no story to each partition.
+
+        It shows other apps whose topic this is, and lets the broker compact a partition that gets nothing else.
+        """
+        now = self._runtime.clock.monotonic()
+        if (
+            self._target
+            and self._shard == 0
+            and checkpoint.phase is not Phase.WARMING_UP
+            and now >= self._signature_due
+        ):
+            self._signature_due = now + self._runtime.limits.idle_append
+            for partition in range(self._target.partitions):
+                producer.send(self._target.name, None, _NO_STORY, partition, 0, [(WRITER_HEADER, self._writer)])
 
     def close(self) -> None:
         if self._steps:
@@ -95,9 +154,10 @@ class StoryTopic:
     def _is_ours(self, record: KafkaRecord, predecessor: str | None) -> bool:
         """Says whether a record is that of a story which this shard must keep or end.
 
-        Another app may share the topic. The predecessor may have had other shards, so its stories go by scope.
+        An earlier app may have left records in the topic. The predecessor may have had other shards, so its stories
+        go by scope.
         """
-        writer = (dict(record.headers).get(WRITER_HEADER) or b"").decode(errors="replace")
+        writer = _writer_of(record)
         if not record.value or record.key is None:
             return False
         if predecessor and Names(predecessor).is_shard_transaction(writer):

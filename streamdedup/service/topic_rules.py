@@ -20,6 +20,10 @@ _LEAST_RETENTION_BYTES = 1 << 30
 _DAY_MS = 86_400_000
 _USUAL_CAPS_DAYS = (365, 90, 30, 14, 7, 3, 1)  # Tried in turn on a cluster that refuses to keep records for ever.
 
+# Text that was trimmed, or replaced in a compacted topic, stays with the brokers for as long as these settings allow.
+SEGMENT_AGE, COMPACTION_LAG = "segment.ms", "max.compaction.lag.ms"
+PURGE_MS = _DAY_MS
+
 UNREADABLE_INPUT = (
     "no ACL allows DescribeConfigs on the input, so new topics get the broker's default max.message.bytes and "
     "min.insync.replicas; raise them if the input has more"
@@ -59,8 +63,8 @@ class InputTraits:
         return self._spec(name, self.partitions, {}, {"max.message.bytes": [str(size) for size in sizes]})
 
     def compacted_spec(self, name: str, partitions: int) -> TopicSpec:
-        """For the story topic, and for the receipts of `redrive` and `release`."""
-        return self._spec(name, partitions, {"cleanup.policy": ["compact"]}, {})
+        """For the story topic, and for the receipts of `redrive`."""
+        return self._spec(name, partitions, {"cleanup.policy": ["compact"]}, {COMPACTION_LAG: [str(PURGE_MS)]})
 
     def internal_spec(
         self, name: str, shards: int, window: timedelta | None, largest_output: int | None = None
@@ -77,6 +81,7 @@ class InputTraits:
             "cleanup.policy": ["delete"],
             "retention.bytes": ["-1", str(1 << 40), str(100 << 30), str(10 << 30)],
             "segment.bytes": [str(_SEGMENT_BYTES)],
+            SEGMENT_AGE: [str(PURGE_MS)],
         }
         if largest_output is not None:
             optional["max.message.bytes"] = [str(largest_output + LARGEST_DOCUMENT), str(largest_output)]
@@ -93,6 +98,7 @@ class InputTraits:
         return f"topic {topic.name} is less durable than the input: it has {ours}, and the input has {theirs}"
 
     def _spec(self, name: str, partitions: int, required: Choices, optional: Choices) -> TopicSpec:
+        optional = {**optional, "unclean.leader.election.enable": ["false"]}  # Amazon MSK's default is true.
         if self.replicas <= 1:  # The broker's default cannot be worse, and may be better.
             return TopicSpec(name, partitions, None, required, optional)
         if self.min_in_sync > 1:
@@ -141,16 +147,6 @@ def dead_letter_problem(topic: Target) -> str | None:
     if not topic.needs_keys:
         return None
     return f"topic {topic.name} is compacted, so it would refuse a dead letter with no key; set cleanup.policy=delete"
-
-
-def ordering_problem(unique: Target | None, shards: int) -> str | None:
-    """Says why so many shards must not write to the `unique` topic, if it exists. A delete has no scope to go by."""
-    if shards == 1 or unique is None or not unique.needs_keys:
-        return None
-    return (
-        f"topic {unique.name} is compacted, and with {shards} shards a delete can overtake its record, which then "
-        "stays for good; use an app with --shards 1 or --role all, or set the topic's cleanup.policy to delete"
-    )
 
 
 def story_topic_warning(topic: Target) -> str | None:

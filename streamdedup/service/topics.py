@@ -78,7 +78,7 @@ def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None = No
 
     layout = TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff, stories)
     if earlier is None:
-        _log_warnings(cluster, layout, finder.traits)
+        _look_over(cluster, layout, finder.traits)
     return layout
 
 
@@ -171,7 +171,8 @@ def _find_inputs(cluster: Cluster, names: Collection[str]) -> dict[str, Topic]:
     return {name: found[name] for name in names}
 
 
-def _log_warnings(cluster: Cluster, layout: TopicLayout, traits: InputTraits) -> None:
+def _look_over(cluster: Cluster, layout: TopicLayout, traits: InputTraits) -> None:
+    """Warns of risky settings, and shortens how long the topics that hold our text keep what was forgotten."""
     found = cluster.describe([target.name for target in layout.targets])
     configs = cluster.configs(found)
     internal = {target.name for target in layout.internal}
@@ -179,7 +180,21 @@ def _log_warnings(cluster: Cluster, layout: TopicLayout, traits: InputTraits) ->
         warnings = [traits.durability_warning(found[name], config)]
         if name in internal:
             warnings.append(topic_rules.retention_warning(name, config))
+            warnings.append(_shorten(cluster, name, topic_rules.SEGMENT_AGE, config))
         if layout.stories and name == layout.stories.name:
             warnings.append(topic_rules.story_topic_warning(layout.stories))
+            warnings.append(_shorten(cluster, name, topic_rules.COMPACTION_LAG, config))
         for warning in filter(None, warnings):
             log.warning("%s", warning)
+
+
+def _shorten(cluster: Cluster, name: str, key: str, config: Mapping[str, str]) -> str | None:
+    """Lowers a topic's setting to a day, and returns a warning if the cluster will not let it."""
+    if int(config.get(key, 0)) <= topic_rules.PURGE_MS:
+        return None
+    try:
+        cluster.set_config(name, key, str(topic_rules.PURGE_MS))
+    except BrokerError:
+        return f"topic {name} can keep forgotten text for its {key} of {config[key]}; set {key}={topic_rules.PURGE_MS}"
+    log.info("set %s=%d on topic %s, so that forgotten text leaves it", key, topic_rules.PURGE_MS, name)
+    return None

@@ -1,5 +1,7 @@
 """Brokers that lack something, and producers that share a process."""
 
+import dataclasses
+import json
 import threading
 from contextlib import closing
 from datetime import timedelta
@@ -10,7 +12,8 @@ from confluent_kafka.admin import AdminClient
 
 from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import Cluster
-from streamdedup.kafka.failures import FencedError, as_broker_error
+from streamdedup.kafka.failures import FencedError, LastingError, as_broker_error
+from streamdedup.kafka.fetching import FetchSize
 from streamdedup.kafka.settings import ClusterSettings, Timeouts
 from streamdedup.kafka.topics import find_targets
 from streamdedup.kafka.transaction import TransactionalProducer
@@ -85,3 +88,31 @@ def test_a_producer_whose_id_was_taken_is_told_that_it_is_fenced(cluster, new_ap
             first.send(topic, b"late", None, 0)
             first.commit()
     assert isinstance(as_broker_error(raised.value), FencedError)
+
+
+def test_a_refusal_that_will_never_pass_is_named_rather_than_waited_out(cluster):
+    topic = cluster.create_topic(config={"max.message.bytes": "4000000", "segment.bytes": str(1 << 20)})
+    with Cluster(ClusterSettings((cluster.address,))) as ours:
+        target = dataclasses.replace(find_targets(ours, [topic])[topic], max_uncompressed_bytes=4_000_000)
+        with TransactionalProducer(ours, topic, [target]) as producer, pytest.raises(KafkaException) as refusal:
+            producer.begin()
+            producer.send(topic, bytes(2_000_000), None, 0)
+            producer.send(topic, b"behind it", None, 0)
+            producer.commit()
+    cluster.delete_topics(topic)
+
+    error = as_broker_error(refusal.value)
+    assert isinstance(error, LastingError) and topic in str(error) and "segment.bytes" in str(error)
+
+
+def test_fetches_grow_for_a_starved_reader_only_while_records_inflate_little(cluster):
+    size = FetchSize(Cluster(ClusterSettings((cluster.address,))))
+
+    def after(received, inflated, is_starved):
+        size.properties()["stats_cb"](json.dumps({"rx_bytes": received, "rxmsg_bytes": inflated}))
+        size.adapt(is_starved)
+        return size.properties()["fetch.max.bytes"] >> 10
+
+    assert not size.adapt(is_starved=True)  # Nothing is known of the records yet.
+    steps = [(1 << 16, 1 << 26, True), (1 << 16, 1 << 18, False), (1 << 16, 1 << 18, True), (1 << 20, 1 << 26, True)]
+    assert [after(*step) for step in steps] == [64, 64, 1024, 64]

@@ -100,11 +100,6 @@ def test_topics_that_run_would_only_warn_of_are_warnings(cluster, new_app):
     assert "at least twice the window" in app.command("doctor", "--window", "60d", status=1)
 
 
-def test_shards_on_a_compacted_output_are_a_problem(cluster, app):
-    cluster.create_topic(app.unique, config={"cleanup.policy": "compact"})
-    assert "a delete can overtake" in app.command("doctor", "--role", "decide", status=1)
-
-
 @pytest.fixture
 def closed_address():
     with socket.socket() as reserved:

@@ -75,7 +75,8 @@ def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluste
         service = launch(*app.command("--stories", "events", "--story-topic", story_topic)).wait_ready()
 
         def counts():
-            return {each.key().decode(): json.loads(each.value())["messages"] for each in cluster.stream(story_topic)}
+            records = [json.loads(each.value()) for each in cluster.stream(story_topic) if each.value()]
+            return {record["story"]: record["messages"] for record in records}
 
         service.wait_until(lambda: counts() == app.saved["stories"], "every story")
         app.send(copies_of(feed))

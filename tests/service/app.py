@@ -205,7 +205,7 @@ class App:
         for message, headers in outputs:
             sent = inputs[headers["dedup-source"]]
             assert (message.key(), message.value()) == (sent.key(), sent.value())
-            assert message.timestamp() == sent.timestamp()
+            assert int(headers.get("dedup-timestamp", message.timestamp()[1])) == sent.timestamp()[1]
             tenant = (sent.value() or b"").partition(b'"tenant"')[2]
             offsets[message.topic(), sent.topic(), sent.partition(), sent.key(), tenant].append(sent.offset())
             if headers["dedup-verdict"] == "duplicate":

@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from tests.service.app import App, copies, stories, story
 from tests.support.cluster import Cluster
+from tests.support.process import call_command
 from tests.support.waiting import free_port
 
 AVRO_TEXT = {"type": "record", "name": "Story", "fields": [{"name": "text", "type": "string"}]}
@@ -145,3 +146,25 @@ def test_an_offset_that_a_leader_never_gave_does_not_cut_a_restore_short(app, mo
     app.start("second", standby=False)
 
     assert app.check_invariants() == {"unique": 50, "duplicate": 50}
+
+
+def test_a_batch_that_cannot_be_read_is_named_everywhere_and_never_looks_like_progress(app, caplog):
+    app.send([story(1, "inflating", padding="x" * 9_000_000), story(2)], compression="zstd")
+    stuck = app.start(
+        properties={"receive.message.max.bytes": "2000000", "fetch.max.bytes": "1000000"}, retry_pause=0.05
+    )
+
+    stuck.wait_until(lambda: "problem" in [*app.checkpoints(), {}][-2:][0], "the problem in a checkpoint")
+    last_commit, errors = stuck.metric("last_commit_timestamp_seconds"), stuck.metric("broker_errors_total")
+    stuck.wait_until(lambda: stuck.metric("broker_errors_total") > errors + 1, "more attempts")
+    stuck.wait_until(lambda: stuck.metric("lag_messages") == 2, "the lag").wait_problem(f"cannot read {app.input}:0:0")
+    assert stuck.metric("last_commit_timestamp_seconds") == last_commit
+    assert "inflates past -X receive.message.max.bytes" in caplog.text
+    doctor = call_command("doctor", *app.command()[1:])
+    assert doctor.returncode == 1 and "its feed is held up: cannot read" in " ".join(doctor.stdout.split())
+    stuck.stop()
+
+    running = app.start()
+    assert app.check_invariants() == {"unique": 2}
+    running.wait_until(lambda: running.monitor.why_unready() is None, "readiness")
+    assert "problem" not in app.checkpoints()[-1]

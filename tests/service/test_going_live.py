@@ -36,7 +36,7 @@ def test_seed_and_forget_reach_the_right_shards(app):
     call_command("seed", history, *app.connection(), "--method", "exact", "--scope-field", "tenant", "--shards", 2)
     assert call_command("forget", "old-a", "old-d", *app.connection()).returncode == 0
     app.send([story(1, tenant, tenant=tenant) for tenant in tenants])
-    app.start(role="decide")
+    app.start(role="decide", scope_field=("tenant",))
     app.start(role="fingerprint", scope_field=("tenant",))
 
     assert app.verdicts(6) == {tenant: "unique" if tenant in "ad" else f"old-{tenant}" for tenant in tenants}

@@ -3,10 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from confluent_kafka.admin import ConfigResource
 
 from streamdedup.engine.deduplicator import Deduplicator
 from streamdedup.methods.settings import MatchSettings
-from tests.service.app import copies, stories, story
+from tests.service.app import HOUR, copies, stories, story
+from tests.support.process import call_command
 
 
 def test_a_standby_keeps_warm_and_takes_over_when_the_owner_stops(app):
@@ -85,3 +87,45 @@ def test_topics_created_beforehand_are_accepted_and_a_missing_input_is_waited_fo
 
     assert app.check_invariants() == {"unique": 20, "duplicate": 20}
     assert running.monitor.why_unready() is None
+
+
+def test_reading_settings_that_would_make_the_index_useless_are_refused_and_harmless_ones_pass(app):
+    app.send([story(1, summary="in brief", tenant="a"), {"id": "other", "prose": story(2)["text"]}])
+    running = app.start()
+    app.read(2)
+    running.stop()
+
+    failure = app.start(scope_field=("tenant",)).failure()
+    assert "--scope-field was not set" in failure and f"--replaces {app.id}" in failure
+    assert f"{app.input}:0:0 reads otherwise" in app.start(text_field=("summary",)).failure()
+    doctor = call_command("doctor", *app.command()[1:], "--text-field", "summary")
+    assert doctor.returncode == 1 and "reads otherwise" in " ".join(doctor.stdout.split())
+
+    app.start(text_field=("text", "prose")).wait_state("owner").stop()  # A fallback, for the dead letter.
+    assert "--recover new-fields" in app.start(text_field=("renamed",)).failure()
+    app.send([{"id": "copy", "renamed": story(1)["text"]}])
+    running = app.start(text_field=("renamed",), recover=("new-fields",))
+    assert app.verdicts(3)["copy"] == "story-1"
+    running.stop()
+    app.start(text_field=("renamed",)).wait_state("owner")
+
+
+def test_its_own_topics_allow_no_unclean_election_and_let_go_of_forgotten_text_within_a_day(app):
+    app.cluster.create_topic(app.story_topic, config={"cleanup.policy": "compact"})  # As an earlier release made it.
+    app.send([story(1, "x" * 600)])
+    running = app.start(role="decide", shards=1, story_topic=app.story_topic).wait_state("owner")
+    worker = app.start(role="fingerprint")
+    app.read(1)
+
+    for topic in (app.changelog, app.handoff):
+        (request,) = app.cluster.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        election = request.result(60)["unclean.leader.election.enable"]
+        assert (election.value, election.is_default) == ("false", False)
+        assert app.cluster.settings(topic)["segment.ms"] == str(24 * HOUR)
+    assert app.cluster.settings(app.story_topic)["max.compaction.lag.ms"] == str(24 * HOUR)
+    assert b"changes.zst" in {message.key() for message in app.cluster.stream(app.changelog)}
+
+    # A broker closes a segment only when it appends, so even idle topics get a record a few times a day.
+    ends = {topic: app.log_range(topic)[1] for topic in (app.handoff, app.story_topic)}
+    running.wall_clock.skipped = worker.wall_clock.skipped = 7 * 3600
+    running.wait_until(lambda: all(app.log_range(topic)[1] > end for topic, end in ends.items()), "the appends")

@@ -5,10 +5,14 @@ import gzip
 import json
 import random
 import time
+from contextlib import suppress
 from datetime import timedelta
 
+import pytest
 from confluent_kafka import Producer, cimpl
 
+from streamdedup.api.refusals import RefusalError
+from streamdedup.decisions.entries import Query
 from streamdedup.engine.deduplicator import Deduplicator
 from streamdedup.model import Document
 from tests.service.app import HOUR, copies, stories, story
@@ -155,6 +159,57 @@ def test_a_timestamp_that_the_topic_would_refuse_is_replaced_and_kept_in_a_heade
     for name in ("old", "future"):
         assert headers_of(found[name])["dedup-timestamp"] == str(times[name])
         assert now <= found[name].timestamp()[1] < now + HOUR
+
+
+def test_an_old_record_gets_a_timestamp_that_leaves_half_of_the_outputs_retention(app):
+    now, days = int(time.time() * 1000), {"old": 10, "ageing": 4, "recent": 3}
+    for number, (name, age) in enumerate(days.items()):
+        app.send([story(number, name)], timestamp=now - age * 24 * HOUR)
+    app.send([b"{broken"], timestamp=now - 240 * HOUR)
+    app.start()  # Its outputs get the broker's default retention, of seven days.
+
+    app.check_invariants()
+    restamped = {name for name, message in by_id(app.read(4)).items() if message.timestamp()[1] >= now}
+    assert restamped == {"old", "ageing", f"{app.input}:0:3"}
+
+
+def test_a_record_larger_than_the_outputs_segments_is_a_dead_letter(bare_app):
+    app = bare_app.create_input(**{"max.message.bytes": "4000000"})
+    app.cluster.create_topic(app.unique, config={"max.message.bytes": "4000000", "segment.bytes": str(1 << 20)})
+    app.send([story(1, "large", padding="x" * 2_000_000), story(2)])
+    app.start()
+
+    assert app.verdicts(2) == {"large": "dead-letter", "story-2": "unique"}
+
+
+@pytest.mark.parametrize("roles", [["all"], ["decide", "fingerprint"]])
+def test_a_list_of_scopes_gives_one_output_in_each_with_the_text_that_was_judged(app, roles):
+    page = "<html><title>Ferry news</title><body><nav>Home</nav><article><p>{}.</p></article></body></html>"
+    first = {"html": page.format(story(1)["text"]), "url": "https://a.example/x"}
+    app.send([first | {"id": "one", "to": ["d", "a", "b"]}, b"{broken", first | {"id": "two", "to": ["b", "c", "d"]}])
+    settings = {"scope_field": ("to",), "emit": "text", "shards": len(roles), "workers": 1}
+    running = [app.start(role=role, **settings) for role in roles]
+
+    outputs = [(headers_of(message), message.value()) for message in app.read(7)]
+
+    found = [(each["dedup-id"], each.get("dedup-scope"), each["dedup-verdict"]) for each, _ in outputs]
+    assert set(found) == {
+        *(("one", scope, "unique") for scope in "dab"),
+        *(("two", "b", "duplicate"), ("two", "c", "unique"), ("two", "d", "duplicate")),
+        (f"{app.input}:0:1", None, "dead-letter"),
+    }
+    assert roles != ["all"] or [scope for name, scope, _ in found if name == "one"] == ["d", "a", "b"]
+    for headers, value in outputs:
+        if headers["dedup-id"] in ("one", "two"):
+            emitted = json.loads(value)
+            assert (emitted["title"], emitted["text"]) == ("Ferry news", story(1)["text"] + ".")
+        assert (value == b"{broken") == ("dedup-emit" not in headers)
+
+    def logged_dead_letters():
+        with suppress(RefusalError), running[0].shards.borrow(0) as engine:
+            return [entry.source for entry in engine.log.search(Query(verdict="dead-letter")).messages]
+
+    running[0].wait_until(lambda: logged_dead_letters() == [f"{app.input}:0:1"], "the dead letter in the log")
 
 
 def test_a_keyless_record_does_not_stall_a_compacted_output(app):

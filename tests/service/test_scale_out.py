@@ -1,15 +1,21 @@
 """`--role fingerprint` workers and `--role decide` shards."""
 
 import itertools
+import json
+import random
 import time
+from collections import defaultdict
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from streamdedup.feeds.reader import RecordReader
+from streamdedup.kafka.records import KafkaRecord
+from streamdedup.model import Document
 from streamdedup.service.input.positions import GroupOffsets
+from streamdedup.service.sharded.handoff import HANDOFF_KEY, Envelope, open_envelope
 from tests.service.app import HOUR, copies, stories, story
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
@@ -48,8 +54,9 @@ def test_workers_and_shards_join_and_leave_while_the_feed_flows(bare_app):
         second_decider.wait_until(lambda shard=shard: len(set(app.log_range(app.handoff, shard))) == 1, "a trim")
         assert app.log_range(app.handoff, shard)[1] > 0
     assert "runs as --role fingerprint and --role decide" in app.start("third").failure()
-    assert "cannot have 2 shards" in app.start("third", role="decide", shards=2).failure()
+    assert "cannot have 2 shards" in app.start("third", role="decide", **SCOPED | {"shards": 2}).failure()
     assert "method = exact" in app.start(role="fingerprint", method="sentences").failure()
+    assert "give both roles the same settings" in app.start(role="fingerprint").failure()
 
 
 @pytest.mark.parametrize("mishap", ["expired", "reset"])
@@ -121,16 +128,41 @@ def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
     assert app.check_invariants() == {"unique": 15}
 
 
-def test_a_compacted_output_is_refused_to_a_new_app_with_shards_and_an_old_one_is_warned(app, caplog):
-    compacted = app.cluster.create_topic(f"{app.id}-compacted", config={"cleanup.policy": "compact"})
+def test_each_keys_records_and_deletes_keep_their_order_across_shards_and_a_reset(app):
+    app.cluster.create_topic(app.unique, config={"cleanup.policy": "compact", "min.compaction.lag.ms": str(HOUR)})
+    chance, producer = random.Random(3), Producer({**app.cluster.config, "enable.idempotence": True})
+    sent, an_hour_ago = defaultdict(list), int(time.time() * 1000) - HOUR
 
-    assert "a delete can overtake its record" in app.start(role="decide", unique_topic=compacted).failure()
-    assert not app.cluster.partitions(app.changelog)
+    def send(key, record):
+        producer.produce(app.input, record and json.dumps(record), key, timestamp=an_hour_ago + len(sent))
+        sent[key].append(record and record["id"])
 
-    app.start(role="decide", shards=2).wait_state("owner", shards=2).stop()
-    assert "with no --scope-field" in caplog.text and "overtake" not in caplog.text
-    app.start(role="decide", unique_topic=compacted).wait_state("owner", shards=2)
-    assert "a delete can overtake its record" in caplog.text
+    for number in range(1000):
+        send(f"pair-{number}", story(number, tenant=chance.choice(TENANTS)))
+        send(f"pair-{number}", None)
+    for number in range(1000, 1030):  # These keys come back after a delete, and in other scopes.
+        send(f"moving-{number % 3}", chance.choice([None, story(number, tenant=chance.choice(TENANTS))]))
+    assert producer.flush(60) == 0
+    app.start(role="decide", **SCOPED)
+    worker = app.start(role="fingerprint", **SCOPED)
+    app.read(2030)
+    worker.stop()
+    app.reset_group(1)  # So the first delete comes without the record that it followed.
+    app.send([story(5000, "last", tenant="a")], key="last")
+    app.start(role="fingerprint", recover=("adopt-group",), batch_size=51, **SCOPED)
+
+    written = defaultdict(list)
+    for message in app.read(2031):
+        written[message.key().decode()].append(message.value() and json.loads(message.value())["id"])
+    assert written == sent | {"last": ["last"]}
+
+
+def test_an_envelope_carries_all_of_a_document_but_its_text():
+    record = KafkaRecord(b"value", "in:1:2", 5, b"key", [("trace", None)], "in", 1, 2, 23, "text")
+    documents = [Document("id\ud800", "", "Title", 7, scope, "in:1:2", "outlet", "url", "thing") for scope in "ab"]
+    envelope = Envelope("topic id", record, documents, [b"for a", b"for b"])
+
+    assert open_envelope(KafkaRecord(envelope.encode(), "handoff:0:0", key=HANDOFF_KEY)) == envelope
 
 
 def test_a_foreign_record_stops_a_shard_only_once_all_before_it_are_decided(app):

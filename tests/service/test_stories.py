@@ -152,5 +152,19 @@ def test_bringing_the_topic_into_line_gives_each_ended_story_one_tombstone(app):
     run(range(45, 70), story_topic=app.story_topic)
 
     tombstones = Counter(each.key() for each in app.cluster.stream(app.story_topic) if each.value() is None)
+    del tombstones[b"0" * 16]  # The writer's signature.
     assert set(tombstones.values()) == {1}
     assert {record["first"]["id"] for record in records_of(app).values()} == {f"story-{at}" for at in range(60, 70)}
+
+
+def test_a_story_topic_that_another_app_writes_is_refused_until_that_app_is_gone(app):
+    live = app.start("live", story_topic=app.story_topic).wait_state("owner")  # It has no story yet.
+    trial = {"app_id": f"{app.id}-trial", "story_topic": app.story_topic, "window": timedelta(hours=1)}
+
+    assert f"holds the stories of app {app.id};" in app.start("trial", **trial).failure()
+    live.stop()
+    assert "--story-topic of its own" in app.start("trial", **trial).failure()
+    assert not app.cluster.partitions(f"{app.id}-trial-changelog")
+
+    app.delete_topic(app.changelog)
+    app.start("trial", **trial).wait_state("owner")

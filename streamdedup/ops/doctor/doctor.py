@@ -19,12 +19,13 @@ from streamdedup.ops.doctor.samples import check_samples
 from streamdedup.ops.doctor.topics import TopicChecks, refusal_finding
 from streamdedup.service.browse import Browser
 from streamdedup.service.config import AppConfig
+from streamdedup.service.input.fields import require_same_fields
 from streamdedup.service.input.positions import GroupOffsets, Resumption
 from streamdedup.service.replacement import checkpoints_of, require_new
 from streamdedup.service.settings import Names
 from streamdedup.service.state.changelog import Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
-from streamdedup.service.topic_rules import ordering_problem
+from streamdedup.service.story_topic import require_unshared
 from streamdedup.service.topics import require_not_internal
 
 
@@ -118,7 +119,7 @@ class Doctor:
             yield Finding("ok", app_id, "these settings fit its changelog" if checkpoint else "has not run yet")
             yield from self._check_gaps()
         if self._service.is_sharded:
-            yield from self._check_sharding(has_run=bool(checkpoint and checkpoint.topics))
+            yield from self._check_sharding()
         if self._service.replaces:
             yield self._check_predecessor(Names(self._service.replaces), checkpoint)
         yield self._check_state()
@@ -130,6 +131,11 @@ class Doctor:
             checkpoint.require_fits(self._names.app_id, current)
             if self._service.role != "fingerprint":
                 checkpoint.require_window(configuration.window_ms, self._service.recover)
+        checkpoints = [found for changelog in self._changelogs if (found := changelog.last_checkpoint())]
+        require_same_fields(self._cluster, configuration, checkpoints)
+        require_unshared(self._cluster, configuration, checkpoint)
+        if problem := next((each.problem for each in checkpoints if each.problem), None):
+            raise BrokerError(f"its feed is held up: {problem}")
         # A running app moves its checkpoint and its group's offsets between our two reads.
         if self._is_stopped and not self._service.is_sharded:
             self._require_resumable(checkpoint or current)
@@ -155,10 +161,8 @@ class Doctor:
                 detail = f"{gap}; a restore stops until it is started with --recover partial-index"
                 yield Finding("warning" if may_go_on else "problem", gap.topic, detail)
 
-    def _check_sharding(self, has_run: bool) -> Iterator[Finding]:
-        app_id, unique = self._names.app_id, self._topic_checks.targets.get(self._topics.unique_topic)
-        if problem := ordering_problem(unique, self.needs.shards):
-            yield Finding("warning" if has_run else "problem", app_id, problem)
+    def _check_sharding(self) -> Iterator[Finding]:
+        app_id = self._names.app_id
         if self.needs.shards > 1 and not self._configuration.feed.scope_field:
             yield Finding("warning", app_id, "with no --scope-field, one shard does all the work; use --shards 1")
 

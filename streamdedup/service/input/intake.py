@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, Message, TopicPartition
 
-from streamdedup.kafka.failures import RetriableError, broker_error
+from streamdedup.kafka.clients import in_background
+from streamdedup.kafka.failures import broker_error
+from streamdedup.kafka.fetching import FETCH_REQUIRED, FetchSize, StallDetector
 from streamdedup.kafka.records import Bookmark, KafkaRecord, Partition, Positions, as_record
-from streamdedup.kafka.stalls import StallDetector
 from streamdedup.service.batch import Progress
 from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, fitting
 from streamdedup.service.runtime import Runtime
-
-# librdkafka decompresses a whole fetch at once, and repetitive records inflate a thousandfold or more. So fetches
-# are small. The broker sends a producer's batch whole even if it is larger.
-FETCH_DEFAULTS = {"fetch.max.bytes": 64 << 10}
-FETCH_REQUIRED = {"message.max.bytes": 1000}  # librdkafka allows no fetch below this, and a consumer has no other use.
 
 _LIVE_MS = 1000  # Once every partition is this close to the present, none waits for another.
 _IDLE_SECONDS = 0.1
@@ -23,52 +19,50 @@ _FIRST_STEP, _LONGEST_STEP = 16, 1000
 
 
 class Intake:
-    """For one thread at a time. `peek` shows the next records, and `advance` takes as many of them as were used."""
+    """For one thread at a time. `peek` shows the next records, and `advance` takes as many of them as were used.
 
-    def __init__(self, consumer: Consumer, runtime: Runtime) -> None:
-        self._consumer, self._limits, self._clock = consumer, runtime.limits, runtime.clock
-        self._wait, self._stalls = runtime.settings.batch_wait.total_seconds(), StallDetector(runtime.cluster)
+    Its `consumer` names `group` and never joins it. It is replaced when fetches should change size.
+    """
+
+    def __init__(self, runtime: Runtime, group: str) -> None:
+        self._clients, self._limits, self._clock = runtime.cluster.clients, runtime.limits, runtime.clock
+        self._group, self._wait = group, runtime.settings.batch_wait.total_seconds()
+        self._stalls, self._fetch_size = StallDetector(runtime.cluster), FetchSize(runtime.cluster)
+        self.consumer = self._clients.consumer(group, self._fetch_size.properties(), **FETCH_REQUIRED)
         self._queues: dict[Partition, PartitionQueue] = {}
-        self._removed_during_fetch: set[Partition] = set()
         self._blocked_since: float | None = None
-        self._polled_at = self._clock.monotonic()
         self._step = _FIRST_STEP  # How many records to ask the consumer for at once.
+
+    def close(self) -> None:
+        self.consumer.close()
 
     def add(self, positions: Positions) -> None:
         """Starts reading partitions. The next `advance` reports their positions even if nothing is read."""
-        if self._removed_during_fetch & positions.keys():  # Records fetched before and after could not be told apart.
-            raise RetriableError("a partition was taken away and given back during one fetch")
-        for topic in {topic for topic, _ in positions}:  # Or librdkafka may sleep a second before its first fetch.
-            self._consumer.list_topics(topic, timeout=self._limits.silent_partition)
         self._queues |= {partition: PartitionQueue(offset) for partition, offset in positions.items()}
-        self._consumer.incremental_assign([TopicPartition(*each, offset) for each, offset in positions.items()])
+        self._assign(positions)
 
     def remove(self, partitions: Iterable[Partition]) -> None:
         """Drops the partitions that a rebalance is taking away."""
         for partition in partitions:
-            self._removed_during_fetch.add(partition)
-            queue = self._queues.pop(partition, None)
-            if queue and queue.is_paused:
-                self._consumer.resume([TopicPartition(*partition)])
+            if queue := self._queues.pop(partition, None):
+                if queue.is_paused:
+                    self.consumer.resume([TopicPartition(*partition)])
+                self.consumer.incremental_unassign([TopicPartition(*partition)])
 
     def peek(self, most_records: int, most_bytes: int) -> list[KafkaRecord]:
         """Returns the records whose turn has come, earliest first. With none, it blocks for a tenth of a second.
 
-        A record larger than `most_bytes` comes alone. A consumer's rebalance listeners run inside this call.
+        A record larger than `most_bytes` comes alone.
         """
         due = self._due(most_records)
         if len(due) < most_records and sum([record.size for record in due]) < most_bytes:
             self._fetch(most_records, most_bytes, is_idle=not due)
-            due = self._due(most_records)
-        elif self._clock.monotonic() > self._polled_at + self._limits.between_polls:
-            self._stay_in_group()
             due = self._due(most_records)
         self._give_up_on_silent_partitions(is_blocked=not due and any(each.records for each in self._queues.values()))
         return fitting(due, most_bytes)
 
     def advance(self, records: list[KafkaRecord]) -> Progress:
         """Takes `records`, which are the first of those that `peek` has just returned."""
-        lag = sum(max(self._known_end(each) - queue.position, 0) for each, queue in self._queues.items())
         last_records = {(record.topic, record.partition): record for record in records}
         for partition, record in last_records.items():
             self._queues[partition].remove_through(record.offset)
@@ -79,7 +73,7 @@ class Intake:
         self._bound_memory()
         last_read = {partition: Bookmark(each.offset, each.timestamp) for partition, each in last_records.items()}
         unread = frozenset(each for each, queue in self._queues.items() if queue.records or not queue.at_end)
-        return Progress(moved, last_read, unread, has_backlog=bool(unread), lag=lag)
+        return Progress(moved, last_read, unread, has_backlog=bool(unread))
 
     def _due(self, most_records: int) -> list[KafkaRecord]:
         """The held records that no partition can still come before."""
@@ -91,48 +85,49 @@ class Intake:
 
     def _fetch(self, most_records: int, most_bytes: int, is_idle: bool) -> None:
         """Fetches in steps that suit the records' size, since the consumer counts only records."""
-        self._begin_fetch()
         if is_idle:
-            first = self._consumer.poll(_IDLE_SECONDS)
+            first = self.consumer.poll(_IDLE_SECONDS)
             if first is None:
                 self._note_drained()
                 return
             self._hold([first])
         # Fetches are small, so a backlog arrives bit by bit. A commit for each bit would cost more than the wait.
-        wait = max(self._wait, _BACKLOG_SECONDS) if self._count_unfetched() >= most_records else self._wait
-        deadline = self._clock.monotonic() + wait
+        has_backlog, is_starved = self._count_unfetched() >= most_records, False
+        deadline = self._clock.monotonic() + (max(self._wait, _BACKLOG_SECONDS) if has_backlog else self._wait)
         while most_records > 0 and most_bytes > 0:
             asked = min(self._step, most_records)
-            messages = self._consumer.consume(asked, max(deadline - self._clock.monotonic(), 0))
+            messages = self.consumer.consume(asked, max(deadline - self._clock.monotonic(), 0))
             size = self._hold(messages)
             if size:  # Ask for about a quarter of a batch at a time, at this average size.
                 suitable = len(messages) * self._limits.batch_bytes // (4 * size)
                 self._step = max(min(suitable, _LONGEST_STEP), 1)
             if len(messages) < asked:
                 self._note_drained()
+                is_starved = has_backlog
                 break
             most_records, most_bytes = most_records - len(messages), most_bytes - size
         for partition, queue in self._queues.items():
             # The consumer says so itself only a fetch later. The one offset allows for a transaction's marker.
             if not queue.is_paused and 0 <= self._known_end(partition) <= queue.fetched + 1:
                 queue.at_end = True
+        if self._fetch_size.adapt(is_starved):
+            self._replace_consumer()
 
     def _count_unfetched(self) -> int:
         """Roughly how many more records the brokers are about to send."""
         flowing = [(each, queue) for each, queue in self._queues.items() if not (queue.at_end or queue.is_paused)]
         return sum(max(self._known_end(each) - queue.fetched, 0) for each, queue in flowing)
 
-    def _stay_in_group(self) -> None:
-        """Polls, though no record is needed. Slow records can take many batches to use up those that are held."""
-        self._begin_fetch()
-        message = self._consumer.poll(0)
-        if message is not None:
-            self._hold([message])
-            self._bound_memory()
+    def _assign(self, positions: Positions) -> None:
+        for topic in {topic for topic, _ in positions}:  # Or librdkafka may sleep a second before its first fetch.
+            self.consumer.list_topics(topic, timeout=self._limits.silent_partition)
+        self.consumer.incremental_assign([TopicPartition(*each, offset) for each, offset in positions.items()])
 
-    def _begin_fetch(self) -> None:
-        self._removed_during_fetch.clear()
-        self._polled_at = self._clock.monotonic()
+    def _replace_consumer(self) -> None:
+        in_background(self.consumer.close)
+        self.consumer = self._clients.consumer(self._group, self._fetch_size.properties(), **FETCH_REQUIRED)
+        self._assign({partition: queue.fetched for partition, queue in self._queues.items()})
+        self.consumer.pause([TopicPartition(*each) for each, queue in self._queues.items() if queue.is_paused])
 
     def _hold(self, messages: list[Message]) -> int:
         """Puts the messages in their queues, and returns their size."""
@@ -151,7 +146,7 @@ class Intake:
     def _note_event(self, message: Message, error: KafkaError) -> None:
         topic, offset = message.topic() or "", message.offset() or 0
         if error.code() != KafkaError._PARTITION_EOF:
-            raise broker_error(error, f"read {topic}")
+            raise broker_error(error, f"read {topic}:{message.partition()}:{offset}")
         queue = self._queues.get((topic, message.partition() or 0))
         if queue is not None and offset >= queue.fetched:  # The end lies past any markers and aborted records.
             queue.fetched, queue.at_end = offset, True
@@ -161,7 +156,7 @@ class Intake:
 
     def _known_end(self, partition: Partition) -> int:
         """As of the latest fetch, and negative before the first."""
-        _, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        _, end = self.consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
         return end
 
     def _bound_memory(self) -> None:
@@ -174,11 +169,11 @@ class Intake:
         for partition, queue in self._queues.items():
             if not queue.is_paused:
                 if is_short and queue.held_bytes > share and queue.is_sure_of_its_turn:
-                    self._consumer.pause([TopicPartition(*partition)])
+                    self.consumer.pause([TopicPartition(*partition)])
                     queue.is_paused, queue.at_end = True, False
             elif queue.held_bytes <= share // 2 or not queue.is_sure_of_its_turn:
-                self._consumer.resume([TopicPartition(*partition)])
-                self._consumer.seek(TopicPartition(*partition, queue.fetched))
+                self.consumer.resume([TopicPartition(*partition)])
+                self.consumer.seek(TopicPartition(*partition, queue.fetched))
                 queue.is_paused = False
 
     def _give_up_on_silent_partitions(self, is_blocked: bool) -> None:

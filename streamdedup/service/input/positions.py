@@ -11,8 +11,8 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, same_topic
 from streamdedup.kafka.failures import RetriableError, broker_error
+from streamdedup.kafka.fetching import FETCH_DEFAULTS, FETCH_REQUIRED
 from streamdedup.kafka.records import Bookmark, Partition, Positions, as_record
-from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED
 from streamdedup.service.settings import Names, Start
 from streamdedup.service.state.checkpoint import TopicPositions
 

@@ -1,11 +1,12 @@
 """From an input topic's records to documents."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
 from streamdedup.kafka.records import KafkaRecord, Partition
-from streamdedup.model import Reading, Rejection
+from streamdedup.model import Document, Reading, Rejection
 from streamdedup.service.batch import Batch, Size
 from streamdedup.service.input.intake import Intake
 from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, time_of
@@ -18,6 +19,7 @@ class InputReader:
 
     def __init__(self, runtime: Runtime, intake: Intake, reader: RecordReader, outputs: Outputs) -> None:
         self._monitor, self._limits = runtime.monitor, runtime.limits
+        self._emits_text = runtime.config.feed.emit == "text"
         self._intake, self._reader, self._outputs = intake, reader, outputs
 
     def read(self, records: list[KafkaRecord], most: Size) -> Batch:
@@ -31,8 +33,8 @@ class InputReader:
             progress = self._intake.advance(records)
             if len(progress.last_read) > 1 and _has_times_of_its_own(records, readings):
                 records, readings = _in_time_order(records, readings)
-            self._outputs.screen(records, readings)
-        return Batch(progress, records, readings)
+            self._outputs.screen(records, readings, self._emits_text)
+            return Batch(progress, *_in_each_scope(records, readings))
 
     def _read_first(self, records: list[KafkaRecord], most_bytes: int) -> list[Reading]:
         ordinary = [record for record in records if record.quirk is None]
@@ -52,6 +54,17 @@ class InputReader:
                 break
             readings.append(reading)
         return readings
+
+
+def _in_each_scope(records: list[KafkaRecord], readings: list[Reading]) -> tuple[list[KafkaRecord], list[Reading]]:
+    """Gives a record with a list of scopes one row for each."""
+    if not any(isinstance(reading, Document) and reading.more_scopes for reading in readings):
+        return records, readings
+    rows: list[tuple[KafkaRecord, Reading]] = []
+    for record, reading in zip(records, readings, strict=True):
+        scoped: Sequence[Reading] = reading.in_each_scope() if isinstance(reading, Document) else [reading]
+        rows += [(record, each) for each in scoped]
+    return [record for record, _ in rows], [reading for _, reading in rows]
 
 
 def _has_times_of_its_own(records: list[KafkaRecord], readings: list[Reading]) -> bool:

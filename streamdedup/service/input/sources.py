@@ -11,7 +11,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.records import KafkaRecord, Partition, Positions
 from streamdedup.service.batch import Batch, BatchSize, Progress, Size
-from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
+from streamdedup.service.input.intake import Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption, first_positions
 from streamdedup.service.input.reading import InputReader
 from streamdedup.service.outputs import Outputs
@@ -88,11 +88,9 @@ class SourceOpener:
         return Source(intake, read, self.batch_size, outputs, group, layout.topic_ids, self.checkpoint, start)
 
     def _open(self, group: str, topics: Collection[str]) -> tuple[Intake, GroupOffsets]:
-        runtime, cluster = self.runtime, self.runtime.cluster
-        consumer = self.stack.enter_context(closing(cluster.clients.consumer(group, FETCH_DEFAULTS, **FETCH_REQUIRED)))
-        intake = Intake(consumer, runtime)
+        intake = self.stack.enter_context(closing(Intake(self.runtime, group)))
         topic_ids = {topic: self.layout.topic_ids[topic] for topic in topics}
-        return intake, GroupOffsets(consumer, group, topic_ids, cluster.timeouts.request)
+        return intake, GroupOffsets(intake.consumer, group, topic_ids, self.runtime.cluster.timeouts.request)
 
     def _never_read(self, partitions: list[Partition]) -> list[Partition]:
         return [(topic, number) for topic, number in partitions if topic not in self.checkpoint.topics]

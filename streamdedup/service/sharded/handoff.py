@@ -17,6 +17,7 @@ from streamdedup.kafka.records import KafkaRecord, Quirk
 from streamdedup.model import Document, Reading, Rejection
 
 HANDOFF_KEY = str(HANDOFF).encode()
+FLUSH_KEY = b"flush"  # An empty record that asks the shard to decide all before it, without waiting for other workers.
 _TITLE_CHARACTERS = 160  # For a story's record. A method that stores the whole title has it in the analysis.
 
 

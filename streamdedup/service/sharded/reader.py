@@ -13,7 +13,7 @@ from streamdedup.service.batch import Batch, Progress, Size
 from streamdedup.service.input.intake import Intake
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.sharded.backlog import BacklogMerge, UnreadInputs
-from streamdedup.service.sharded.handoff import Envelope, open_envelope
+from streamdedup.service.sharded.handoff import FLUSH_KEY, Envelope, open_envelope
 from streamdedup.service.state.checkpoint import Checkpoint, FormerInput
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ class HandoffReader:
     checkpoint: Checkpoint
     topic_ids: Mapping[str, str]
     _seen: Positions = field(init=False)  # How far each partition has arrived, decided or not.
+    _flush_offset: int = field(default=0, init=False)
     _former: "FormerInputs" = field(init=False)
 
     def __post_init__(self) -> None:
@@ -67,9 +68,12 @@ class HandoffReader:
         arrived = self.intake.advance(carriers[:taken])
         self._seen |= arrived.positions
 
-        # 2. Take what no worker can still come before. A merge that has stopped taking records in must not wait.
+        # 2. Take what no worker can still come before. It must not wait if it has stopped taking records in,
+        # or if a worker is itself waiting for the shard.
         on_their_way = self.unread.update(self._seen)
-        may_wait = has_room and taken == len(carriers)
+        oldest = self.merge.first_offset
+        is_flushing = oldest is not None and oldest < self._flush_offset
+        may_wait = has_room and taken == len(carriers) and not is_flushing
         due = self.merge.take(on_their_way if may_wait else (), most.records, most.bytes)
 
         # 3. Note how far that comes in each input. In the handoff topic, it is the first record that is still held.
@@ -82,14 +86,16 @@ class HandoffReader:
         positions[self.handoff] = self._seen[self.handoff] if first_held is None else first_held
         unread = on_their_way | self.merge.held_partitions()
         has_backlog = arrived.has_backlog or first_held is not None
-        lag = arrived.lag + held_before
-        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, lag, self._former.snapshot())
+        progress = Progress(positions, last_read | arrived.last_read, unread, has_backlog, self._former.snapshot())
         return self._as_batch(former + due, progress)
 
     def _hold(self, carriers: list[KafkaRecord]) -> int:
         """Gives records to the merge, up to the first that is unreadable or of a former input. Returns how many."""
         taken = dropped = 0
         for carrier in carriers:
+            if carrier.key == FLUSH_KEY:
+                taken, self._flush_offset = taken + 1, carrier.offset
+                continue
             try:
                 envelope = open_envelope(carrier)
             except BrokerError:

@@ -2,12 +2,8 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import timedelta
-
-from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError
@@ -17,16 +13,15 @@ from streamdedup.kafka.clients import GroupMember
 from streamdedup.kafka.cluster import same_topic
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import Partition, Positions
-from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import TransactionalProducer
-from streamdedup.model import Document
 from streamdedup.service.batch import Batch, BatchAllowance, BatchSize
-from streamdedup.service.input.intake import FETCH_DEFAULTS, FETCH_REQUIRED, Intake
+from streamdedup.service.input.fields import require_same_fields
+from streamdedup.service.input.intake import Intake
 from streamdedup.service.input.positions import GroupOffsets, Resumption
 from streamdedup.service.input.reading import InputReader
-from streamdedup.service.outputs import Outputs, stub
+from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
-from streamdedup.service.sharded.handoff import HANDOFF_KEY, Envelope, shard_of
+from streamdedup.service.sharded.writer import HandoffWriter
 from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions, flattened, furthest
 from streamdedup.service.topics import TopicLayout
 
@@ -35,30 +30,6 @@ log = logging.getLogger(__name__)
 
 # A dead worker's open transaction holds up the shards until it times out, so it follows the failover timeout.
 _SHORTEST_TRANSACTION = timedelta(seconds=5)
-_COMMIT_ATTEMPTS = 3
-
-_FRAME_BYTES = 1500  # Ample for the key, and for Kafka's framing of a record.
-
-
-@dataclass(frozen=True)
-class HandoffWriter:
-    """Writes to the handoff topic, `target`. `topic_ids` are the inputs'."""
-
-    target: Target
-    topic_ids: Mapping[str, str]
-
-    def send(self, producer: TransactionalProducer, batch: Batch, analyses: list[bytes]) -> None:
-        """Sends each record to its scope's shard. One that has no scope goes where the empty scope does."""
-        target, remaining = self.target, iter(analyses)
-        room = target.max_bytes - _FRAME_BYTES
-        for record, reading in zip(batch.records, batch.readings, strict=True):
-            topic_id = self.topic_ids[record.topic]
-            scope, analysis = (reading.scope, [next(remaining)]) if isinstance(reading, Document) else ("", [])
-            value = Envelope(topic_id, record, [reading], analysis).encode()
-            if len(value) > room and target.stored_size(value) > room:
-                small, rejection = stub(record, reading, target)
-                value = Envelope(topic_id, small, [rejection]).encode()
-            producer.send(target.name, value, HANDOFF_KEY, shard_of(scope, target.partitions))
 
 
 class FingerprintWorker:
@@ -77,74 +48,58 @@ class FingerprintWorker:
         runtime, settings, cluster = self._runtime, self._runtime.settings, self._runtime.cluster
         layout = runtime.refresh_layout()
         assert layout.handoff
-        self._require_shards(layout, self._checkpoints())
+        checkpoints = self._checkpoints()
+        self._require_shards(layout, checkpoints)
+        require_same_fields(cluster, runtime.config, checkpoints)
 
         group_name, timeout = runtime.names.input_group, max(settings.failover_timeout, _SHORTEST_TRANSACTION)
-        member = GroupMember(cluster.clients, group_name, settings.failover_timeout, FETCH_DEFAULTS, **FETCH_REQUIRED)
         with (
-            closing(member),
-            TransactionalProducer(cluster, self._transactional_id, [layout.handoff], timeout) as producer,
+            closing(Intake(runtime, group_name)) as intake,
+            closing(GroupMember(cluster.clients, group_name, settings.failover_timeout)) as member,
+            TransactionalProducer(cluster, self._transactional_id, [layout.handoff], timeout, "zstd") as producer,
         ):
             group = GroupOffsets(member.consumer, group_name, layout.topic_ids, cluster.timeouts.request)
-            intake = Intake(member.consumer, runtime)
             reader = InputReader(runtime, intake, self._reader, Outputs(runtime.config, layout.outputs, runtime.clock))
-            writer = HandoffWriter(layout.handoff, layout.topic_ids)
+            writer = HandoffWriter(runtime, layout, producer, group)
 
             def assigned(partitions: list[Partition]) -> None:
                 intake.add(self._resume(layout, group, partitions))
                 runtime.monitor.set_state("fingerprinting", None)
                 if partitions:
+                    writer.note_new_partitions()
                     log.info("fingerprinting %d more partition(s)", len(partitions))
 
             member.join(list(layout.inputs), assigned, intake.remove)
             while True:
                 runtime.check_running()
                 runtime.check_layout(layout)
-                # No batch is read ahead: rebalances run while consuming, and no partition may leave with one in hand.
-                batch = self._read_batch(member, intake, reader)
+                member.poll(0)  # Rebalances run here, so no partition leaves while a batch is in hand.
+                batch = self._read_batch(intake, reader)
                 if batch and batch.progress.positions:
-                    self.commit(batch, producer, writer, group)
+                    self.commit(batch, writer)
+                writer.flush_if_due()
 
-    def _read_batch(self, member: GroupMember, intake: Intake, reader: InputReader) -> Batch | None:
+    def _read_batch(self, intake: Intake, reader: InputReader) -> Batch | None:
         runtime, most = self._runtime, self._batch_size.most()
-        try:
-            with runtime.monitor.stage("consume"):
-                records = intake.peek(most.records, most.bytes)
-        finally:
-            member.check()  # A failed rebalance comes first: it may be why reading failed.
+        with runtime.monitor.stage("consume"):
+            records = intake.peek(most.records, most.bytes)
         try:
             batch = reader.read(records, most)
         except RegistryUnavailableError as error:
             runtime.problems.wait_out(RetriableError(str(error)))
             return None
-        runtime.problems.clear()
-        runtime.monitor.set_lag(batch.progress.lag, None)
+        if not batch.progress.has_backlog and not batch.records:
+            runtime.problems.clear()
         return batch
 
-    def commit(self, batch: Batch, producer: TransactionalProducer, writer: HandoffWriter, group: GroupOffsets) -> None:
-        """Hands a batch to the shards. The group's generation fences a worker that has lost its partitions."""
-        monitor = self._runtime.monitor
-        with monitor.stage("fingerprint"):
+    def commit(self, batch: Batch, writer: HandoffWriter) -> None:
+        """Fingerprints a batch, and hands it to the shards."""
+        with self._runtime.monitor.stage("fingerprint"):
             documents = batch.documents()
             analyses = self._analyzer.analyze(documents).split() if documents else []
-        for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
-            try:
-                with self._batch_size.timing_commit(len(batch.records)):
-                    with monitor.stage("produce"):
-                        producer.begin()
-                        writer.send(producer, batch, analyses)
-                    with monitor.stage("commit"):
-                        group.refresh_metadata()
-                        producer.send_offsets(group.offsets(batch.progress.positions), group.metadata)
-                        producer.commit()
-                monitor.committed(fingerprinted=len(batch.records))
-                return
-            except KafkaException as error:
-                monitor.aborted()
-                # A rebalance overtook the commit, but no partition has left. Rejoining would set off another.
-                if error.args[0].code() != KafkaError.ILLEGAL_GENERATION or not attempts_left:
-                    raise
-                producer.abort()
+        writer.hand_over(batch, analyses, self._batch_size)
+        if batch.records:
+            self._runtime.problems.clear()
 
     def _require_shards(self, layout: TopicLayout, checkpoints: list[Checkpoint]) -> None:
         """Shard 0's checkpoint fixes the fingerprint settings and where each topic begins."""

@@ -11,7 +11,8 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, broker_error
-from streamdedup.kafka.stalls import StallDetector
+from streamdedup.kafka.fetching import StallDetector
+from streamdedup.kafka.topics import zstd
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.service.settings import Names
 from streamdedup.service.state.checkpoint import Checkpoint
@@ -20,11 +21,14 @@ from streamdedup.service.state.checkpoint import Checkpoint
 CHANGES = b"changes"
 FORGET = b"forget"
 CHECKPOINT = b"checkpoint"
+# Changes hold text. They are compressed here, since the producer's codec would apply to the users' outputs too.
+_COMPRESSED_CHANGES = b"changes.zst"
+_LEAST_COMPRESSED = 512
 
 _POLL_SECONDS = 0.1
 _TRIM_STEPS = 64
 _NUMBERS_IN_A_RECORD = 10_000
-_BULK_READ = {"max.partition.fetch.bytes": 8 << 20, "queued.max.messages.kbytes": 16 << 10}
+_BULK_READ = {"max.partition.fetch.bytes": 4 << 20, "queued.max.messages.kbytes": 8 << 10}
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
 
@@ -77,7 +81,10 @@ class Changelog:
     def append(self, producer: TransactionalProducer, kind: bytes, values: Iterable[bytes]) -> None:
         """Adds records to the open transaction."""
         for value in values:
-            producer.send(self.topic, value, kind, self.shard)
+            if kind == CHANGES and len(value) >= _LEAST_COMPRESSED:
+                producer.send(self.topic, zstd.compress(value, 1), _COMPRESSED_CHANGES, self.shard)
+            else:
+                producer.send(self.topic, value, kind, self.shard)
 
     def append_checkpoint(self, producer: TransactionalProducer, checkpoint: Checkpoint) -> None:
         """Adds the record that ends the open transaction. After the commit, it is at `producer.last_offset`."""
@@ -125,13 +132,14 @@ class Changelog:
             end, step = begin, step * 4
         return None
 
-    def trim(self, needed_from: int, keep_from: int) -> None:
+    def trim(self, needed_from: int, keep_from: int, is_exact: bool) -> None:
         """Deletes the transactions before offset `keep_from` whose documents are all numbered below `needed_from`.
 
-        The last of their checkpoints stays. It shows `find_gap` that nothing needed came before it.
+        The last of their checkpoints stays. It shows `find_gap` that nothing needed came before it. Unless it
+        `is_exact`, it saves reads by leaving up to a 64th of the topic for later.
         """
         start = self.start()
-        precision = max((keep_from - start) // _TRIM_STEPS, 0)
+        precision = 0 if is_exact else max((keep_from - start) // _TRIM_STEPS, 0)
         # Bisects for the last checkpoint that is not needed, which lies between `low` and `high`.
         cut, low, high = start, start, keep_from
         probe = start + precision  # Most often this first probe shows that there is too little to be worth it.
@@ -171,6 +179,9 @@ class Changelog:
                 if error.code() != KafkaError._PARTITION_EOF:
                     raise broker_error(error, f"read {self.topic}")
                 position = max(position, offset)  # The only way to learn of a trailing transaction marker.
+            elif kind == _COMPRESSED_CHANGES:
+                entries.append(ChangelogEntry(offset, CHANGES, zstd.decompress(message.value() or b"")))
+                position = offset + 1
             elif kind in (CHANGES, FORGET, CHECKPOINT):
                 entries.append(ChangelogEntry(offset, kind, message.value() or b""))
                 position = offset + 1

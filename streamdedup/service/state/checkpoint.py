@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from enum import Enum, auto
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,7 @@ from streamdedup.formats import CHANGELOG, require_same
 from streamdedup.index.settings import UNLIMITED
 from streamdedup.kafka.cluster import UNKNOWN_ID, same_topic
 from streamdedup.kafka.records import Bookmark, Partition, Positions
-from streamdedup.service.config import AppConfig
+from streamdedup.service.config import AppConfig, shaping_fields
 
 T = TypeVar("T")
 
@@ -63,14 +63,30 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     start_at_upgrade: int | None = 0
     former_inputs: list[FormerInput] = []
     stories: str = "copies"  # The last owner's `--stories`.
+    prefer: str = ""  # The last owner's `--prefer`.
+    fields: dict[str, Any] | None = None  # The last owner's `shaping_fields`.
     story_topic: str | None = None  # The last owner's.
     story_topic_id: str | None = None  # Set once that topic has been given every story.
+    problem: str | None = None  # What keeps failing, until the feed moves again. It is for `doctor`.
     stopped: bool = False  # The owner stopped cleanly after this.
 
     @classmethod
     def of_new_app(cls, config: AppConfig, identity: Mapping[str, str], shards: int) -> "Checkpoint":
         """Returns what a shard's first checkpoint would be under these settings."""
-        return cls(dict(identity), shards, config.service.is_sharded, config.window_ms, stories=config.stories.stories)
+        return cls({}, shards).with_settings(config, identity)
+
+    def with_settings(self, config: AppConfig, identity: Mapping[str, str]) -> "Checkpoint":
+        """Returns it with a new owner's settings in place of the last one's."""
+        return replace(
+            self,
+            identity=dict(identity),
+            sharded=config.service.is_sharded,
+            window=config.window_ms,
+            stories=config.stories.stories,
+            prefer=config.stories.prefer,
+            fields=shaping_fields(config.feed),
+            stopped=False,
+        )
 
     @property
     def positions(self) -> Positions:
@@ -169,3 +185,8 @@ def furthest(checkpoints: list[Checkpoint], topic_ids: Mapping[str, str]) -> dic
         elif seen:
             merged[name] = seen[0]
     return merged
+
+
+def still_valid(topics: Mapping[str, TopicPositions], ids: Mapping[str, str]) -> dict[str, TopicPositions]:
+    """Leaves out the topics that have since been created anew, in which the offsets mean nothing."""
+    return {name: topic for name, topic in topics.items() if name in ids and same_topic(topic.id, ids[name])}
