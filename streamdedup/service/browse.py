@@ -20,6 +20,7 @@ from streamdedup.service.settings import Names
 OffsetRanges = Mapping[Partition, range]  # The offsets to read in each partition.
 
 _FETCHES = FETCH_DEFAULTS | {"fetch.max.bytes": 1 << 20}
+_NEIGHBOURS = 2000  # Reading past so many offsets costs about as much as starting a consumer.
 _PREFIX = "dedup-"
 # Every output has these. A record that something else wrote to the topic gets them empty.
 _ALWAYS = dict.fromkeys(("id", "verdict", "reason", "source"), "")
@@ -141,11 +142,20 @@ class Browser:
         place = locate(source)
         if place is None or place.topic not in topics:
             return None
-        partition = place.topic, place.partition
-        if place.offset not in self.ranges([place.topic]).get(partition, ()):
-            return None
-        messages = list(self.scan({partition: range(place.offset, place.offset + 1)}))
-        return as_record(messages[0]) if messages else None
+        return next(iter([as_record(message) for message in self.pick({place})]), None)
+
+    def pick(self, places: Collection[Place]) -> Iterator[Message]:
+        """Yields the records at those of the places that still have one. Neighbours are read together."""
+        held = self.ranges({place.topic for place in places})
+        unread = sorted(place for place in places if place.offset in held.get(place[:2], ()))
+        while unread:
+            ranges: dict[Partition, range] = {}
+            for topic, partition, offset in unread:
+                first = ranges.get((topic, partition), range(offset, offset)).start
+                if offset < first + _NEIGHBOURS:
+                    ranges[topic, partition] = range(first, offset + 1)
+            yield from (each for each in self.scan(ranges) if (each.topic(), each.partition(), each.offset()) in places)
+            unread = [place for place in unread if place.offset not in ranges[place.topic, place.partition]]
 
     def input_of(self, output: OutputRecord, inputs: Collection[str]) -> KafkaRecord | None:
         """Returns the input record behind `output`. If that has no value, it is fetched from the input, or is None."""

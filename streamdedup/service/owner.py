@@ -12,11 +12,13 @@ from contextlib import suppress
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
+from streamdedup.engine.engine import Decision
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.failures import RetriableError, StoppedError
 from streamdedup.service.batch import Batch, Progress
+from streamdedup.service.corrections.queue import CorrectionQueue
 from streamdedup.service.input.sources import Source
 from streamdedup.service.outputs import Outputs, route
 from streamdedup.service.replacement import Replacement
@@ -42,11 +44,13 @@ class Owner:
         replica: Replica,
         writer: ShardWriter,
         stories: StoryTopic,
+        corrections: CorrectionQueue,
         replacement: Replacement,
         reporter: Reporter,
     ) -> None:
         self._runtime, self._source, self._replica, self._writer = runtime, source, replica, writer
         self._stories, self._replacement, self._reporter = stories, replacement, reporter
+        self._corrections = corrections
         self._engine, self._stage = replica.engine, runtime.monitor.stage
         self._outputs: Outputs = source.outputs
         self._checkpoint: Checkpoint = source.checkpoint  # The next commit builds on it.
@@ -100,9 +104,7 @@ class Owner:
 
         if self._moves_the_feed(batch) or decision.story_records:  # An empty commit must not pass for progress.
             self._reporter.committed(batch, routed, decision, clock_before)
-        assert self._replica.checkpoint
-        self._checkpoint, self._committed_at = self._replica.checkpoint, self._runtime.clock.monotonic()
-        self._has_work_left = bool(decision.changes.writes) or engine.first_needed_number > self._checkpoint.needed_from
+        self._note_commit(decision)
 
     def run(self, check_running: Callable[[], None]) -> None:
         """Loops until an exception, such as the one that `check_running` raises when it is time to stop."""
@@ -113,6 +115,8 @@ class Owner:
             while True:
                 check_running()
                 self._take_turn(check_running)
+                if decision := self._corrections.apply_ready(self._writer, self._checkpoint):
+                    self._note_commit(decision)
         except StoppedError:
             self._note_clean_stop()
             raise
@@ -143,6 +147,12 @@ class Owner:
         else:
             self._engine.sweep()
         self._reporter.turn_ended(batch.progress)
+
+    def _note_commit(self, decision: Decision) -> None:
+        assert self._replica.checkpoint
+        self._checkpoint, self._committed_at = self._replica.checkpoint, self._runtime.clock.monotonic()
+        has_more_to_trim = self._engine.first_needed_number > self._checkpoint.needed_from
+        self._has_work_left = bool(decision.changes.writes) or has_more_to_trim
 
     def _moves_the_feed(self, batch: Batch) -> bool:
         committed, positions = self._checkpoint.positions, batch.progress.positions

@@ -4,21 +4,29 @@ The checkpoint's `Phase` says how far that has come, so it survives any restart.
 """
 
 import logging
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 
 from msgspec.structs import replace
 
+from streamdedup.decisions.corrections import Correction, Lesson, lessons_in
 from streamdedup.errors import BrokerError, SettingsError
+from streamdedup.index.changes import Changes
+from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import Positions
 from streamdedup.kafka.topics import find_targets
 from streamdedup.service.batch import Batch, RoutedRecords
+from streamdedup.service.browse import Browser
+from streamdedup.service.corrections.desk import CORRECTION, decode_correction, encode
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import Names
-from streamdedup.service.state.changelog import Changelog, changelogs_of
+from streamdedup.service.sharded.handoff import shard_of
+from streamdedup.service.state.changelog import CHANGES, CHECKPOINT, Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened, furthest, still_valid
+from streamdedup.service.state.replica import Replica
 from streamdedup.service.state.writer import ShardWriter
 from streamdedup.service.topics import TopicLayout
 
@@ -28,6 +36,7 @@ log = logging.getLogger(__name__)
 _FRESH_SECONDS = 10  # Reaching positions that the predecessor had longer ago than this is not catching up.
 
 
+_LESSONS_SECONDS = 2  # Between two reads of the predecessor's changelogs.
 _LOOK_SECONDS = 0.5
 _LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
 
@@ -35,8 +44,9 @@ _LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
 class Replacement:
     """Keeps an owner in step with the app that it replaces, if there is one. For the owner's thread."""
 
-    def __init__(self, runtime: Runtime, layout: TopicLayout) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, layout: TopicLayout, replica: Replica, writer: ShardWriter) -> None:
+        self._runtime, self._layout, self._replica, self._writer = runtime, layout, replica, writer
+        self._lessons: _LessonReader | None = None
         self._input_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._warm_up: _WarmUp | None = None
 
@@ -51,6 +61,7 @@ class Replacement:
         if checkpoint.replaces and checkpoint.phase is Phase.WARMING_UP:
             predecessor = Predecessor(runtime, Names(checkpoint.replaces), self._input_ids)
             self._warm_up = _WarmUp(runtime, predecessor, self._input_ids)
+            self._lessons = _LessonReader(changelogs_of(runtime.cluster, Names(checkpoint.replaces)))
             log.info("warming up in silence behind app %s", checkpoint.replaces)
         return checkpoint
 
@@ -69,7 +80,11 @@ class Replacement:
         """Returns the checkpoint to commit the batch under. While warming up, it may block until the batch may go."""
         if checkpoint.phase is Phase.WARMING_UP:
             assert self._warm_up
-            return self._warm_up.admit(batch, checkpoint, check_running)
+            final_positions = self._warm_up.admit(batch, checkpoint, check_running)
+            if final_positions is None:
+                return checkpoint
+            checkpoint = self._inherit_corrections(checkpoint)
+            return replace(checkpoint, silent_until=final_positions, inherited=final_positions)
         if checkpoint.phase is Phase.CATCHING_UP:
             final = flattened(checkpoint.silent_until or {})
             if _has_reached(checkpoint.positions, final):
@@ -86,6 +101,55 @@ class Replacement:
         rows = enumerate(routed.records)
         return routed.only([at for at, each in rows if each.offset >= final.get((each.topic, each.partition), 0)])
 
+    def close(self) -> None:
+        if self._lessons:
+            self._lessons.close()
+
+    def _inherit_corrections(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Commits this shard's part of the retired app's corrections: those that it applied, and any still waiting."""
+        assert self._lessons and self._warm_up
+        shard, shards, topic = self._replica.changelog.shard, self._layout.shards, self._layout.corrections
+        lessons = [each for each in self._lessons.finish() if shard_of(each.scope, shards) == shard]
+        waiting = self._warm_up.predecessor.waiting_corrections() if topic else []
+        with self._writer.transaction(checkpoint, self._replica.engine.adopt(lessons)) as producer:
+            for correction in waiting:
+                if topic and shard_of(correction.scope, shards) == shard:
+                    producer.send(topic.name, encode(correction), CORRECTION, shard)
+        assert self._replica.checkpoint
+        return self._replica.checkpoint
+
+
+class _LessonReader:
+    """Follows the predecessor's changelogs in a thread of its own, so that the takeover has little left to read."""
+
+    def __init__(self, changelogs: list[Changelog]) -> None:
+        self._is_final, self._is_closed = threading.Event(), False
+        self._lessons = in_background(lambda: lessons_in(self._transactions(changelogs)))
+
+    def finish(self) -> list[Lesson]:
+        """Call it once the predecessor is retired. Returns its corrections, or raises what reading them raised."""
+        self._is_final.set()
+        return self._lessons.result()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._is_final.set()
+
+    def _transactions(self, changelogs: list[Changelog]) -> Iterator[Changes]:
+        positions, is_last_round = dict.fromkeys(changelogs, 0), False
+        while not is_last_round:
+            is_last_round = self._is_final.wait(_LESSONS_SECONDS)
+            for changelog in changelogs:
+                start, values = max(positions[changelog], changelog.start()), []
+                for entry in changelog.read(start, changelog.end(stable=True)):
+                    if self._is_closed:
+                        return
+                    if entry.kind == CHANGES:
+                        values.append(entry.value)
+                    elif entry.kind == CHECKPOINT:
+                        yield from [Changes.decode(values)] if values else []
+                        positions[changelog], values = entry.offset + 1, []
+
 
 class _WarmUp:
     """Keeps this app from overtaking its predecessor. Once the two are level and that one has stopped, retires it."""
@@ -96,8 +160,10 @@ class _WarmUp:
         self._fresh_until = 0.0
         self._is_level = False  # Whether this app has ever caught up with it. Only then may it be retired.
 
-    def admit(self, batch: Batch, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
-        """Blocks until the predecessor has written all of the batch, or has been retired."""
+    def admit(
+        self, batch: Batch, checkpoint: Checkpoint, check_running: Callable[[], None]
+    ) -> dict[str, TopicPositions] | None:
+        """Blocks until the predecessor has written the batch. If it is retired first, returns its final positions."""
         needed = {(record.topic, record.partition): record.offset + 1 for record in batch.records}
         while True:
             if not self._is_level and self._runtime.clock.monotonic() < self._fresh_until:
@@ -112,9 +178,9 @@ class _WarmUp:
             if not is_written:  # The batch goes past the predecessor, so this app has caught up.
                 self._is_level = True
             if self._is_level and self.predecessor.has_stopped():
-                return replace(checkpoint, silent_until=self.predecessor.retire())
+                return self.predecessor.retire()
             if is_written:
-                return checkpoint
+                return None
             self._runtime.cluster.stop.wait(self._runtime.limits.retry_pause)
             check_running()
 
@@ -191,6 +257,16 @@ class Predecessor:
             checkpoints = self._fence_and_mark(len(checkpoints))
         log.info("took over from app %s", self._names.app_id)
         return self._written(checkpoints)
+
+    def waiting_corrections(self) -> list[Correction]:
+        """Returns those that were submitted to it, and that it never applied."""
+        browser, checkpoints = Browser(self._cluster), self._checkpoints()
+        unread = {}
+        for (topic, shard), held in browser.ranges([self._names.corrections]).items():
+            applied = checkpoints[shard].corrections
+            unread[topic, shard] = range(max(held.start, applied.offsets[shard] if applied else 0), held.stop)
+        requests = (message.value() or b"" for message in browser.scan(unread) if message.key() == CORRECTION)
+        return [correction for correction in map(decode_correction, requests) if correction]
 
     def _fence_and_mark(self, shards: int) -> list[Checkpoint]:
         cluster, names = self._cluster, self._names

@@ -2,18 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from streamdedup.api.history import History
 from streamdedup.api.shards import Shards
+from streamdedup.decisions.corrections import Correction
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import StoppedError
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.service.config import AppConfig, ServiceLimits, WallClock
+from streamdedup.service.corrections.desk import CorrectionDesk
 from streamdedup.service.roles import ROLES, Task
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import AppSettings
@@ -47,6 +49,12 @@ class Service:
                 tasks = ROLES[config.service.role](runtime, reader, self.shards).start()
             except StoppedError:
                 return
+            desk = CorrectionDesk(cluster, config.names)
+
+            def submit(corrections: Sequence[Correction]) -> None:
+                desk.submit(corrections)
+
+            self.shards.submit = submit
             if runtime.layout.shards > 1 and not config.feed.scope_field:
                 log.warning(
                     "with no --scope-field, one of the %d shards gets every message, and only its share of --memory; "

@@ -36,6 +36,11 @@ class Names:
         return f"{self.app_id}-fingerprints"
 
     @property
+    def corrections(self) -> str:
+        """The topic that brings corrections to the owners, and says what came of them: one partition a shard."""
+        return f"{self.app_id}-corrections"
+
+    @property
     def input_group(self) -> str:
         """The group whose offsets show how far the input is read. Only `fingerprint` workers join it."""
         return self.app_id

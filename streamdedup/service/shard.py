@@ -15,6 +15,7 @@ from streamdedup.kafka.cluster import partitions_of
 from streamdedup.kafka.failures import FencedError, LastingError, StoppedError, as_broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.service.batch import BatchAllowance, BatchSize
+from streamdedup.service.corrections.queue import CorrectionQueue
 from streamdedup.service.election import Election, Lease
 from streamdedup.service.input.sources import Source, SourceOpener
 from streamdedup.service.owner import Owner
@@ -22,7 +23,7 @@ from streamdedup.service.progress import ProgressWatch
 from streamdedup.service.replacement import Replacement
 from streamdedup.service.reporting import Reporter
 from streamdedup.service.runtime import Runtime, TopicsChangedError
-from streamdedup.service.state.checkpoint import Checkpoint
+from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.state.writer import ShardWriter
 from streamdedup.service.story_topic import StoryTopic
@@ -50,6 +51,7 @@ class _TrimPoint(NamedTuple):
     needed_from: int
     changelog_offset: int
     handoff_offset: int | None
+    corrections: TopicPositions | None
 
 
 class Shard:
@@ -69,6 +71,7 @@ class Shard:
         self._trim_point: _TrimPoint | None = None
         self._followed_to: int | None = None  # The changelog offset, while it follows as a standby.
         self._exact_trim_due = 0.0
+        self._applied_corrections: TopicPositions | None = None  # As of the last exact trim.
         self._problem: str | None = None
         self.is_warm = False
 
@@ -92,6 +95,12 @@ class Shard:
         changelog.trim(point.needed_from, point.changelog_offset, is_exact=now >= self._exact_trim_due)
         if now >= self._exact_trim_due:  # So that forgotten text cannot linger in the part that a rough trim leaves.
             self._exact_trim_due = now + self._runtime.limits.exact_trim
+            # A round late, so that whoever submitted them has had time to read their outcomes.
+            applied, self._applied_corrections = self._applied_corrections, point.corrections
+            topic = self._runtime.layout.corrections
+            if applied and topic and applied.id == topic.id:
+                end = self._runtime.cluster.ends([(topic.name, self.number)])[topic.name, self.number]
+                self._runtime.cluster.trim((topic.name, self.number), min(applied.offsets[self.number], end))
         if point.handoff_offset is not None:
             self._runtime.cluster.trim((self._runtime.names.handoff, self.number), point.handoff_offset)
         if self._runtime.layout.changelog.expires and (gap := changelog.find_gap()):
@@ -220,11 +229,14 @@ class Shard:
 
     def _make_owner(self, layout: TopicLayout, writer: ShardWriter, stack: ExitStack) -> Owner:
         runtime, replica = self._runtime, self._replica
-        replacement = Replacement(runtime, layout)
+        replacement = stack.enter_context(closing(Replacement(runtime, layout, replica, writer)))
         stories = stack.enter_context(closing(StoryTopic(runtime, self.engine, self.number, layout.stories)))
         checkpoint = stories.begin(replacement.begin(self._checkpoint_with_our_settings()))
         opener = SourceOpener(runtime, layout, replica, checkpoint, replacement, self._batch_size, stack)
-        return Owner(runtime, self._context.open_source(opener), replica, writer, stories, replacement, self._reporter)
+        source = self._context.open_source(opener)
+        corrections = CorrectionQueue(runtime, self.engine, self.number, layout.corrections, source.outputs)
+        stack.callback(corrections.close)
+        return Owner(runtime, source, replica, writer, stories, corrections, replacement, self._reporter)
 
     def _checkpoint_with_our_settings(self) -> Checkpoint:
         """Returns the restored checkpoint, or a new one, with this process's settings in place of the last owner's."""
@@ -255,7 +267,9 @@ class Shard:
             handoff = checkpoint.topics.get(self._runtime.names.handoff)
             needed_from = min(checkpoint.needed_from, self.engine.first_needed_number)
             handoff_offset = handoff.offsets[self.number] if handoff else None
-            self._trim_point = _TrimPoint(needed_from, self._replica.previous_offset, handoff_offset)
+            self._trim_point = _TrimPoint(
+                needed_from, self._replica.previous_offset, handoff_offset, checkpoint.corrections
+            )
 
     def _forget_trim_point(self) -> None:
         self._trim_point = None

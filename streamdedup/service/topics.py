@@ -8,7 +8,7 @@ from functools import cached_property
 
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.kafka.cluster import Cluster, Topic, same_topic
-from streamdedup.kafka.failures import RetriableError
+from streamdedup.kafka.failures import RefusedError, RetriableError
 from streamdedup.kafka.topics import Target, TopicSpec, create_topic, find_targets
 from streamdedup.service import topic_rules
 from streamdedup.service.config import AppConfig
@@ -29,6 +29,7 @@ class TopicLayout:
     changelog: Target
     handoff: Target | None
     stories: Target | None = None
+    corrections: Target | None = None  # None if it is missing, and the cluster will not create it.
 
     @cached_property
     def topic_ids(self) -> dict[str, str]:
@@ -45,8 +46,7 @@ class TopicLayout:
     @property
     def targets(self) -> list[Target]:
         """Every topic that the app writes to."""
-        stories = [self.stories] if self.stories else []
-        return [*self.outputs.values(), *self.internal, *stories]
+        return [*self.outputs.values(), *self.internal, *filter(None, [self.stories, self.corrections])]
 
 
 def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None = None) -> TopicLayout:
@@ -75,8 +75,15 @@ def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None = No
         handoff = finder.internal(names.handoff, shards, window, max(each.max_bytes for each in outputs.values()))
         require_partition_per_shard(handoff.name, handoff.partitions, shards)
     stories = finder.stories(topics.story_topic) if topics.story_topic else None
+    corrections = None
+    try:
+        if earlier is None or cluster.describe([names.corrections]):
+            corrections = finder.corrections(names, shards)
+    except RefusedError as refusal:  # The feed can do without it.
+        if earlier is None:
+            log.warning("no corrections can be taken until there is a topic %s: %s", names.corrections, refusal)
 
-    layout = TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff, stories)
+    layout = TopicLayout(cluster_id, shards, inputs, outputs, changelog, handoff, stories, corrections)
     if earlier is None:
         _look_over(cluster, layout, finder.traits)
     return layout
@@ -102,6 +109,13 @@ class TopicFinder:
 
     def receipts(self, name: str) -> Target:
         return self._find(name, lambda: self.traits.compacted_spec(name, 1))
+
+    def corrections(self, names: Names, shards: int) -> Target:
+        """Its owners trim it, and any retention will do."""
+        name = names.corrections
+        target = self._find(name, lambda: self.traits.internal_spec(name, shards, window=timedelta(hours=12)))
+        require_partition_per_shard(name, target.partitions, shards)
+        return target
 
     def changelog(self, app: AppSettings, sharded: bool, window: timedelta | None) -> Target:
         """Returns the app's changelog. Its partitions are the app's shards."""
@@ -129,7 +143,7 @@ def shards_of_new_app(app: AppSettings, sharded: bool) -> int:
 
 
 def require_not_internal(names: Names, topics: TopicSettings) -> None:
-    own = names.changelog, names.handoff, names.redrive_receipts, names.release_receipts
+    own = names.changelog, names.handoff, names.corrections, names.redrive_receipts, names.release_receipts
     for name in (*topics.inputs, *topics.outputs, topics.story_topic):
         if name in own:
             raise SettingsError(f"topic {name} is this app's own, and cannot be an input or an output")
@@ -149,9 +163,9 @@ def require_shard_count(changelog: str, partitions: int, app: AppSettings, shard
         )
 
 
-def require_partition_per_shard(handoff: str, partitions: int, shards: int) -> None:
+def require_partition_per_shard(topic: str, partitions: int, shards: int) -> None:
     if partitions != shards:
-        raise BrokerError(f"topic {handoff} must have {shards} partitions, one a shard, not {partitions}")
+        raise BrokerError(f"topic {topic} must have {shards} partitions, one a shard, not {partitions}")
 
 
 def _require_unchanged(cluster: Cluster, internal: list[Target]) -> None:

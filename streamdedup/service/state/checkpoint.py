@@ -57,7 +57,9 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     topics: dict[str, TopicPositions] = {}
     replaces: str | None = None  # This app's predecessor.
     silent_until: dict[str, TopicPositions] | None = None  # The predecessor's final positions; empty once passed.
+    inherited: dict[str, TopicPositions] = {}  # The same, for good: the predecessor wrote what lies before them.
     successor: str | None = None  # The app that has retired this one.
+    corrections: TopicPositions | None = None  # What to read next in the corrections topic.
     needed_from: int = 0  # A restore needs every transaction whose `last_number` is this or more.
     # Cuts of the changelog up to this offset were made by an owner that left no proof of them. None stands for all.
     start_at_upgrade: int | None = 0
