@@ -5,6 +5,7 @@ copy of a single story.
 """
 
 import argparse
+import gc
 import random
 import statistics
 import time
@@ -55,6 +56,7 @@ def main() -> None:
     parser.add_argument("titles")
     parser.add_argument("--messages", type=int, default=1_000_000)
     options = parser.parse_args()
+    gc.set_threshold(100_000)  # As the command line does.
     with xopen(options.titles, "rb") as file:
         titles = [row.get("title") or row["text"] for row in map(msgspec.json.decode, file)]
     for keeps_history in (False, False, True):  # The first round loads the kernels.

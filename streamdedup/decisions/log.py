@@ -34,9 +34,11 @@ from streamdedup.stories.outlets import hash_outlet, hash_text
 # Counts look at no more than this many of the newest entries, so that they take a bounded time on any feed.
 _MOST_COUNTED = 2_000_000
 _CURSOR = re.compile("[0-9a-f]{44}")
+_MOST_WORDS = 80
+_SAMPLED_BYTES = 2048
 _ALL_BITS = (1 << 64) - 1
 
-Select = Callable[[Array], Array]  # Takes rows, and tells which of them are wanted.
+Select = Callable[[Stretch], Array]  # Tells which rows are wanted.
 
 
 class Found(NamedTuple):
@@ -86,7 +88,7 @@ class DecisionLog:
         """Yields the entries whose rows `select` wants, newest first."""
         first_live = self._index.clock.first_live
         for stretch in self.pages.stretches(first_live):
-            rows = np.flatnonzero(select(stretch.rows) & (stretch.rows["number"] >= first_live))
+            rows = np.flatnonzero(select(stretch) & (stretch.is_from(first_live)))
             yield from self._read(_Hit(stretch, at) for at in rows[::-1].tolist())
 
     def with_ids(self, ids: Collection[str]) -> Iterator[Found]:
@@ -97,7 +99,7 @@ class DecisionLog:
     def at_number(self, number: int) -> Entry | None:
         """Returns the entry of the document that the clock gave this number, if it is in the log."""
         for stretch in self.pages.stretches(number, page_name(number, _ALL_BITS)):
-            rows = np.flatnonzero((stretch.rows["number"] == number) & (stretch.rows["verdict"] != DEAD_LETTER))
+            rows = np.flatnonzero((stretch["number"] == number) & (stretch["verdict"] != DEAD_LETTER))
             for found in self._read(_Hit(stretch, at) for at in rows.tolist()):
                 return found.entry
         return None
@@ -107,7 +109,7 @@ class DecisionLog:
     ) -> list[tuple[int, Entry]]:
         """Counts the query's results by one column. Returns each count, the largest first, with its earliest entry."""
         hits = list(self._counted(query))[::-1]
-        values = np.concatenate([np.empty(0, np.uint32), *(stretch.rows[column][rows] for stretch, rows in hits)])
+        values = np.concatenate([np.empty(0, np.uint32), *(stretch[column][rows] for stretch, rows in hits)])
         _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
         chosen = np.lexsort((firsts, -counts))[:limit]
         chosen = chosen[firsts[chosen].argsort()]  # Entries are read quickest in the order of the log.
@@ -123,7 +125,7 @@ class DecisionLog:
 
     def times(self, query: Query) -> Array:
         """Returns the times of the query's results, in no order. It leaves out those that have none."""
-        parts = [stretch.rows["time"][rows] for stretch, rows in self._counted(query)]
+        parts = [stretch["time"][rows] for stretch, rows in self._counted(query)]
         times = np.concatenate([np.empty(0, np.int64), *parts])
         known: Array = times[times != NO_TIME]
         return known
@@ -135,7 +137,7 @@ class DecisionLog:
         """
         stories, joined = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
         for stretch, rows in self._counted(Query(scope=scope), first_number):
-            verdicts, versions, its = (stretch.rows[name][rows] for name in ("verdict", "version", "story"))
+            verdicts, versions, its = (stretch[name][rows] for name in ("verdict", "version", "story"))
             stories.append(its[verdicts != DEAD_LETTER])
             joined.append(its[(verdicts != DEAD_LETTER) & ((verdicts != UNIQUE) | (versions > 1))])
         everything, candidates = np.sort(np.concatenate(stories)), np.sort(np.concatenate(joined))
@@ -149,7 +151,7 @@ class DecisionLog:
         headings: dict[int, str] = {}
         read = _Reader(self.pages).read
         for stretch, live in self._counted(Query()) if stories else ():
-            of_rows = stretch.rows["story"][live]
+            of_rows = stretch["story"][live]
             for story in set(stories) - headings.keys():
                 for at in live[of_rows == np.uint64(story)][-1:].tolist():
                     found = read(_Hit(stretch, at))
@@ -180,7 +182,7 @@ class DecisionLog:
 
     def _filtered(self, query: Query, first_number: int = 0, through: bytes | None = None) -> Iterator["_Rows"]:
         """Yields, newest first, each stretch and those of its rows that the columns let through."""
-        first_number = max(first_number, self._index.clock.first_live)
+        first_number, words = max(first_number, self._index.clock.first_live), _words_of(query)
         equal: dict[str, Any] = {}
         if query.verdict is not None:
             equal["verdict"] = VERDICTS.index(query.verdict)
@@ -195,8 +197,7 @@ class DecisionLog:
         id_hash = None if query.id is None else short_hashes(self._hash_ids([query.id]))[0]
 
         for stretch in self.pages.stretches(first_number, through):
-            rows = stretch.rows
-            is_wanted = rows["number"] >= first_number
+            rows, is_wanted = stretch, stretch.is_from(first_number)
             for column, value in equal.items():
                 is_wanted &= rows[column] == value
             if id_hash is not None:
@@ -205,22 +206,22 @@ class DecisionLog:
                 is_wanted &= rows["time"] >= max(query.since, NO_TIME + 1)
             if query.until is not None:
                 is_wanted &= (rows["time"] < query.until) & (rows["time"] != NO_TIME)
-            if query.q and query.q.split() and is_wanted.any():
-                is_wanted &= _may_have_words(stretch.titles(), query.q.split())
+            if words and is_wanted.any():
+                is_wanted &= _may_have_words(stretch.titles(), words)
             yield stretch, np.flatnonzero(is_wanted)
 
     def _counted(self, query: Query, first_number: int = 0) -> Iterator["_Rows"]:
         seen = 0
         for stretch, rows in self._filtered(query, first_number):
             yield stretch, rows
-            if (seen := seen + len(stretch.rows)) >= _MOST_COUNTED:
+            if (seen := seen + len(stretch)) >= _MOST_COUNTED:
                 return
 
     def _newest_first(self, query: Query) -> Iterator[_Hit]:
         through = page_name(*_place_in(query.after)[1:]) if query.after else None
         for stretch, rows in self._filtered(query, through=through):
             if query.after:
-                rows = rows[_is_from(stretch.rows[rows], np.zeros(len(rows), np.int64), query.after)]
+                rows = rows[_is_from(stretch, rows, np.zeros(len(rows), np.int64), query.after)]
             yield from (_Hit(stretch, at) for at in rows[::-1].tolist())
 
     def _by_doubt(self, query: Query) -> Iterator[_Hit]:
@@ -229,12 +230,12 @@ class DecisionLog:
         while True:
             best: list[_Hit] = []
             for stretch, rows in self._filtered(query):
-                scores = stretch.rows["score"][rows].astype(np.int32)
+                scores = stretch["score"][rows].astype(np.int32)
                 ranks = np.where(scores == NO_SCORE, NO_SCORE, np.abs(scores - self._threshold))
                 if len(best) == wanted:  # A tie goes to the newer entry, which was seen first.
                     rows, ranks = rows[ranks < best[-1].rank], ranks[ranks < best[-1].rank]
                 if after:
-                    is_later = _is_from(stretch.rows[["number", "serial"]][rows], ranks, after)
+                    is_later = _is_from(stretch, rows, ranks, after)
                     rows, ranks = rows[is_later], ranks[is_later]
                 chosen = ranks[::-1].astype(np.uint16).argsort(kind="stable")[:wanted]
                 best += [_Hit(stretch, at, rank) for at, rank in np.c_[rows, ranks][::-1][chosen].tolist()]
@@ -242,7 +243,7 @@ class DecisionLog:
             yield from best[repeated:]
             if len(best) < wanted:
                 return
-            last = best[-1].stretch.rows[best[-1].at]
+            last = best[-1].stretch.row(best[-1].at)[0]
             after = _cursor(best[-1].rank, int(last["number"]), int(last["serial"]), 0)
             wanted, repeated = 4 * wanted, 1  # The next pass begins with the last hit of this one.
 
@@ -260,7 +261,7 @@ class DecisionLog:
             and query.scope in (None, entry.scope)
             and query.source in (None, entry.source)
             and (query.outlet is None or hash_outlet(query.outlet) == hash_outlet(entry.outlet))
-            and all(_has_word(entry.title, word) for word in (query.q or "").split())
+            and all(_has_word(entry.title, word) for word in _words_of(query))
         )
 
 
@@ -273,20 +274,21 @@ class _Reader:
     def __init__(self, pages: Pages) -> None:
         self._pages = pages
         self._details: dict[bytes, Any] = {}
-        self._page, self._titles = b"", [b""]
+        self._page, self._titles, self._bounds = b"", b"", np.empty(0, np.int64)
 
     def read(self, hit: _Hit) -> Found | None:
         """Returns None for an entry that has been forgotten, or has just expired."""
         stretch, at, rank = hit
-        row = stretch.rows[at]
-        details = self._pages.details(row, self._details)
+        row = stretch.row(at)
+        details = self._pages.details(row[0], self._details)
         if details is None or not details.judged:
             return None
         page = stretch.page_of(at)
         if stretch.names[page] != self._page:
-            self._page, self._titles = stretch.names[page], stretch.titles(slice(page, page + 1)).split(b"\0")
-        title = self._titles[at - stretch.starts[page]].decode(errors="ignore")
-        return Found(entry_of(row, title, details, rank), stretch.rows[at : at + 1].copy())
+            self._page, self._titles = stretch.names[page], stretch.titles(slice(page, page + 1))
+            self._bounds = np.append(-1, np.flatnonzero(np.frombuffer(self._titles, np.uint8) == 0))
+        start, end = self._bounds[at - stretch.starts[page] :][:2]
+        return Found(entry_of(row[0], self._titles[start + 1 : end].decode(errors="ignore"), details, rank), row)
 
 
 def entry_of(row: Any, title: str, details: Details, rank: int = 0) -> Entry:
@@ -327,32 +329,43 @@ def _place_in(cursor: str) -> tuple[int, int, int]:
     return int(cursor[:4], 16), _ALL_BITS - int(cursor[4:20], 16), _ALL_BITS - int(cursor[20:36], 16)
 
 
-def _is_from(rows: Array, ranks: Array, cursor: str) -> Array:
-    """Tells which rows come at or after the cursor."""
+def _is_from(stretch: Stretch, rows: Array, ranks: Array, cursor: str) -> Array:
+    """Tells which of these rows come at or after the cursor."""
     rank, number, serial = _place_in(cursor)
-    is_older = (rows["number"] < number) | ((rows["number"] == number) & (rows["serial"] <= serial))
-    is_from: Array = (ranks > rank) | ((ranks == rank) & is_older)
+    is_from: Array = ranks > rank
+    if (is_tied := ranks == rank).any():
+        numbers, serials = stretch["number"][rows], stretch["serial"][rows]
+        is_from |= is_tied & ((numbers < number) | ((numbers == number) & (serials <= serial)))
     return is_from
 
 
-def _may_have_words(titles: bytes, words: Sequence[str]) -> Array:
+def _words_of(query: Query) -> list[str]:
+    """A title holds no more words than this, so any beyond them could only slow the search."""
+    return list(dict.fromkeys((query.q or "").replace("\0", " ").split()))[:_MOST_WORDS]
+
+
+def _may_have_words(titles: bytes, words: Sequence[str]) -> Array | bool:
     """Tells which of the titles may hold all the words. It ignores the bits in which a letter's two cases differ."""
-    text = np.frombuffer(titles, np.uint8)
-    ends = np.flatnonzero(text == 0)
-    has_all = np.ones(len(ends), np.bool_)
-    for word in sorted(words, key=len, reverse=True):
-        pattern = [pair for letter in word for pair in _bytes_in_any_case(letter)]
-        last = max(len(text) - len(pattern) + 1, 0)
-        # Two bytes rule out most places, in whole passes. The other bytes are checked only at the places left.
-        (first, first_mask), (final, final_mask) = pattern[0], pattern[-1]
-        places = np.flatnonzero((text[:last] & first_mask == first) & (text[len(text) - last :] & final_mask == final))
-        for offset, (value, mask) in enumerate(pattern[1:-1], 1):
-            places = places[text[places + offset] & mask == value]
-        has_word = np.zeros(len(ends), np.bool_)
-        has_word[ends.searchsorted(places)] = True
-        has_all &= has_word
-        if not has_all.any():
-            break
+    text, (word, *others) = np.frombuffer(titles, np.uint8), sorted(words, key=len, reverse=True)
+    pattern = [pair for letter in word for pair in _bytes_in_any_case(letter)]
+    starts = max(len(text) - len(pattern) + 1, 0)
+    # Its two rarest bytes rule out most places, in whole passes. The others are checked only at the places left.
+    frequencies = np.bincount(text[:_SAMPLED_BYTES] | 0x20, minlength=256)
+    checks = sorted(enumerate(pattern), key=lambda check: frequencies[check[1][0] | 0x20])
+    passes = [text[offset : offset + starts] & mask == value for offset, (value, mask) in checks[:2]]
+    places = np.flatnonzero(passes[0] & passes[-1])
+    for offset, (value, mask) in checks[2:]:
+        places = places[text[places + offset] & mask == value]
+    if not len(places):
+        return False
+
+    bounds = np.append(0, np.flatnonzero(text == 0) + 1)
+    has_all = np.zeros(len(bounds) - 1, np.bool_)
+    has_all[bounds.searchsorted(places, "right") - 1] = True
+    if others:
+        rows = np.flatnonzero(has_all)
+        spans = zip(bounds[rows].tolist(), bounds[rows + 1].tolist(), strict=True)
+        has_all[rows] = _may_have_words(b"".join([titles[start:end] for start, end in spans]), others)
     return has_all
 
 

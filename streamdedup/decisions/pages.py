@@ -4,9 +4,13 @@
 | ----------------------- | ------------------------------------------------------------------------ |
 | `lp` + number + serial  | a page: the `ROW`s of consecutive entries, named after the last of them  |
 | `lt` + number + serial  | that page's titles, each ended by a zero byte                            |
+| `ln` + number + serial  | nothing: these keys list the pages                                       |
 | `ld` + serial           | the `Details` of up to 64 entries, from that serial on                   |
 | `lx` + number           | the record of a withheld message whose text differs from its original's  |
 | `lh`                    | the next serial, and the pages that are still small                      |
+
+A page holds the first byte of every row, then the second, and so on. That is three times as quick to decompress as one
+row after another, and a query puts together only the columns that it needs.
 
 A slow feed has tiny batches, and a query would have to read a key for each. So small pages are merged as they pile up.
 """
@@ -24,7 +28,7 @@ from streamdedup.index.packing import pack
 from streamdedup.index.store import PAST_ALL_KEYS, Store, Writes
 from streamdedup.kernels.jit import Array
 
-PAGES, TITLES, DETAILS, TEXTS = b"lp", b"lt", b"ld", b"lx"
+NAMES, PAGES, TITLES, DETAILS, TEXTS = b"ln", b"lp", b"lt", b"ld", b"lx"
 _HEAD = b"lh"
 
 # What queries filter and sort by. Texts are short hashes here, so a match is confirmed by the entry's details.
@@ -45,6 +49,7 @@ ROW = np.dtype(
         ("slot", "u1"),  # Its place among the details that are stored together.
     ]
 )
+_FIELDS = {name: field[:2] for name, field in (ROW.fields or {}).items()}
 VERDICTS = "unique", "duplicate", "dead-letter"
 UNIQUE, DUPLICATE, DEAD_LETTER = range(3)
 NO_TIME = np.iinfo(np.int64).min
@@ -53,7 +58,9 @@ NO_SCORE, FULL_SCORE = 0xFFFF, 10_000
 _DETAILS_A_KEY = 64
 _FULL_PAGE = 2048
 _TINY_PAGE = 32  # So many pages of fewer rows than this become one.
-_PAGES_READ_AT_ONCE = 16
+_PAGES_READ_AT_ONCE = 8
+_NAMES_READ_AT_ONCE = 256
+_PAST_NAMES = b"\xff" * 17
 _SWEEPS_A_WINDOW = 512
 
 _split_details = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
@@ -68,13 +75,37 @@ class _Head(msgspec.Struct, array_like=True):
 
 
 class Stretch:
-    """The rows of some consecutive pages. Their titles are read with `get` when they are first needed."""
+    """Some consecutive pages. Their titles are read with `get` when they are needed."""
 
     def __init__(self, pages: Sequence[tuple[bytes, bytes]], get: Callable[[list[bytes]], Sequence[bytes | None]]):
         self.names = [name for name, _ in pages]
-        self.rows = np.frombuffer(b"".join(rows for _, rows in pages), ROW)
-        self.starts = np.cumsum([0, *(len(rows) // ROW.itemsize for _, rows in pages)])
-        self._get = get
+        self._planes = [_planes_of(page) for _, page in pages]
+        self.starts = np.cumsum([0, *(planes.shape[1] for planes in self._planes)])
+        self._get, self._columns = get, dict[str, Array]()
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def __getitem__(self, name: str) -> Array:
+        """Returns a column of `ROW`."""
+        if name not in self._columns:
+            kind, offset = _FIELDS[name]
+            table = np.empty((len(self), kind.itemsize), np.uint8)
+            for planes, start in zip(self._planes, self.starts.tolist(), strict=False):
+                for byte in range(kind.itemsize):
+                    table[start : start + planes.shape[1], byte] = planes[offset + byte]
+            self._columns[name] = table.view(kind).ravel()
+        return self._columns[name]
+
+    def row(self, at: int) -> Array:
+        """Returns a copy of one row, in an array of one."""
+        page = self.page_of(at)
+        return self._planes[page][:, at - self.starts[page]].copy().view(ROW)
+
+    def is_from(self, number: int) -> Array:
+        """Tells which rows have this number or a later one."""
+        is_from: Array = np.ones(len(self), np.bool_) if self.row(0)["number"] >= number else self["number"] >= number
+        return is_from
 
     def page_of(self, row: int) -> int:
         return int(self.starts.searchsorted(row, "right")) - 1
@@ -122,13 +153,13 @@ class Pages:
         if merged := [prefix + name for prefix in (PAGES, TITLES) for name, _ in small[kept:]]:
             stored = zip(merged, self.get(merged), strict=True)
             values = [writes.get(key) or value or b"" for key, value in stored]  # Some may have expired.
-            page = np.frombuffer(bytearray().join([*values[: len(values) // 2], rows.tobytes()]), ROW)
+            page = np.concatenate([*map(_rows_of, values[: len(values) // 2]), rows])
             page["number"][page["number"] == 0] = rows["number"][0]
             page_titles = b"".join([*values[len(values) // 2 :], page_titles])
-            writes.update(dict.fromkeys(merged))
+            writes.update(dict.fromkeys([*merged, *(NAMES + name for name, _ in small[kept:])]))
 
         name = page_name(int(page["number"][-1]), int(page["serial"][-1]))
-        writes[PAGES + name], writes[TITLES + name] = page.tobytes(), page_titles
+        writes |= {NAMES + name: b"", PAGES + name: _page_of(page), TITLES + name: page_titles}
         still_small = [*small[:kept], (name, len(page))] if len(page) < _FULL_PAGE else []
         writes[_HEAD] = pack(_Head(head.next_serial + count, still_small))
 
@@ -143,7 +174,7 @@ class Pages:
             assert name, "the entry was just read"
             if name not in pages:
                 rows, titles = (value or b"" for value in self.get([PAGES + name, TITLES + name]))
-                pages[name] = np.frombuffer(rows, ROW).copy(), titles.split(b"\0")
+                pages[name] = _rows_of(rows), titles.split(b"\0")
             page, page_titles = pages[name]
             at = int(page["serial"].searchsorted(serial))
             page[at], page_titles[at] = row[0], _joined([title])[:-1]
@@ -152,7 +183,7 @@ class Pages:
                 chunks[key] = _split_details(self.get([key])[0] or b"")
             chunks[key][slot] = msgspec.Raw(pack(details))
         for name, (page, page_titles) in pages.items():
-            writes[PAGES + name], writes[TITLES + name] = page.tobytes(), b"\0".join(page_titles)
+            writes[PAGES + name], writes[TITLES + name] = _page_of(page), b"\0".join(page_titles)
         writes.update({key: pack(chunk) for key, chunk in chunks.items()})
 
     def stretches(self, first_number: int, through: bytes | None = None) -> Iterator[Stretch]:
@@ -165,17 +196,22 @@ class Pages:
             names = [name for name, _ in self._head().small_pages]
             keys = [prefix + name for prefix in (PAGES, TITLES) for name in names]
             small = dict(zip(keys, self._store.get(keys), strict=True))
-            end = PAGES + (names[0] if names else PAST_ALL_KEYS * 2)
+            end = names[0] if names else _PAST_NAMES
             if through and (name := self._page_holding(through)):
-                end = min(end, PAGES + name + b"\0")
-            found = self._store.items_between(PAGES + page_name(first_number, 0), end, 1, backwards=True)
-        if live := [(name, rows) for name in names if (rows := small[PAGES + name])]:
+                end = min(end, name + b"\0")
+            names_before = self._names(page_name(first_number, 0), end, _NAMES_READ_AT_ONCE, backwards=True)
+        if live := [(name, page) for name in names if (page := small[PAGES + name])]:
             yield Stretch(live, lambda keys: [small[key] for key in keys])
-        while found:
-            yield Stretch([(key[len(PAGES) :], rows) for key, rows in reversed(found)], self.get)
-            with self._lock:
-                bounds = PAGES + page_name(first_number, 0), found[-1][0]
-                found = self._store.items_between(*bounds, min(4 * len(found), _PAGES_READ_AT_ONCE), backwards=True)
+        count = 1  # Most queries want only the newest entries.
+        while names_before:
+            names, names_before = names_before[:count][::-1], names_before[count:]
+            pages = zip(names, self.get([PAGES + name for name in names]), strict=True)
+            if live := [(name, page) for name, page in pages if page]:
+                yield Stretch(live, self.get)
+            count = min(2 * count, _PAGES_READ_AT_ONCE)
+            if not names_before:
+                with self._lock:
+                    names_before = self._names(page_name(first_number, 0), names[0], _NAMES_READ_AT_ONCE, True)
 
     def details(self, row: Array, cache: dict[bytes, list[msgspec.Raw]]) -> Details | None:
         """Returns an entry's details, or None if it has just expired. `cache` lasts for one query."""
@@ -188,7 +224,7 @@ class Pages:
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         with self._lock:
-            return self._store.get(keys)
+            return self._store.get(keys, fills_cache=False)  # A query would push the index out of the cache.
 
     def all_details(self) -> Iterator[Details]:
         """Yields those of every entry that is still stored. For the thread that writes the store."""
@@ -206,9 +242,9 @@ class Pages:
             return
         self._sweep_due = first_live + (window // _SWEEPS_A_WINDOW << COUNT_BITS)
         name = page_name(first_live, 0)
-        live = self._store.items_between(PAGES + name, PAGES + PAST_ALL_KEYS * 2, 1)
-        first_serial = int(np.frombuffer(live[0][1], ROW)["serial"][0]) if live else self._head().next_serial
-        ends = [PAGES + name, TITLES + name, DETAILS + first_serial.to_bytes(8), text_key(first_live)]
+        (page,) = self._store.get([PAGES + (self._page_holding(name) or b"")])
+        first_serial = int(_rows_of(page)["serial"][0]) if page else self._head().next_serial
+        ends = [NAMES + name, PAGES + name, TITLES + name, DETAILS + first_serial.to_bytes(8), text_key(first_live)]
         self._store.delete_ranges([(end[: len(PAGES)], end) for end in ends])
 
     def _head(self) -> _Head:
@@ -216,8 +252,10 @@ class Pages:
         return msgspec.msgpack.decode(value, type=_Head) if value else _Head()
 
     def _page_holding(self, entry_name: bytes) -> bytes | None:
-        found = self._store.items_between(PAGES + entry_name, PAGES + PAST_ALL_KEYS * 2, 1)
-        return found[0][0][len(PAGES) :] if found else None
+        return next(iter(self._names(entry_name, _PAST_NAMES, 1)), None)
+
+    def _names(self, start: bytes, end: bytes, limit: int, backwards: bool = False) -> list[bytes]:
+        return [key[len(NAMES) :] for key, _ in self._store.items_between(NAMES + start, NAMES + end, limit, backwards)]
 
 
 def page_name(number: int, serial: int) -> bytes:
@@ -233,6 +271,18 @@ def short_hashes(values: Array) -> Array:
     """Folds 64-bit hashes or numbers into the 32 bits that a row has for them."""
     folded: Array = ((values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)).astype(np.uint32)
     return folded
+
+
+def _page_of(rows: Array) -> bytes:
+    return rows.view(np.uint8).reshape(-1, ROW.itemsize).T.tobytes()
+
+
+def _planes_of(page: bytes) -> Array:
+    return np.frombuffer(page, np.uint8).reshape(ROW.itemsize, -1)
+
+
+def _rows_of(page: bytes) -> Array:
+    return _planes_of(page).T.copy().reshape(-1).view(ROW)
 
 
 def _number_in(name: bytes) -> int:

@@ -27,7 +27,6 @@ from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.base import Method
 from streamdedup.model import Document, Verdict
-from streamdedup.stories.features import text_length
 from streamdedup.stories.ledger import LONGEST_TITLE
 from streamdedup.stories.outlets import outlet_of
 from streamdedup.stories.tracker import Assignment
@@ -55,7 +54,7 @@ def entries_for(
 ) -> NewEntries:
     """Returns an entry for each document, and adds to `writes` each withheld text that differs from its original's."""
     documents, count = batch.documents, len(batch.ids)
-    outlets, scopes = list(map(outlet_of, documents)), [document.scope for document in documents]
+    outlets, scopes = assigned.outlets, [document.scope for document in documents]
     rows = np.zeros(count, ROW)
     rows["number"], rows["time"] = timeline.numbers, np.where(timeline.is_timed, timeline.times, batch.times.times)
     rows["story"], rows["version"] = assigned.stories, assigned.versions
@@ -99,7 +98,7 @@ def entries_for(
         [document.url for document in documents],
         scopes,
         [document.source for document in documents],
-        map(text_length, batch.analysis.story_features),
+        assigned.lengths,
         texts.tolist(),
         nearest_numbers.tolist(),
         strict=True,

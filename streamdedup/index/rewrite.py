@@ -94,8 +94,9 @@ class Rewriter:
             room -= len(value) + _BYTES_AN_ENTRY
             if key >= FIRST_BUCKET:
                 value = self._postings_before(progress.started, value)
-            if value:
-                copied[key] = value
+                if not value:
+                    continue
+            copied[key] = value
         purged_from = progress.started if progress.is_purging else progress.purged_from
         lasting_from = None if progress.lasting_from is None else progress.started
         done = replace(progress, cursor=None, is_purging=False, lasting_from=lasting_from, purged_from=purged_from)

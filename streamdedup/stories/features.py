@@ -22,8 +22,9 @@ def describe(documents: Sequence[Document], settings: StorySettings) -> list[byt
     return [length + terms for length, terms in zip(lengths, terms_of(documents), strict=True)]
 
 
-def text_length(features: bytes) -> int:
-    return int.from_bytes(features[:_LENGTH_BYTES], "little")
+def text_lengths(features: Sequence[bytes]) -> list[int]:
+    from_bytes = int.from_bytes
+    return [from_bytes(each[:_LENGTH_BYTES], "little") for each in features]
 
 
 def packed_terms(features: bytes) -> bytes:

@@ -11,9 +11,8 @@ from streamdedup.index.packing import pack
 from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Document, Verdict
-from streamdedup.stories.features import text_length
 from streamdedup.stories.links import Links, RecordUpdate
-from streamdedup.stories.outlets import add_outlet, count_outlets, hash_outlet, outlet_of
+from streamdedup.stories.outlets import add_outlet, count_outlets, hash_outlet
 from streamdedup.stories.record import Mention, StoryRecord, story_name
 from streamdedup.stories.settings import LONGEST
 from streamdedup.stories.table import ExpiringTable
@@ -132,7 +131,8 @@ class Ledger:
         self,
         links: Links,
         documents: Sequence[Document],
-        features: Sequence[bytes],
+        outlets: Sequence[str],
+        lengths: Sequence[int],
         stories: Array,
         versions: Array,
         writes: Writes,
@@ -142,14 +142,22 @@ class Ledger:
         tallies = {story: _decode(value) for story, (_, value) in stored.items()}
         stamps = {story: stamp for story, (stamp, _) in stored.items()}
 
-        columns = stories, versions, links.numbers, links.first_live, links.times, links.is_unique
-        rows = zip(documents, *(column.tolist() for column in columns), strict=True)
-        for row, (document, story, version, number, first_live, time, is_unique) in enumerate(rows):
-            message = member(document.id, outlet_of(document), time, document.source, text_length(features[row]))
+        times = links.times.tolist()
+        messages = map(
+            Member,
+            [document.id[:_LONGEST_LABEL] for document in documents],
+            [outlet[:_LONGEST_OUTLET] for outlet in outlets],
+            [None if time == -1 else time for time in times] if -1 in times else times,
+            [document.source[:_LONGEST_LABEL] for document in documents],
+            lengths,
+        )
+        columns = stories, versions, links.numbers, links.first_live, links.is_unique
+        rows = zip(documents, messages, *(column.tolist() for column in columns), strict=True)
+        for row, (document, message, story, version, number, first_live, is_unique) in enumerate(rows):
             if stamps.get(story, -1) >= first_live:
                 tallies[story].count(message, is_unique, version, document.title)
             elif is_unique and version == 1:
-                tallies[story] = new_tally(document.scope, message, document.title)
+                tallies[story] = _new_tally(document.scope, message, document.title)
             else:
                 tallies[story] = _late_tally(links, row, document.scope, message, version - is_unique)
                 tallies[story].count(message, is_unique, version, document.title)
@@ -252,7 +260,7 @@ class Ledger:
             tally.preferred = message
 
 
-def new_tally(scope: str, message: Member, title: str) -> Tally:
+def _new_tally(scope: str, message: Member, title: str) -> Tally:
     """Returns the tally of a story that has only its first message."""
     names, sketch = ([message.outlet], [hash_outlet(message.outlet)]) if message.outlet else ([], [])
     return Tally(scope[:_LONGEST_LABEL], message, None, None, title[:LONGEST_TITLE], 1, 1, 0, names, sketch)

@@ -8,11 +8,12 @@ import bisect
 import functools
 import hashlib
 import re
+from collections.abc import Sequence
 
 from streamdedup.model import Document
 
 _SKETCH_SIZE = 1024
-_HOST = re.compile(r"https?://(?:[^/?#@\s]*@)?(?:www\.)?([^/?#:\s]+)", re.IGNORECASE)
+_HOST = re.compile(r"https?://(?:[^/?#@\s]*+@)?(?:www\.)?([^/?#:\s]+)", re.IGNORECASE)
 
 
 def outlet_of(document: Document) -> str:
@@ -21,6 +22,11 @@ def outlet_of(document: Document) -> str:
         return document.outlet
     address = _HOST.match(document.url or document.id)
     return address[1].lower() if address else ""
+
+
+def outlets_of(documents: Sequence[Document]) -> list[str]:
+    """Does as `outlet_of` for many at once."""
+    return [each.outlet or (outlet_of(each) if each.url or "://" in each.id else "") for each in documents]
 
 
 def add_outlet(sketch: list[int], name: str) -> bool:

@@ -6,20 +6,26 @@ from typing import NamedTuple
 from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Document
-from streamdedup.stories.features import describe
+from streamdedup.stories.features import describe, text_lengths
 from streamdedup.stories.ledger import Ledger
 from streamdedup.stories.links import Links, RecordUpdate, follow_links, number_versions
+from streamdedup.stories.outlets import outlets_of
 from streamdedup.stories.settings import StorySettings
 from streamdedup.stories.table import Entry, ExpiringTable, read_cursors
 
 
 class Assignment(NamedTuple):
-    """Each message's story and version, what that changes in the store, and the records that it changes."""
+    """Each message's story and version, what that changes in the store, and the records that it changes.
+
+    If records are kept, it also has each message's outlet and the length of its text.
+    """
 
     stories: Array
     versions: Array
     writes: Writes
     records: Sequence[RecordUpdate]
+    outlets: Sequence[str] = ()
+    lengths: Sequence[int] = ()
 
 
 class StoryTracker:
@@ -67,12 +73,13 @@ class StoryTracker:
 
         # 4. Update every table, whatever the settings: what earlier settings stored still has to expire.
         writes: Writes = {}
-        records: Sequence[RecordUpdate] = ()
         self._event_pages.update(pages, max(links.first_live_after, first_needed_page), writes)
         self._versions.update(highest, links.first_live_after, writes)
-        if self._keeps_records:
-            records = self.ledger.count(links, documents, features, stories, versions, writes)
-        return Assignment(stories, versions, writes, records)
+        if not self._keeps_records:
+            return Assignment(stories, versions, writes, ())
+        outlets, lengths = outlets_of(documents), text_lengths(features)
+        records = self.ledger.count(links, documents, outlets, lengths, stories, versions, writes)
+        return Assignment(stories, versions, writes, records, outlets, lengths)
 
     def read_cursors(self) -> None:
         """Call it whenever the stories' part of the store has changed, from the thread that changed it."""
