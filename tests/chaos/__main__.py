@@ -30,7 +30,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     directory = Path(tempfile.mkdtemp(prefix="chaos-"))
     print(f"logs are in {directory}")
-    with ThreeBrokers(directory / "brokers", _BROKER_SETTINGS) as kafka:
+    with ThreeBrokers(directory / "brokers", _BROKER_SETTINGS, is_proxied=True) as kafka:
         topologies = [options.topology] if options.topology else ROLES
         passed = [run(plan_for(topology, options), kafka, directory / topology) for topology in topologies]
     if all(passed):

@@ -52,6 +52,15 @@ class Faults:
         victim.process.thaw()
         return victim.name
 
+    def cut_network(self, victim: Replica) -> str:
+        """It runs on, and what it sent meanwhile arrives once the network is back, when it may have been replaced."""
+        for broker in self._brokers:
+            broker.proxy.cut_off = victim.client_id
+        time.sleep(FAILOVER_SECONDS * self._random.choice([1.7, 2, 3]))
+        for broker in self._brokers:
+            broker.proxy.cut_off = None
+        return victim.name
+
     def restart_broker(self, _: Replica) -> str:
         broker = self._random.choice(self._brokers)
         with self._outage():

@@ -14,8 +14,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 SCOPES = ("north", "south", "east", "west", "centre")
+CORRECTED_SCOPES = ("desk-a", "desk-d")
 MS_BETWEEN_MESSAGES = 10
 _DAY_MS = 86_400_000
+_AGE_MS = 10 * _DAY_MS
 _USUAL_WRONG_DATES = 0.005
 _SLOW_MARKUP = "<html><svg>" + "<div/>" * 100_000  # The parser would take minutes.
 
@@ -37,7 +39,7 @@ class Article(NamedTuple):
 
 
 class Feed:
-    """It has a clock of its own, which starts a day ago. So a window is a number of messages, on any machine."""
+    """It has a clock of its own, which starts ten days ago. So a window is a number of messages, on any machine."""
 
     def __init__(self, seed: int, window_ms: int, html_share: float) -> None:
         self._random = random.Random(seed)
@@ -46,7 +48,7 @@ class Feed:
         self._words = ["".join(self._random.choices(letters, k=self._random.randint(3, 9))) for _ in range(50_000)]
         self._articles: list[Article] = []
         self._breaking: deque[Article] = deque(maxlen=50)
-        self._start = int(1000 * time.time()) - _DAY_MS
+        self._start = int(1000 * time.time()) - _AGE_MS
         self._serial = 0
 
     def take(self, count: int, wrong_dates: float = _USUAL_WRONG_DATES) -> list[Record]:
@@ -57,6 +59,15 @@ class Feed:
         self._serial += 1
         text = f"{_SLOW_MARKUP}{self._serial}"  # A page that is known to be slow would not be read again.
         return self._record({"id": f"slow-{self._serial}", "scope": SCOPES[0], "text": text, "code": "too-slow"})
+
+    def pair_to_correct(self, is_deleted: bool) -> tuple[str, str, list[Record]]:
+        """The id and scope of a copy, and the records of its original, of itself and, if wanted, of its delete."""
+        self._serial += 1
+        name, scope = f"corrected-{self._serial}", self._random.choice(CORRECTED_SCOPES)
+        fields = {"id": f"m{self._serial}", "family": self._serial, "scope": scope, "text": self._sentence()}
+        copy = fields | {"id": name, "to_correct": "deleted" if is_deleted else "kept"}
+        records = map(self._record, [fields, copy, None] if is_deleted else [fields, copy])
+        return name, scope, [record._replace(key=name.encode()) for record in records]
 
     def last_records(self, partitions: int) -> Iterator[tuple[int, Record]]:
         """A new article for each partition and scope. Once they are all out, so is everything sent before them."""
@@ -115,7 +126,7 @@ class Feed:
 
     def _wrong_date(self) -> int:
         """1970, up to three years ago, the wall time, or up to a year ahead."""
-        chance, wall_time = self._random, self._start + _DAY_MS
+        chance, wall_time = self._random, self._start + _AGE_MS
         years_ago = self._start - chance.randint(1, 3 * 365) * _DAY_MS
         ahead = wall_time + chance.randint(1, 365) * _DAY_MS
         return chance.choice([1000, years_ago, wall_time, ahead])

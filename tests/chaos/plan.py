@@ -12,7 +12,7 @@ FAILOVER_SECONDS = 3
 PATIENCE_SECONDS = 300  # Any longer wait counts as a hang.
 
 # Each name is a method of `Faults`. Those that are listed twice come up twice as often.
-SHORT_DECK = ("kill", "freeze", "wipe", "terminate", "restart_broker")
+SHORT_DECK = ("kill", "freeze", "wipe", "terminate", "restart_broker", "cut_network")
 FULL_DECK = (
     *SHORT_DECK,
     *("kill", "freeze"),
@@ -36,6 +36,7 @@ class Plan:
     html_share: float = 0
     stories: str = "copies"
     longest_pause: float = 0.15  # From a commit to the fault. Longer than a batch takes, so that any step can be hit.
+    corrects: bool = True  # With corrections, and a last check of the decision log after a lost disk.
     entry: Sequence[str] = STREAMDEDUP
 
     @property

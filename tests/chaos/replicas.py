@@ -5,10 +5,11 @@ import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
-from tests.chaos.plan import FAILOVER_SECONDS, ROLES, Plan
+from tests.chaos.plan import FAILOVER_SECONDS, PATIENCE_SECONDS, ROLES, Plan
 from tests.chaos.topics import Topics
-from tests.support.process import Process
+from tests.support.process import Process, http_get
 from tests.support.waiting import free_port
 
 _MOST_CRASHES = 10
@@ -28,8 +29,9 @@ class Replica:
         directory.mkdir(parents=True)
         self.role, self.name = role, directory.name
         self.state = directory / "state"
-        port = free_port()
+        port, self.api_port, self.client_id = free_port(), free_port(), f"replica-{self.name}"
         arguments = ["run", *arguments, "--role", role, "--state", self.state, "--metrics-port", port]
+        arguments += ["--api-port", self.api_port, "-X", f"client.id={self.client_id}"]
         self._start = lambda: Process(arguments, directory / "service.log", port, entry=entry)
         self.start()
 
@@ -40,8 +42,23 @@ class Replica:
         code, body = self.process.get("/status.json")
         status = json.loads(body) if code == 200 else {}
         has_worked = self.role == "fingerprint" or status.get("totals")  # An owner's first commit is empty.
-        lag = sum(shard["lag"] for shard in status.get("shards", ()))
+        lag = sum(shard["lag"] or 0 for shard in status.get("shards", ()))
         return Progress((has_worked and status.get("last_commit")) or 0, lag)
+
+    def decision_log(self) -> list[dict]:
+        """Every entry, from its API."""
+        entries, after = [], ""
+
+        def next_page():
+            code, body = http_get(self.api_port, f"/v1/messages?limit=500{after}")
+            return code == 200 and json.loads(body)
+
+        while True:
+            page = self.process.wait_until(next_page, "a page of the log", PATIENCE_SECONDS)
+            entries += page["messages"]
+            if page["next"] is None:
+                return entries
+            after = f"&after={quote(page['next'])}"
 
     def busy_html_workers(self) -> list[int]:
         """The ids of this process's own HTML workers that are running rather than asleep."""
@@ -59,9 +76,9 @@ class Replicas:
         self._all: list[Replica] = []
         self.crashes: list[str] = []
 
-    def start(self, plan: Plan, topics: Topics, directory: Path) -> None:
+    def start(self, plan: Plan, topics: Topics, address: str, directory: Path) -> None:
         arguments = [
-            *("-b", topics.address, "--app-id", topics.app, "--input", topics.input, "--scope-field", "scope"),
+            *("-b", address, "--app-id", topics.app, "--input", topics.input, "--scope-field", "scope"),
             *(part for verdict, topic in topics.outputs.items() for part in (f"--{verdict}-topic", topic)),
             *("--story-topic", topics.stories, "--stories", plan.stories),
             *("--batch-size", plan.batch_size, "--failover-timeout", f"{FAILOVER_SECONDS}s", "--memory", "64MB"),
@@ -82,10 +99,15 @@ class Replicas:
                 replica.start()
 
     def latest_to_commit(self, role: str) -> tuple[Replica, Progress]:
-        """The lag is that of the whole app."""
+        """The lag is that of the whole app, of which each replica sees its role's part."""
         progress = {replica: replica.progress() for replica in self._all}
         latest = max((replica for replica in progress if replica.role == role), key=progress.get)
-        return latest, progress[latest]._replace(lag=sum(each.lag for each in progress.values()))
+        lags = {replica.role: each.lag for replica, each in sorted(progress.items(), key=lambda pair: pair[1].lag)}
+        return latest, progress[latest]._replace(lag=sum(lags.values()))
+
+    def first(self) -> Replica:
+        """It keeps an index, in either topology."""
+        return self._all[0]
 
     def busy_html_workers(self) -> list[int]:
         return [pid for replica in self._all for pid in replica.busy_html_workers()]

@@ -15,7 +15,7 @@ ACCEPT_ANY_DATE = {"log.message.timestamp.after.max.ms": str(2**63 - 1)}
 
 
 class Topics:
-    """Creates them. `outputs` gives each verdict's topic."""
+    """Creates them. `outputs` gives each verdict's topic. Their retention is shorter than the feed is old."""
 
     def __init__(self, address: str) -> None:
         self.address = address
@@ -24,7 +24,7 @@ class Topics:
         any_date = {"retention.ms": "-1"}  # Or a record that is dated 1970 could be deleted at once.
         self.input = self.cluster.create_topic(f"{self.app}-input", INPUT_PARTITIONS, any_date)
         self.outputs = {
-            verdict: self.cluster.create_topic(f"{self.app}-{verdict}", 3, any_date)
+            verdict: self.cluster.create_topic(f"{self.app}-{verdict}", 3)
             for verdict in ("unique", "duplicate", "dead-letter")
         }
         # The recount needs the last record of an expired story too, so nothing is compacted away during the run.

@@ -22,11 +22,13 @@ from typing import NamedTuple, Self
 from confluent_kafka import KafkaException, Producer
 
 from tests.support.java import NEWEST, OLDEST, BrokerUnavailableError, JavaServer, locked, resolve_jars, run
+from tests.support.proxy import Proxy
 from tests.support.waiting import free_port, is_free, wait_for
 
+_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,FAR:PLAINTEXT"
 _PROPERTIES = {
     "inter.broker.listener.name": "PLAINTEXT",
-    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
+    "listener.security.protocol.map": _PROTOCOLS,
     "offsets.topic.replication.factor": "1",
     "offsets.topic.num.partitions": "1",
     "transaction.state.log.replication.factor": "1",
@@ -81,6 +83,7 @@ class Broker(JavaServer, _StartedInWith):
 
     `listeners` adds ports by security protocol. `quick_start` trades speed for a smaller JVM that compiles less.
     `plugins` is a folder of Java classes. The `OLDEST` version brings a ZooKeeper, which runs until `close`.
+    If it `is_proxied`, clients that begin at its `proxy` reach every broker through that broker's own.
     """
 
     def __init__(
@@ -95,6 +98,7 @@ class Broker(JavaServer, _StartedInWith):
         plugins: Path | None = None,
         node: int = 1,
         quorum: Quorum | None = None,
+        is_proxied: bool = False,
     ) -> None:
         version = version or os.environ.get("KAFKA_TEST_VERSION") or NEWEST
         self.node, self.port = node, port or free_port()
@@ -117,6 +121,12 @@ class Broker(JavaServer, _StartedInWith):
             "advertised.listeners": urls,
             "log.dirs": directory / "data",
         }
+        self.proxy: Proxy | None = None
+        if is_proxied:
+            far_port = free_port()
+            self.proxy = Proxy(far_port)
+            self.properties["listeners"] += f",FAR://127.0.0.1:{far_port}"
+            self.properties["advertised.listeners"] += f",FAR://{self.proxy.address}"
         self.properties |= properties or {}
         if version == OLDEST:
             self._use_zookeeper(java, directory)
@@ -139,6 +149,8 @@ class Broker(JavaServer, _StartedInWith):
         self.kill()
         if self.zookeeper:
             self.zookeeper.kill()
+        if self.proxy:
+            self.proxy.close()
 
     def _use_kraft(self, java: list[str], quorum: Quorum) -> None:
         voters = [f"{node}@127.0.0.1:{port}" for node, port in enumerate(quorum.ports, 1)]
@@ -175,8 +187,8 @@ class ThreeBrokers(_StartedInWith):
     bring two brokers back, call `start`: one that starts alone waits for the other.
     """
 
-    def __init__(self, directory: Path, properties: Mapping[str, str] | None = None, quick_start: bool = True) -> None:
-        shared = {"quick_start": quick_start, "version": NEWEST, "quorum": Quorum.of(3)}
+    def __init__(self, directory: Path, properties: Mapping[str, str] | None = None, **options: bool) -> None:
+        shared = {**options, "version": NEWEST, "quorum": Quorum.of(3)}
         properties = {**_REPLICATED, **(properties or {})}
         self.brokers = [Broker(directory / f"node-{node}", properties, node=node, **shared) for node in (1, 2, 3)]
         self.address = ",".join(broker.address for broker in self.brokers)

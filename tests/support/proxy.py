@@ -8,13 +8,14 @@ from tests.support.waiting import free_port
 
 
 class Proxy:
-    """Passes connections from `port` to `target_port`, each way `delay` seconds late, and nothing while `is_cut`.
+    """Passes connections from `port` to `target_port`, each way `delay` seconds late. The broker must advertise `port`.
 
-    A cut holds bytes back and closes nothing, as lost packets do. The broker must advertise `port`.
+    The clients whose `client.id` is `cut_off` get nothing through, and stay connected, as when packets are lost.
     """
 
-    def __init__(self, target_port: int, delay: float = 0, port: int | None = None) -> None:
-        self.port, self.delay, self.is_cut = port or free_port(), delay, False
+    def __init__(self, target_port: int) -> None:
+        self.port, self.delay, self.cut_off = free_port(), 0.0, None
+        self.address = f"127.0.0.1:{self.port}"
         self._target_port = target_port
         self._listening = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(),), daemon=True)
@@ -35,10 +36,13 @@ class Proxy:
     async def _connect(self, client_reader, client_writer) -> None:
         with suppress(OSError, asyncio.CancelledError):
             reader, writer = await asyncio.open_connection("127.0.0.1", self._target_port, limit=1 << 22)
-            await asyncio.gather(self._relay(client_reader, writer), self._relay(reader, client_writer))
+            greeting = await client_reader.read(1 << 16)  # Every request's header has the client's id.
+            writer.write(greeting)
+            there, back = self._relay(client_reader, writer, greeting), self._relay(reader, client_writer, greeting)
+            await asyncio.gather(there, back, return_exceptions=True)
         client_writer.close()
 
-    async def _relay(self, reader, writer) -> None:
+    async def _relay(self, reader, writer, greeting: bytes) -> None:
         on_the_wire = asyncio.Queue()
 
         async def receive():
@@ -52,7 +56,7 @@ class Proxy:
             while True:
                 due, data = await on_the_wire.get()
                 await asyncio.sleep(max(due - self._loop.time(), 0))
-                while self.is_cut:
+                while self.cut_off and self.cut_off.encode() in greeting:
                     await asyncio.sleep(0.05)
                 if not data:
                     return

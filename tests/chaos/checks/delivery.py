@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from tests.chaos.checks.findings import Findings
 from tests.chaos.checks.records import Output, Sent
 
+_HOUR_MS = 3_600_000
+_RETENTION_MS = 7 * 24 * _HOUR_MS  # Of the outputs.
+
 
 def check_delivery(
     sent: dict[str, Sent], outputs: list[Output], topic_of: dict[str, str], window_ms: int, findings: Findings
@@ -19,6 +22,12 @@ def check_delivery(
     delivered: dict[str, Output] = {}
     for output in outputs:
         source = output.source
+        if output.age_ms > _RETENTION_MS / 2 + _HOUR_MS:
+            breaches["short-lived"].append(source)
+        if output.is_released and source in sent:
+            if output.content != sent[source].content:
+                breaches["altered"].append(source)
+            continue
         if source not in sent or source in delivered:
             breaches["doubled" if source in sent else "invented"].append(source)
             continue
@@ -33,6 +42,8 @@ def check_delivery(
         breaches["lost"].append(source)
     for source in _reordered(sent, delivered):
         breaches["reordered"].append(source)
+    for source in _past_a_delete(sent, [each for each in delivered.values() if each.topic == topic_of["unique"]]):
+        breaches["undeleted"].append(source)
 
     uniques = {source: sent[source] for source, output in delivered.items() if output.topic == topic_of["unique"]}
     for copy in (output for output in delivered.values() if output.topic == topic_of["duplicate"]):
@@ -48,7 +59,7 @@ def _reordered(sent: dict[str, Sent], delivered: dict[str, Output]) -> Iterator[
     latest: dict[tuple, tuple[int, int]] = {}
     for source, output in delivered.items():
         record = sent[source]
-        if record.text is None:  # Tombstones and dead letters have no scope, so no order is promised among them.
+        if record.text is None:  # Tombstones and dead letters have no scope.
             continue
         line = (record.partition, output.key, record.scope, output.topic)
         partition, offset = latest.get(line, (output.partition, -1))
@@ -57,12 +68,31 @@ def _reordered(sent: dict[str, Sent], delivered: dict[str, Output]) -> Iterator[
         latest[line] = (output.partition, record.offset)
 
 
+def _past_a_delete(sent: dict[str, Sent], uniques: list[Output]) -> Iterator[str]:
+    """Whatever their scopes, a key's records stay on the side of its deletes on which they came."""
+    newest: dict[tuple, int] = {}
+    newest_delete: dict[tuple, int] = {}
+    for output in uniques:
+        record = sent[output.source]
+        line = record.partition, output.key
+        if (newest if record.is_delete else newest_delete).get(line, -1) > record.offset:
+            yield output.source
+        newest[line] = max(newest.get(line, -1), record.offset)
+        if record.is_delete:
+            newest_delete[line] = record.offset
+
+
 def _repeated(uniques: dict[str, Sent], window_ms: int) -> Iterator[str]:
     """Only within a quarter of the window: reading out of order after a fault may expire an original early."""
     last_seen: dict[tuple, int] = {}
     for source, record in sorted(uniques.items(), key=lambda each: each[1].true_time):
         earlier = last_seen.get((record.scope, record.text))
-        if record.text is not None and earlier is not None and record.true_time - earlier < window_ms / 4:
+        if (
+            record.text is not None
+            and not record.to_correct
+            and earlier is not None
+            and record.true_time - earlier < window_ms / 4
+        ):
             yield source
         last_seen[record.scope, record.text] = record.true_time
 

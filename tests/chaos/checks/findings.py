@@ -11,6 +11,8 @@ DELIVERY_BREACHES = {
     "misrouted": "outputs in another topic than their verdict's",
     "misread": "good records that became dead letters, and bad ones that did not or have another code",
     "reordered": "outputs ahead of an earlier record of their partition, key and scope",
+    "undeleted": "outputs on the other side of a delete of their key",
+    "short-lived": "outputs with a timestamp that leaves them less than half of their topic's retention",
     "orphaned": "duplicates whose original is not in the unique topic",
     "mismatched": "duplicates whose original has another id, family, scope or window, or came later",
     "forgotten": "texts that went to the unique topic twice in one scope, well within the window",
@@ -23,7 +25,14 @@ STORY_BREACHES = {
     "strayed": "duplicates with another story or version than their original",
     "mistimed": "stories with a tombstone well within the window, or none long after it",
 }
-BREACHES = {**DELIVERY_BREACHES, **STORY_BREACHES, "shortfall": "too few of a clean run's duplicates"}
+BREACHES = {
+    **DELIVERY_BREACHES,
+    **STORY_BREACHES,
+    "shortfall": "too few of a clean run's duplicates",
+    "reapplied": "corrections that were not applied exactly once",
+    "misreleased": "corrected messages that were not delivered exactly once, and others that were delivered",
+    "mislogged": "messages on which the decision log and the outputs disagree",
+}
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Input and output records, reduced to what the checks need. The checks know nothing of the faults."""
 
 import json
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ class Sent(NamedTuple):
     title: str
     text: str | None
     code: str | None
+    to_correct: str | None
+    is_delete: bool
 
     @property
     def is_misdated(self) -> bool:
@@ -37,6 +40,7 @@ class Output(NamedTuple):
     partition: int
     key: bytes
     content: int
+    age_ms: int  # As retention sees it.
     source: str
     verdict: str | None
     code: str | None
@@ -44,6 +48,7 @@ class Output(NamedTuple):
     duplicate_of: str | None
     story: str | None
     version: int
+    is_released: bool
 
 
 def read_inputs(messages: Iterable[Message]) -> dict[str, Sent]:
@@ -71,6 +76,8 @@ def _as_sent(message: Message) -> Sent:
         title=fields.get("title", ""),
         text=fields["text"].removeprefix("<p>").removesuffix("</p>") if has_text else None,
         code=fields.get("code"),
+        to_correct=fields.get("to_correct"),
+        is_delete=message.value() is None,
     )
 
 
@@ -81,6 +88,7 @@ def _as_output(message: Message) -> Output:
         partition=message.partition(),
         key=message.key(),
         content=_content(message),
+        age_ms=int(time.time() * 1000) - message.timestamp()[1],
         source=headers.get("dedup-source", source_of(message)),
         verdict=headers.get("dedup-verdict"),
         code=headers.get("dedup-code"),
@@ -88,9 +96,11 @@ def _as_output(message: Message) -> Output:
         duplicate_of=headers.get("dedup-duplicate-of"),
         story=headers.get("dedup-story"),
         version=int(headers.get("dedup-version", 0)),
+        is_released="dedup-released" in headers,
     )
 
 
 def _content(message: Message) -> int:
     own_headers = tuple(header for header in message.headers() or () if not header[0].startswith("dedup-"))
-    return hash((message.key(), message.value(), message.timestamp()[1], own_headers))
+    timestamp = int(headers_of(message).get("dedup-timestamp", message.timestamp()[1]))
+    return hash((message.key(), message.value(), timestamp, own_headers))

@@ -1,11 +1,12 @@
 """The check of delivery reports each kind of breach, and only that one."""
 
 import pytest
+from confluent_kafka import Message
 
 from tests.chaos.checks.delivery import check_delivery
 from tests.chaos.checks.findings import DELIVERY_BREACHES, Findings
 from tests.chaos.checks.records import read_inputs, read_outputs
-from tests.chaos.checks.samples import TOPICS, WINDOW_MS, output, record
+from tests.chaos.checks.samples import START, TOPICS, WINDOW_MS, output, record
 
 A, A_AGAIN, B = record(0, "a", family=1), record(1, "<p>a</p>", family=1), record(2, "b", family=2)
 FIRST, COPY, OTHER = output(A), output(A_AGAIN, "duplicate", original=0), output(B)
@@ -14,7 +15,8 @@ CASES = [
     ("lost", [FIRST, COPY]),
     ("doubled", [FIRST, COPY, OTHER, output(B, "duplicate", original=2)]),
     ("invented", [FIRST, COPY, OTHER, output(record(5, "b", family=2))]),
-    ("altered", [FIRST, COPY, output(B, timestamp=1001)]),
+    ("altered", [FIRST, COPY, output(B, timestamp=START + 1)]),
+    (None, [FIRST, COPY, OTHER, output(A_AGAIN, released="duplicate:0:0")]),
     ("misrouted", [FIRST, COPY, output(B, topic="dead-letter")]),
     ("misread", [FIRST, COPY, output(B, "dead-letter", code="crashed")]),
     ("reordered", [OTHER, FIRST, COPY]),
@@ -38,7 +40,14 @@ def test_finds_exactly_the_planted_breach(breach, outputs):
 
 
 def test_every_kind_of_breach_has_a_case():
-    assert {breach for breach, _ in CASES} == {None, *DELIVERY_BREACHES}
+    assert {breach for breach, _ in CASES} == {None, *DELIVERY_BREACHES} - {"undeleted", "short-lived"}
+
+
+def test_a_delete_that_overtakes_and_a_timestamp_that_retention_would_delete_are_found():
+    delete, old = Message("in", 0, 3, b"key", None, [], timestamp=(1, START)), record(4, "c", 3, timestamp=1000)
+    assert breaches([B, delete], [OTHER, output(delete)]) == []
+    assert breaches([B, delete], [output(delete), OTHER]) == ["undeleted"]
+    assert breaches([old], [output(old, timestamp=1000)]) == ["short-lived"]
 
 
 @pytest.mark.parametrize(
