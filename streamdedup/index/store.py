@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 import rocksdict
 
 from streamdedup.errors import CorruptStateError, StateError
+from streamdedup.index.folders import make_private
 
 _LARGEST_WRITE_BUFFER = 16 << 20
 _FILES_MERGED_AT_ONCE = 16
@@ -185,7 +186,8 @@ class Store:
             raise StateError(f"state directory {self.path.parent} holds no index to read; check --state")
         access = rocksdict.AccessType.read_only() if self.is_read_only else rocksdict.AccessType.read_write()
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            if not self.is_read_only:
+                make_private(self.path)
             if not (self.path / "CURRENT").exists() and any(self.path.glob("*.sst")):
                 raise CorruptStateError("Corruption: its CURRENT file is missing")
             # Without `column_families`, rocksdict would reopen with options of its own.

@@ -29,6 +29,7 @@ class Reporter:
         self._monitor, self._clock, self._engine, self._shard = runtime.monitor, runtime.clock, engine, shard
         self._window_ms = runtime.config.window_ms
         self._has_story_topic = runtime.config.topics.story_topic is not None
+        self._is_lag_watched = runtime.cluster.stores_offsets
         self._stats_due = 0.0
         self.state: State = "starting"
         self.drained_at: float | None = None
@@ -64,6 +65,8 @@ class Reporter:
     def turn_ended(self, progress: Progress) -> None:
         if not progress.has_backlog:
             self.drained_at = self._clock.monotonic()
+            if not self._is_lag_watched:
+                self._monitor.set_lag(0, self._shard)
         self._report_index()
 
     def _report_index(self) -> None:
