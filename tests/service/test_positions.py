@@ -107,9 +107,9 @@ def test_a_new_app_starts_from_a_time(bare_app):
 
 def test_an_idle_owner_renews_the_groups_offsets_even_after_an_input_was_dropped(stopped):
     stopped.inputs = [stopped.cluster.create_topic(f"{stopped.id}-other")]
-    running = stopped.start(idle_commit=0.2)
+    before, running = len(stopped.checkpoints()), stopped.start(idle_commit=0.2)
 
-    running.wait_until(lambda: running.metric("transactions_total", outcome="committed") >= 6, "idle commits").stop()
+    running.wait_until(lambda: len(stopped.checkpoints()) >= before + 6, "idle commits").stop()
 
     stopped.inputs.append(stopped.input)
     stopped.send(copies(range(5)))
