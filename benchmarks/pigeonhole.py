@@ -92,7 +92,7 @@ def stream(engine: Engine, batches: int) -> None:
 
 def _analysis(engine: Engine, sketches: np.ndarray) -> Analysis:
     keys = engine.analyzer.method.keys_of(sketches)
-    return Analysis.of(Fingerprints(sketches, keys, Ragged.empty(len(sketches))))
+    return Analysis.of(Fingerprints.of(sketches, keys))
 
 
 def query(engine: Engine, queries: int) -> None:

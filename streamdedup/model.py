@@ -62,7 +62,8 @@ class Verdict(Struct, frozen=True, gc=False):
     """What became of one message, and why.
 
     `duplicate_of` is the id of a duplicate's original; `updates` is that of the message which a unique one extends
-    or corrects. `original_source` locates whichever is set. `reason` never quotes message text.
+    or corrects. `original_source` locates whichever is set. `reason` may quote both messages.
+    For an update, `changes` has the passages that it `added` and `removed`.
 
     `nearest` is the id of the closest earlier message. `similarity` is how much text the two share, and `score` is
     how likely this is a copy of it. Both run from 0 to 1, and all three are None when nothing came close.
@@ -83,6 +84,8 @@ class Verdict(Struct, frozen=True, gc=False):
     version: int | None = None
     nearest: str | None = None
     score: float | None = None
+    scope: str = ""
+    changes: dict[str, list[str]] | None = None
 
     @property
     def is_duplicate(self) -> bool:

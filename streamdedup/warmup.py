@@ -14,7 +14,6 @@ from streamdedup.engine.engine import Engine
 from streamdedup.kernels import kernel_cache
 from streamdedup.kernels.compiler import remember_call_types
 from streamdedup.kernels.fingerprints import Fingerprints
-from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
@@ -27,7 +26,7 @@ _DOCUMENTS = [Document(str(number), text) for number, text in enumerate(_TEXTS)]
 def compile_everything() -> None:
     for method in typing.get_args(MethodName):
         with Engine(match=MatchSettings(method=method), stories=StorySettings("events")) as engine:
-            engine.analyzer.analyze_as_format_1(_DOCUMENTS)
+            engine.analyzer.method.warm_up_judge()
             for _ in range(2):
                 engine.apply(engine.decide(engine.prepare(_DOCUMENTS)).changes)
 
@@ -36,12 +35,11 @@ def compile_part(method: MethodName, part: str) -> None:
     """The two parts take about as long. Each is called with made-up input, so that it needs no kernel of the other."""
     settings = MatchSettings(method=method)
     if part == "fingerprint":
-        build_method(settings).fingerprint(_DOCUMENTS)
-    else:
         build_method(settings).warm_up_judge()
+    else:
         with Engine(match=MatchSettings(method="url")) as engine:
             ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
-            analysis = Analysis.of(Fingerprints(ones, ones, Ragged.empty(len(ones))))
+            analysis = Analysis.of(Fingerprints.of(ones, ones))
             engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
 
 

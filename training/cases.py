@@ -1,22 +1,30 @@
-"""Reads training/cases.txt: made-up pairs of headlines and posts, written for fitting."""
+"""Reads the made-up pairs in cases.txt and cases.jsonl, which a model wrote for fitting. They are never scored."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from streamdedup import Document
 
-CASES_PATH = Path(__file__).with_name("cases.txt")
+Case = tuple[Document, Document, str]
 
 
-def read_cases(path: Path = CASES_PATH) -> list[tuple[Document, Document, str]]:
-    """Returns each pair and its label. The file's first lines give its format."""
-    cases, label = [], ""
+def read_lines(path: Path) -> Iterator[Case]:
+    """Yields each pair and its label from a file like cases.txt, whose first lines give the format."""
+    label = ""
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.startswith("## "):
             label = line.split()[1].rstrip(":")
         elif label and line:
-            earlier, later = (Document(id, _version(line, side)) for side, id in enumerate("ab"))
-            cases.append((earlier, later, label))
-    return cases
+            yield Document("a", _version(line, 0)), Document("b", _version(line, 1)), label
+
+
+def read_cases() -> Iterator[Case]:
+    yield from read_lines(Path(__file__).with_name("cases.txt"))
+    for line in Path(__file__).with_name("cases.jsonl").read_text(encoding="utf-8").splitlines():
+        case = json.loads(line)
+        earlier, later = (Document(each["id"], each["text"], each["title"]) for each in case["records"])
+        yield earlier, later, case["label"]
 
 
 def _version(line: str, side: int) -> str:

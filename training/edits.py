@@ -21,6 +21,23 @@ _SENTENCE = re.compile(r".+?(?:[。！？]|[.!?]\s+|\n|$)", re.DOTALL)
 _ENDING = re.compile(r"\s[-|]\s.*$|https?://\S+")
 _DAYS = ("Monday", "Friday", "March 4", "June 19", "12月3日", "5月21日", "10:30", "18:45")
 _OUTLETS = ("Upland Post", "Tarn Daily News", "tarnwire.com", "The Moss Gazette", "柳溪网", "松岗晚报")
+_FURNITURE = (
+    "Subscribe to {outlet}.",
+    "Share this",
+    "Reporting by {name} {other}; editing by {other} {name}.",
+    "Follow us for more from {name}.",
+    "Sponsored by {name} {other}, makers of fine {other}. Use code {name} for 15% off.",
+    "© {outlet}. All rights reserved.",
+    "Read our privacy policy at {outlet} to learn how we look after your details.",
+    "Photo: {name} {other}",
+)
+_HAN_FURNITURE = (
+    "（来源：{outlet}）",
+    "责任编辑：{name}",
+    "欢迎关注{outlet}公众号。",
+    "版权所有，未经许可不得转载。",
+    "求扩散！",
+)
 _LISTED = {use: [phrase for phrase, name, _ in listed_phrases() if name == use] for use in ("turn", "up", "down")}
 
 Pair = tuple[Document, Document]
@@ -102,6 +119,18 @@ class Editor:
 
     def dress(self, document: Document) -> Pair:
         return self._dressed(document) if self._rng.random() < 0.6 else document, self._dressed(document)
+
+    def furnish(self, document: Document) -> Pair:
+        """Adds a publisher's own lines at an end, or puts them in place of another publisher's."""
+
+        def furnished() -> Document:
+            pool = _HAN_FURNITURE if _HAN.search(document.text) else _FURNITURE
+            names = {"outlet": self._rng.choice(_OUTLETS), "name": self._other_name(), "other": self._other_name()}
+            lines = " ".join(self._rng.sample(pool, self._rng.randint(1, 3))).format(**names)
+            shape = self._rng.choice(["{text}\n{lines}", "{text}\n{lines}", "{text} {lines}", "{lines}\n{text}"])
+            return replace(document, text=shape.format(text=document.text, lines=lines))
+
+        return furnished() if self._rng.random() < 0.3 else document, furnished()
 
     def mistype(self, document: Document) -> Pair:
         word = self._rng.choice([word for word in self._words(document.text, names=False) if len(word[0]) >= 6])
@@ -294,7 +323,7 @@ def _with(document: Document, earlier: str, later: str) -> Pair:
 
 
 BRIEF_EDITS = {
-    **dict.fromkeys([Editor.dress, Editor.mistype, Editor.tease, Editor.relink], "copy"),
+    **dict.fromkeys([Editor.dress, Editor.furnish, Editor.mistype, Editor.tease, Editor.relink], "copy"),
     **dict.fromkeys([Editor.swap_figure, Editor.swap_word, Editor.swap_label, Editor.swap_date], "distinct"),
     **dict.fromkeys([Editor.swap_brackets, Editor.swap_ending, Editor.reverse, Editor.trade_places], "distinct"),
     **dict.fromkeys([Editor.lengthen_name, Editor.list_other_tickers, Editor.trade_figures], "distinct"),
@@ -302,13 +331,8 @@ BRIEF_EDITS = {
 }
 ARTICLE_EDITS = {
     **dict.fromkeys([Editor.dress, Editor.mistype, Editor.mistype_character, Editor.tease, Editor.excerpt], "copy"),
-    **dict.fromkeys([Editor.shuffle, Editor.clutter, Editor.repeat_title], "copy"),
+    **dict.fromkeys([Editor.furnish, Editor.shuffle, Editor.clutter, Editor.repeat_title], "copy"),
     **dict.fromkeys([Editor.swap_all_figures, Editor.swap_subject, Editor.swap_label], "distinct"),
     **dict.fromkeys([Editor.wrong_body, Editor.boilerplate], "distinct"),
     **dict.fromkeys([Editor.swap_figure, Editor.reverse, Editor.extend], "update"),
 }
-# In the labelled streams, a headline that comes within hours with such a difference is nearly always a desk's own
-# rewording. So these edits are taken to make other news only where the times are far apart or unknown.
-MAY_BE_REWORDINGS = {Editor.swap_word, Editor.lengthen_name, Editor.follow_up, Editor.trade_places}
-# These are common in feeds, and rare in the labelled streams.
-MADE_TWICE_AS_OFTEN = {Editor.wrong_body, Editor.boilerplate, Editor.clutter, Editor.extend}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Self, TypeVar, cast
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from streamdedup.api.refusals import RefusalError, refuse
 from streamdedup.api.shards import Shards
@@ -142,7 +142,7 @@ class History:
 
     def worth(self) -> Worth:
         """Each shard learns from its own corrections, and counts by their number."""
-        shards = self.ask(None, lambda engine: (len(engine.lessons), cast(tuple[float, float] | None, None)))
+        shards = self.ask(None, lambda engine: (len(engine.lessons), engine.cross_validate()))
         total = sum(count for count, _ in shards)
         measured = [(count, shares) for count, shares in shards if shares]
         if not measured:

@@ -1,5 +1,6 @@
 """The stateless half of the engine: all that needs a message's text. A fingerprint worker runs it with no index."""
 
+import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdedup import formats
+from streamdedup.compat.fingerprints import upgrade_part
 from streamdedup.kernels.fingerprints import Fingerprints
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.kernel_cache import COMPILER
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.stories.features import describe
 from streamdedup.stories.settings import StorySettings
 
-# A part is this mark, the size of its story features in four bytes, the features, and the fingerprint. In format 1 it
-# is the fingerprint alone, whose first two bytes are a small number.
-_MARK = b"\xff\xff"
-_FEATURES_AT = len(_MARK) + 4
+# A document's part is this head, with a mark and two sizes; then its story features, observations and fingerprint.
+_PART_HEAD = struct.Struct("<2sII")
+_MARK = b"\xff\xfe"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,10 @@ class Analysis:
 
     def split(self) -> list[bytes]:
         """Returns each document's part as bytes, for `Analyzer.join` to put together again in any grouping."""
-        parts = zip(self.story_features, self.fingerprints.split(), strict=True)
-        return [b"".join((_MARK, len(features).to_bytes(4), features, prints)) for features, prints in parts]
+        parts = zip(
+            self.story_features, self.fingerprints.observations.to_bytes(), self.fingerprints.split(), strict=True
+        )
+        return [b"".join((_PART_HEAD.pack(_MARK, len(part[0]), len(part[1])), *part)) for part in parts]
 
 
 class Analyzer:
@@ -59,18 +63,18 @@ class Analyzer:
         fingerprints, features = self.method.fingerprint(documents), describe(documents, self.stories)
         return Analysis(fingerprints, features, np.ones(len(documents), np.bool_))
 
-    def analyze_as_format_1(self, documents: Sequence[Document]) -> list[bytes]:
-        """Returns the parts that a shard of format 1 can read, for a worker during an upgrade."""
-        return self.method.fingerprint_as_format_1(documents).split()
-
     def join(self, parts: Sequence[bytes]) -> Analysis:
-        """Joins parts of either format. Raises `CorruptStateError` if one is damaged."""
-        features, fingerprints = [], []
-        is_marked = [part.startswith(_MARK) for part in parts]
-        for part, marked in zip(parts, is_marked, strict=True):
-            end = _FEATURES_AT + int.from_bytes(part[len(_MARK) : _FEATURES_AT]) if marked else 0
-            features.append(part[_FEATURES_AT:end])
-            fingerprints.append(part[end:])
+        """Joins parts that `Analysis.split` made. Raises `CorruptStateError` if one is damaged."""
+        features, observations, prints, has_scope = zip(*map(_read_part, parts), strict=True) if parts else [()] * 4
         plan = self.method.plan
-        joined = Fingerprints.join(fingerprints, plan.sketch_words, len(plan.key_rewards))
-        return Analysis(joined, features, np.array(is_marked, np.bool_))
+        joined = Fingerprints.join(prints, Ragged.of_bytes(observations), plan.sketch_words, len(plan.key_rewards))
+        return Analysis(joined, features, np.array(has_scope, np.bool_))
+
+
+def _read_part(part: bytes) -> tuple[bytes, bytes, bytes, bool]:
+    if not part.startswith(_MARK) or len(part) < _PART_HEAD.size:
+        return upgrade_part(part)
+    _, features_size, observations_size = _PART_HEAD.unpack_from(part)
+    middle = _PART_HEAD.size + features_size
+    end = middle + observations_size
+    return part[_PART_HEAD.size : middle], part[middle:end], part[end:], True

@@ -18,6 +18,7 @@ from streamdedup.decisions.pages import VERDICTS, Edit, text_key
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.engine.decision import Decision
 from streamdedup.engine.identifiers import hash_ids
+from streamdedup.engine.learning import FeedMemory
 from streamdedup.engine.preparation import Prepared, prepare
 from streamdedup.engine.recording import unlogged_entry
 from streamdedup.index.changes import Changes
@@ -28,11 +29,12 @@ from streamdedup.index.records import Records, set_fields
 from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged
+from streamdedup.methods.reasons import reason
 from streamdedup.model import Document, Verdict
 from streamdedup.stories.ledger import Ledger, Move, member
 from streamdedup.stories.record import story_name
 
-CORRECTED = "corrected by an editor"
+CORRECTED = reason("corrected")
 
 
 class _RefusedError(Exception):
@@ -52,9 +54,11 @@ class _Stored(NamedTuple):
 class Corrector:
     """Makes one `Decision`, and is then done with. The store must not be written meanwhile, unless it is a dry run."""
 
-    def __init__(self, analyzer: Analyzer, index: Index, log: DecisionLog, ledger: Ledger, lessons: Lessons) -> None:
+    def __init__(
+        self, analyzer: Analyzer, index: Index, log: DecisionLog, ledger: Ledger, lessons: Lessons, memory: FeedMemory
+    ) -> None:
         self._analyzer, self._index, self._log, self._ledger, self._lessons = analyzer, index, log, ledger, lessons
-        self._last_number = index.head.last_number
+        self._memory, self._last_number = memory, index.head.last_number
         self._last_order = lessons.all[-1].order if lessons.all else 0
         self._writes: Writes = {}
         self._edits: list[Edit] = []
@@ -166,6 +170,9 @@ class Corrector:
             self._moves.append(Move(message, entry.scope, title, entry.verdict, verdict, self._last_number))
 
         lesson = choice and self._lesson(entry, judged, choice, document)
+        if lesson:
+            signals = self._memory.signals_of(lesson, int(row["number"][0]), self._index.clock.first_live)
+            lesson = replace(lesson, signals=signals)
         self._writes[lesson_key(entry.scope, judged.id, entry.source)] = pack(lesson) if lesson else None
         row = row.copy()
         row["verdict"], row["version"] = VERDICTS.index(verdict.verdict), verdict.version or 0

@@ -9,6 +9,7 @@ import numpy as np
 from streamdedup.decisions.corrections import Corrected
 from streamdedup.decisions.entries import DeadLetter
 from streamdedup.decisions.pages import Pages
+from streamdedup.engine.learning import FeedMemory
 from streamdedup.engine.matching import Matches, find_matches, no_matches
 from streamdedup.engine.preparation import Prepared
 from streamdedup.engine.recording import entries_for, with_dead_letters
@@ -16,17 +17,18 @@ from streamdedup.index.changes import Changes
 from streamdedup.index.clock import Timeline
 from streamdedup.index.index import Index
 from streamdedup.index.memos import memo_rows
-from streamdedup.index.records import as_labels, set_fields
+from streamdedup.index.records import Records, as_labels, pack_records, set_fields
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import Method
+from streamdedup.methods.reasons import reason
 from streamdedup.model import Verdict
 from streamdedup.stories.links import Links, RecordUpdate
 from streamdedup.stories.record import story_names
 from streamdedup.stories.tracker import Assignment, StoryTracker
 
-NOTHING_CLOSE = "nothing like it came before"
-RELEASED = "released by an operator"
-REPEATED = "the same text as an earlier copy"
+NOTHING_CLOSE, RELEASED, REPEATED = reason("nothing_close"), reason("released"), reason("repeated")
 
 
 class Decision(NamedTuple):
@@ -45,6 +47,7 @@ def decide(
     method: Method,
     index: Index,
     tracker: StoryTracker,
+    memory: FeedMemory,
     log: Pages | None,
     batch: Prepared,
     dead_letters: Sequence[DeadLetter],
@@ -55,11 +58,12 @@ def decide(
     timeline, clock = index.clock.advance(batch.times, index.head.last_number, index.window)
     set_fields(batch.records, time=timeline.times, is_timed=timeline.is_timed)
 
-    # 2. Find and judge each document's candidates.
+    # 2. Learn from each document, and judge its candidates by what the ones before it taught.
+    knowledge, learned = memory.learn(batch, timeline, clock.first_live)
     if release or not batch.ids:
         matches = no_matches(batch)
     else:
-        matches = find_matches(method, index, batch, timeline, alone=False)
+        matches = find_matches(method, index, batch, timeline, knowledge, alone=False)
 
     # 3. Put each in the story of the message that it copies or updates, or in a new one.
     links = _links(batch, timeline, matches, clock.first_live, release)
@@ -69,19 +73,20 @@ def decide(
     # 4. Log every verdict.
     verdicts = _verdicts(method, batch, matches, assigned, RELEASED if release else NOTHING_CLOSE)
     writes, last_number = assigned.writes, int(timeline.numbers[-1]) if batch.ids else index.head.last_number
+    writes |= learned
     if log and (verdicts or dead_letters):
         entries = entries_for(method, batch, timeline, matches, assigned, verdicts, writes)
         log.append(*with_dead_letters(entries, dead_letters, last_number), writes)
 
     # 5. Only unique documents are indexed, so that a chain of small edits cannot drift away from its original.
-    kept = matches.kept.nonzero()[0]
+    kept = matches.indexed.nonzero()[0]
     changes = Changes(
         clock=clock.time,
         last_number=last_number,
         numbers=timeline.numbers[kept],
         sketches=batch.analysis.fingerprints.sketches[kept],
         keys=batch.keys[kept],
-        records=batch.records.spans(kept).to_bytes(),
+        records=_records(batch, matches, kept),
         clock_state=clock.encode(),
         writes=writes,
         memos=memo_rows(timeline.numbers, matches.memos, batch.text_keys),
@@ -90,16 +95,30 @@ def decide(
     return Decision(verdicts, changes, assigned.records)
 
 
-def try_each(method: Method, index: Index, tracker: StoryTracker, batch: Prepared) -> list[Verdict]:
+def try_each(method: Method, index: Index, tracker: StoryTracker, memory: FeedMemory, batch: Prepared) -> list[Verdict]:
     """Returns the verdict that each document would get if it came next."""
     if not batch.ids:
         return []
     timeline = index.clock.try_each(batch.times, index.head.last_number, index.window)
     set_fields(batch.records, time=timeline.times, is_timed=timeline.is_timed)
-    matches = find_matches(method, index, batch, timeline, alone=True)
+    matches = find_matches(method, index, batch, timeline, memory.recall(batch, timeline), alone=True)
     links = _links(batch, timeline, matches, index.clock.first_live, release=False)
     assigned = tracker.assign(links, batch.documents, batch.analysis.story_features, alone=True)
     return _verdicts(method, batch, matches, assigned, NOTHING_CLOSE)
+
+
+def _records(batch: Prepared, matches: Matches, rows: Array) -> list[bytes]:
+    """Returns these rows' records. One that only renews its original bears that one's id and source."""
+    records = batch.records.spans(rows).to_bytes()
+    places = np.flatnonzero(~matches.kept[rows])
+    if len(places) and (nearest := matches.nearest):
+        own, originals = Records.of(batch.records.spans(rows[places])), nearest.rows.searchsorted(rows[places])
+        ids, sources = (as_labels(each.where(originals)) for each in (nearest.earlier.ids, nearest.earlier.sources))
+        renewed = pack_records(ids, sources, own.heads["id_hash"], Ragged.of_bytes(own.evidence.to_bytes()))
+        set_fields(renewed, **{name: own.heads[name] for name in ("time", "is_timed", "story", "version")})
+        for place, record in zip(places.tolist(), renewed.to_bytes(), strict=True):
+            records[place] = record
+    return records
 
 
 def _links(batch: Prepared, timeline: Timeline, matches: Matches, first_live_after: int, release: bool) -> Links:
@@ -135,9 +154,9 @@ def _verdicts(method: Method, batch: Prepared, matches: Matches, assigned: Assig
     """`unmatched` is the reason of a document that came close to nothing. Most do, so all start with that verdict."""
     ids, shown = batch.ids, batch.shown_fingerprints
     stories, versions, none = story_names(assigned.stories), assigned.versions.tolist(), repeat(None)
-    verdicts = list(
-        map(Verdict, ids, repeat("unique"), none, none, none, shown, repeat(unmatched), none, stories, versions)
-    )
+    scopes = [document.scope for document in batch.documents]
+    columns = ids, repeat("unique"), none, none, none, shown, repeat(unmatched), none, stories, versions, none, none
+    verdicts = list(map(Verdict, *columns, scopes))
     if not (nearest := matches.nearest):
         return verdicts
 
@@ -145,10 +164,11 @@ def _verdicts(method: Method, batch: Prepared, matches: Matches, assigned: Assig
     reasons = method.reasons(judged.findings)
     for at in nearest.is_overruled.nonzero()[0].tolist():
         reasons[at] = REPEATED
+    changes = iter(method.changes(judged.findings[judged.relations == UPDATE]))
     arrays = nearest.rows, judged.relations, judged.similarities.round(4), judged.scores.round(4)
     labels = as_labels(nearest.earlier.ids), as_labels(nearest.earlier.sources), reasons
-    columns = zip(*[array.tolist() for array in arrays], *labels, strict=True)
-    for row, relation, similarity, score, earlier_id, earlier_source, reason in columns:
+    rows = zip(*[array.tolist() for array in arrays], *labels, strict=True)
+    for row, relation, similarity, score, earlier_id, earlier_source, why in rows:
         verdicts[row] = Verdict(
             ids[row],
             "duplicate" if relation == COPY else "unique",
@@ -156,11 +176,13 @@ def _verdicts(method: Method, batch: Prepared, matches: Matches, assigned: Assig
             earlier_id if relation == UPDATE else None,
             similarity,
             shown[row],
-            reason,
+            why,
             earlier_source if earlier_source and relation != DIFFERENT else None,
             stories[row],
             versions[row],
             earlier_id,
             score,
+            scopes[row],
+            next(changes) if relation == UPDATE else None,
         )
     return verdicts

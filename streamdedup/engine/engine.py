@@ -24,6 +24,7 @@ from streamdedup.engine.analysis import Analysis, Analyzer
 from streamdedup.engine.correcting import Corrector
 from streamdedup.engine.decision import Decision, decide, try_each
 from streamdedup.engine.forgetting import Forgetter, Trace
+from streamdedup.engine.learning import FeedMemory
 from streamdedup.engine.preparation import Prepared, prepare
 from streamdedup.index.changes import Changes
 from streamdedup.index.clock import COUNT_BITS, Arrival
@@ -104,6 +105,8 @@ class Engine:
         self.log = DecisionLog(self.index, self._lock, identifiers.hash_ids, method.text_of, method.least_score)
         self._keeps_history, self._has_changelog = keeps_history, owner is not None
         self._lessons, self._rewriter = Lessons(self.index.store), Rewriter(self.index)
+        self._memory = FeedMemory(method, self.index.store, self._lock, lambda: self._lessons.all)
+        self._validated: tuple[object, tuple[float, float] | None] = None, None
         self._postings_examined = self._full_buckets = 0
         self._tracker.warm_up()
 
@@ -125,7 +128,9 @@ class Engine:
         With `release`, every message is unique and opens a story. An empty batch can still end stories.
         """
         log = self.log.pages if self._keeps_history else None
-        decision = decide(self.analyzer.method, self.index, self._tracker, log, batch, dead_letters, release)
+        decision = decide(
+            self.analyzer.method, self.index, self._tracker, self._memory, log, batch, dead_letters, release
+        )
         if not self._has_changelog:
             return decision
         with self._lock:
@@ -139,8 +144,19 @@ class Engine:
         One that cannot be made is refused in `Decision.corrected`. A message's document is needed only if the log
         lacks its text or its entry. Any thread may call this to see what would happen.
         """
-        corrector = Corrector(self.analyzer, self.index, self.log, self._tracker.ledger, self._lessons)
+        corrector = Corrector(self.analyzer, self.index, self.log, self._tracker.ledger, self._lessons, self._memory)
         return self._noted(corrector.correct(corrections, documents or {}))
+
+    def cross_validate(self) -> tuple[float, float] | None:
+        """Returns the share of the corrected pairs that are judged rightly with the other corrections, and with none.
+
+        It is None while there are too few. Any thread may call it, and it is worked out once for each change.
+        """
+        teaching = self._memory.teaching()
+        if teaching is not self._validated[0]:
+            least_score = self.analyzer.method.least_score
+            self._validated = teaching, teaching.cross_validate(least_score) if teaching else None
+        return self._validated[1]
 
     def adopt(self, lessons: Iterable[Lesson]) -> Decision:
         """Decides to store another app's corrections, but for those that this one has. It changes nothing."""
@@ -185,7 +201,7 @@ class Engine:
         """Returns the verdict that each document would get if it came next. It holds up `apply` while it judges."""
         batch = prepare(None, self.analyzer.method, documents, self.analyzer.analyze(documents), None)
         with self._lock:
-            return try_each(self.analyzer.method, self.index, self._tracker, batch)
+            return try_each(self.analyzer.method, self.index, self._tracker, self._memory, batch)
 
     def find(self, id_or_url: str, scope: str = "") -> list[IndexedDocument]:
         """Returns the latest live documents with this id or address, newest first."""
@@ -265,6 +281,7 @@ class Engine:
             self._tracker.read_cursors()
             self._rewriter.read_progress()
             self._lessons = Lessons(self.index.store)
+            self._memory.load()
 
     def close(self) -> None:
         """In a forked child it does nothing, since the index is the parent's."""
@@ -295,6 +312,7 @@ class Engine:
         """Brings what is kept in memory up to date with what has just been written."""
         self._tracker.read_cursors()
         self._lessons.follow(writes)
+        self._memory.apply(writes)
         if REWRITE_KEY in writes:
             purged_from = self._rewriter.purged_from
             self._rewriter.read_progress()

@@ -11,7 +11,8 @@ from streamdedup.kernels.ragged import Ragged
 from streamdedup.model import Document
 from streamdedup.text.urls import canonical_url
 
-# After a method's keys, each document has one for its id and one for its address.
+# After a method's keys, each document has one for its id and one for its address. A document with a key has
+# one for that and one for its id.
 KEY_COUNT = 2
 
 
@@ -26,6 +27,7 @@ class Identifiers(NamedTuple):
     text_keys: Array
     new_stories: Array
     address_hashes: Array  # That of the id, for a document with no other address.
+    version_keys: Array  # Those of `keys` under which the earlier versions of a document are found.
 
 
 def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: Array, has_scope: Array) -> Identifiers:
@@ -50,13 +52,22 @@ def identify(documents: Sequence[Document], prints: Fingerprints, text_hashes: A
         address_hashes[rows] = url_hashes
         url_keys = _keys(url_hashes, scope_hashes[rows])
         address_keys[rows] = np.where(url_keys == id_keys[rows], NO_KEY, url_keys)
+    version_keys = keys.copy()
+    version_keys[address_hashes == id_hashes, 1] = NO_KEY
+    if keyed := [row for row, document in enumerate(documents) if document.key]:
+        rows = np.array(keyed)
+        key_hashes = _hash_texts([f"\0{documents[row].key}" for row in keyed])
+        id_keys[rows], address_keys[rows] = _keys(key_hashes, scope_hashes[rows]), _keys(id_hashes, scope_hashes)[rows]
+        version_keys[rows, 0], version_keys[rows, 1] = id_keys[rows], NO_KEY
+        text_hashes = text_hashes.copy()
+        text_hashes[rows] = np.where(text_hashes[rows], text_hashes[rows] + key_hashes, 0)
     text_keys = np.where(text_hashes, _keys(text_hashes, scope_hashes), NO_KEY)
     if not has_scope.all():
-        keys[~has_scope] = text_keys[~has_scope] = NO_KEY
+        keys[~has_scope] = version_keys[~has_scope] = text_keys[~has_scope] = NO_KEY
 
     # Each term is a hash already. The odd factors keep two that are equal from cancelling or changing places.
     new_stories = id_hashes + u64(3) * scope_hashes + u64(5) * prints.sketches[:, 0] + u64(7) * prints.keys[:, 0]
-    return Identifiers(id_hashes, keys, text_keys, new_stories, address_hashes)
+    return Identifiers(id_hashes, keys, text_keys, new_stories, address_hashes, version_keys)
 
 
 def key_of(id_or_url: str, scope: str) -> Array:

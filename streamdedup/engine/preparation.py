@@ -12,6 +12,7 @@ from streamdedup.index.buckets import StoredBuckets, distinct_keys
 from streamdedup.index.clock import Arrival, Times
 from streamdedup.index.index import Index
 from streamdedup.index.records import pack_records
+from streamdedup.kernels.fingerprints import NO_KEY
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.base import Method
@@ -38,6 +39,7 @@ class Prepared(NamedTuple):
     slots: Array
     id_hashes: Array
     address_hashes: Array
+    has_id: Array  # False where the id was made from where the record lay.
 
 
 def prepare(
@@ -50,8 +52,8 @@ def prepare(
     ids, sources = [document.id for document in documents], [document.source for document in documents]
     identifiers = identify(documents, prints, method.text_hashes(prints), analysis.has_scope)
     keys = np.concatenate([prints.keys, identifiers.keys], axis=1)
-    searched_keys = keys[:, : len(plan.key_rewards) + 1] if plan.follows_ids else prints.keys
-    searched, slots = distinct_keys(np.concatenate([searched_keys, identifiers.text_keys[:, None]], axis=1))
+    version_keys = identifiers.version_keys if plan.follows_ids else keys[:, :0]
+    searched, slots = distinct_keys(np.concatenate([prints.keys, version_keys, identifiers.text_keys[:, None]], axis=1))
     return Prepared(
         documents=documents,
         ids=ids,
@@ -66,4 +68,5 @@ def prepare(
         slots=slots,
         id_hashes=identifiers.id_hashes,
         address_hashes=identifiers.address_hashes,
+        has_id=identifiers.version_keys[:, 0] != NO_KEY,
     )

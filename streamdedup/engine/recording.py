@@ -74,23 +74,17 @@ def entries_for(
         rows["nearest"][nearest.rows] = short_hashes(nearest.earlier.heads["id_hash"])
         rows["score"][nearest.rows] = (nearest.judgements.scores * FULL_SCORE).round()
         is_copy = ~matches.kept[nearest.rows]
-        copies, theirs, records = nearest.rows[is_copy], nearest.earlier.evidence, batch.records
-        bounds = (
-            theirs.starts[is_copy],
-            theirs.ends[is_copy],
-            own_evidence.starts[copies],
-            own_evidence.starts[copies + 1],
-        )
-        for row, their_start, their_end, start, end in zip(copies.tolist(), *(b.tolist() for b in bounds), strict=True):
-            is_as_long = end - start == their_end - their_start
-            if is_as_long and _bytes_of(own_evidence.values, start, end) == _bytes_of(
-                theirs.values, their_start, their_end
-            ):
+        copies, theirs = nearest.rows[is_copy], nearest.earlier.evidence.where(is_copy)
+        own = own_evidence.spans(copies)
+        for at, row in enumerate(copies.tolist()):
+            if own.row(at)[method.text_at :] == theirs.row(at)[method.text_at :]:
                 texts[row] = nearest_numbers[row]
                 if not documents[row].title:
                     titles[row] = titles[row].encode(errors="replace")[:_COPY_HEADING_BYTES].decode(errors="ignore")
             else:
-                writes[text_key(int(texts[row]))] = _bytes_of(records.values, *records.starts[row : row + 2])
+                writes[text_key(int(texts[row]))] = _bytes_of(
+                    batch.records.values, *batch.records.starts[row : row + 2]
+                )
 
     details = zip(
         map(astuple, verdicts),

@@ -25,8 +25,8 @@ class Buckets(NamedTuple):
     """The buckets of a batch's keys.
 
     `slots[document, column]` numbers that key's bucket, or is -1 where the document has no key. Bucket `s` is
-    `postings[starts[s] : starts[s + 1]]`. The columns are the method's keys, then the id's if the plan follows ids, and
-    last the text's, whose bucket holds memos.
+    `postings[starts[s] : starts[s + 1]]`. The columns are the method's keys, then the id's and the address's if the
+    plan follows ids, and last the text's, whose bucket holds memos.
     """
 
     slots: Array
@@ -34,8 +34,8 @@ class Buckets(NamedTuple):
     starts: Array
 
     def are_empty(self, rows: Array) -> Array:
-        """Tells, for each key of these documents but the text's, whether its bucket is empty."""
-        is_empty = np.ones(len(self.starts), np.bool_)  # The extra entry is for slot -1.
+        """Tells, for each key of these documents but the text's, whether its bucket is known to be empty."""
+        is_empty = np.zeros(len(self.starts), np.bool_)  # The extra entry is for slot -1, which was not looked up.
         np.equal(self.starts[1:], self.starts[:-1], out=is_empty[:-1])
         by_key: Array = is_empty[self.slots[rows, :-1]]
         return by_key

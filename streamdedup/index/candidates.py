@@ -128,11 +128,12 @@ def gather(
 
 
 @tight
-def take_cheapest(found: Candidates, count: int) -> tuple[int, int]:
-    """Returns the cheapest candidate that is not yet taken, and its cost. Ties go to the earliest document."""
+def take_cheapest(found: Candidates, count: int, prefers_latest: bool) -> tuple[int, int]:
+    """Returns the cheapest candidate not yet taken, and its cost. Ties go to the latest document or the earliest."""
     costs, best = found.costs, 0
     for at in range(1, count):
-        if costs[at] < costs[best] or (costs[at] == costs[best] and found.postings[at, 0] < found.postings[best, 0]):
+        wins_tie = (found.postings[at, 0] > found.postings[best, 0]) == prefers_latest
+        if costs[at] < costs[best] or (costs[at] == costs[best] and wins_tie):
             best = at
     if not count:
         return best, _TAKEN

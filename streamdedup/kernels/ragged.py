@@ -15,6 +15,12 @@ class Spans(NamedTuple):
     starts: Array
     ends: Array
 
+    def where(self, rows: Array) -> "Spans":
+        return Spans(self.values, self.starts[rows], self.ends[rows])
+
+    def row(self, row: int) -> bytes:
+        return self.values[self.starts[row] : self.ends[row]].tobytes()
+
     def to_bytes(self) -> list[bytes]:
         whole, width = self.values[: self.ends.max(initial=0)].tobytes(), self.values.strides[0]
         starts, ends = (self.starts * width).tolist(), (self.ends * width).tolist()
@@ -57,6 +63,8 @@ class Ragged(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> "Ragged":
         """Puts the rows of each part after those of the part before."""
+        if len(parts) == 1:
+            return parts[0]
         starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
         return cls(np.concatenate([part.values[: part.starts[-1]] for part in parts]), starts)
 
@@ -67,6 +75,10 @@ class Ragged(NamedTuple):
 
     def spans(self, rows: Array | slice = slice(None)) -> Spans:
         return Spans(self.values, self.starts[:-1][rows], self.starts[1:][rows])
+
+    def where(self, rows: Array) -> "Ragged":
+        """Returns a copy of these rows of bytes, in this order."""
+        return Ragged.of_bytes(self.spans(rows).to_bytes())
 
     def to_bytes(self) -> list[bytes]:
         return self.spans().to_bytes()

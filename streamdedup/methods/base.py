@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import itertools
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -14,28 +13,46 @@ from msgspec.structs import replace
 from streamdedup.kernels.fingerprints import NO_KEY, Fingerprints, SearchPlan
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged, Spans, starts_of
+from streamdedup.methods.hybrid.history import Feed
+from streamdedup.methods.hybrid.teaching import Teaching
 from streamdedup.model import Document
 
 # Each kernel has to wait for the GIL when it returns, so slices are large. Their arrays take up to 40 times as much.
 _SLICE_CHARACTERS = 1 << 19
 
-Fill = Callable[[list[str], Array, Array], Ragged]
-
 
 class Side(NamedTuple):
-    """The later or the earlier document of each of many pairs."""
+    """The later or the earlier document of each of many pairs. `times` are in milliseconds, or NaN if unknown."""
 
     sketches: Array
     evidence: Spans
+    times: Array
+
+    def where(self, rows: Array) -> "Side":
+        return Side(self.sketches[rows], self.evidence.where(rows), self.times[rows])
 
 
 class Pairs(NamedTuple):
-    """Pairs of documents to judge. `seconds_apart` is never negative, and is NaN where either time is unknown."""
+    """Pairs of documents to judge. `feed` has each later one's view of its feed, and `teaching` the corrections."""
 
     later: Side
     earlier: Side
     same_id: Array
-    seconds_apart: Array
+    feed: Feed | None = None
+    teaching: Teaching | None = None
+
+    @classmethod
+    def of(cls, prints: Fingerprints, documents: Sequence[Document]) -> "Pairs":
+        """Pairs each document in an odd row with the one before it, as if they came from no feed."""
+        times = np.array([document.time for document in documents], np.float64)
+        both = Side(prints.sketches, prints.evidence.spans(), times)
+        earlier = np.arange(0, len(documents), 2)
+        same_id = np.array([documents[row].id == documents[row + 1].id for row in earlier.tolist()], np.bool_)
+        return cls(both.where(earlier + 1), both.where(earlier), same_id)
+
+    def where(self, rows: Array) -> "Pairs":
+        feed = self.feed and Feed(self.feed.history, self.feed.views[rows])
+        return Pairs(self.later.where(rows), self.earlier.where(rows), self.same_id[rows], feed, self.teaching)
 
 
 class Judgements(NamedTuple):
@@ -50,55 +67,93 @@ class Judgements(NamedTuple):
     findings: Array
 
 
+class Filled(NamedTuple):
+    """The `evidence` and the `observations` of some documents' `Fingerprints`."""
+
+    evidence: Ragged
+    observations: Ragged
+
+    @classmethod
+    def nothing(cls, count: int) -> "Filled":
+        return cls(Ragged.empty(count), Ragged.empty(count))
+
+
 class Method(ABC):
     """A way to fingerprint documents and to judge pairs of them. It holds no state, so any thread may call it.
 
-    `identity` names every setting that stored fingerprints depend on. `ignored` is not among them: a new pattern
-    takes effect on the documents that follow, and needs no rebuild. `least_score` is what a copy is sure to score.
+    `identity` names every setting that stored fingerprints depend on. `clean`, which takes the ignored patterns out of
+    a title and a body, is not among them: a new pattern needs no rebuild. `least_score` is what a copy is sure to
+    score. If the evidence holds the text, two documents have one text if their bytes are equal from `text_at` on.
     """
 
     identity: dict[str, str]
     plan: SearchPlan
-    ignored: Sequence[re.Pattern[str]] = ()
+    clean: Callable[[list[str]], list[str]] | None = None
     least_score = 0.0
+    text_at = 0
 
     def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
-        """Returns a row for each document. Its keys include its scope, so it meets no document of another scope."""
-        return self._in_slices([self._without_ignored(each) for each in documents] if self.ignored else documents)
+        """Returns a row for each document. It meets no document of another scope, nor one with another key.
 
-    def fingerprint_as_format_1(self, documents: Sequence[Document]) -> Fingerprints:
-        """Returns what the first release would, for shards that still run it."""
-        return self._in_slices(documents)
+        A message that stands in several rows in turn, one for each of its scopes, is signed once.
+        """
+        is_first = [True, *(not _is_one_message(*pair) for pair in itertools.pairwise(documents))][: len(documents)]
+        if all(is_first):
+            prints = self._in_slices(documents)
+        else:
+            once, rows = self._in_slices(list(itertools.compress(documents, is_first))), np.cumsum(is_first) - 1
+            filled = once.evidence.where(rows), once.observations.where(rows)
+            prints = Fingerprints(once.sketches[rows], once.keys[rows], *filled)
+        if any(document.scope or document.key for document in documents):
+            salts = np.array([scope_salt(each.scope) ^ _key_salt(each.key) for each in documents], np.uint64)
+            np.bitwise_xor(prints.keys, salts[:, None], out=prints.keys, where=prints.keys != NO_KEY)
+        return prints
 
-    def _without_ignored(self, document: Document) -> Document:
-        title, text = without_patterns([document.title, document.text], self.ignored)
-        return replace(document, title=title, text=text)
-
-    def _in_slices(self, documents: Sequence[Document], fill: Fill | None = None) -> Fingerprints:
-        """Fingerprints the documents with `fill`, by default `_fill`, and salts their keys with their scopes."""
-        fill = fill or self._fill
+    def _in_slices(self, documents: Sequence[Document]) -> Fingerprints:
         sketches = np.empty((len(documents), self.plan.sketch_words), np.uint64)
         keys = np.empty((len(documents), len(self.plan.key_rewards)), np.uint64)
-        texts = [text for document in documents for text in (document.title, document.text)]
-        evidence = [Ragged.empty(0)]
-        for start, end in _slices_of(starts_of(texts)[2::2], _SLICE_CHARACTERS):
-            evidence.append(fill(texts[2 * start : 2 * end], sketches[start:end], keys[start:end]))
-        scopes = [document.scope for document in documents]
-        if any(scopes):
-            salts = np.fromiter(map(_salt, scopes), np.uint64, len(scopes))
-            np.bitwise_xor(keys, salts[:, None], out=keys, where=keys != NO_KEY)
-        return Fingerprints(sketches, keys, Ragged.joined(evidence))
+        texts = self._texts(documents)
+        filled = [
+            self._fill(documents[start:end], texts[2 * start : 2 * end], sketches[start:end], keys[start:end])
+            for start, end in slices_of(starts_of(texts)[2::2])
+        ]
+        columns = zip(*filled or [Filled.nothing(0)], strict=True)
+        return Fingerprints(sketches, keys, *map(Ragged.joined, columns))
+
+    def _texts(self, documents: Sequence[Document]) -> list[str]:
+        """Returns the title and the body that `_fill` gets of each document."""
+        if self.clean:
+            return [text for document in documents for text in self.clean([document.title, document.text])]
+        return [text for document in documents for text in (document.title, document.text)]
 
     @abstractmethod
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
-        """Writes a row of `sketches` and `keys` for each title and body in `texts`, and returns their evidence.
-
-        The keys of one row must differ.
-        """
+    def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
+        """Writes a row of `sketches` and `keys` for each title and body in `texts`. The keys of a row must differ."""
 
     @abstractmethod
     def judge(self, pairs: Pairs) -> Judgements:
         """Judges each pair on its own, so that the result does not depend on how pairs are batched."""
+
+    @abstractmethod
+    def reasons(self, findings: Array) -> list[str]:
+        """Returns why each pair was judged as it was, from the catalogue in reasons.py."""
+
+    def warm_up_judge(self) -> None:
+        """Compiles or loads the kernels that `judge` needs, so that the first pair need not wait for them."""
+        documents = [Document(str(day), f"Ferry times change on day {day} of the month") for day in (1, 2)]
+        self.judge(Pairs.of(self.fingerprint(documents), documents))
+
+    def traits(self, findings: Array) -> Array:
+        """Returns each pair's `Trait` flags."""
+        return np.zeros(len(findings), np.uint8)
+
+    def changes(self, findings: Array) -> list[dict[str, list[str]] | None]:
+        """Returns the passages that each later document added and removed, or None if the texts are not stored."""
+        return [None] * len(findings)
+
+    def details(self, findings: Array) -> dict[str, str]:
+        """Returns one pair's evidence in full, as labels and values."""
+        return {}
 
     def text_of(self, evidence: bytes) -> tuple[str, str] | None:
         """Returns the title and the text in a document's evidence, or None if it holds none."""
@@ -107,46 +162,31 @@ class Method(ABC):
     def text_hashes(self, prints: Fingerprints) -> Array:
         """Returns a hash of each document's exact text, by which the index remembers it if it is withheld; or 0.
 
-        Only a method that can judge one pair of texts in two ways needs this, and then `are_identical` too.
+        Only a method that can judge one pair of texts in two ways needs this, and then `Trait.SAME_TEXT` too.
         """
         return np.zeros(len(prints), np.uint64)
 
-    def are_identical(self, findings: Array) -> Array:
-        """Tells which of the judged pairs have the same text hash."""
-        return np.zeros(len(findings), np.bool_)
 
-    def warm_up_judge(self) -> None:
-        """Compiles the kernels that `judge` needs, and none of those that `fingerprint` does."""
-        no_side = Side(np.empty((0, 1), np.uint64), Ragged.empty(0).spans())
-        self.judge(Pairs(no_side, no_side, np.empty(0, np.bool_), np.empty(0)))
-
-    @abstractmethod
-    def reasons(self, findings: Array) -> list[str]:
-        """Returns why each pair was judged as it was, in an editor's words. It quotes no text."""
-
-    def details(self, findings: Array) -> dict[str, str]:
-        """Returns one pair's evidence in full, as labels and values."""
-        return {}
-
-
-def without_patterns(texts: list[str], patterns: Sequence[re.Pattern[str]]) -> list[str]:
-    """Takes matches out of a title and a body. If nothing would be left they stay, or all such would be copies."""
-    cleaned = texts
-    for pattern in patterns:
-        cleaned = [pattern.sub(" ", text) for text in cleaned]
-    return cleaned if any(text.strip() for text in cleaned) else texts
-
-
-def _slices_of(running_sizes: Array, size: int) -> list[tuple[int, int]]:
-    """Returns the start and end of each slice of about `size`, given the running total of the rows' sizes."""
+def slices_of(running_sizes: Array) -> list[tuple[int, int]]:
+    """Returns the start and end of each slice of rows that kernels take at once, given their running total size."""
     count = len(running_sizes)
     if not count:
         return []
-    cuts = (np.flatnonzero(np.diff(running_sizes // size)) + 1).tolist() if running_sizes[-1] >= size else []
+    is_one = running_sizes[-1] < _SLICE_CHARACTERS
+    cuts = [] if is_one else (np.flatnonzero(np.diff(running_sizes // _SLICE_CHARACTERS)) + 1).tolist()
     return list(itertools.pairwise([0, *cuts, count]))
 
 
+def _is_one_message(first: Document, second: Document) -> bool:
+    return first.scope != second.scope and second == replace(first, scope=second.scope)
+
+
+def _key_salt(key: str) -> int:
+    return scope_salt(f"\0{key}") if key else 0
+
+
 @functools.lru_cache(maxsize=1 << 14)
-def _salt(scope: str) -> int:
+def scope_salt(scope: str) -> int:
+    """Returns what is mixed into the keys of a scope's documents."""
     digest = hashlib.blake2b(scope.encode("utf-8", "surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest) if scope else 0

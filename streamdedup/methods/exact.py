@@ -1,21 +1,24 @@
 """`exact`: the same title and text, once folded and white space aside."""
 
+from collections.abc import Sequence
+
 from streamdedup.kernels.jit import Array, absorb, kernel, mix, u64
-from streamdedup.kernels.ragged import Ragged
+from streamdedup.methods.base import Filled
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.single_hash import SingleHash
+from streamdedup.model import Document
 from streamdedup.text.characters import fold_all, hash_visible
 
 
 class Exact(SingleHash):
-    subject = "text"
+    same, other = "same", "other"
 
     def __init__(self, settings: MatchSettings) -> None:
         self.identity = {"method": "exact"}
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
+    def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
         _hash_documents(*fold_all(texts), sketches, keys)
-        return Ragged.empty(len(sketches))
+        return Filled.nothing(len(documents))
 
 
 @kernel

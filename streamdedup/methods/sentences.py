@@ -1,12 +1,16 @@
 """`sentences`: a message is a duplicate when most of its n longest sentences are those of an earlier one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, NO_KEY, SearchPlan
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged
-from streamdedup.methods.base import Judgements, Method, Pairs, Side
+from streamdedup.methods.base import Filled, Judgements, Method, Pairs, Side
+from streamdedup.methods.reasons import reason
 from streamdedup.methods.settings import MatchSettings
+from streamdedup.model import Document
 from streamdedup.text.characters import fold_all
 from streamdedup.text.sentences import hash_longest_sentences
 
@@ -21,10 +25,10 @@ class Sentences(Method):
         rewards = np.full(settings.sentences, _REWARD, np.int64)
         self.plan = SearchPlan(1, rewards, max_cost=0, sure_cost=-int(rewards.sum()), shortlist=2, bucket_size=32)
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
+    def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
         hash_longest_sentences(*fold_all(texts), keys)
         sketches[:, 0] = np.bitwise_xor.reduce(keys, axis=1)
-        return Ragged.of_table(keys.astype("<u8"))
+        return Filled(Ragged.of_table(keys.astype("<u8")), Ragged.empty(len(documents)))
 
     def judge(self, pairs: Pairs) -> Judgements:
         """Similarity and score are both the share of the later message's sentences that came before."""
@@ -44,4 +48,4 @@ class Sentences(Method):
         return hashes
 
     def reasons(self, findings: Array) -> list[str]:
-        return [f"{shared} of its {total} longest sentences came before" for shared, total in findings.tolist()]
+        return [reason("sentences", shared=shared, total=total) for shared, total in findings.tolist()]

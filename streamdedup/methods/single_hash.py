@@ -5,12 +5,14 @@ import numpy as np
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, SearchPlan
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.base import Judgements, Method, Pairs
+from streamdedup.methods.reasons import reason
 
 
 class SingleHash(Method):
-    """Two documents are copies if their hashes are equal. `subject` is what was hashed, as a reason names it."""
+    """Two documents are copies if their hashes are equal. `same` and `other` name the two reasons."""
 
-    subject: str
+    same: str
+    other: str
     plan = SearchPlan(1, np.zeros(1, np.int64), max_cost=0, sure_cost=0, shortlist=1, bucket_size=64)
 
     def judge(self, pairs: Pairs) -> Judgements:
@@ -20,5 +22,5 @@ class SingleHash(Method):
         return Judgements(np.where(is_same, COPY, DIFFERENT), scores, scores, is_same)
 
     def reasons(self, findings: Array) -> list[str]:
-        same, different = f"the same {self.subject}", f"not the same {self.subject}"
+        same, different = reason(self.same), reason(self.other)
         return [same if is_same else different for is_same in findings.tolist()]

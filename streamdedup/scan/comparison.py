@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from streamdedup.engine.engine import Engine
 from streamdedup.index.settings import LEAST_MEMORY, IndexSettings
-from streamdedup.kernels.fingerprints import COPY, UPDATE, Fingerprints
-from streamdedup.methods.base import Judgements, Method, Pairs, Side
+from streamdedup.kernels.fingerprints import COPY, UPDATE
+from streamdedup.methods.base import Pairs
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
 from streamdedup.text.diff import Change, diff
@@ -43,7 +42,7 @@ def compare_pair(earlier: Document, later: Document, match: MatchSettings) -> Co
         [[verdict]] = judge_pairs([engine], [(earlier, later)])
         method = engine.analyzer.method
     prints = method.fingerprint([earlier, later])
-    judged = _judge_directly(method, earlier, later, prints)
+    judged = method.judge(Pairs.of(prints, [earlier, later]))  # Even if the index would not bring the two together.
 
     if verdict.score is not None and verdict.similarity is not None:
         score, similarity, reason = verdict.score, verdict.similarity, verdict.reason
@@ -79,15 +78,3 @@ def judge_pairs(engines: Sequence[Engine], pairs: Sequence[DocumentPair]) -> lis
     documents = [replace(each, scope=str(number)) for number, pair in enumerate(pairs) for each in pair]
     analysis = engines[0].analyzer.analyze(documents)
     return [engine.decide(engine.prepare(documents, analysis)).verdicts[1::2] for engine in engines]
-
-
-def _judge_directly(method: Method, earlier: Document, later: Document, prints: Fingerprints) -> Judgements:
-    """Asks the method about the pair, whether or not the index would have brought the two together."""
-
-    def side(row: int) -> Side:
-        rows = slice(row, row + 1)
-        return Side(prints.sketches[rows], prints.evidence.spans(rows))
-
-    is_timed = earlier.time is not None and later.time is not None
-    seconds_apart = abs((later.time or 0) - (earlier.time or 0)) / 1000 if is_timed else np.nan
-    return method.judge(Pairs(side(1), side(0), np.array([earlier.id == later.id]), np.array([seconds_apart])))

@@ -120,6 +120,8 @@ class _Line(msgspec.Struct, gc=False):
     version: int | None
     nearest: str | None
     score: float | None
+    scope: str
+    changes: dict[str, list[str]] | None
 
 
 class VerdictLines(Output):

@@ -42,6 +42,20 @@ def fold(text: str) -> str:
     return as_text(fold_all([text]).values)
 
 
+def folded_sizes(text: str) -> Array:
+    """How many folded characters each character of `text` becomes."""
+    return np.asarray(_sizes().take(Ragged.of_texts([text]).values, mode="clip"))
+
+
+@functools.cache
+def _sizes() -> Array:
+    table, expansions = _tables()
+    sizes = np.append(np.ones(TABLE_SIZE, np.uint8), np.uint8(0))
+    expands = np.flatnonzero(table >> KIND_SHIFT == EXPANDS)
+    sizes[expands] = np.count_nonzero(expansions, axis=1)[table[expands] & CODE]
+    return sizes
+
+
 def as_text(characters: Array) -> str:
     return str((characters & np.uint32(CODE)).tobytes(), "utf-32-le")
 

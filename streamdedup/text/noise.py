@@ -1,16 +1,17 @@
-"""Settles which units are noise, from where they stand: a counter or a hashtag inside a sentence is news."""
+"""Settles which units are noise, from where they stand: a counter or a hashtag inside a sentence is news.
+
+Index keys are made of the units that are not noise, so a change here can hide stored documents from their copies.
+"""
 
 from typing import Any, NamedTuple
 
 from streamdedup.kernels.jit import Array, helper, i64, tight, u64
 from streamdedup.text import uses
-from streamdedup.text.characters import HAN, SPACE, UNSPACED, code_at, kind_at
-from streamdedup.text.endings import mark_endings
+from streamdedup.text.characters import HAN, LETTER, SPACE, UNSPACED, code_at, kind_at
 from streamdedup.text.lexicon import LIGHT
-from streamdedup.text.notable import list_notable
-from streamdedup.text.phrases import Phrases, find_phrases
+from streamdedup.text.phrases import Phrases, find_phrases, list_notable
 from streamdedup.text.tags import mark_figures_and_labels, mark_links_and_tags
-from streamdedup.text.units import KIND, MOST_BRIEF_UNITS, role_of, weight_of
+from streamdedup.text.units import FIGURE, KIND, MOST_BRIEF_UNITS, role_of, weight_of
 
 # Flags of a whole text.
 IS_BARE = 1  # It says next to nothing but for its links, tags or pictographs, which are therefore kept.
@@ -19,6 +20,8 @@ IS_CUT = 2  # It ends in an ellipsis, so its last word may be incomplete.
 _LEAST_WEIGHT = 6  # Three words or six characters. A text with less is bare.
 _EDGE_UNITS = 30  # A page's own timestamp, or a wire's dateline, stands this near an end of the text.
 _LONGEST_DATELINE = 18
+_LONGEST_TAIL, _LONGEST_CREDIT = 10, 14  # By weight.
+_AMPLE_HEAD = 6  # Units. A headline shorter than this must be at least as long as its credit.
 
 
 class Marks(NamedTuple):
@@ -45,7 +48,7 @@ class _Run(NamedTuple):
 def mark_units(text: Array, units: Array, places: Array, phrases: Phrases, room: Array, unit_uses: Array) -> Marks:
     """Writes the use of each unit of one text. `room` has a place for each, and `phrases` is `known_phrases()`.
 
-    Apart from `NOISE`, a use above `LAST_STORED` came to nothing, and means `PLAIN`.
+    Apart from `NOISE`, a use above `LAST_SETTLED` came to nothing, and means `PLAIN`.
     """
     notable = room[: list_notable(text, units, places, phrases.filter, room)]
     find_phrases(units, places, notable, phrases.table, unit_uses)
@@ -53,7 +56,7 @@ def mark_units(text: Array, units: Array, places: Array, phrases: Phrases, room:
     first_link, all_links = mark_links_and_tags(text, places, notable, unit_uses)
     _settle_phrases(text, places, notable, unit_uses)
     flags = _settle_tags(text, units, places, unit_uses)
-    mark_endings(text, units, places, unit_uses)
+    _mark_endings(text, units, places, unit_uses)
     return Marks(flags, all_links if flags & IS_BARE else first_link)
 
 
@@ -239,3 +242,46 @@ def _end_of_attribution(text: Array, at: int) -> int:
     while end - at < 30 and (kind_at(text, end) >= HAN or code_at(text, end) == ord("_")):
         end += 1
     return end if code_at(text, end) == ord(":") else 0
+
+
+@helper
+def _mark_endings(text: Array, units: Array, places: Array, unit_uses: Array) -> None:
+    """Marks what follows a dash, a bar or an underscore at the end of a brief: a credit, or else a tail."""
+    end = len(units)
+    if end > MOST_BRIEF_UNITS:
+        return
+    ending, use = end, uses.TAIL
+    weight, has_outlet, has_fact = 0, False, False  # Of the part since the last separator met, going backwards.
+    for unit in range(end - 1, 2, -1):
+        if has_fact or weight > _LONGEST_CREDIT:
+            break
+        if unit_uses[unit] != uses.NOISE:
+            weight += weight_of(units[unit] & u64(KIND))
+            has_outlet = has_outlet or unit_uses[unit] == uses.OUTLET
+            has_fact = units[unit] & u64(KIND) == FIGURE and kind_at(text, places[unit, 1]) != LETTER
+        if weight and is_separator(text, places[unit - 1, 1], places[unit, 0]):
+            has_head = unit >= min(end - unit, _AMPLE_HEAD)
+            if has_outlet and has_head and not has_fact and weight <= _LONGEST_CREDIT:
+                ending, use = unit, uses.CREDIT
+            elif ending == end and weight <= _LONGEST_TAIL and end - unit < unit:
+                ending = unit
+            weight, has_outlet = 0, False
+    for unit in range(ending, end):
+        found = unit_uses[unit]
+        if found != uses.NOISE:
+            is_fact = uses.NEGATION <= found <= uses.DATE
+            if use == uses.CREDIT or not (is_fact or units[unit] & u64(KIND) == FIGURE):
+                unit_uses[unit] = use
+
+
+@tight
+def is_separator(text: Array, start: int, end: int) -> bool:
+    """Returns whether the marks between two units hold a bar, or a dash that is no hyphen."""
+    for at in range(start, min(end, start + 4)):
+        code = code_at(text, at)
+        if code == ord("|") or code == ord("·") or code == ord("•"):
+            return True
+        is_dash = code == ord("-") or code == ord("—") or code == ord("_")
+        if is_dash and (kind_at(text, at - 1) < LETTER or HAN <= kind_at(text, at + 1) <= UNSPACED):
+            return True
+    return False

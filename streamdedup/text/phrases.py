@@ -1,4 +1,7 @@
-"""Finds the words and phrases of vocabulary.toml among a text's units, and notes the use of each."""
+"""Finds the words and phrases of vocabulary.toml among a text's units, and notes the use of each.
+
+Few units can have a special use, so those are first listed as *notable*, and every later search skips the rest.
+"""
 
 import functools
 import json
@@ -10,9 +13,9 @@ import numpy as np
 
 from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, tight, u64
 from streamdedup.text import uses
-from streamdedup.text.characters import fold_all
-from streamdedup.text.notable import phrase_filter
-from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, WORD, locate_units
+from streamdedup.text.characters import CAPITAL, CODE, KIND_SHIFT, SYMBOL, fold_all
+from streamdedup.text.tags import LONGEST_LABEL, OPENS_TAG
+from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, WORD, Units, locate_units
 
 VOCABULARY_PATH = Path(__file__).with_name("vocabulary.toml")
 CALENDAR_PATH = Path(__file__).with_name("calendar_words.json")
@@ -24,6 +27,10 @@ _USE = 0x1F  # The use of the phrase that ends here, if any does.
 _CONTINUES = 0x20  # A longer phrase starts in this way.
 _LENGTH_SHIFT = 8  # The letters that the word must have, or 0 for any. "Note" has the stem of "not", but is longer.
 _FIELDS = u64(0xFFFF)
+
+# The filter is indexed by the top bits of a unit, or of two in a row. A collision only lists a unit needlessly.
+_FILTER_SHIFT, _PAIR_SHIFT = u64(48), u64(16)
+_IS_PHRASE, _LEADS_FIGURE, _LEADS_PAIR, _IS_PAIR = 1, 2, 4, 8
 
 
 class Phrases(NamedTuple):
@@ -50,7 +57,7 @@ def known_phrases() -> Phrases:
     phrase_uses = np.array([getattr(uses, name.upper()) for _, name, _ in phrases])
     table = np.zeros(1 << _TABLE_BITS, np.uint64)
     _fill_table(*units, phrase_uses, np.array([is_exact for _, _, is_exact in phrases]), table)
-    return Phrases(table, phrase_filter(units))
+    return Phrases(table, _phrase_filter(units))
 
 
 @kernel
@@ -109,3 +116,45 @@ def _place(table: Array, state: Any) -> Any:
     while table[place] and (table[place] ^ state) > _FIELDS:
         place = (place + u64(1)) & u64((1 << _TABLE_BITS) - 1)
     return place
+
+
+def _phrase_filter(phrases: Units) -> Array:
+    """Returns the table by which `list_notable` knows where one of these phrases may begin."""
+    firsts, is_alone = phrases.values[phrases.starts[:-1]], np.diff(phrases.starts) == 1
+    leads, seconds = firsts[~is_alone], phrases.values[phrases.starts[:-1][~is_alone] + 1]
+    table = np.zeros(1 << (64 - _FILTER_SHIFT), np.uint8)
+    table[firsts[is_alone] >> _FILTER_SHIFT] |= _IS_PHRASE
+    table[leads[seconds & u64(KIND) == FIGURE] >> _FILTER_SHIFT] |= _LEADS_FIGURE
+    table[leads >> _FILTER_SHIFT] |= _LEADS_PAIR
+    table[(leads ^ (seconds << _PAIR_SHIFT)) >> _FILTER_SHIFT] |= _IS_PAIR
+    return table
+
+
+@helper
+def list_notable(text: Array, units: Array, places: Array, phrases: Array, notable: Array) -> int:
+    """Lists the figures, symbols and short words in capitals, and the units that may begin a phrase or a tag.
+
+    `phrases` comes from `_phrase_filter`. Notable units come too irregularly for a branch, so each unit's index is
+    written to `notable`, and only those are counted. Returns the count.
+    """
+    size = u64(0)
+    for index in range(len(units)):
+        unit, start, end = units[u64(index)], places[u64(index), 0], places[u64(index), 1]
+        is_notable = OPENS_TAG[u64(min(text[u64(max(start - 1, 0))] & CODE, 128))]
+        if unit & u64(KIND) == CHARACTER:  # Many common characters begin some phrase, so the next counts too.
+            is_notable |= _may_begin_phrase(unit, units[u64(min(index + 1, len(units) - 1))], phrases)
+        else:
+            last = text[u64(end - 1)]
+            is_label = (last & CAPITAL != 0) & (end - start <= LONGEST_LABEL)
+            is_notable |= (unit & u64(KIND) == FIGURE) | (last >> KIND_SHIFT == SYMBOL) | is_label
+            is_notable |= phrases[unit >> _FILTER_SHIFT] != 0
+        notable[size] = index
+        size += u64(is_notable)
+    return i64(size)
+
+
+@tight
+def _may_begin_phrase(unit: Any, following: Any, phrases: Array) -> Any:
+    is_pair = phrases[(unit ^ (following << _PAIR_SHIFT)) >> _FILTER_SHIFT] & _IS_PAIR != 0
+    wanted = _IS_PHRASE | _LEADS_FIGURE * (following & u64(KIND) == FIGURE) | _LEADS_PAIR * is_pair
+    return phrases[unit >> _FILTER_SHIFT] & wanted != 0

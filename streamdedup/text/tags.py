@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from streamdedup.kernels.jit import Array, absorb, helper, i64, mix, tight, u64
 from streamdedup.text import uses
 from streamdedup.text.characters import (
@@ -18,9 +20,9 @@ from streamdedup.text.characters import (
     is_capital_at,
     kind_at,
 )
-from streamdedup.text.notable import LONGEST_LABEL, OPENS_TAG, ascii_set
 from streamdedup.text.units import CALENDAR, CHARACTER, FIGURE, KIND
 
+LONGEST_LABEL = 3
 _LONGEST_HOST = 64
 _LONGEST_TAG = 30
 _LONGEST_EMOTICON = 4
@@ -28,9 +30,17 @@ _FIRST_PICTOGRAPH = 0x2190  # Currency signs, ° and © lie below it.
 _FIRST_FLAG_LETTER, _LAST_FLAG_LETTER = 0x1F1E6, 0x1F1FF
 
 
-_ENDS_LINK = ascii_set(' \n\0"<>()[]')
-_IN_HOST = ascii_set("abcdefghijklmnopqrstuvwxyz0123456789.-")
-_PARTS_DATE = ascii_set("-/.")
+def _ascii_set(members: str) -> Array:
+    """Returns a table of flags by code point. Its last place, 128, stands for all that lie beyond ASCII."""
+    table = np.zeros(129, np.bool_)
+    table[list(members.encode())] = True
+    return table
+
+
+OPENS_TAG = _ascii_set("/@#$[")
+_ENDS_LINK = _ascii_set(' \n\0"<>()[]')
+_IN_HOST = _ascii_set("abcdefghijklmnopqrstuvwxyz0123456789.-")
+_PARTS_DATE = _ascii_set("-/.")
 
 
 @helper
@@ -46,7 +56,7 @@ def mark_links_and_tags(text: Array, places: Array, notable: Array, unit_uses: A
             continue
         if opening == ord("/"):
             use = uses.LINK
-            start, stop, link = _link_around(text, at - 1, marked_until)
+            start, stop, link = link_around(text, at - 1, marked_until)
             first_link, all_links = first_link or link, all_links + link
         else:
             start = at - 1
@@ -64,7 +74,7 @@ def mark_links_and_tags(text: Array, places: Array, notable: Array, unit_uses: A
 
 
 @tight
-def _link_around(text: Array, slash: int, earliest: int) -> tuple[int, int, Any]:
+def link_around(text: Array, slash: int, earliest: int) -> tuple[int, int, Any]:
     """Returns the start, the end and the hash of the link that a slash belongs to, or zeros if it is no link's.
 
     A link is //host, host.xx/path, or a path in Markdown's brackets. Its hash keeps case, and leaves out the scheme.

@@ -1,7 +1,4 @@
-"""What a unit is used for in its text, as far as that tells noise from fact.
-
-The values up to `LAST_STORED` are written to the index, so they must keep their numbers.
-"""
+"""What a unit is used for in its text, as far as that tells noise from fact. Code tests ranges of these numbers."""
 
 PLAIN = 0
 NEGATION = 1
@@ -21,7 +18,7 @@ TAG = 14  # A ticker that only files a post, a topic between hash marks, or a br
 TAIL = 15  # A short ending after a dash or a bar, which may name the publisher.
 CREDIT = 16  # An ending or an opening that does name the publisher.
 NAME = 17  # A listed name, in a script that has no capitals.
-LAST_STORED = NAME
+LAST_SETTLED = NAME
 
 # These last only while a text is being read. vocabulary.toml explains those that come from it.
 NOISE = 18

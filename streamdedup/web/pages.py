@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from streamdedup.methods.reasons import translate
 from streamdedup.text.diff import diff, fold_unchanged
 
 Language = Literal["en", "zh"]
@@ -62,7 +63,7 @@ def _environment(language: Language) -> jinja2.Environment:
     )
     environment.globals.update(_=say, count=count, language=language, link=link, diff=diff, fold=fold_unchanged)
     environment.filters.update(thousands="{:,}".format, percent="{:.1%}".format, iso_time=_iso_time)
-    environment.filters["reason"] = lambda reason: reason
+    environment.filters["reason"] = lambda reason: translate(reason, language)
     return environment
 
 

@@ -3,14 +3,15 @@
 import math
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from streamdedup import Document
-from streamdedup.kernels.fingerprints import COPY, UPDATE
-from streamdedup.methods.base import Pairs, Side
+from streamdedup.kernels.fingerprints import COPY, UPDATE, Trait
+from streamdedup.methods.base import Pairs, Side, scope_salt
+from streamdedup.methods.hybrid.history import VIEW, History, look
 
 
 class PlainClock:
@@ -65,59 +66,96 @@ class Entry:
     keys: list
     time: int | None
     text: tuple | None
+    delivered_as: str
+
+
+@dataclass
+class Pair:
+    old: Entry
+    relation: int
+    merit: float
+    traits: int
+    apart: float
+    is_by_memo: bool
 
 
 class PlainIndex:
     def __init__(self, method, window):
         self.method, self.plan, self.window = method, method.plan, window
-        self.clock, self.kept = PlainClock(window), []
+        self.clock, self.indexed = PlainClock(window), []
+        self.history = History.empty(10_000, 1 << 20)
         self.memos = {}  # From a scope and a text: its original, and whether it was withheld under the original's id.
 
     def check(self, document):
         """Returns the sources of the message's original and of the message that it updates; either may be None."""
         prints = self.method.fingerprint([document])
         time = document.time if self.clock.read(document.time) else None
-        side = Side(prints.sketches, prints.evidence.spans())
+        side = Side(prints.sketches, prints.evidence.spans(), np.array([time], float))
         text_hash = int(self.method.text_hashes(prints)[0])
         text = (document.scope, text_hash) if text_hash else None
-        new = Entry(len(self.clock.stamps) - 1, document, side, prints.keys[0].tolist(), time, text)
-        live = [old for old in self.kept if old.place >= self.clock.first_live]
-        relation, old, is_by_memo = self._best(new, live)
-        if relation != COPY:
-            self.kept.append(new)
-        if relation != COPY or old.text == new.text:
+        new = Entry(len(self.clock.stamps) - 1, document, side, prints.keys[0].tolist(), time, text, document.source)
+        self.feed = self._learn(new, prints)
+        live = [old for old in self.indexed if old.place >= self.clock.first_live]
+        own = next((old for old in reversed(live) if self.plan.follows_ids and _same_id(old, new)), None)
+        best = self._best(new, own, live)
+
+        if not best or best.relation != COPY:
+            self.indexed.append(new)
+        elif best.old is own and best.traits & Trait.UNCHANGED and not best.is_by_memo:
+            is_due = self.clock.stamps[new.place] - self.clock.stamps[own.place] > self.window // 8
+            self.indexed += [replace(new, delivered_as=own.delivered_as)] * is_due
+        if not best or best.relation != COPY or best.traits & Trait.SAME_TEXT:
             self.memos.pop(new.text, None)
-        elif not is_by_memo:
-            self.memos[new.text] = old, _same_id(old, new)
-        return tuple(old.document.source if relation == wanted else None for wanted in (COPY, UPDATE))
+        elif text and not best.is_by_memo:
+            self.memos[new.text] = best.old, bool(best.traits & Trait.VERSION)
+        return tuple(best.old.delivered_as if best and best.relation == each else None for each in (COPY, UPDATE))
 
-    def _best(self, new, live):
-        versions = [old for old in live if self.plan.follows_ids and _same_id(old, new)]
-        latest = self._judge(new, versions[-1]) if versions else None
-        if latest and latest[0] == COPY:
-            return COPY, versions[-1], False
-        is_update = bool(latest) and latest[0] == UPDATE
+    def _learn(self, new, prints):
+        if not len(prints.observations.values):
+            return None
+        view = np.zeros(1, VIEW)
+        view["number"], view["first_live"], view["sketch"] = new.place, self.clock.first_live, prints.sketches[:, 0]
+        view["day"], view["salt"] = (new.time or self.clock.high) // 86_400_000, scope_salt(new.document.scope)
+        return look(self.history, view, prints.observations, adds=True)
 
-        def is_superseded(old):
-            return (latest and _same_id(old, new)) or (is_update and old.place < versions[-1].place)
+    def _best(self, new, own, live):
+        latest = own and self._judge(new, own)
+        if latest and latest.relation == COPY:
+            return latest
+        updates_own = bool(latest and latest.traits & Trait.VERSION)
 
         original, was_under_its_id = self.memos.get(new.text, (None, False))
-        if original and original.place >= self.clock.first_live:
-            is_latest_version = versions and original is versions[-1]
-            if was_under_its_id if is_latest_version else not is_superseded(original):
-                return COPY, original, True
-        judged = []
+        copy = None
+        if original and original.place >= self.clock.first_live and (original is not own or was_under_its_id):
+            copy = self._judge(new, original, is_by_memo=True)
+
+        # The shortlist, and then a few more that came after the copy, if it is one that a later state would undo.
+        judged, is_settled, later_states = [copy] if copy else [], bool(copy), 0
         for cost, old in self._ranked(new, live):
-            if len(judged) < self.plan.shortlist and not is_superseded(old) and (judgement := self._judge(new, old)):
-                judged.append((judgement, old))
-                if judgement[0] == COPY and cost <= self.plan.sure_cost:
-                    break
-        if is_update:
-            judged = [(judgement, old) for judgement, old in judged if judgement[0] == COPY]
-        if latest:
-            judged.insert(0, (latest, versions[-1]))
-        (relation, _), old = max(judged, key=lambda pair: pair[0], default=((None, 0), None))
-        return relation, old, False
+            is_settled = is_settled or len(judged) >= self.plan.shortlist
+            if is_settled and not (copy and copy.traits & Trait.MAY_RETURN and later_states < 6):
+                break
+            may_be_polled = updates_own and cost <= self.plan.sure_cost and latest.apart > 0
+            is_superseded = updates_own and old.place < own.place and not may_be_polled
+            if old is own or is_superseded or (is_settled and old.place <= copy.old.place):
+                continue
+            if pair := self._judge(new, old):
+                judged.append(pair)
+                later_states += is_settled
+                if pair.relation == COPY and not is_settled and (not copy or pair.merit > copy.merit):
+                    copy = pair
+                is_settled = is_settled or bool(copy and cost <= self.plan.sure_cost)
+        if not copy:
+            pairs = [latest] if updates_own else [*filter(None, [latest]), *judged]
+            return max(pairs, key=lambda pair: (pair.relation, pair.merit), default=None)
+
+        states = [pair for pair in judged if pair.relation != COPY and pair.traits & Trait.OTHER_STATE]
+        state = max(states + [latest] * updates_own, key=lambda pair: pair.old.place, default=None)
+        if not state or state.old.place < copy.old.place or not (copy.traits & Trait.MAY_RETURN or state is latest):
+            return copy
+        if copy.apart == 0 and state.apart > 0:
+            return copy
+        return max([state, *(pair for pair in judged if pair.relation == COPY)], key=lambda pair: pair.old.place)
 
     def _ranked(self, new, live):
         costs = {}
@@ -127,16 +165,18 @@ class PlainIndex:
                 costs.setdefault(old.place, int(np.bitwise_count(old.side.sketches ^ new.side.sketches).sum()))
                 costs[old.place] -= reward if len(bucket) < self.plan.bucket_size else 0
         ranked = [(costs[old.place], old) for old in live if costs.get(old.place, math.inf) <= self.plan.max_cost]
-        return sorted(ranked, key=lambda pair: pair[0])
+        return sorted(ranked[::-1] if self.plan.follows_ids else ranked, key=lambda pair: pair[0])
 
-    def _judge(self, new, old):
-        """Returns the relation and the merit, or None for a pair that is too far apart in time."""
+    def _judge(self, new, old, is_by_memo=False):
+        """Returns None for a pair that is too far apart in time."""
         apart = math.nan if None in (new.time, old.time) else abs(new.time - old.time)
-        judged = self.method.judge(Pairs(new.side, old.side, np.array([_same_id(old, new)]), np.array([apart / 1000])))
-        is_copy = judged.relations[0] == COPY
-        if apart >= self.window and not (is_copy and (new.side.sketches == old.side.sketches).all()):
+        judged = self.method.judge(Pairs(new.side, old.side, np.array([_same_id(old, new)]), self.feed))
+        is_copy = is_by_memo or judged.relations[0] == COPY
+        is_timeless = is_by_memo or (is_copy and (new.side.sketches == old.side.sketches).all())
+        if apart >= self.window and not is_timeless:
             return None
-        return judged.relations[0], (judged.scores if is_copy else judged.similarities)[0]
+        merit, traits = (judged.scores if is_copy else judged.similarities)[0], self.method.traits(judged.findings)[0]
+        return Pair(old, COPY if is_copy else judged.relations[0], merit, int(traits), apart, is_by_memo)
 
 
 def _same_id(old, new):

@@ -107,8 +107,10 @@ def test_a_released_text_keeps_its_own_repeats():
 
 @pytest.mark.parametrize(("copy_id", "original"), [("a", "a"), ("b", None)])
 def test_only_what_was_withheld_under_an_id_is_withheld_under_it_again(copy_id, original):
+    text = f"{ARTICLE} #news" if copy_id == "a" else EDITED
+    feed = [Document("a", ARTICLE, time=START), Document(copy_id, text, time=START + 1000), repeat("a", text=text)]
     with Engine() as engine:
-        assert originals(engine, *article_and_copy(copy_id), repeat("a")) == [None, "a", original]
+        assert originals(engine, *feed) == [None, "a", original]
 
 
 def test_a_withheld_text_that_corrects_its_own_id_is_delivered():
@@ -145,7 +147,8 @@ def in_batches_with_flushes(documents, seed):
 @settings(max_examples=10, phases=[Phase.generate])
 @given(seed=st.integers(0, 10**6))
 def test_every_identical_text_has_one_original(seed):
-    documents, first = feed_of_repeats(seed, ids=None), {}
+    """Each comes from an outlet of its own, so none can be one source's return to an earlier state."""
+    documents, first = [replace(each, outlet=each.id) for each in feed_of_repeats(seed, ids=None)], {}
     for document, verdict in zip(documents, in_batches_with_flushes(documents, seed), strict=True):
         text = document.scope, document.title, document.text
         if text in first:

@@ -7,7 +7,6 @@ from streamdedup import Document, MatchSettings, hamming_distance
 from streamdedup.engine.analysis import Analysis
 from streamdedup.engine.engine import Engine
 from streamdedup.kernels.fingerprints import Fingerprints
-from streamdedup.kernels.ragged import Ragged
 from tests.support.made_up import in_random_batches
 
 
@@ -31,9 +30,9 @@ def test_the_index_finds_exactly_what_brute_force_finds(bits, distance, blocks):
     with Engine(match=MatchSettings("simhash", weights="equal", bits=bits, distance=distance, blocks=blocks)) as engine:
         for batch in in_random_batches(list(enumerate(values)), rng, 200):
             sketches = np.array([divmod(value, 2**64)[-bits // 64 :] for _, value in batch], np.uint64)
-            prints = Fingerprints(sketches, engine.analyzer.method.keys_of(sketches), Ragged.empty(len(batch)))
+            prints = Fingerprints.of(sketches, engine.analyzer.method.keys_of(sketches))
             documents = [Document(str(number), "") for number, _ in batch]
-            verdicts, changes, _ = engine.decide(engine.prepare(documents, Analysis.of(prints)))
+            verdicts, changes, *_ = engine.decide(engine.prepare(documents, Analysis.of(prints)))
             engine.apply(changes)
             found += [verdict.duplicate_of for verdict in verdicts]
     assert found == expected

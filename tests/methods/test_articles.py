@@ -56,9 +56,9 @@ def test_a_counter_in_the_footer_is_no_changed_fact():
 @pytest.mark.parametrize(
     ("text", "title", "reason"),
     [
-        (f"{ARTICLE}\n{MORE}", TITLE, "adds to an earlier message"),
-        (ARTICLE.replace("4.2 million", "6.8 million"), TITLE, "a different figure"),
-        (ARTICLE.replace("will return", "will not return"), TITLE, "denies"),
+        (f"{ARTICLE}\n{MORE}", TITLE, 'adds "Later in the day a walker fell'),
+        (ARTICLE.replace("4.2 million", "6.8 million"), TITLE, '"6.8" in place of "4.2"'),
+        (ARTICLE.replace("will return", "will not return"), TITLE, 'adds "not"'),
         (ARTICLE, f"CORRECTED - {TITLE}", "correction"),
     ],
 )
@@ -80,7 +80,7 @@ def test_the_same_notice_with_another_name_is_other_news(has_titles, name):
 
 
 def test_under_the_same_id_a_small_change_is_passed_on():
-    edited = ARTICLE.replace("welcomed the news.", "welcomed the news, though two have already sold up and left town.")
+    edited = ARTICLE.replace("club that", "club which")
     assert judge(edited).is_duplicate
     assert judge(edited, id="a").updates == "a"
     assert judge(ARTICLE, id="a").is_duplicate
@@ -109,7 +109,7 @@ def test_a_flood_of_one_template_stays_cheap_and_hides_no_copy():
         assert dedup.stats().full_buckets > 0
         assert dedup.stats().candidates < 160 * len(notices)
         copies = [notices[5], f"Upland Wire - {notices[6]}", f"{notices[7]} Updated 14 May 2024."]
-        found = dedup.check_many(Document("copy", text, TITLE) for text in copies)
+        found = dedup.check_many(Document(f"copy {n}", text, TITLE) for n, text in enumerate(copies))
     assert [verdict.duplicate_of for verdict in found] == ["5", "6", "7"]
 
 

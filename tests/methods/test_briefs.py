@@ -19,7 +19,7 @@ def judge(earlier, later, ids=("a", "b")):
         ("我国首座潮汐电站在柳溪举办开工仪式", "中国首座潮汐电站在柳溪举行开工仪式"),
         ("柳溪大桥今日通车 两岸车程缩短一半", "【快讯】柳溪大桥今日通车，两岸车程缩短一半_柳溪网"),
         ("Tarn Bank lifts prime rate to 16-1/2 pct", "TARN BANK LIFTS PRIME RATE TO 16.50 PERCENT"),
-        ("U.S. ferry firm halts four routes", "US ferry firm halted 4 routes"),
+        ("U.S. ferry firm adds four routes", "US ferry firm added 4 routes"),
         ("Tarn Valley dam reopens to anglers", "Tarn Valley dam reopens to anglers | The Upland Daily Post"),
         ("Tarn Valley dam reopens to anglers after repairs", "Tarn Valley dam reopens after repairs"),
         ("Плотина снова открыта для рыбаков после ремонта", "ПЛОТИНА СНОВА ОТКРЫТА для рыбаков после ремонта (фото)"),
@@ -74,7 +74,7 @@ def test_a_correction_or_an_extension_names_what_it_updates(earlier, later):
 
 
 def test_under_the_same_id_even_a_small_addition_is_passed_on():
-    earlier, later = "Tarn Valley dam reopens to anglers today", "Tarn Valley dam reopens to anglers today (report)"
+    earlier, later = "Tarn Valley dam reopens to anglers today", "The Tarn Valley dam reopens to anglers today"
     assert judge(earlier, later).is_duplicate
     assert judge(earlier, later, ids="aa").updates == "a"
     assert judge(earlier, earlier.upper(), ids="aa").is_duplicate

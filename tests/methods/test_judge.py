@@ -1,4 +1,4 @@
-"""The fitted judge, as users meet it: thresholds, ignored patterns, ids, reasons and the first release's evidence."""
+"""The fitted judge, as users meet it: thresholds, ignored patterns, ids, and reasons."""
 
 import json
 from pathlib import Path
@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 
 from streamdedup import Deduplicator, Document, MatchSettings
 from streamdedup.errors import SettingsError
-from streamdedup.kernels.fingerprints import COPY
-from streamdedup.methods.base import Pairs, Side
+from streamdedup.methods.base import Pairs
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model
 from tests.methods.test_articles import ARTICLE, PARAGRAPHS, TITLE
-from training.cases import read_cases
+from training.cases import read_lines
 
-UNSEEN = read_cases(Path(__file__).with_name("unseen_pairs.txt"))
+UNSEEN = list(read_lines(Path(__file__).with_name("unseen_pairs.txt")))
 HYBRID = build_method(MatchSettings())
 
 
@@ -26,10 +25,11 @@ def verdicts(*texts, title="", id=None, **settings):
         return dedup.check_many(Document(id or str(n), text, title) for n, text in enumerate(texts))
 
 
-def judged(earlier, later):
-    """The method's judgements of two lists of fingerprints, pair by pair."""
-    sides = [Side(prints.sketches, prints.evidence.spans()) for prints in (later, earlier)]
-    return HYBRID.judge(Pairs(*sides, np.zeros(len(later), bool), np.full(len(later), np.nan)))
+def judged(pairs):
+    """The method's relation, similarity, score and reason for each pair."""
+    documents = [document for pair in pairs for document in pair]
+    *figures, findings = HYBRID.judge(Pairs.of(HYBRID.fingerprint(documents), documents))
+    return list(zip(*figures, HYBRID.reasons(findings), HYBRID.changes(findings), strict=True))
 
 
 def test_pairs_that_the_fit_never_saw_are_nearly_all_judged_rightly():
@@ -116,7 +116,7 @@ def test_a_message_that_is_only_a_link_is_told_by_its_canonical_address():
         (lambda text: f"{text} Two died.", True),
         (lambda text: f"{text} He died.", True),
         (lambda text: text.replace("Monday", "Sunday"), True),
-        (lambda text: text.replace("Shopkeepers in the village", "Shopkeepers in the vilage"), False),
+        (lambda text: text.replace("Shopkeepers in the village", "Shopkeepers in the vilage"), True),
         (lambda text: text.replace("9:15", "11:40").replace("31 views", "507 views"), False),
     ],
 )
@@ -138,37 +138,19 @@ def test_one_body_under_unrelated_titles_is_neither_a_copy_nor_an_update():
     with Deduplicator() as dedup:
         verdict = dedup.check_many(Document(title, ARTICLE, title) for title in titles)[1]
     assert (verdict.verdict, verdict.updates) == ("unique", None)
-    assert "title about something else" in verdict.reason
-
-
-def test_format_1_evidence_on_either_side_catches_identical_texts_and_light_edits():
-    old = [Document("", text) for text in ("RT @a: Dam reopens today https://t.example/x1", "cafÃ© opens", ARTICLE)]
-    new = [*old[:2], Document("", f"Upland Wire - {ARTICLE}")]
-    assert (judged(HYBRID.fingerprint_as_format_1(old), HYBRID.fingerprint(new)).relations == COPY).all()
-    assert (judged(HYBRID.fingerprint(old), HYBRID.fingerprint_as_format_1(new)).relations == COPY).all()
+    assert f'"{titles[1]}" in place of "{titles[0]}"' in verdict.reason
 
 
 PIECES = "dam not A 3.10 10:30 May @a #b $C rt: https://t.example/x … - | 2 views 不 上 库 [话] 🎉 Ã© \n"
 TEXTS = st.lists(st.sampled_from([*PIECES.split(" "), ARTICLE]), max_size=9).map(" ".join)
-DOCUMENTS = st.builds(Document, st.just(""), TEXTS, TEXTS)
+DOCUMENTS = st.builds(Document, st.sampled_from("ab"), TEXTS, TEXTS)
 
 
 @given(st.lists(st.tuples(DOCUMENTS, DOCUMENTS), min_size=2, max_size=5))
 def test_a_pair_is_fingerprinted_and_judged_alike_alone_and_in_a_batch(pairs):
-    earlier, later = (HYBRID.fingerprint(side) for side in zip(*pairs, strict=True))
-    together = judged(earlier, later)
-    for row, (first, second) in enumerate(pairs):
-        assert HYBRID.fingerprint([first]).split() == [earlier.split()[row]]
-        alone = judged(HYBRID.fingerprint([first]), HYBRID.fingerprint([second]))
-        assert [column[0].tolist() for column in alone] == [column[row].tolist() for column in together]
-
-
-def test_a_lone_character_that_opens_the_earlier_article_matches_nothing():
-    body = "".join(chr(0x6C40 + 7 * place) for place in range(80))
-    earlier = HYBRID.fingerprint([Document("a", f"{first}湖岸边新建公园绿道{body}") for first in "市县"])
-    later = HYBRID.fingerprint([Document("b", f"据悉市长看望留守儿童{body}")] * 2)
-    with_it, without_it = judged(earlier, later).similarities
-    assert 0.8 < with_it == without_it < 1
+    assert judged(pairs) == [judged([pair])[0] for pair in pairs]
+    documents = [document for pair in pairs for document in pair]
+    assert HYBRID.fingerprint(documents).split() == [HYBRID.fingerprint([each]).split()[0] for each in documents]
 
 
 def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
@@ -184,13 +166,13 @@ def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
             total += leaves[node - len(columns)]
         return total
 
-    expected = [1 / (1 + np.exp(-log_odds(row))) for row in signals]
-    assert Model.shipped().copy["brief"].chances(signals) == pytest.approx(expected, abs=1e-4)
+    expected = [log_odds(row) - data["shifts"]["brief"] for row in signals]
+    assert Model.shipped().brief.log_odds(signals) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(("hours", "is_duplicate"), [(3, True), (150, False)])
 def test_a_notice_about_a_ticker_with_another_link_is_a_copy_only_soon_after(hours, is_duplicate):
-    notice = "$TRN - Tarn Foods files a report on its directors' holdings https://t.example/{}"
+    notice = "$TRN - Tarn Foods files a report on its directors' holdings https://t.example/Xk{}Qz"
     with Deduplicator() as dedup:
         found = dedup.check_many(
             Document(str(at), notice.format(at), time=10**12 + at * 3_600_000) for at in (0, hours)

@@ -20,7 +20,7 @@ def report_of(tmp_path):
 def test_the_report_shows_groups_and_pairs_with_users_markup_as_text(report_of):
     markup = '"><marquee onstart=x>'
     story = {"id": markup, "title": f"Port {markup}", "text": f"{PORT} {markup}"}
-    copies = [{**story, "id": f"copy{n}{markup}", "text": f"{story['text']} Reuse freely."} for n in range(7)]
+    copies = [{**story, "id": f"copy{n}{markup}", "text": f"{story['text']} Share this."} for n in range(7)]
     lines, html = report_of([story, *copies, {"id": markup, markup: 1}])
     assert outcomes(lines) == ["unique", *["duplicate"] * 7, "dead-letter"]
     outline = Outline(html)
@@ -28,7 +28,7 @@ def test_the_report_shows_groups_and_pairs_with_users_markup_as_text(report_of):
     assert f"Port {markup}" in outline.text
     assert "Duplicates: withheld 7 77.8%" in outline.text
     assert "and 2 more" in outline.text
-    assert re.search("<ins>[^<]*Reuse", html)
+    assert re.search("<ins>[^<]*Share", html)
 
 
 def test_whole_texts_are_compared_and_the_withheld_side_is_named(report_of):

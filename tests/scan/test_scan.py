@@ -49,7 +49,18 @@ def test_the_command_prints_one_verdict_a_record_and_a_summary_apart(feed):
         ("d", "duplicate", "a"),
     ]
     assert {tuple(line) for line in lines} == {
-        ("id", "verdict", "duplicate_of", "updates", "similarity", "fingerprint", "reason", *ADDED_KEYS)
+        (
+            "id",
+            "verdict",
+            "duplicate_of",
+            "updates",
+            "similarity",
+            "fingerprint",
+            "reason",
+            *ADDED_KEYS,
+            "scope",
+            "changes",
+        )
     }
     assert [lines[3][key] for key in ADDED_KEYS] == [lines[0]["story"], 1, "a", 1]
     assert [lines[2][key] for key in ADDED_KEYS] == [None] * 4

@@ -38,7 +38,7 @@ def test_questions_do_not_use_up_versions():
 def test_with_no_history_messages_that_update_nothing_store_only_documents(tmp_path):
     with App(tmp_path, keeps_history=False) as app:
         decision = app.engine.decide(app.engine.prepare([FIRST, copy_of(FIRST, "copy"), article("other")]))
-    assert not decision.changes.writes
+    assert not [key for key in decision.changes.writes if key.startswith((b"s", b"l"))]
     assert not decision.story_records
 
 

@@ -1,157 +1,198 @@
-"""Pairs the tokens of a new text with those of an old one.
+"""Pairs each token of a new text with an equal one of an old text, in runs, wherever those have moved to."""
 
-Long texts are first matched by their common runs. What lies between two runs is then aligned token by token, as the
-whole of a brief is, since there one word or the order of two can reverse the news.
-"""
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, helper, i64, tight, u64
-from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_WORD
-from streamdedup.methods.hybrid.runs import match_runs
-from streamdedup.methods.hybrid.tokens import LIGHT, TAG, Span, Tokens
-from streamdedup.text.shapes import tell_apart
+from streamdedup.kernels.jit import Array, absorb, helper, i64, table_size, tight, u64
+from streamdedup.methods.hybrid.tokens import LABEL, LIGHT, NAME, NUMBER, NUMERAL
+from streamdedup.text.marking import NO_BREAK
 from streamdedup.text.units import MOST_BRIEF_UNITS
 
-# A token's state. An anchor is content that is matched in place; edits lie between anchors. A token that is merely
-# shared is a light word, a tag, or content that was moved or respelt.
-UNMATCHED, ANCHOR, SHARED = range(3)
+UNMATCHED = -1
 
-_NONE = -1
-_LONGEST_ALIGNED = 2 * MOST_BRIEF_UNITS  # A title and a brief body, as one text.
-_LONGEST_GAP = 40
-_SHORT_STRETCH = 6
+_SEED = 4  # A run is found by its first tokens.
+_LONG_RUN = 8  # A shorter one may be a stock phrase, so it counts only near where the last run ended.
+_NEAR = 32
+_MOST_TRIES = 32
+_LONGEST_GAP = 24  # Runs shorter than a seed are sought only in gaps up to this long.
 
 
-class AlignmentRoom(NamedTuple):
-    """`partners` has each new anchor's old token. The rest is room to work in."""
+class Aligned(NamedTuple):
+    """The tokens of two texts, and for each token, the index of its partner in the other text or `UNMATCHED`."""
 
-    partners: Array
-    scores: Array
-    first_with: Array
-    homes: Array
+    new: Array
+    old: Array
+    new_partners: Array
+    old_partners: Array
+
+
+class SeedTable(NamedTuple):
+    """Room for a hash table of the old text's seeds: each bucket's first, and the one after each."""
+
+    heads: Array
+    links: Array
 
     @classmethod
-    def of(cls, most_tokens: int) -> "AlignmentRoom":
-        scores = np.empty((_LONGEST_ALIGNED + 1, _LONGEST_ALIGNED + 1), np.int16)
-        first_with, homes = np.empty(4 * most_tokens + 16, np.int32), np.empty(most_tokens, np.uint32)
-        return cls(np.empty(most_tokens, np.int32), scores, first_with, homes)
+    def of(cls, most_tokens: int) -> "SeedTable":
+        return cls(np.empty(4 * most_tokens + 16, np.int32), np.empty(most_tokens, np.int32))
 
 
 @helper
-def align(new: Tokens, old: Tokens, span: Span, is_brief: bool, room: AlignmentRoom) -> int:
-    """Sets the states and partners of two texts' tokens. Returns how many runs a brief has in another order."""
-    start, end, old_start, old_end = span
-    for token in range(start, end):
-        room.partners[u64(token)] = _NONE
-    if is_brief:
-        _align_stretch(new.wide, old.wide, new.categories, span, room.scores, room.partners)
-    else:
-        codes, old_codes = new.narrow[start:end], old.narrow[old_start:old_end]
-        match_runs(codes, old_codes, old_start, room.first_with, room.homes, room.partners[start:end])
-        _align_gaps(new, old, span, room)
-    _set_states(new, old, span, room.partners)
-    return _mark_moved(new, old, span) if is_brief else 0
+def align(pair: Aligned, seeds: SeedTable) -> None:
+    """Fills in the partners: long runs first, and then short ones in the gaps that those leave."""
+    for at in range(len(pair.new)):
+        pair.new_partners[u64(at)] = UNMATCHED
+    for at in range(len(pair.old)):
+        pair.old_partners[u64(at)] = UNMATCHED
+    _match_long_runs(pair, seeds)
+    if max(len(pair.new), len(pair.old)) <= MOST_BRIEF_UNITS:
+        _match_short_runs(pair, 0, len(pair.new), 0, len(pair.old))
+        return
+    end = 0
+    while end < len(pair.new):
+        start, end = end, gap_end(pair.new_partners, end)
+        if start < end <= start + _LONGEST_GAP:
+            old_start, old_end = counterpart(pair, start, end)
+            if old_end - old_start <= _LONGEST_GAP:
+                _match_short_runs(pair, start, end, old_start, old_end)
+        end += 1
 
 
 @tight
-def _align_gaps(new: Tokens, old: Tokens, span: Span, room: AlignmentRoom) -> None:
-    """Aligns the short stretches that stand between the same two runs in both texts."""
-    start, old_start = span.start, span.old_start
-    for at in range(span.start, span.end + 1):
-        partner = i64(room.partners[u64(at)]) if at < span.end else span.old_end
-        if partner == _NONE:
-            continue
-        if 0 < at - start <= _LONGEST_GAP and 0 < partner - old_start <= _LONGEST_GAP:
-            gap = Span(start, at, old_start, partner)
-            _align_stretch(new.narrow, old.narrow, new.categories, gap, room.scores, room.partners)
-        start, old_start = at + 1, partner + 1
+def gap_end(partners: Array, start: int) -> int:
+    """Returns the first token from `start` on that has a partner."""
+    while start < len(partners) and partners[u64(start)] == UNMATCHED:
+        start += 1
+    return start
 
 
 @helper
-def _align_stretch(
-    new_codes: Array, old_codes: Array, categories: Array, span: Span, scores: Array, partners: Array
-) -> None:
-    """Finds a longest common subsequence of two stretches, in which a light word counts for little."""
-    start, end, old_start, old_end = span
-    # A common ending is matched first, so that a word which recurs in it cannot cut one edit in two.
-    while start < end and old_start < old_end and new_codes[end - 1] == old_codes[old_end - 1]:
-        end, old_end = end - 1, old_end - 1
-        partners[end] = old_end
-    while start < end and old_start < old_end and new_codes[start] == old_codes[old_start]:
-        partners[start] = old_start
-        start, old_start = start + 1, old_start + 1
-    rows, columns = end - start, old_end - old_start
-
-    # scores[i, j] is the best total for what is left from new token i and old token j on.
-    for j in range(columns + 1):
-        scores[rows, j] = 0
-    for i in range(rows - 1, -1, -1):
-        code, gain = new_codes[start + i], 1 if categories[start + i] == LIGHT else 4
-        best = scores[i, columns] = 0
-        for j in range(columns - 1, -1, -1):
-            best = max(best, scores[u64(i + 1), u64(j)])
-            if code == old_codes[u64(old_start + j)]:
-                best = max(best, scores[u64(i + 1), u64(j + 1)] + gain)
-            scores[u64(i), u64(j)] = best
-
-    i = j = 0
-    while i < rows and j < columns:
-        if new_codes[start + i] == old_codes[old_start + j]:
-            # A character's narrow code is one of 191, so in a longer stretch one alone matches by chance.
-            is_sure = new_codes[start + i] >= FIRST_WORD or min(rows, columns) <= _SHORT_STRETCH
-            has_next = i + 1 < rows and j + 1 < columns and new_codes[start + i + 1] == old_codes[old_start + j + 1]
-            has_previous = i > 0 and j > 0 and partners[start + i - 1] == old_start + j - 1
-            if is_sure or has_next or has_previous:
-                partners[start + i] = old_start + j
-            i, j = i + 1, j + 1
-        elif scores[i + 1, j] >= scores[i, j + 1]:
-            i += 1
-        else:
-            j += 1
+def counterpart(pair: Aligned, start: int, end: int) -> tuple[int, int]:
+    """Returns the old text's gap that stands where this gap of the new one does. It may be empty."""
+    old_start = i64(pair.new_partners[start - 1]) + 1 if start else 0
+    old_end = gap_end(pair.old_partners, old_start)
+    if old_end == old_start:
+        old_start = old_end = i64(pair.new_partners[end]) if end < len(pair.new) else len(pair.old)
+        while old_start and pair.old_partners[old_start - 1] == UNMATCHED:
+            old_start -= 1
+    return old_start, old_end
 
 
-@tight
-def _set_states(new: Tokens, old: Tokens, span: Span, partners: Array) -> None:
-    for at in range(span.old_start, span.old_end):
-        old.states[u64(at)] = UNMATCHED
-    for at in range(span.start, span.end):
-        token, partner = u64(at), u64(partners[u64(at)])
-        new.states[token] = UNMATCHED
-        if partners[token] != _NONE:
-            shape, old_shape = i64(new.shapes[token]), i64(old.shapes[partner])
-            if shape == old_shape or not tell_apart(shape, old_shape):
-                new.states[token] = old.states[partner] = ANCHOR if new.categories[token] < TAG else SHARED
+@helper
+def count_moves(pair: Aligned) -> tuple[int, int, int]:
+    """Counts the runs that have moved back, and the exchanges of place that can change the meaning.
 
-
-@tight
-def _mark_moved(new: Tokens, old: Tokens, span: Span) -> int:
-    """Marks as shared each run of a word or more that two briefs have in another order, and counts those runs."""
-    moved_runs = 0
-    for start in range(span.start, span.end):
-        if new.states[start] or new.categories[start] == LIGHT:
+    Those are two runs that change places around a third, as in "from A to B", or two neighbouring names or figures.
+    Clauses and paragraphs that only change their order are none. Also returns the token where the first one begins.
+    """
+    moves = exchanges = first = 0
+    last_start = middle_start = UNMATCHED  # The last two runs' first tokens.
+    for at in range(len(pair.new)):
+        partner = pair.new_partners[u64(at)]
+        if partner == UNMATCHED or (at and partner and pair.new_partners[u64(at - 1)] == partner - 1):
             continue
-        code = new.wide[start]
-        for old_start in range(span.old_start, span.old_end):
-            if old.wide[u64(old_start)] != code:
-                continue
-            length, most = 0, min(span.end - start, span.old_end - old_start)
-            while length < most and _can_pair(new, start + length, old, old_start + length):
-                length += 1
-            # One character matches by chance, and a figure that moves is another figure: 2-1 and 1-2.
-            if length > 1 or (length == 1 and FIRST_WORD <= new.narrow[start] < FIRST_FIGURE):
-                for step in range(length):
-                    new.states[start + step] = old.states[old_start + step] = SHARED
-                if new.categories[start] < TAG:
-                    moved_runs += 1
+        if last_start != UNMATCHED and partner < pair.new_partners[last_start]:
+            moves += 1
+            is_exchange = at == last_start + 1 and _are_alike_facts(pair.new[at], pair.new[last_start])
+            if middle_start != UNMATCHED and pair.new_partners[last_start] < pair.new_partners[middle_start]:
+                is_one_clause = pair.new[at]["break"] == NO_BREAK or pair.new[last_start]["break"] == NO_BREAK
+                is_near = pair.new_partners[middle_start] - partner <= _NEAR and at - middle_start <= _NEAR
+                says_something = _has_content(pair, at) and _has_content(pair, middle_start)
+                is_exchange = is_exchange or (is_one_clause and is_near and says_something)
+            if is_exchange:
+                first, exchanges = first if exchanges else last_start, exchanges + 1
+        middle_start, last_start = last_start, at
+    return moves, exchanges, first
+
+
+@tight
+def _are_alike_facts(first: Any, second: Any) -> bool:
+    are_words = first["class"] <= NAME and second["class"] <= NAME
+    if are_words:
+        return bool(first["class"] == NAME or second["class"] == NAME)
+    return bool(first["class"] == second["class"] and first["class"] in (NUMBER, NUMERAL, LABEL))
+
+
+@tight
+def _has_content(pair: Aligned, start: int) -> bool:
+    """Returns whether the run that begins here has more than one light word."""
+    goes_on = start + 1 < len(pair.new) and pair.new_partners[start + 1] == pair.new_partners[start] + 1
+    return bool(pair.new[start]["class"] < LIGHT or goes_on)
+
+
+@helper
+def _match_long_runs(pair: Aligned, seeds: SeedTable) -> None:
+    mask = u64(table_size(len(pair.old)) - 1)
+    for bucket in range(i64(mask) + 1):
+        seeds.heads[u64(bucket)] = UNMATCHED
+    for at in range(len(pair.old) - _SEED, -1, -1):
+        bucket = _seed(pair.old, at) & mask
+        seeds.links[u64(at)], seeds.heads[bucket] = seeds.heads[bucket], at
+
+    at = expected = 0
+    while at <= len(pair.new) - _SEED:
+        best, best_length = expected, _run_length(pair, at, expected, len(pair.new))
+        candidate = i64(seeds.heads[_seed(pair.new, at) & mask]) if best_length < _LONG_RUN else UNMATCHED
+        for _ in range(_MOST_TRIES):
+            if candidate == UNMATCHED:
                 break
-    return moved_runs
+            length = _run_length(pair, at, candidate, len(pair.new))
+            if length > best_length and (length >= _LONG_RUN or abs(candidate - expected) <= _NEAR):
+                best, best_length = candidate, length
+            candidate = i64(seeds.links[candidate])
+        if best_length >= _SEED:
+            _match(pair, at, best, best_length)
+            at, expected = at + best_length, best + best_length
+        else:
+            at += 1
+
+
+@helper
+def _match_short_runs(pair: Aligned, start: int, end: int, old_start: int, old_end: int) -> None:
+    """Matches runs of three tokens, then two, then one, each with the one nearest to where its neighbour went."""
+    for least in range(_SEED - 1, 0, -1):
+        expected = old_start
+        for at in range(start, end):
+            if pair.new_partners[at] == UNMATCHED:
+                best = UNMATCHED
+                for candidate in range(old_start, old_end):
+                    is_nearer = best == UNMATCHED or abs(candidate - expected) < abs(best - expected)
+                    if is_nearer and _run_length(pair, at, candidate, end) >= least:
+                        best = candidate
+                if best != UNMATCHED and (least > 1 or _may_stand_alone(pair.new[at], best - expected)):
+                    _match(pair, at, best, _run_length(pair, at, best, end))
+            if pair.new_partners[at] != UNMATCHED:
+                expected = i64(pair.new_partners[at]) + 1
 
 
 @tight
-def _can_pair(new: Tokens, token: int, old: Tokens, other: int) -> bool:
-    if new.states[token] != UNMATCHED or old.states[other] != UNMATCHED or new.wide[token] != old.wide[other]:
-        return False
-    return not tell_apart(i64(new.shapes[token]), i64(old.shapes[other]))
+def _may_stand_alone(token: Any, shift: int) -> bool:
+    """A light word or a character is found again by chance, unless it is about where it is expected."""
+    return bool((token["class"] < LIGHT and token["weight"] == 2) or token["class"] == NUMBER or abs(shift) <= 4)
+
+
+@tight
+def _seed(tokens: Array, at: int) -> Any:
+    state = tokens[u64(at)]["key"]
+    for offset in range(1, _SEED):
+        state = state * u64(0x9E3779B1) + tokens[u64(at + offset)]["key"]
+    return absorb(state, 0) >> u64(20)
+
+
+@tight
+def _run_length(pair: Aligned, at: int, old_at: int, end: int) -> int:
+    length, most = 0, min(end - at, len(pair.old) - old_at)
+    while length < most:
+        new, old = u64(at + length), u64(old_at + length)
+        is_free = pair.old_partners[old] == UNMATCHED and pair.new_partners[new] == UNMATCHED
+        if pair.new[new]["key"] != pair.old[old]["key"] or not is_free:
+            break
+        length += 1
+    return length
+
+
+@tight
+def _match(pair: Aligned, at: int, old_at: int, length: int) -> None:
+    for offset in range(length):
+        pair.new_partners[u64(at + offset)], pair.old_partners[u64(old_at + offset)] = old_at + offset, at + offset

@@ -1,175 +1,63 @@
-"""What is stored of a document so that a later one can be aligned with it: a short code for each unit, in order.
+"""What the hybrid method stores of a document: a small head, then its title and its text in UTF-8.
 
-    8 bytes   hash of all the units        1 byte   units in the title        1 byte   form of the body
-    title     a wide code for each unit: 24 bits of its hash, and its flags
-    body      wide codes if it is BRIEF; otherwise narrow ones, of 1 byte a character, 2 a word and 3 a figure
-
-That is all of format 1. Format 2 leaves out the units that are noise, sets `EXTENDED` in the form, and goes on:
-
-    shapes    a bit for each unit that says whether it has one; then 4 bytes for each with a wide code, 1 for the others
-    trailer   the fields of `TRAILER`
-
-A run of narrow codes still matches only its own text, while in a headline one unit decides, so there each is wide.
+All that the judge needs is worked out from the two texts when a pair is judged, so it can change in any release.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, helper, i64, tight, u64
-from streamdedup.kernels.ragged import Spans
-from streamdedup.text.lexicon import LIGHT, NEGATION
-from streamdedup.text.noise import Marks
-from streamdedup.text.units import CHARACTER, FLAG_BITS, KIND, MOST_BRIEF_UNITS, WORD, role_of
+from streamdedup.kernels.jit import Array
+from streamdedup.kernels.ragged import Ragged, Spans, rows_as_bytes
 
-BRIEF, ARTICLE, TRUNCATED = range(3)
-EXTENDED = 0x80
-MOST_BODY_UNITS = 120_000
-TITLE_UNITS_AT, FORM_AT, HEAD_BYTES = 8, 9, 10
-
-TRAILER = np.dtype(
+HEAD = np.dtype(
     [
-        ("text", "<u8"),  # A hash of the title and body as they came, folded and without white space.
-        ("links", "<u4"),  # A hash of the body's first link, or of all if it is bare; 0 if it has none.
-        ("shapes_at", "<u4"),
-        ("flags", "u1"),  # The body's, from text/noise.py.
+        ("text", "<u8"),  # A hash of the title and text, folded and without white space.
+        ("is_keyed", "?"),  # The document came with a key.
+        ("form", "u1"),  # Always `HOLDS_TEXT`. Records that hold only codes have another value here.
+        ("outlet", "<u4"),  # Hashes of the outlet, and of the key or else the canonical address. 0 stands for none.
+        ("thing", "<u4"),
+        ("title_bytes", "<u4"),
     ]
 )
-
-# The first byte of a narrow code tells its kind.
-FIRST_WORD_BYTE, FIRST_FIGURE_BYTE = 192, 240
-NEGATES = FIRST_WORD_BYTE - 1  # Any negation of format 1's lexicon, in one byte.
-FIRST_WORD, FIRST_FIGURE = FIRST_WORD_BYTE << 8, FIRST_FIGURE_BYTE << 16
-FIRST_FULL_WORD = FIRST_WORD + 256  # Light words come before the others.
-
-_MOST_UNIT_BYTES = 9
-_TRAILER_BYTES = TRAILER.itemsize
+HOLDS_TEXT = 0x40
+TEXT_AT = HEAD.itemsize - 4  # Two documents with the same bytes from here on have the same title and text.
+_FORM_AT = 9
 
 
-def room_for(units: int, documents: int) -> Array:
-    """Returns enough bytes for the evidence of so many documents, with so many units between them."""
-    return np.empty(_MOST_UNIT_BYTES * units + (HEAD_BYTES + _TRAILER_BYTES) * documents, np.uint8)
+def pack(heads: Array, texts: Sequence[str]) -> Ragged:
+    """Returns each document's evidence. `texts` has a title and then a text for each head."""
+    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)).reshape(-1, 2)
+    heads["form"], heads["title_bytes"] = HOLDS_TEXT, sizes[:, 0]
+    pieces = [b""] * (3 * len(heads))
+    pieces[0::3], pieces[1::3], pieces[2::3] = rows_as_bytes(heads), encoded[0::2], encoded[1::2]
+    starts = np.zeros(len(heads) + 1, np.int64)
+    np.cumsum(sizes.sum(axis=1) + HEAD.itemsize, out=starts[1:])
+    return Ragged(np.frombuffer(bytearray().join(pieces), np.uint8), starts)
 
 
-def wholes_of(stored: Spans) -> Array:
-    """Returns each document's hash of all its units."""
-    wholes: Array = stored.values[stored.starts[:, None] + np.arange(8)].view("<u8").ravel()
-    return wholes
+def heads_of(stored: Spans) -> Array:
+    """Returns each document's head, which is all zeros for one that holds no text."""
+    has_text = stored.values[stored.starts + _FORM_AT] == HOLDS_TEXT
+    heads = np.zeros((len(has_text), HEAD.itemsize), np.uint8)
+    heads[has_text] = stored.values[stored.starts[has_text, None] + np.arange(HEAD.itemsize)]
+    return heads.view(HEAD)[:, 0]
 
 
-def forms_of(stored: Spans) -> Array:
-    forms: Array = stored.values[stored.starts + FORM_AT] & (EXTENDED - 1)
-    return forms
+def texts_of(stored: Spans) -> list[str]:
+    """Returns a title and then a text for each document. All of them must hold text."""
+    titles = stored.starts + HEAD.itemsize
+    bodies = titles + heads_of(stored)["title_bytes"]
+    data, bounds = stored.values.data, zip(titles.tolist(), bodies.tolist(), stored.ends.tolist(), strict=True)
+    parts = (part for title, body, end in bounds for part in (data[title:body], data[body:end]))
+    return [str(part, "utf-8", "surrogatepass") for part in parts]
 
 
-def trailers_of(stored: Spans) -> Array:
-    """Returns each document's trailer. One in format 1 gets zeros, and a `shapes_at` that is its end."""
-    is_extended = stored.values[stored.starts + FORM_AT] >= EXTENDED
-    trailers = np.zeros(len(is_extended), TRAILER)
-    trailers["shapes_at"] = stored.ends - stored.starts
-    at_every_byte = np.ndarray(max(len(stored.values) - _TRAILER_BYTES + 1, 0), TRAILER, stored.values, strides=1)
-    trailers[is_extended] = at_every_byte[stored.ends[is_extended] - _TRAILER_BYTES]
-    return trailers
-
-
-@helper
-def write_codes(units: Array, body: int, whole: Any, codes: Array, stored: Array) -> int:
-    """Writes a document's evidence in format 1, and returns its size. Its title is `units[:body]`.
-
-    `codes` is room for a number for each unit.
-    """
-    form = BRIEF if len(units) - body <= MOST_BRIEF_UNITS else ARTICLE
-    if len(units) - body > MOST_BODY_UNITS:
-        form = TRUNCATED
-    size = _write_four_bytes(i64(whole), stored, 0)
-    size = _write_four_bytes(i64(whole) >> 32, stored, size)
-    stored[TITLE_UNITS_AT], stored[FORM_AT], size = body, form, HEAD_BYTES
-    wide_end = len(units) if form == BRIEF else body
-    for at in range(wide_end):
-        size = _write_four_bytes(_widen(units[u64(at)]), stored, size)
-    return _write_narrow_codes(units[wide_end : body + MOST_BODY_UNITS], codes, stored, size)
-
-
-@helper
-def extend(stored: Array, shapes_at: int, shapes: Array, text_hash: Any, marks: Marks) -> int:
-    """Turns the `shapes_at` bytes that `write_codes` wrote into format 2, and returns their new size."""
-    body = i64(stored[TITLE_UNITS_AT])
-    wide_end = len(shapes) if stored[FORM_AT] == BRIEF else body
-    stored[FORM_AT] |= EXTENDED
-    size = _write_shapes(shapes[: body + MOST_BODY_UNITS], wide_end, stored, shapes_at)
-    for value in (i64(text_hash), i64(text_hash) >> 32, i64(marks.links) >> 32, shapes_at):
-        size = _write_four_bytes(value, stored, size)
-    stored[size] = marks.flags
-    return size + 1
-
-
-@tight
-def _write_narrow_codes(units: Array, codes: Array, stored: Array, size: int) -> int:
-    """Codes differ in width too irregularly for a branch. So four bytes are written, and the next code overwrites some.
-
-    The first loop compiles to vector instructions. It leaves each code's bytes, first to last, and then its width.
-    """
-    for at in range(len(units)):
-        code = narrow(_widen(units[u64(at)]))
-        two_bytes = 2 << 24 | (code & 0xFF) << 8 | code >> 8
-        three_bytes = 3 << 24 | (code & 0xFF) << 16 | code & 0xFF00 | code >> 16
-        codes[u64(at)] = three_bytes if code >= FIRST_FIGURE else two_bytes if code >= FIRST_WORD else 1 << 24 | code
-    for at in range(len(units)):
-        code = i64(codes[u64(at)])
-        _write_four_bytes(code, stored, size)
-        size += code >> 24
-    return size
-
-
-@tight
-def _write_shapes(shapes: Array, wide_end: int, stored: Array, size: int) -> int:
-    """Shapes of 0 come too irregularly for a branch, so each shape is written, and the next overwrites a 0."""
-    end = len(shapes)
-    for start in range(0, end - 7, 8):
-        stored[u64(size)], size = _flags_of(shapes, start, 8), size + 1
-    if end % 8:
-        stored[u64(size)], size = _flags_of(shapes, end - end % 8, end % 8), size + 1
-    for at in range(wide_end):
-        shape = i64(shapes[u64(at)])
-        _write_four_bytes(shape, stored, size)
-        size += 4 * int(shape != 0)
-    for at in range(wide_end, end):
-        shape = i64(shapes[u64(at)])
-        stored[u64(size)] = shape
-        size += int(shape != 0)
-    return size
-
-
-@tight
-def _flags_of(shapes: Array, start: int, count: int) -> int:
-    flags = 0
-    for bit in range(count):
-        flags |= int(shapes[u64(start + bit)] != 0) << bit
-    return flags
-
-
-@tight
-def _write_four_bytes(value: int, stored: Array, size: int) -> int:
-    for byte in range(4):
-        stored[u64(size + byte)] = value >> 8 * byte
-    return size + 4
-
-
-@tight
-def _widen(unit: Any) -> Any:
-    return i64(unit >> u64(40) << u64(FLAG_BITS) | unit & u64((1 << FLAG_BITS) - 1))
-
-
-@tight
-def narrow(wide: int) -> int:
-    """Returns the narrow code of the unit that has this wide code."""
-    hashed, kind = wide >> FLAG_BITS, wide & KIND
-    if role_of(wide) == NEGATION:
-        return NEGATES
-    if kind == CHARACTER:
-        return hashed * NEGATES >> 24
-    if kind == WORD:
-        if role_of(wide) == LIGHT:
-            return FIRST_WORD + (hashed >> 16)
-        return FIRST_FULL_WORD + (hashed * (FIRST_FIGURE_BYTE - FIRST_WORD_BYTE - 1) >> 16)
-    return FIRST_FIGURE + (hashed >> 4)
+def text_in(evidence: bytes) -> tuple[str, str] | None:
+    """Returns one document's title and text, or None if it holds none."""
+    if evidence[_FORM_AT : _FORM_AT + 1] != bytes([HOLDS_TEXT]):
+        return None
+    body = HEAD.itemsize + int.from_bytes(evidence[TEXT_AT : HEAD.itemsize], "little")
+    title, text = evidence[HEAD.itemsize : body], evidence[body:]
+    return title.decode("utf-8", "surrogatepass"), text.decode("utf-8", "surrogatepass")

@@ -15,44 +15,50 @@ class Forest(NamedTuple):
     """Complete binary trees of one depth, a row for each.
 
     Node `n` sends a pair to node `2n + 2` if its signal in column `columns[n]` exceeds `cuts[n]`, and otherwise to node
-    `2n + 1`. The leaves that a pair reaches add up to its log-odds.
+    `2n + 1`. The leaves that a pair reaches, less the `shift`, add up to its log-odds.
     """
 
     columns: Array
     cuts: Array
     leaves: Array
+    shift: float
 
     @classmethod
-    def of(cls, trees: list[list[list[float]]]) -> "Forest":
+    def of(cls, trees: list[list[list[float]]], shift: float) -> "Forest":
         columns, cuts, leaves = zip(*trees, strict=True)
-        return cls(np.array(columns, np.uint8), np.array(cuts, np.float32), np.array(leaves, np.float64))
+        return cls(np.array(columns, np.uint8), np.array(cuts, np.float32), np.array(leaves, np.float64), shift)
 
-    def chances(self, signals: Array) -> Array:
-        """Returns a probability for each row of signals, rounded so that every machine agrees on it."""
+    def log_odds(self, signals: Array) -> Array:
+        """Returns the log-odds for each row of signals."""
         log_odds = np.zeros(len(signals))
-        _sum_leaves(*self, signals, log_odds)
-        chances: Array = (1 / (1 + np.exp(-log_odds))).round(4)
-        return chances
+        _sum_leaves(self.columns, self.cuts, self.leaves, np.ascontiguousarray(signals), log_odds)
+        return log_odds - self.shift
 
 
 class Model(NamedTuple):
     """The names of the signals in column order, and the forests: is it a copy, and if not, is it the same story?
 
-    `copy` has a forest for each form of pair that judge.py tells apart.
+    One word is news in a headline and not in a body, so briefs and articles each have their own forest for copies.
     """
 
     signals: list[str]
-    copy: dict[str, Forest]
+    article: Forest
+    brief: Forest
     same_story: Forest
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "Model":
-        copy = {form: Forest.of(data[form]) for form in ("titled", "untitled", "brief")}
-        return cls(data["signals"], copy, Forest.of(data["same_story"]))
+        forests = (Forest.of(data[name], data["shifts"].get(name, 0)) for name in ("article", "brief", "same_story"))
+        return cls(data["signals"], *forests)
 
     @classmethod
     def shipped(cls) -> "Model":
         return cls.of(json.loads(MODEL_PATH.read_bytes()))
+
+
+def chances(log_odds: Array) -> Array:
+    """Returns probabilities, rounded so that every machine agrees on them."""
+    return np.asarray((1 / (1 + np.exp(-log_odds))).round(4))
 
 
 @kernel

@@ -1,71 +1,96 @@
 """From the signals of pairs to their scores and relations: a few hard rules, and otherwise the fitted model."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.kernels.jit import Array
-from streamdedup.methods.hybrid.forest import Forest, Model
-from streamdedup.methods.hybrid.reasons import Cause, likeliest_cause
+from streamdedup.methods.hybrid.differences import OTHER_OUTLET
+from streamdedup.methods.hybrid.forest import Model, chances
 from streamdedup.methods.hybrid.signals import Signals
 
-_LEAST_KNOWN, _LEAST_REUSED = 0.3, 0.5  # A pair that reaches neither is not worth the model's time.
-_SHORTEST_EXCERPT = 18  # By weight: about three words. Fewer stand in a longer text by chance.
-_FEW_EDITS = 3
 _SOON_HOURS = 120
-_SHORTEST_SENTENCE = 6  # By weight: two short words, or two characters.
+_SHORTEST_STATEMENT = 7  # By weight: three words say nothing by themselves.
+_LONGEST_CAPTION = 24
+_LONGEST_TEASER = 160
+_LONGEST_STATUS = 400
 _MOST, _SOME = 0.6, 0.3  # Shares of a title.
-
-_WORD_DIFFERENCES = ("changed", "edits", "moved_runs", "respellings", "inflections", "title_edits", "title_moved_runs")
-_DOUBTFUL_NOISE = ("odd_tags", "swapped_signs", "title_swapped_tails")
-_SWAPS = ("swaps", "swapped_signs", "swapped_tails", "moved_runs")
-_ADDITIONS = ("new_figures", "negations", "turn_share", "title_added")
+_SURE = 12.0  # Log-odds that round to a score of 1.
 
 
-class Ruling(NamedTuple):
-    """For each pair: its relation, its score, and the `Cause` that decided it."""
+class Cause(IntEnum):
+    """What decided a pair: the model, or else a rule."""
 
-    relations: Array
-    scores: Array
+    MODEL = 0
+    SAME = 1
+    SAME_WORDS = 2
+    LITTLE_SHARED = 3
+    TOO_LONG = 4
+    CODES = 5
+    CHANGED = 6
+    UNCHANGED = 7
+    CORRECTS = 8
+    OTHER_LINK = 9
+    OTHER_TITLE = 10
+    RECURS = 11
+    EXCHANGED = 12
+    NEW_FACT = 13
+    TAUGHT = 14
+
+
+class Opinion(NamedTuple):
+    """What the general judge thinks of each pair. `log_odds` is the model's, even where a rule has overruled it.
+
+    `table` has the signals that the model read, a row for each pair.
+    """
+
     causes: Array
+    scores: Array
+    log_odds: Array
+    table: Array
 
-
-def is_close(signals: Signals) -> Array:
-    """Returns whether each pair shares enough to be judged by the model. It is fitted on no others."""
-    is_excerpt = (signals["known"] >= _LEAST_KNOWN) & (signals["shared"] >= _SHORTEST_EXCERPT)
-    close: Array = is_excerpt | (signals["reused"] >= _LEAST_REUSED)
-    return close
-
-
-def has_same_words(signals: Signals) -> Array:
-    """Returns whether each pair differs by noise alone, which makes a copy at any threshold, however late."""
-    return ~_has_any(signals, _WORD_DIFFERENCES + _DOUBTFUL_NOISE)
+    def where(self, chosen: Array) -> "Opinion":
+        return Opinion(*(column[chosen] for column in self))
 
 
 def vetoes(signals: Signals) -> dict[Cause, Array]:
     """Returns, for each hard rule, the pairs that it forbids to be copies at any threshold."""
-    is_brief, edits = signals["is_brief"] > 0, signals["edits"]
-    is_title_negated = (signals["title_negations"] > 0) & (signals["title_edits"] == 1)
-    is_turned = ((signals["turn_share"] > 0) & (signals["swaps"] == 0)) | (signals["reversal_share"] > 0)
     return {
-        Cause.OTHER_TITLE: _has_other_title(signals),
+        Cause.CORRECTS: signals["corrections"] > 0,
         Cause.OTHER_LINK: (signals["are_bare"] > 0) & (signals["same_link"] == 0),
-        Cause.CORRECTS: (signals["title_corrections"] > 0) | ((signals["corrections"] > 0) & is_brief),
-        Cause.NEGATED: ((signals["bare_negations"] > 0) & (is_brief | (edits <= _FEW_EDITS))) | is_title_negated,
-        Cause.TOO_LONG: signals["is_truncated"] > 0,
-        Cause.TURNED: is_brief & (edits == 1) & is_turned,
-        Cause.RECURS: is_brief & _may_recur(signals),
+        Cause.OTHER_TITLE: _has_other_title(signals),
+        Cause.NEW_FACT: _changes_a_fact(signals),
+        Cause.EXCHANGED: (signals["exchanges"] > 0) & (signals["small_edits"] + signals["title_swaps"] <= 2),
+        Cause.RECURS: _may_recur(signals),
     }
+
+
+def _changes_a_fact(signals: Signals) -> Array:
+    """A desk that rewrites a story makes many small edits. Where there are few, each was made to say something."""
+    is_brief, edits = signals["is_brief"] > 0, signals["edits"] + signals["title_edits"]
+    small_edits = signals["small_edits"] + signals["title_swaps"]
+    swaps_figure = (signals["framed_figure_swaps"] > 0) | (
+        is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
+    )
+    is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
+    is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
+    swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
+    # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
+    says_more = ((signals["most_sentence"] >= 4) & (small_edits <= 2)) | (
+        (signals["inserted_facts"] > 0) & (edits <= 2)
+    )
+    says_more |= (signals["most_replaced_inside"] >= _LONGEST_CAPTION) & (small_edits <= 2)
+    is_own_edit = (signals["outlets"] != OTHER_OUTLET) & (says_more | ((signals["lone_swaps"] > 0) & (edits <= 1)))
+    return np.asarray((swaps_figure & (small_edits <= 6)) | is_negated | is_turned | swaps_address | is_own_edit)
 
 
 def _has_other_title(signals: Signals) -> Array:
     """A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one."""
     is_lead_apart = (signals["title_not_in_lead"] >= _MOST) & (signals["title_changed"] > _MOST)
-    has_swaps = _has_any(signals, ("title_novel_swaps", "title_swapped_tails"))
-    is_body_apart = has_swaps & (signals["title_not_in_body"] >= _SOME)
-    other: Array = is_lead_apart | (is_body_apart & (signals["edits"] == 0))
-    return other
+    has_swaps = signals["title_slot_swaps"] + signals["tail_swaps"] > 0
+    return np.asarray(is_lead_apart | (has_swaps & (signals["title_not_in_body"] >= _SOME) & (signals["edits"] == 0)))
 
 
 def _may_recur(signals: Signals) -> Array:
@@ -74,66 +99,81 @@ def _may_recur(signals: Signals) -> Array:
     The words cannot tell that from a repost, so we pass it on unless it is known to come soon after.
     """
     is_soon = (signals["hours_apart"] > 0) & (signals["hours_apart"] < _SOON_HOURS)
-    is_notice = (signals["handles"] == 1) | (signals["shared"] < _SHORTEST_EXCERPT)
-    recurs: Array = is_notice & (signals["same_link"] == 0) & ~is_soon
-    return recurs
+    is_notice = (signals["is_brief"] > 0) & ((signals["handles"] == 1) | (signals["own_shared"] < _SHORTEST_STATEMENT))
+    return np.asarray(is_notice & (signals["same_link"] == 0) & ~is_soon)
 
 
-def _has_changed(signals: Signals) -> Array:
-    """A publisher who sends an id again with a new word, figure or sentence means it to be read."""
-    has_grown = signals["added"] >= np.where(signals["is_brief"], 1, _SHORTEST_SENTENCE)
-    changed: Array = has_grown | _has_any(signals, _SWAPS + _ADDITIONS)
-    return changed
+def has_same_words(signals: Signals) -> Array:
+    """Returns whether each pair differs by noise alone, which makes a copy at any threshold."""
+    doubts = ("changes", "tail_swaps", "added_tails", "tag_swaps", "moves", "excused", "old_excused")
+    return np.asarray((sum(signals[name] for name in doubts) == 0) & (signals["same_link"] != 0))
 
 
-def _has_any(signals: Signals, names: tuple[str, ...]) -> Array:
-    return np.asarray(np.array([signals[name] for name in names], np.bool_).any(axis=0))
+def is_teaser(signals: Signals) -> Array:
+    """Returns whether the new text is only the start of the old, and is short or ends in an ellipsis."""
+    is_short = (signals["length"] <= _LONGEST_TEASER) & (signals["reused"] <= 0.5)
+    return np.asarray((signals["is_only_cut"] > 0) & (is_short | (signals["is_cut"] > 0)))
 
 
-def forms_of(signals: Signals) -> dict[str, Array]:
-    """Returns the pairs that each of the model's forests is for. One word is news in a headline, and not in a body."""
-    has_titles, is_brief = signals["has_titles"] > 0, signals["is_brief"] > 0
-    return {"titled": has_titles, "untitled": ~(has_titles | is_brief), "brief": is_brief & ~has_titles}
-
-
-def rule_on(signals: Signals, same_id: Array, model: Model, least_score: float) -> Ruling:
+def form_opinion(signals: Signals, model: Model) -> Opinion:
     """Judges pairs that are not identical."""
     table = np.array([signals[name] for name in model.signals], np.float32).T
-    close = is_close(signals)
-    rules = vetoes(signals)
-    if same_id.any():
-        rules = {Cause.CHANGED: same_id & _has_changed(signals), **rules}
-    forbidden = np.array(list(rules.values())) & close
-    is_forbidden = forbidden.any(axis=0)
+    is_close, is_brief, is_version = (signals[name] > 0 for name in ("is_close", "is_brief", "is_version"))
+    log_odds = np.full(len(table), -_SURE)
+    for forest, chosen in ((model.brief, is_close & is_brief), (model.article, is_close & ~is_brief)):
+        if chosen.any():
+            log_odds[chosen] = forest.log_odds(table[chosen])
 
-    may_be_copy = close & ~is_forbidden
-    is_certain = may_be_copy & has_same_words(signals)
-    is_open = may_be_copy & ~is_certain
-    scores = is_certain.astype(np.float64)
-    for form, is_of_form in forms_of(signals).items():
-        _ask(model.copy[form], table, is_open & is_of_form, scores)
-    is_copy = scores >= least_score
-
-    is_related = close & ~is_copy & (same_id | ~(rules[Cause.OTHER_LINK] | rules[Cause.OTHER_TITLE]))
-    story_chances = np.zeros(len(close))
-    _ask(model.same_story, table, is_related, story_chances)
-    is_update = is_related & (same_id | rules[Cause.CORRECTS] | _only_goes_on(signals) | (story_chances >= 0.5))
-
-    causes = likeliest_cause(signals, is_copy, is_update)
-    causes[is_certain] = Cause.SAME_WORDS
-    if is_forbidden.any():
-        causes[is_forbidden] = np.array(list(rules))[forbidden.argmax(axis=0)[is_forbidden]]
-    return Ruling(np.where(is_copy, COPY, np.where(is_update, UPDATE, DIFFERENT)), scores, causes)
+    # Between versions of one thing, any change that is not noise is news. The first rule that holds decides.
+    forbidden = vetoes(signals)
+    has_changed = signals["changes"] + signals["moves"] + signals["tail_swaps"] + signals["added_tails"] > 0
+    rules = {
+        Cause.CHANGED: is_version & ((has_changed & ~is_teaser(signals)) | forbidden[Cause.OTHER_LINK]),
+        Cause.UNCHANGED: is_version,
+        Cause.LITTLE_SHARED: ~is_close,
+        **forbidden,
+        Cause.SAME_WORDS: has_same_words(signals),
+        Cause.MODEL: is_close,
+    }
+    causes = np.array(list(rules))[np.array(list(rules.values())).argmax(axis=0)]
+    is_certain = (causes == Cause.UNCHANGED) | (causes == Cause.SAME_WORDS)
+    return Opinion(causes, np.where(causes == Cause.MODEL, chances(log_odds), is_certain), log_odds, table)
 
 
-def _ask(forest: Forest, table: Array, chosen: Array, chances: Array) -> None:
-    """Writes the forest's chances for the chosen rows of `table`."""
-    if chosen.any():
-        chances[chosen] = forest.chances(np.ascontiguousarray(table[chosen]))
+def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, is_keyed: Array, model: Model) -> Array:
+    """Tells, of the pairs that are no copies, those that are of one story. Items that only share an id are not."""
+    causes, is_close = opinion.causes, signals["is_close"] > 0
+    is_related = is_close & ~is_copy & (causes != Cause.OTHER_LINK) & (causes != Cause.OTHER_TITLE)
+    # A word that is swapped in several places, with nothing else changed, is most often the subject.
+    has_other_subject = (signals["novel_swaps"] == signals["edits"]) & (signals["edits"] >= 2)
+    is_related &= ~has_other_subject | (signals["figure_swaps"] + signals["turns"] + signals["date_swaps"] > 0)
+    is_likely = np.zeros(len(causes), np.bool_)
+    if is_related.any():
+        is_likely[is_related] = model.same_story.log_odds(opinion.table[is_related]) >= 0
+    only_goes_on = (
+        (signals["reused"] >= 0.9) & (signals["swaps"] == 0) & (signals["novel_ending"] >= 0.8 * signals["novel"])
+    )
+    is_sure = (causes == Cause.CORRECTS) | (only_goes_on & (signals["title_edits"] == 0)) | _states_otherwise(signals)
+    is_update = (is_related & (is_likely | is_sure)) | ((causes == Cause.CHANGED) & (is_close | is_keyed))
+    return np.where(is_copy, COPY, np.where(is_update, UPDATE, DIFFERENT))
 
 
-def _only_goes_on(signals: Signals) -> Array:
-    """Returns whether the new text keeps nine tenths of the old, and has four fifths of its additions at the end."""
-    adds_at_end = signals["added_ending_share"] > 0.8 * (1 - signals["known"])
-    goes_on: Array = (signals["reused"] >= 0.9) & adds_at_end & (signals["swaps"] == 0)
-    return goes_on
+def changes_state(signals: Signals, relations: Array) -> Array:
+    """Returns whether each pair is one source's word on two states of one thing, such as firing and resolved."""
+    edits = signals["edits"] + signals["title_edits"]
+    swaps_word = (edits > 0) & (edits <= 2) & (signals["word_swaps"] == edits)
+    swaps_subject = signals["figure_swaps"] + signals["label_swaps"] + signals["address_swaps"] > 0
+    is_other_state = _states_otherwise(signals) | (swaps_word & ~swaps_subject)
+    return np.asarray((relations == UPDATE) & may_be_status(signals["outlets"], signals["length"]) & is_other_state)
+
+
+def may_be_status(outlets: Array, length: Array) -> Array:
+    """Returns whether a pair may come from one source, and is short enough to be a report of a state."""
+    return np.asarray((outlets != OTHER_OUTLET) & (length <= _LONGEST_STATUS))
+
+
+def _states_otherwise(signals: Signals) -> Array:
+    """Returns whether a word that is known to give a state differs, and the subject does not."""
+    states = signals["turns"] + signals["bare_negations"] + signals["reversals"] + signals["sign_swaps"]
+    subjects = signals["label_swaps"] + signals["address_swaps"] + signals["subject_swaps"]
+    return np.asarray((states > 0) & (subjects == 0) & (signals["edits"] + signals["title_edits"] <= 4))

@@ -57,21 +57,21 @@ def hash_whole(units: Array) -> Any:
 
 
 @helper
-def fill_keys(units: Array, body: int, shapes: Array, room: KeyRoom, keys: Array) -> Any:
+def fill_keys(units: Array, body: int, unit_uses: Array, room: KeyRoom, keys: Array) -> Any:
     """Writes all of a document's keys but the whole-text one, and returns its sketch.
 
-    Its title is `units[:body]`. If `shapes` is empty, the keys are format 1's.
+    Its title is `units[:body]`.
     """
-    has_shapes, is_brief = len(shapes) > 0, len(units) - body <= MOST_BRIEF_UNITS
+    is_brief = len(units) - body <= MOST_BRIEF_UNITS
     # A text with no title offers its opening as one. So a headline finds its article, and a teaser its full text.
-    if has_shapes and not body:
+    if not body:
         keys[TITLE_KEY] = _opening_key(TITLE_KEY, units, _LEAST_TITLE_WEIGHT, _HEADLINE_WEIGHT)
     else:
         keys[TITLE_KEY] = _opening_key(TITLE_KEY, units[:body], _LEAST_TITLE_WEIGHT, 1 << 30)
     keys[LEAD_KEY] = _opening_key(LEAD_KEY, units[body:], _LEAD_WEIGHT, _LEAD_WEIGHT)
 
-    count, figures = _gather_content(units, shapes, body, len(units), has_shapes and is_brief, room.hashes)
-    # Format 1 passed this key through a float, which rounded it.
+    count, figures = _gather_content(units, unit_uses, body, len(units), is_brief, room.hashes)
+    # Stored indexes hold this key as a float rounds it.
     keys[FIGURES_KEY] = u64(np.float64(_key(FIGURES_KEY, figures)) if figures else 0.0)
 
     size = max(count, 1)
@@ -83,7 +83,7 @@ def fill_keys(units: Array, body: int, shapes: Array, room: KeyRoom, keys: Array
         # Every third is of the opening alone, which finds a copy that was cut short or grew.
         span = min(size, _OPENING_SHINGLES) if nth % 3 == 0 else size
         keys[column] = _key(column, _min_hash(room.shingles, span, column))
-    return _simhash(room.shingles, size)
+    return simhash(room.shingles, size)
 
 
 @tight
@@ -104,7 +104,7 @@ def _opening_key(column: int, units: Array, least_weight: int, most_weight: int)
 
 
 @tight
-def _gather_content(units: Array, shapes: Array, start: int, end: int, skips_tags: bool, hashes: Array) -> Any:
+def _gather_content(units: Array, unit_uses: Array, start: int, end: int, skips_tags: bool, hashes: Array) -> Any:
     """Writes the hash of each unit that is no light word. Returns their count, and a hash of the figures.
 
     Light words and figures come too irregularly for a branch. So each unit is written and only some are counted, and
@@ -112,7 +112,7 @@ def _gather_content(units: Array, shapes: Array, start: int, end: int, skips_tag
     """
     count, figures = 0, u64(0)
     for at in range(start, end):
-        if skips_tags and uses.TAG <= shapes[u64(at)] & 0xFF <= uses.CREDIT:
+        if skips_tags and uses.TAG <= unit_uses[u64(at)] <= uses.CREDIT:
             continue
         unit = units[u64(at)]
         kind = unit & u64(KIND)
@@ -145,8 +145,8 @@ def _min_hash(shingles: Array, size: int, column: int) -> Any:
     return least
 
 
-@tight
-def _simhash(shingles: Array, size: int) -> Any:
+@helper
+def simhash(shingles: Array, size: int) -> Any:
     """Returns the majority of each bit over the shingles.
 
     One 64-bit sum counts eight bit positions at once, a byte for each. A byte holds 255, so the shingles are summed in

@@ -1,33 +1,44 @@
-"""The hybrid method, put together: signature.py fingerprints, and comparison.py aligns a pair.
+"""The hybrid method, put together. It stores each text, and judges a pair from the two texts and the feed's history.
 
-signals.py names what it found, and judge.py rules on that.
+A message is signed by signature.py. A pair is cut into tokens (tokens.py) and aligned (alignment.py); differences.py
+lists what differs, signals.py sums that up, judge.py rules on it, and explanation.py says why.
 """
 
 import functools
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamdedup.kernels.fingerprints import COPY, DIFFERENT, Fingerprints, SearchPlan
+from streamdedup.compat.evidence import decode
+from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE, Fingerprints, SearchPlan, Trait
 from streamdedup.kernels.jit import Array
-from streamdedup.kernels.ragged import Ragged, Spans
-from streamdedup.methods.base import Judgements, Method, Pairs, Side
-from streamdedup.methods.hybrid import evidence, keys, signature
+from streamdedup.kernels.ragged import Spans
+from streamdedup.methods.base import Filled, Judgements, Method, Pairs, slices_of
+from streamdedup.methods.hybrid import evidence, judge, keys, signature
+from streamdedup.methods.hybrid.codes import compare_codes
+from streamdedup.methods.hybrid.differences import OTHER_OUTLET, PAIR, SAME_OUTLET, UNKNOWN_OUTLET, compare
+from streamdedup.methods.hybrid.explanation import FINDINGS, Compared, changes_in, details_of, reasons_for
 from streamdedup.methods.hybrid.forest import Model
-from streamdedup.methods.hybrid.judge import rule_on
-from streamdedup.methods.hybrid.probes import share_little
-from streamdedup.methods.hybrid.reasons import Cause, Findings, details_of, reasons_for
-from streamdedup.methods.hybrid.signals import measure
+from streamdedup.methods.hybrid.history import Feed
+from streamdedup.methods.hybrid.judge import Cause
+from streamdedup.methods.hybrid.signals import UNKNOWN, Circumstances, measure
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
-from streamdedup.text.noise import IS_BARE
+from streamdedup.text.marking import mark_texts
+from streamdedup.text.noise import IS_BARE, IS_CUT
+from streamdedup.text.urls import canonical_url, is_url
 
-_CAUSE, _KNOWN, _REUSED = map(Findings._fields.index, ("cause", "known", "reused"))
+LONGEST_TEXT = 1_000_000  # Bytes. A longer text is a duplicate only of an identical one.
+_SAME_DAY = 20 * 3_600_000
+_LONGEST_STATUS_BYTES = 1500
 _shipped_model = functools.cache(Model.shipped)
 
 
 class Hybrid(Method):
     """`model` is the shipped one. Only a fit that scores itself puts another in its place."""
+
+    text_at = evidence.TEXT_AT
 
     def __init__(self, settings: MatchSettings) -> None:
         self.model = _shipped_model()
@@ -41,74 +52,161 @@ class Hybrid(Method):
         rewards[keys.WHOLE_KEY] = 1000
         self.plan = SearchPlan(1, rewards, max_cost=22, sure_cost=-500, shortlist=3, bucket_size=16, follows_ids=True)
 
-    def fingerprint(self, documents: Sequence[Document]) -> Fingerprints:
-        return self._in_slices(documents)  # `sign` leaves out the ignored patterns itself.
+    def _texts(self, documents: Sequence[Document]) -> list[str]:
+        """The texts are stored as they came, and the ignored patterns are taken out as they are signed or judged."""
+        return [text for document in documents for text in (document.title, document.text)]
 
-    def fingerprint_as_format_1(self, documents: Sequence[Document]) -> Fingerprints:
-        return self._in_slices(documents, signature.sign_as_format_1)
-
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
-        return signature.sign(texts, sketches, keys, self.ignored)
+    def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
+        signed = signature.sign(texts, sketches, keys, self.clean)
+        heads = np.zeros(len(documents), evidence.HEAD)
+        heads["text"], heads["is_keyed"] = signed.text_hashes, [bool(document.key) for document in documents]
+        heads["outlet"] = [_hash_outlet(document.outlet) for document in documents]
+        heads["thing"] = list(map(_hash_thing, documents))
+        return Filled(evidence.pack(heads, texts), signed.observations)
 
     def judge(self, pairs: Pairs) -> Judgements:
-        new, old = pairs.later.evidence, pairs.earlier.evidence
-        same_causes, is_hopeless = screen(new, old)
-        is_same = same_causes != Cause.LITTLE_SHARED
-        relations, scores = np.where(is_same, COPY, DIFFERENT), is_same.astype(np.float64)
-        findings = np.zeros((len(scores), len(Findings._fields)))
-        findings[:, _CAUSE], findings[:, _KNOWN], findings[:, _REUSED] = same_causes, scores, scores
+        new, old = evidence.heads_of(pairs.later.evidence), evidence.heads_of(pairs.earlier.evidence)
+        sizes = np.maximum(*(side.evidence.ends - side.evidence.starts for side in (pairs.later, pairs.earlier)))
+        is_version = pairs.same_id | ((new["thing"] != 0) & (new["thing"] == old["thing"]))
+        have_texts = (new["form"] != 0) & (old["form"] != 0)
+        is_same = have_texts & (new["text"] == old["text"])
 
-        rows = np.flatnonzero(~is_same & ~is_hopeless)
-        if len(rows):
-            signals = measure(rows_of(new, rows), rows_of(old, rows), pairs.seconds_apart[rows])
-            ruling = rule_on(signals, pairs.same_id[rows], self.model, self.least_score)
-            relations[rows], scores[rows] = ruling.relations, ruling.scores
-            findings[rows] = np.column_stack([ruling.causes, *(signals[name] for name in Findings._fields[1:])])
-        return Judgements(relations, findings[:, _KNOWN], scores, findings)
+        findings, scores = np.zeros(len(new), FINDINGS), is_same.astype(np.float64)
+        findings["compared"], findings["known"] = None, scores
+        findings["cause"] = np.where(is_same, Cause.SAME, Cause.TOO_LONG)
+        findings["relation"] = np.where(is_same, COPY, np.where(is_version, UPDATE, DIFFERENT))
+        for row in np.flatnonzero(~have_texts).tolist():
+            _judge_by_codes(pairs, row, bool(is_version[row]), findings, scores)
+        is_open = have_texts & ~is_same & (sizes <= LONGEST_TEXT)
+        for rows in _in_slices(np.flatnonzero(is_open), sizes):
+            compared = self.compare(pairs.where(rows), is_version[rows])
+            findings[rows], scores[rows] = self._rule(compared, pairs.where(rows), new[rows], old[rows])
+
+        is_copy, is_version = findings["relation"] == COPY, is_version & (findings["relation"] != DIFFERENT)
+        may_be_status = (_compare_outlets(new, old) != OTHER_OUTLET) & (sizes <= _LONGEST_STATUS_BYTES)
+        for trait, holds in {
+            Trait.SAME_TEXT: findings["cause"] == Cause.SAME,
+            Trait.VERSION: is_version,
+            Trait.TAUGHT: findings["is_taught"],
+            Trait.UNCHANGED: is_version & (findings["cause"] == Cause.SAME),
+            Trait.MAY_RETURN: is_copy & (is_version | may_be_status),
+            Trait.OTHER_STATE: is_version & ~is_copy,
+        }.items():
+            findings["traits"] |= holds * np.uint8(trait)
+        return Judgements(findings["relation"].astype(np.int64), findings["known"], scores, findings)
+
+    def compare(self, pairs: Pairs, is_version: Array | bool) -> Compared:
+        """Aligns pairs of documents that hold their texts, and measures their signals."""
+        rows = np.zeros(len(pairs.same_id), PAIR)
+        heads = evidence.heads_of(pairs.later.evidence), evidence.heads_of(pairs.earlier.evidence)
+        rows["outlets"], rows["is_version"] = _compare_outlets(*heads), is_version
+        new_texts, rows["new_row"] = _distinct_texts(pairs.later.evidence)
+        old_texts, old_rows = _distinct_texts(pairs.earlier.evidence)
+        texts, rows["old_row"] = new_texts + old_texts, old_rows + len(new_texts) // 2
+        marked = mark_texts(texts)
+        if rewritten := signature.rewrite(texts, marked, self.clean):
+            for row, document in rewritten.items():
+                texts[2 * row : 2 * row + 2] = document
+            marked = mark_texts(texts)
+
+        # A feed that is stamped on the hour says nothing of the minute at which a message was sent.
+        apart = np.abs(pairs.later.times - pairs.earlier.times)
+        minutes = np.array([pairs.later.times, pairs.earlier.times]) // 60_000 % 30
+        rows["new_minute"], rows["old_minute"] = np.where((apart < _SAME_DAY) & minutes.any(axis=0), minutes, -1)
+        comparison = compare(marked, rows, pairs.feed or Feed.unknown(len(rows)))
+
+        main_parts = np.arange(0, len(texts), 2) + (np.diff(marked.units.starts)[1::2] > 0)
+        new, old = main_parts[rows["new_row"]], main_parts[rows["old_row"]]
+        have_links = (marked.links[new] != 0) & (marked.links[old] != 0)
+        circumstances = Circumstances(
+            seconds_apart=apart / 1000,
+            same_link=np.where(have_links, marked.links[new] == marked.links[old], UNKNOWN),
+            are_bare=marked.flags[new] & marked.flags[old] & IS_BARE != 0,
+            is_cut=marked.flags[new] & IS_CUT != 0,
+        )
+        signals, telling = measure(comparison, circumstances)
+        firsts = [0, *np.cumsum(rows["differences"]).tolist()]
+        return Compared(texts, marked.folded.starts.tolist(), *comparison, telling, firsts, signals)
+
+    def _rule(self, compared: Compared, pairs: Pairs, new: Array, old: Array) -> tuple[Array, Array]:
+        """Returns the findings and the score of each pair. `new` and `old` are the heads of their evidence."""
+        signals = compared.signals
+        opinion = judge.form_opinion(signals, self.model)
+        scores = opinion.scores
+        if pairs.teaching and pairs.feed:
+            scores = pairs.teaching.scores(opinion, pairs.feed.views, new["text"], old["text"])
+        is_copy = scores >= self.least_score
+        relations = judge.relations_of(signals, opinion, is_copy, new["is_keyed"], self.model)
+
+        findings = np.zeros(len(scores), FINDINGS)
+        findings["cause"], findings["relation"], findings["known"] = opinion.causes, relations, signals["similarity"]
+        findings["is_taught"] = is_copy != (opinion.scores >= self.least_score)
+        findings["row"] = np.arange(len(scores))
+        findings["compared"].fill(compared)
+        is_unchanged = (opinion.causes == Cause.UNCHANGED) & (signals["changes"] == 0)
+        findings["traits"] = (
+            is_unchanged * Trait.UNCHANGED | judge.changes_state(signals, relations) * Trait.OTHER_STATE
+        )
+        return findings, scores
+
+    def text_of(self, stored: bytes) -> tuple[str, str] | None:
+        return evidence.text_in(stored)
 
     def text_hashes(self, prints: Fingerprints) -> Array:
-        """Two texts have the same hash where `screen` calls them the same. One in format 1 has none."""
-        trailers = evidence.trailers_of(prints.evidence.spans())
-        bare_links = np.where(trailers["flags"] & IS_BARE, trailers["links"], 0).astype(np.uint64)
-        hashes: Array = trailers["text"] ^ (bare_links << np.uint64(1))
+        stored = prints.evidence.spans()
+        hashes: Array = evidence.heads_of(stored)["text"].copy()
+        for row in np.flatnonzero(hashes == 0).tolist():
+            hashes[row] = decode(stored.row(row)).text_hash
         return hashes
 
-    def are_identical(self, findings: Array) -> Array:
-        identical: Array = findings[:, _CAUSE] == Cause.SAME.value
-        return identical
-
-    def warm_up_judge(self) -> None:
-        # Two articles in format 1, of the same characters but for the last, and with different hashes.
-        head = bytes(evidence.FORM_AT - 1) + bytes([evidence.ARTICLE])
-        stored = [Ragged.of_bytes([bytes([number]) + head + bytes([*range(100), number])]) for number in (1, 2)]
-        later, earlier = (Side(np.zeros((1, 1), np.uint64), each.spans()) for each in stored)
-        self.judge(Pairs(later, earlier, np.zeros(1, np.bool_), np.zeros(1)))
+    def traits(self, findings: Array) -> Array:
+        return findings["traits"]
 
     def reasons(self, findings: Array) -> list[str]:
         return reasons_for(findings)
 
+    def changes(self, findings: Array) -> list[dict[str, list[str]] | None]:
+        return changes_in(findings)
+
     def details(self, findings: Array) -> dict[str, str]:
-        return details_of(Findings(*findings.tolist()))
+        return details_of(findings)
 
 
-def screen(new: Spans, old: Spans) -> tuple[Array, Array]:
-    """Settles pairs without aligning them. Returns a cause for each, and whether it is hopeless.
-
-    The cause is `LITTLE_SHARED` unless the two are identical. Format 1 knows only that they have the same units.
-    """
-    new_trailers, old_trailers = evidence.trailers_of(new), evidence.trailers_of(old)
-    has_format_1 = (new_trailers["text"] == 0) | (old_trailers["text"] == 0)
-    # Texts are hashed in lower case, but short links differ by case alone.
-    is_other_link = (new_trailers["flags"] & IS_BARE != 0) & (new_trailers["links"] != old_trailers["links"])
-    causes = np.full(len(has_format_1), Cause.LITTLE_SHARED)
-    causes[~has_format_1 & (new_trailers["text"] == old_trailers["text"]) & ~is_other_link] = Cause.SAME
-    causes[has_format_1 & (evidence.wholes_of(new) == evidence.wholes_of(old))] = Cause.SAME_WORDS
-
-    are_articles = (evidence.forms_of(new) != evidence.BRIEF) & (evidence.forms_of(old) != evidence.BRIEF)
-    new_codes = Spans(new.values, new.starts, new.starts + new_trailers["shapes_at"])
-    old_codes = Spans(old.values, old.starts, old.starts + old_trailers["shapes_at"])
-    return causes, share_little(new_codes, old_codes, are_articles)
+def _compare_outlets(new: Array, old: Array) -> Array:
+    are_known = (new["outlet"] != 0) & (old["outlet"] != 0)
+    return np.where(are_known, np.where(new["outlet"] == old["outlet"], SAME_OUTLET, OTHER_OUTLET), UNKNOWN_OUTLET)
 
 
-def rows_of(spans: Spans, rows: Array) -> Spans:
-    return Spans(spans.values, spans.starts[rows], spans.ends[rows])
+def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, scores: Array) -> None:
+    is_same, is_copy, known = compare_codes(pairs.later.evidence.row(row), pairs.earlier.evidence.row(row))
+    is_copy = is_same or (is_copy and not is_version)
+    is_update = known >= (0.3 if is_version else 0.7)
+    finding = findings[row]
+    finding["cause"], finding["known"] = Cause.SAME if is_same else Cause.CODES, known
+    finding["relation"], scores[row] = COPY if is_copy else UPDATE if is_update else DIFFERENT, is_copy
+
+
+def _in_slices(rows: Array, sizes: Array) -> Iterator[Array]:
+    for start, end in slices_of(np.cumsum(2 * sizes[rows])):
+        yield rows[start:end]
+
+
+def _distinct_texts(stored: Spans) -> tuple[list[str], Array]:
+    """Returns the titles and texts of the distinct documents, and which of them each span is."""
+    _, firsts, places = np.unique(stored.starts, return_index=True, return_inverse=True)
+    return evidence.texts_of(stored.where(firsts)), places
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _hash_outlet(outlet: str) -> int:
+    return _hash(outlet.lower().removeprefix("www."))
+
+
+def _hash_thing(document: Document) -> int:
+    """Hashes what a document is a version of: its key, or else its canonical address."""
+    address = document.url or document.id
+    return _hash(document.key or (canonical_url(address) if "://" in address and is_url(address) else ""))
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(text.encode("utf-8", "surrogatepass"))

@@ -1,47 +1,53 @@
 """The named signals of a pair of documents: all that the judge knows of it.
 
-Weights are in thirds of a Chinese character, or about one letter. "New" is the later document and "old" the earlier. A
-headline or a post counts as a body, so the title's signals are 0 unless both documents have a title and a body.
-
-A term is *novel* if it is nowhere in the other document. A *mutual* signal is the lesser of the two documents' own, so
-it is high only where each has something that the other lacks. A *swap* is a short place where the two texts differ.
+They count what differs, and few are shares, so that no length of shared text can outvote a changed fact. Weights are
+1 for a Chinese character and 2 for a word. A *swap* is a short difference with something on both sides.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamdedup.kernels.jit import Array
-from streamdedup.kernels.ragged import Spans
-from streamdedup.methods.hybrid import evidence
-from streamdedup.methods.hybrid import tokens as category
-from streamdedup.methods.hybrid.comparison import compare
-from streamdedup.text.noise import IS_BARE
+from streamdedup.methods.hybrid import tokens as kind
+from streamdedup.methods.hybrid.differences import Comparison
+from streamdedup.methods.hybrid.history import SERIES, UNSEEN
 
 Signals = dict[str, Array]
 
 UNKNOWN = -1.0
 # Kafka stamps a backfill with the time that it was loaded, so a gap this short says nothing.
 _LEAST_TELLING_SECONDS = 120
+_LONGEST_SWAP = 12
+_BRIEF = 100
+# What makes a difference the one to quote in a reason, beside its novel weight.
+_TELLING = {
+    "corrections": 200,
+    "address_swaps": 60,
+    "bare_negations": 50,
+    "sign_swaps": 50,
+    "name_swaps": 45,
+    "figure_swaps": 35,
+    "label_swaps": 35,
+    "reversals": 35,
+    "bare_turns": 25,
+    "title_slot_swaps": 20,
+    "slot_swaps": 10,
+    "tail_swaps": 5,
+    "edits": 1,
+    "title_edits": 1,
+    "changes": 1,
+}
+_EDGE = 4  # Shared tokens. A difference with no more on one side stands at the opening or the ending.
 
 
-def measure(new_stored: Spans, old_stored: Spans, seconds_apart: Array) -> Signals:
-    """Returns the signals of one or more pairs, as a column for each name."""
-    new_trailers, old_trailers = evidence.trailers_of(new_stored), evidence.trailers_of(old_stored)
-    new_coverage, old_coverage, edits, moved_runs, is_brief = compare(
-        new_stored, new_trailers, old_stored, old_trailers
-    )
-    titles, bodies = slice(0, None, 2), slice(1, None, 2)
-    new_links, old_links = new_trailers["links"], old_trailers["links"]
-    return {
-        **_body_signals(new_coverage[bodies], old_coverage[bodies], edits[bodies]),
-        **_title_signals(new_coverage[titles], old_coverage[titles], edits[titles]),
-        "moved_runs": moved_runs[bodies],
-        "title_moved_runs": moved_runs[titles],
-        "is_brief": is_brief[bodies],
-        "is_truncated": evidence.forms_of(new_stored) == evidence.TRUNCATED,
-        "are_bare": new_trailers["flags"] & old_trailers["flags"] & IS_BARE != 0,
-        "same_link": np.where((new_links != 0) & (old_links != 0), new_links == old_links, UNKNOWN),
-        "hours_apart": hours_apart(seconds_apart),
-    }
+class Circumstances(NamedTuple):
+    """For each pair, what the two texts' words do not tell. `same_link` is `UNKNOWN` unless both have a link."""
+
+    seconds_apart: Array
+    same_link: Array
+    are_bare: Array
+    is_cut: Array
 
 
 def hours_apart(seconds: Array) -> Array:
@@ -49,128 +55,183 @@ def hours_apart(seconds: Array) -> Array:
     return np.where(seconds >= _LEAST_TELLING_SECONDS, seconds / 3600, UNKNOWN)
 
 
-def _shares(fractions: dict[str, tuple[Array, Array]]) -> Signals:
-    """Divides each part by its whole, or by 1 if that is less. One division for all is far quicker in a small batch."""
-    parts, wholes = (np.array(column, np.float64) for column in zip(*fractions.values(), strict=True))
-    return dict(zip(fractions, parts / np.maximum(wholes, 1), strict=True))
+def measure(comparison: Comparison, circumstances: Circumstances) -> tuple[Signals, Array]:
+    """Returns the signals of some pairs, as a column for each name, and how telling each difference is."""
+    pairs, differences = comparison
+    new, old, series = pairs["new"], pairs["old"], pairs["series"]
+    by_difference = weigh_differences(differences, circumstances.is_cut[differences["pair"]])
+    table = np.array(list(by_difference.values()), np.float32)
+    sums, greatest = np.zeros((2, len(table), len(pairs)), np.float32)
+    has_some = pairs["differences"] > 0
+    firsts = (np.cumsum(pairs["differences"]) - pairs["differences"])[has_some]
+    sums[:, has_some] = np.add.reduceat(table, firsts, axis=1)
+    greatest[:, has_some] = np.maximum.reduceat(table, firsts, axis=1)
+    signals = {name: (greatest if name.startswith("most_") else sums)[row] for row, name in enumerate(by_difference)}
 
+    def share(part: Array, whole: Array) -> Array:
+        return np.asarray(part / np.maximum(whole, 1))
 
-def _body_signals(new: Array, old: Array, edits: Array) -> Signals:
-    weight, old_weight, shared, places = new["weight"], old["weight"], new["shared"], edits["count"]
-    added, dropped = weight - shared, old_weight - old["shared"]
-    changed = added + dropped
-    triples = np.minimum(new["triples"], old["triples"])
-    # Each of these has a row of counts for each category of token.
-    unmatched, old_unmatched, swapped = new["unmatched"].T, old["unmatched"].T, edits["swapped"].T
-    novel, mutual_unmatched = new["novel_tokens"].T, np.minimum(unmatched, old_unmatched)
-    shares = _shares(
-        {
-            # How much is shared.
-            "known": (shared, weight),
-            "reused": (old["shared"], old_weight),
-            "phrase_overlap": (triples, new["length"] + old["length"] - 4 - triples),
-            "phrase_containment": (triples, np.minimum(new["length"], old["length"]) - 2),
-            "mean_run": (shared, places + 1),
-            "growth": (weight, old_weight),
-            # What is not, and where.
-            "added_ending_share": (new["ending"], weight),
-            "added_inside_share": (added - new["opening"] - new["ending"], weight),
-            "dropped_inside_share": (dropped - old["opening"] - old["ending"], old_weight),
-            "other_opening_share": (np.minimum(new["opening"], old["opening"]), weight),
-            "replaced_share": (edits["replaced"], weight),
-            "other_tags_share": (mutual_unmatched[category.TAG], new["tokens"]),
-            # What is novel.
-            "new_novel_share": (new["novel"], weight),
-            "old_novel_share": (old["novel"], old_weight),
-            "novel_share_of_added": (new["novel"], added),
-            "new_figure_share": (novel[category.FIGURE], new["figures"] + 2),
-            # What the edits are like.
-            "swap_share": (edits["swaps"], places),
-            "swapped_share_of_change": (2 * edits["swapped_weight"], changed),
-            "novel_swap_share": (edits["novel_swaps"], places),
-            "changed_figure_share": (swapped[category.FIGURE] - edits["roundings"], places),
-            "turn_share": (edits["turns"], places),
-            "reversal_share": (edits["reversals"], places),
-            # What the new text is like.
-            "token_weight": (weight, new["tokens"]),
-            "label_share": (new["labels"], new["tokens"]),
-        }
-    )
-    return shares | {
-        "shared": shared,
-        "added": added,
-        "dropped": dropped,
-        "changed": changed,
-        "added_opening": new["opening"],
-        "added_figures": unmatched[category.FIGURE] + unmatched[category.LABEL],
-        "other_figures": mutual_unmatched[category.FIGURE],
-        "other_publisher": np.minimum(_endings(unmatched), _endings(old_unmatched)) > 0,
-        "odd_tags": unmatched[category.TAIL] + unmatched[category.TAG] + old_unmatched[category.TAG],
-        "novel": new["novel"],
-        "mutual_novel_share": np.minimum(shares["new_novel_share"], shares["old_novel_share"]),
-        "new_figures": novel[category.FIGURE],
-        "new_names": novel[category.NAME],
-        "new_labels": novel[category.LABEL],
-        "mutual_labels": np.minimum(novel[category.LABEL], old["novel_tokens"][:, category.LABEL]),
-        "edits": places,
-        "swaps": edits["swaps"],
-        "inner_swaps": edits["inner_swaps"],
-        "name_swaps": edits["name_swaps"],
-        "swapped_names": swapped[category.NAME],
-        "swapped_figures": swapped[category.FIGURE],
-        "swapped_dates": swapped[category.DATE] + swapped[category.CLOCK],
-        "swapped_signs": swapped[category.SIGN],
-        "swapped_tails": swapped[category.TAIL],
-        "deletions": edits["deletions"],
-        "longer_names": edits["longer_names"],
-        "respellings": edits["respellings"],
-        "inflections": edits["inflections"],
-        "negations": edits["negations"],
-        "bare_negations": edits["bare_negations"],
-        "corrections": unmatched[category.CORRECTION],
-        "length": new["length"],
-        "handles": new["handles"],
-    }
-
-
-def _endings(counts: Array) -> Array:
-    endings: Array = counts[category.CREDIT] + counts[category.TAIL]
-    return endings
-
-
-def _title_signals(new: Array, old: Array, edits: Array) -> Signals:
-    weight, old_weight = new["weight"], old["weight"]
-    has_titles = (weight > 0) & (old_weight > 0)
-    added, places = np.where(has_titles, weight - new["shared"], 0), np.where(has_titles, edits["count"], 0)
-    shares = _shares(
-        {
-            "changed": (added, weight),
-            "subject": (new["subject"], weight),
-            "novel": (new["novel"], weight),
-            "old_novel": (old["novel"], old_weight),
-            "in_body": (new["echoed"], weight),
-            "old_in_body": (old["echoed"], old_weight),
-            "in_lead": (new["in_lead"], weight),
-            "old_in_lead": (old["in_lead"], old_weight),
-        }
-    )
-    swapped_tails = edits["swapped"][:, category.TAIL]
-    differ = (places > 0) | (swapped_tails > 0)
-    return {
+    has_titles = (new["title"] > 0) & (old["title"] > 0)
+    titles_differ = has_titles & (signals["title_edits"] > 0)
+    body = new["body"] - signals["excused"]
+    edits = signals["edits"] + signals["title_edits"]
+    signals |= {
+        "is_close": pairs["is_close"],
+        "is_version": pairs["is_version"],
+        "is_brief": np.maximum(new["body"], old["body"]) <= _BRIEF,
         "has_titles": has_titles,
-        "title_added": added,
-        "title_changed": shares["changed"],
-        "title_novel_share": shares["novel"],
-        "title_mutual_novel_share": np.minimum(shares["novel"], shares["old_novel"]),
-        # The novel terms that the new body has too are what this story is about, and the other is not.
-        "title_subject_share": shares["subject"],
+        "length": new["body"],
+        "own_shared": pairs["own_shared"],
+        "own_share": share(pairs["own_shared"], new["shared"] + new["title_shared"]),
+        "similarity": share(new["shared"] + new["title_shared"], new["body"] + new["title"]),
+        "known": np.minimum(share(new["shared"], body), 1),
+        "reused": np.minimum(share(old["shared"], old["body"] - signals["old_excused"]), 1),
+        "novel_share": share(signals["novel"], body),
+        "mutual_novel_share": np.minimum(share(signals["novel"], body), share(signals["old_novel"], old["body"])),
+        "figure_density": share(2 * new["figures"], new["body"]),
+        "changed_figure_share": share(signals["figure_swaps"] + signals["label_swaps"], edits),
+        "swap_share": share(signals["swaps"] + signals["title_swaps"], edits),
+        "mean_run": share(new["shared"], signals["edits"] + pairs["moves"] + 1),
+        "growth": share(body, old["body"]),
+        "overlap": share(new["shared"], body + old["body"] - signals["old_excused"] - new["shared"]),
+        "sentence_share": share(signals["sentences"], body),
+        "is_only_cut": (signals["changes"] > 0) & (signals["changes"] == signals["cut_endings"]),
+        "handles": new["handles"],
+        "moves": pairs["moves"],
+        "exchanges": pairs["exchanges"],
+        "title_changed": np.where(has_titles, 1 - share(new["title_shared"], new["title"]), 0),
+        "title_novel_share": share(signals["title_novel"], new["title"]),
         # Where neither body is about its title, the body is a table, a sidebar or a paywall.
-        "title_not_in_body": np.where(differ, 1 - np.maximum(shares["in_body"], shares["old_in_body"]), 0),
-        "title_not_in_lead": np.where(differ, 1 - np.maximum(shares["in_lead"], shares["old_in_lead"]), 0),
-        "new_title_not_in_lead": np.where(differ, 1 - shares["in_lead"], 0),
-        "title_edits": places,
-        "title_novel_swaps": edits["novel_swaps"],
-        "title_swapped_tails": swapped_tails,
-        "title_negations": edits["bare_negations"],
-        "title_corrections": new["unmatched"][:, category.CORRECTION],
+        "title_not_in_body": titles_differ
+        * (1 - np.maximum(share(new["title_in_body"], new["title"]), share(old["title_in_body"], old["title"]))),
+        "title_not_in_lead": titles_differ
+        * (1 - np.maximum(share(new["title_in_lead"], new["title"]), share(old["title_in_lead"], old["title"]))),
+        "outlets": pairs["outlets"],
+        "hours_apart": hours_apart(circumstances.seconds_apart),
+        "same_link": circumstances.same_link,
+        "are_bare": circumstances.are_bare,
+        "is_cut": circumstances.is_cut,
+        **{f"series_{name}": series[name] for name in SERIES.names or ()},
+    }
+    telling = sum(by_difference[name] * float(weight) for name, weight in _TELLING.items())
+    return signals, np.asarray(telling + np.minimum(by_difference["novel"] + by_difference["title_novel"], 30))
+
+
+def weigh_differences(differences: Array, is_cut: Array) -> Signals:
+    """Returns what each difference adds to its pair's signals. Of those named `most_`, a pair takes the greatest."""
+    new, old = differences["new"], differences["old"]
+    counts, old_counts = np.ascontiguousarray(new["counts"].T), np.ascontiguousarray(old["counts"].T)
+    novel_counts = np.ascontiguousarray(new["novel_counts"].T)
+    both = (counts > 0) & (old_counts > 0)
+    weight, old_weight, novel, old_novel = new["weight"], old["weight"], new["novel"], old["novel"]
+    in_title, is_whole = differences["in_title"] > 0, differences["is_whole"] > 0
+    in_body = ~in_title
+    at_opening = in_body & (differences["before"] <= _EDGE) & (differences["before"] < differences["after"])
+    at_ending = in_body & ~at_opening & (differences["after"] <= _EDGE)
+    inside = in_body & ~at_opening & ~at_ending
+    is_stub = is_cut & (differences["after"] == 0) & (weight <= 2)  # A teaser's last word.
+    is_edit = (weight + old_weight > 0) & ~is_stub
+    is_short = (np.maximum(weight, old_weight) <= _LONGEST_SWAP) & is_edit
+    is_swap = is_short & (weight > 0) & (old_weight > 0)
+    is_plain = (new["furniture"] == 0) & (old["furniture"] == 0)
+    is_word_swap = is_swap & is_plain & in_body
+    # Both sides go on with shared text, or one does and the other is the end of a passage.
+    is_framed = (np.minimum(differences["left"], differences["right"]) >= 2) | (
+        np.maximum(differences["left"], differences["right"]) >= 3
+    )
+    is_slot = is_swap & is_plain & is_framed
+    fresh = (novel - new["furniture"]) * ~is_stub
+    rare = np.where(novel > 0, new["rare"] * fresh / np.maximum(novel, 1) / UNSEEN, 0)
+    is_fact = (new["furniture"] == 0) & ~is_stub
+    numbers, old_numbers = (
+        counts[kind.NUMBER] + counts[kind.NUMERAL],
+        old_counts[kind.NUMBER] + old_counts[kind.NUMERAL],
+    )
+    figures = numbers + counts[kind.LABEL] + counts[kind.DATE]
+    old_figures = old_numbers + old_counts[kind.LABEL] + old_counts[kind.DATE]
+    is_figure_swap = is_swap & is_plain & (((numbers > 0) & (old_figures > 0)) | ((figures > 0) & (old_numbers > 0)))
+    is_label_swap = is_swap & is_plain & ((counts[kind.LABEL] > 0) | (old_counts[kind.LABEL] > 0)) & ~is_figure_swap
+    is_reversal = is_short & (
+        ((counts[kind.UP] > 0) & (old_counts[kind.DOWN] > 0)) | ((counts[kind.DOWN] > 0) & (old_counts[kind.UP] > 0))
+    )
+    is_negation = is_short & ~is_whole & ((counts[kind.NEGATION] > 0) != (old_counts[kind.NEGATION] > 0))
+    states = counts[kind.TURN] + counts[kind.SIGN]
+    is_turn = is_short & is_plain & (states + (old_counts[kind.TURN] + old_counts[kind.SIGN]) * ~is_whole > 0)
+    endings = counts[kind.TAIL] + counts[kind.CREDIT]
+    is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
+    is_insertion = in_body & is_short & ~is_whole & (old_weight == 0) & is_fact
+    return {
+        # What is new, and where.
+        "novel": fresh * in_body,
+        "novel_inside": fresh * inside,
+        "novel_ending": fresh * at_ending,
+        "novel_in_sentences": fresh * (in_body & ~is_whole),
+        "novel_unbracketed": np.maximum(fresh - new["aside"], 0) * in_body,
+        "rare": rare * in_body,
+        "most_novel": fresh * in_body,
+        "most_on_topic": np.minimum(new["on_topic"], new["sentences"]) * in_body,
+        "sentences_inside": new["sentences"] * inside,
+        "added": (weight - new["furniture"]) * in_body,
+        "dropped_figures": (old_figures > 0) & (figures == 0) & is_short & ~is_whole,
+        "most_rare": new["rarest"] * (fresh > 0) * (in_body & ~is_whole),
+        "most_sentence": new["sentences"] * (in_body & ~is_stub & (~at_opening | (new["sentences"] > 12))),
+        "sentences": new["sentences"] * in_body,
+        "inserted_facts": (is_insertion | (is_short & in_title & (old_weight == 0)))
+        * (novel_counts[kind.NAME] + novel_counts[kind.NUMBER] + novel_counts[kind.LABEL] > 0)
+        * (~at_opening & (new["aside"] == 0) & (differences["left"] >= 2)),
+        "lone_swaps": is_slot & (novel + old_novel > 0) & ~is_whole & ~(at_opening & both[kind.CLOCK]),
+        "furniture": new["furniture"],
+        "excused": new["excused"] * in_body,
+        "new_figures": (novel_counts[kind.NUMBER] + novel_counts[kind.LABEL]) * (is_fact & in_body),
+        "new_figures_inside": novel_counts[kind.NUMBER] * (is_fact & inside),
+        "new_names": novel_counts[kind.NAME] * (is_fact & in_body & ~is_whole),
+        "new_states": (novel_counts[kind.TURN] + novel_counts[kind.SIGN]) * (is_fact & in_body),
+        "corrections": counts[kind.CORRECTION] * (in_title | at_opening),
+        # What is gone.
+        "old_novel": old_novel * in_body,
+        "old_excused": old["excused"] * in_body,
+        "dropped_in_sentences": old_novel * (in_body & ~is_whole & is_short),
+        "most_replaced_inside": np.minimum(fresh, old_novel) * inside,
+        "replaced": np.minimum(fresh, old_novel - old["furniture"]) * in_body,
+        # What stands in place of what.
+        "edits": is_edit & in_body,
+        "small_edits": is_short & in_body & ~is_whole,
+        "swaps": is_word_swap,
+        "word_swaps": is_swap & (np.maximum(weight, old_weight) <= 4),
+        "novel_swaps": is_word_swap & (novel > 0) & (old_novel > 0),
+        "slot_swaps": is_slot & in_body,
+        "most_rare_swap": np.minimum(new["rarest"], old["rarest"]) * is_word_swap,
+        "figure_swaps": is_figure_swap,
+        "framed_figure_swaps": is_figure_swap & is_framed & (inside | in_title),
+        "label_swaps": is_label_swap,
+        "date_swaps": is_swap & is_plain & both[kind.DATE],
+        "clock_swaps": is_swap & is_plain & both[kind.CLOCK],
+        "name_swaps": is_word_swap & (both[kind.NAME] | both[kind.HANDLE]),
+        "address_swaps": both[kind.ADDRESS] & is_short,
+        "sign_swaps": both[kind.SIGN] & is_short,
+        "tail_swaps": both[kind.TAIL] | ((endings > 0) & (old_weight > 0) & (counts[kind.CREDIT] == 0)),
+        "added_tails": counts[kind.TAIL],
+        "tag_swaps": np.minimum(counts[kind.TAG], old_counts[kind.TAG]),
+        "reversals": is_reversal,
+        "bare_negations": is_negation & (weight + old_weight <= 4),
+        "turns": is_turn,
+        "bare_turns": is_turn & (weight + old_weight <= 4),
+        "subject_swaps": is_swap & ~(is_turn | is_negation | is_reversal | is_figure_swap | both[kind.CLOCK]),
+        "changes": is_change,
+        # A difference is accounted for if it is furniture, a respelling, or whole passages left out or said again.
+        "unaccounted": (fresh > 0)
+        | (is_short & is_plain & ~is_whole & ~at_ending)
+        | is_swap
+        | is_turn
+        | both[kind.TAIL],
+        "cut_endings": is_change & in_body & (differences["after"] == 0) & ((weight == 0) | is_stub),
+        # The titles.
+        "title_edits": (is_edit | both[kind.TAIL]) & in_title,
+        "title_novel": novel * in_title,
+        "title_subject": new["subject"],
+        "title_swaps": is_swap & in_title,
+        "title_slot_swaps": is_swap & in_title & (novel > 0) & (old_novel > 0),
+        "title_figure_swaps": in_title & (is_figure_swap | is_label_swap),
+        "title_new_figures": (novel_counts[kind.NUMBER] + novel_counts[kind.LABEL]) * in_title,
+        "title_states": in_title & (is_turn | is_negation | is_reversal) & (novel + old_novel > 0),
     }

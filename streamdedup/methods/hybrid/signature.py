@@ -1,180 +1,163 @@
-"""From a slice of titles and bodies to their keys, sketches and evidence."""
+"""From a slice of titles and bodies to their index keys, their sketches and the hashes of their exact texts."""
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamdedup.kernels.fingerprints import NO_KEY
-from streamdedup.kernels.jit import Array, helper, i64, kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, mix, tight, u64
 from streamdedup.kernels.ragged import Ragged
-from streamdedup.methods.base import without_patterns
-from streamdedup.methods.hybrid import evidence
-from streamdedup.methods.hybrid.keys import LEAD_KEY, WHOLE_KEY, KeyRoom, fill_keys, hash_whole
-from streamdedup.text import mojibake
-from streamdedup.text.characters import CODE, VISIBLE, fold_all, fold_with_flags
-from streamdedup.text.noise import IS_BARE, Marks, mark_units
-from streamdedup.text.phrases import Phrases, known_phrases
-from streamdedup.text.shapes import shape_units
-from streamdedup.text.units import MOST_BRIEF_UNITS, Units, locate_units
+from streamdedup.methods.hybrid.keys import KEY_COUNT, LEAD_KEY, WHOLE_KEY, KeyRoom, fill_keys, hash_whole
+from streamdedup.methods.hybrid.observations import observe
+from streamdedup.text import mojibake, uses
+from streamdedup.text.characters import CODE, DIGIT, VISIBLE, code_at, kind_at
+from streamdedup.text.figures import hash_value
+from streamdedup.text.marking import MAY_BE_GARBLED, Marked, mark_texts
+from streamdedup.text.noise import IS_BARE
+from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS
 from streamdedup.text.urls import canonical_url
+
+Cleaner = Callable[[list[str]], list[str]]  # Takes the ignored patterns out of a title and a body.
 
 _LINK = re.compile(r"https?://[^\s<>\"()\[\]]+", re.IGNORECASE)
 _FACTORS = np.frombuffer(hashlib.shake_128().digest(8 * 256), "<u8") | u64(1)  # Random, and the same everywhere.
+_FLAGS = u64((1 << FLAG_BITS) - 1)
+_LONG_FIGURE = 13  # Characters. `read_digits` knows a figure this long by its spelling, commas and all.
 
 
-class _Notes(NamedTuple):
-    """For each document: the hashes of its units and of its text as it came, and what may be worth rewriting in it."""
+class Signed(NamedTuple):
+    """For each document: a hash of its exact text, and its row for the feed's history."""
 
-    hashes: Array
-    is_garbled: Array
-    is_only_links: Array
+    text_hashes: Array
+    observations: Ragged
 
 
 class _Room(NamedTuple):
     """Room for one document at a time, which so stays in the processor's cache from the first step to the last."""
 
-    uses: Array
     kept: Array
-    shapes: Array
-    numbers: Array
+    uses: Array
+    visible: Array
     keys: KeyRoom
 
-    @classmethod
-    def of(cls, folded: Ragged) -> "_Room":
-        most = int((folded.starts[2::2] - folded.starts[:-1:2]).max()) + 1
-        shapes, numbers = np.empty((2, most), np.uint32)
-        return cls(np.empty(most, np.uint8), np.empty(most, np.uint64), shapes, numbers, KeyRoom.of(most))
 
-
-def sign_as_format_1(texts: list[str], sketches: Array, keys: Array) -> Ragged:
-    """Does what `Method._fill` says, as the first release did."""
-    folded = fold_all(texts)
-    units = locate_units(folded)
-    stored = Ragged(evidence.room_for(len(units.values), len(keys)), np.zeros(len(keys) + 1, np.int64))
-    _sign_rows_as_format_1(units, _Room.of(folded), sketches, keys, stored)
-    return stored
-
-
-def sign(texts: list[str], sketches: Array, keys: Array, ignored: Sequence[re.Pattern[str]]) -> Ragged:
-    """Does what `Method._fill` says.
+def sign(texts: list[str], sketches: Array, keys: Array, clean: Cleaner | None) -> Signed:
+    """Writes a row of `sketches` and `keys` for each title and body in `texts`.
 
     Every document is signed as it came. The few that Python must first rewrite are then signed again, but keep their
     whole-text hashes. So an identical text is always found, whatever was rewritten when the earlier one was stored.
     """
-    hashes = np.zeros((len(keys), 2), np.uint64)
-    stored, notes = _sign(texts, hashes, sketches, keys)
-    suspects = range(len(keys)) if ignored else np.flatnonzero(notes.is_garbled | notes.is_only_links).tolist()
-    rows, rewritten = [], []
-    for row in suspects:
-        document = texts[2 * row : 2 * row + 2]
-        cleaned = _rewrite(document, notes.is_garbled[row], notes.is_only_links[row], ignored)
-        if cleaned != document:
-            rows.append(row)
-            rewritten += cleaned
-    if not rows:
-        return stored
-
-    new_sketches, new_keys = sketches[rows], keys[rows]
-    again, _ = _sign(rewritten, hashes[rows], new_sketches, new_keys)
-    sketches[rows], keys[rows] = new_sketches, new_keys
-    parts = stored.to_bytes()
-    for row, replacement in zip(rows, again.to_bytes(), strict=True):
-        parts[row] = replacement
-    return Ragged.of_bytes(parts)
+    hashes, marked = np.zeros((len(keys), 2), np.uint64), mark_texts(texts)
+    bare_links = _sign(marked, hashes, sketches, keys)
+    observations = observe(marked, keys, hashes[:, 1].copy())
+    rewritten = rewrite(texts, marked, clean)
+    if rows := list(rewritten):
+        new_sketches, new_keys = sketches[rows], keys[rows]
+        marked = mark_texts([text for document in rewritten.values() for text in document])
+        bare_links[rows] = _sign(marked, hashes[rows], new_sketches, new_keys)
+        sketches[rows], keys[rows] = new_sketches, new_keys
+        parts = observations.to_bytes()
+        for row, replacement in zip(rows, observe(marked, new_keys, hashes[rows, 1]).to_bytes(), strict=True):
+            parts[row] = replacement
+        observations = Ragged.of_bytes(parts)
+    return Signed(_with_links(hashes[:, 1], bare_links), observations)
 
 
-def _rewrite(texts: list[str], is_garbled: bool, is_only_links: bool, ignored: Sequence[re.Pattern[str]]) -> list[str]:
-    """Returns a title and a body without mojibake and ignored patterns, and with canonical links if that is all."""
-    if is_garbled:
-        texts = [mojibake.mend(text) for text in texts]
-    if is_only_links:
-        texts = [_LINK.sub(lambda link: f"https://{canonical_url(link[0])}", text) for text in texts]
-    return without_patterns(texts, ignored)
+def exact_hashes(marked: Marked) -> tuple[int, int]:
+    """Returns the hashes of one document's units and of its text."""
+    hashes = np.zeros((1, 2), np.uint64)
+    bare_links = _sign(marked, hashes, np.empty((1, 1), np.uint64), np.empty((1, KEY_COUNT), np.uint64))
+    return int(hashes[0, 0]), int(_with_links(hashes[:, 1], bare_links)[0])
 
 
-def _sign(texts: list[str], hashes: Array, sketches: Array, keys: Array) -> tuple[Ragged, _Notes]:
-    """Fills the rows of `hashes` that are 0, and keeps the others."""
-    codes = Ragged.of_texts(texts)
-    folded = fold_with_flags(codes)
-    units = locate_units(folded)
-    stored = Ragged(evidence.room_for(len(units.values), len(keys)), np.zeros(len(keys) + 1, np.int64))
-    notes = _Notes(hashes, *np.empty((2, len(keys)), np.bool_))
-    _sign_rows(codes, folded, units, known_phrases(), _Room.of(folded), sketches, keys, stored, notes)
-    return stored, notes
+def _with_links(text_hashes: Array, bare_links: Array) -> Array:
+    """Texts are hashed in lower case, but short links differ by case alone."""
+    return np.asarray(text_hashes ^ (bare_links >> u64(32) << u64(1)))
+
+
+def rewrite(texts: list[str], marked: Marked, clean: Cleaner | None) -> dict[int, list[str]]:
+    """Returns, by row, the new title and body of each document that must be read otherwise than it came.
+
+    Mojibake is mended, the ignored patterns are taken out, and the links of a bare text are made canonical.
+    """
+    is_garbled = (marked.flags[0::2] | marked.flags[1::2]) & MAY_BE_GARBLED != 0
+    main_parts = np.arange(0, len(texts), 2) + (np.diff(marked.units.starts)[1::2] > 0)
+    is_only_links = (marked.flags[main_parts] & IS_BARE != 0) & (marked.links[main_parts] != 0)
+    rewritten = {}
+    for row in range(len(main_parts)) if clean else np.flatnonzero(is_garbled | is_only_links).tolist():
+        document = original = texts[2 * row : 2 * row + 2]
+        if is_garbled[row]:
+            document = [mojibake.mend(text) for text in document]
+        if is_only_links[row]:
+            document = [_LINK.sub(lambda link: f"https://{canonical_url(link[0])}", text) for text in document]
+        document = clean(document) if clean else document
+        if document != original:
+            rewritten[row] = document
+    return rewritten
+
+
+def _sign(marked: Marked, hashes: Array, sketches: Array, keys: Array) -> Array:
+    """Fills the rows of `hashes` that are 0, and keeps the others. Returns the hash of each bare document's links."""
+    most = int(np.diff(marked.folded.starts[::2]).max()) + 1
+    room = _Room(np.empty(most, np.uint64), np.empty(most, np.uint8), np.empty(most, np.uint32), KeyRoom.of(most))
+    bare_links = np.empty(len(keys), np.uint64)
+    _sign_rows(marked, room, hashes, sketches, keys, bare_links)
+    return bare_links
 
 
 @kernel
-def _sign_rows(
-    codes: Ragged,
-    folded: Ragged,
-    units: Units,
-    phrases: Phrases,
-    room: _Room,
-    sketches: Array,
-    keys: Array,
-    stored: Ragged,
-    notes: _Notes,
-) -> None:
+def _sign_rows(marked: Marked, room: _Room, hashes: Array, sketches: Array, keys: Array, bare_links: Array) -> None:
+    folded, units = marked.folded, marked.units
     for row in range(len(keys)):
-        # 1. Hash the document as it came.
+        # 1. Hash the document as it came: its units, and its characters.
         title, body, end = 2 * row, 2 * row + 1, 2 * row + 2
-        if not notes.hashes[row, 1]:
-            notes.hashes[row, 0] = hash_whole(units.values[units.starts[title] : units.starts[end]])
-            notes.hashes[row, 1] = _hash_text(folded.values[folded.starts[title] : folded.starts[end]], room.numbers)
-        whole, text_hash = notes.hashes[row, 0], notes.hashes[row, 1]
-        notes.is_garbled[row] = mojibake.may_be_garbled(codes.values[codes.starts[title] : codes.starts[end]])
+        if not hashes[row, 1]:
+            hashes[row, 0] = hash_whole(units.values[units.starts[title] : units.starts[end]])
+            hashes[row, 1] = _hash_text(folded.values[folded.starts[title] : folded.starts[end]], room.visible)
 
-        # 2. Leave out its noise. If no body remains, the title stands for it.
-        title_size, title_marks = _keep_facts(folded, units, title, phrases, room, 0)
-        size, body_marks = _keep_facts(folded, units, body, phrases, room, title_size)
-        marks = body_marks if size > title_size else title_marks
-        notes.is_only_links[row] = marks.flags & IS_BARE != 0 and marks.links != 0
-        kept, shapes, body_at = room.kept[:size], room.shapes[:size], _start_of_body(title_size, size)
+        # 2. Leave out its noise. A title with no body is itself the body, and a very long one runs on into the body.
+        title_size = _keep_facts(marked, title, room, 0)
+        size = _keep_facts(marked, body, room, title_size)
+        main_part = body if size > title_size else title
+        bare_links[row] = marked.links[main_part] if marked.flags[main_part] & IS_BARE else u64(0)
+        body_at = 0 if title_size == size else min(title_size, MOST_BRIEF_UNITS)
 
         # 3. Make its keys. A brief has no lead, and another spacing can change all of its other keys.
-        sketches[row, 0] = fill_keys(kept, body_at, shapes, room.keys, keys[row])
-        keys[row, WHOLE_KEY] = whole | u64(1)
+        sketches[row, 0] = fill_keys(room.kept[:size], body_at, room.uses, room.keys, keys[row])
+        keys[row, WHOLE_KEY] = hashes[row, 0] | u64(1)
         if keys[row, LEAD_KEY] == NO_KEY:
-            keys[row, LEAD_KEY] = text_hash
-
-        # 4. Write its evidence.
-        out = stored.values[stored.starts[row] :]
-        shapes_at = evidence.write_codes(kept, body_at, whole, room.numbers, out)
-        stored.starts[row + 1] = stored.starts[row] + evidence.extend(out, shapes_at, shapes, text_hash, marks)
-
-
-@kernel
-def _sign_rows_as_format_1(units: Units, room: _Room, sketches: Array, keys: Array, stored: Ragged) -> None:
-    for row in range(len(keys)):
-        first, body, end = units.starts[2 * row], units.starts[2 * row + 1], units.starts[2 * row + 2]
-        document, body_at = units.values[first:end], _start_of_body(body - first, end - first)
-        whole = hash_whole(document)
-        sketches[row, 0] = fill_keys(document, body_at, room.shapes[:0], room.keys, keys[row])
-        keys[row, WHOLE_KEY] = whole | u64(1)
-        out = stored.values[stored.starts[row] :]
-        stored.starts[row + 1] = stored.starts[row] + evidence.write_codes(document, body_at, whole, room.numbers, out)
+            keys[row, LEAD_KEY] = hashes[row, 1]
 
 
 @helper
-def _keep_facts(folded: Ragged, units: Units, part: int, phrases: Phrases, room: _Room, size: int) -> tuple[int, Marks]:
+def _keep_facts(marked: Marked, part: int, room: _Room, size: int) -> int:
     """Adds a title's or a body's units to the `size` that `room` has kept, but for noise. Returns the new size."""
-    text = folded.values[folded.starts[part] : folded.starts[part + 1]]
-    first, end = units.starts[part], units.starts[part + 1]
-    values, places = units.values[first:end], units.places[first:end]
-    marks = mark_units(text, values, places, phrases, room.numbers, room.uses)
-    return size + shape_units(text, values, places, room.uses, room.kept[size:], room.shapes[size:]), marks
+    text = marked.folded.values[marked.folded.starts[part] : marked.folded.starts[part + 1]]
+    for index in range(marked.units.starts[part], marked.units.starts[part + 1]):
+        unit, use = marked.units.values[u64(index)], marked.uses[u64(index)]
+        start, end = i64(marked.units.places[u64(index), 0]), i64(marked.units.places[u64(index), 1])
+        if end - start >= _LONG_FIGURE and unit & u64(KIND) == FIGURE and code_at(text, end - 4) == ord(","):
+            unit = hash_without_commas(text, start, end) & ~_FLAGS | unit & _FLAGS
+        room.kept[u64(size)], room.uses[u64(size)] = unit, use
+        size += int(use != uses.NOISE)
+    return size
+
+
+@helper
+def hash_without_commas(text: Array, start: int, end: int) -> Any:
+    """Returns the hash that `read_digits` gives the same figure when it has no commas."""
+    value, state, digits = 0.0, u64(1), 0
+    for at in range(start, end):
+        if kind_at(text, at) == DIGIT:
+            value, state = value * 10 + (code_at(text, at) - ord("0")), absorb(state, code_at(text, at))
+            digits += 1
+    return mix(state) if digits >= _LONG_FIGURE else hash_value(value)
 
 
 @tight
-def _start_of_body(title_size: int, size: int) -> int:
-    """A title with no body is itself the body, and one too long for a title runs on into the body."""
-    return 0 if title_size == size else min(title_size, MOST_BRIEF_UNITS)
-
-
-@helper
 def _hash_text(text: Array, visible: Array) -> Any:
     """Hashes a folded text without its white space. `visible` is room for what is left of it.
 

@@ -1,24 +1,28 @@
-"""Reads stored evidence, of either format, into tokens: a unit's codes, shape, category and weight."""
+"""The judge's tokenizer. A token is a unit that is not noise, or a whole web address, with the class of fact it is."""
 
 import functools
+import itertools
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, count_bits, helper, i64, kernel, tight, u64
-from streamdedup.methods.hybrid import evidence
-from streamdedup.methods.hybrid.evidence import FIRST_FIGURE, FIRST_FULL_WORD, FIRST_WORD, NEGATES
+from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, mix, tight, u64
+from streamdedup.methods.hybrid.signature import hash_without_commas
 from streamdedup.text import lexicon, uses
-from streamdedup.text.shapes import FIRST_CAPITALISED, FIRST_SPELLING, length_in
-from streamdedup.text.units import ASIDE, FLAG_BITS, role_of
+from streamdedup.text.characters import CAPITAL, CODE, DIGIT, HAN, LETTER, SYMBOL, code_at, hash_span, kind_at
+from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, mark_texts
+from streamdedup.text.tags import link_around
+from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
 
-# Categories. Those before `TAG` are a text's content; the others can come and go without changing what it says.
-WORD, NAME, BRACKETED, FIGURE, LABEL, DATE, CLOCK, NEGATION, QUALIFIER, TURN, UP, DOWN, CORRECTION = range(13)
-TAG, SIGN, TAIL, CREDIT, LIGHT = range(13, 18)
-CATEGORIES = LIGHT + 1
+# The classes of token. From `LIGHT` on they state nothing by themselves. uses.py explains most of them.
+(WORD, NAME, NUMBER, NUMERAL, DATE, CLOCK, LABEL, ADDRESS, HANDLE, NEGATION, TURN, UP, DOWN, SIGN, CORRECTION) = range(
+    15
+)
+(LIGHT, TAG, TAIL, CREDIT, RESPELT, BOILERPLATE, CLASSES) = range(15, 22)
 
-_CATEGORY_OF_USE = np.zeros(FIRST_SPELLING, np.uint8)
-for _use, _category in {
+_CLASS_OF_USE = np.full(32, WORD, np.uint8)
+for _use, _class in {
     uses.NEGATION: NEGATION,
     uses.TURN: TURN,
     uses.UP: UP,
@@ -28,174 +32,320 @@ for _use, _category in {
     uses.DATE: DATE,
     uses.CLOCK: CLOCK,
     uses.LABEL: LABEL,
-    uses.PADDED: FIGURE,
     uses.BELOW: LABEL,
     uses.ABOVE: LABEL,
-    uses.HANDLE: LABEL,
+    uses.HANDLE: HANDLE,
     uses.TAG: TAG,
     uses.TAIL: TAIL,
     uses.CREDIT: CREDIT,
     uses.NAME: NAME,
 }.items():
-    _CATEGORY_OF_USE[_use] = _category
-_CATEGORY_OF_ROLE = np.zeros(8, np.uint8)
-_CATEGORY_OF_ROLE[[lexicon.LIGHT, lexicon.NEGATION, lexicon.QUALIFIER]] = LIGHT, NEGATION, QUALIFIER
-_CATEGORY_OF_ROLE[lexicon.CORRECTION] = CORRECTION
+    _CLASS_OF_USE[_use] = _class
+_CLASS_OF_ROLE = np.full(8, WORD, np.uint8)
+_CLASS_OF_ROLE[[lexicon.LIGHT, lexicon.NEGATION, lexicon.QUALIFIER]] = LIGHT, TURN, TURN
 
-# Weights are in thirds of a Chinese character. A word weighs its length, since longer words are rarer.
-CHARACTER_WEIGHT = 3
-_WORD_WEIGHT, _HEAVIEST_WORD = 6, 9
+# Two tokens match if they have one `key`. A token is *novel* if the other document has no token with its `term`, which
+# is a word's stem, or a character with the one after it. `start` and `end` are its place among all the folded texts.
+# Its `weight` is 1 for a character and 2 for a word.
+TOKEN = np.dtype(
+    [
+        ("key", "<u8"),
+        ("term", "<u4"),
+        ("unit", "<i4"),
+        ("start", "<i4"),
+        ("end", "<i4"),
+        ("class", "u1"),
+        ("weight", "u1"),
+        ("break", "u1"),
+    ],
+    align=True,
+)
 
-
-class Span(NamedTuple):
-    """Where a new text starts and ends among its document's tokens, and where the old one does among its own."""
-
-    start: int
-    end: int
-    old_start: int
-    old_end: int
+_LONGEST_HOST = 64
+_LONGEST_SHORT_LINK = 24
+_LONG_FIGURE = 13
+_FIRST_JAMO, _LAST_JAMO = 0x1100, 0x11FF  # Folding takes each Korean syllable apart into these letters.
+_FIRST_ACCENT, _LAST_ACCENT = 0x300, 0x36F
+_IS_VOWEL = np.isin(np.arange(128), list(b"aeiouy"))
+_STEM_LETTERS = 5
+_FURNITURE_PATH = Path(__file__).with_name("furniture.txt")
+_CUE_MASK = u64((1 << 20) - 1)
 
 
 class Tokens(NamedTuple):
-    """Room for one document's tokens: the title's, and then the body's.
+    """The tokens of many texts. Those of text `i` are `values[starts[i] : starts[i + 1]]`."""
 
-    `wide` has each token's wide code without its flags; it is set only for titles and briefs. alignment.py sets
-    `states`, and terms.py sets `terms`.
-    """
-
-    wide: Array
-    narrow: Array
-    shapes: Array
-    categories: Array
-    weights: Array
-    states: Array
-    terms: Array
-
-    @classmethod
-    def room_for(cls, most: int) -> "Tokens":
-        wide, narrow = np.empty((2, most), np.int32)
-        return cls(wide, narrow, np.empty(most, np.uint32), *np.empty((4, most), np.uint8))
+    values: Array
+    starts: Array
 
 
-@helper
-def read_tokens(stored: Array, shapes_at: int, classes: Array, tokens: Tokens) -> tuple[int, int]:
-    """Reads one document's evidence. Returns where its body starts among `tokens`, and where it ends.
-
-    `shapes_at` is from its trailer, and `classes` is `narrow_classes()`.
-    """
-    wide, narrow, shapes, categories = tokens.wide, tokens.narrow, tokens.shapes, tokens.categories
-    body, form = i64(stored[evidence.TITLE_UNITS_AT]), stored[evidence.FORM_AT]
-    is_brief, is_extended = form & (evidence.EXTENDED - 1) == evidence.BRIEF, form >= evidence.EXTENDED
-
-    at, size = evidence.HEAD_BYTES, 0
-    while at < shapes_at and (is_brief or size < body):
-        code = _read_four_bytes(stored, at)
-        wide[size], narrow[size] = code >> FLAG_BITS, evidence.narrow(code)
-        category = _CATEGORY_OF_ROLE[role_of(code)]
-        categories[size] = BRACKETED if category == WORD and code & ASIDE else category
-        at, size = at + 4, size + 1
-    wide_end = size
-    while at < shapes_at:
-        code = i64(stored[u64(at)])
-        if code >= evidence.FIRST_WORD_BYTE:
-            if code >= evidence.FIRST_FIGURE_BYTE:
-                at, code = at + 1, code << 8 | stored[u64(at + 1)]
-            at, code = at + 1, code << 8 | stored[u64(at + 1)]
-        narrow[u64(size)] = code
-        at, size = at + 1, size + 1
-
-    for token in range(size):
-        shapes[u64(token)] = 0
-    if is_extended:
-        _read_shapes(stored[at:], wide_end, shapes[:size])
-    for token in range(wide_end):
-        category, weight = _classify(narrow[token], i64(shapes[token]), categories[token], is_extended)
-        categories[token], tokens.weights[token] = category, weight
-    table = classes[int(is_extended)]
-    for token in range(wide_end, size):
-        index = u64(token)
-        found = table[_first_byte(narrow[index]) << u64(8) | u64(shapes[index])]
-        categories[index], tokens.weights[index] = found >> 8, found
-    _forget_title_case(categories, 0, body)
-    _forget_title_case(categories, body, wide_end)
-    return body, size
-
-
-@tight
-def _read_shapes(stored: Array, wide_count: int, shapes: Array) -> None:
-    """`stored` begins with a document's flags. `shapes` has a 0 for each of its tokens, of which the first are wide."""
-    at = u64((len(shapes) + 7) // 8)
-    for start in range(0, len(shapes), 8):
-        flags = u64(stored[u64(start // 8)])
-        while flags:
-            token = start + count_bits(~flags & (flags - u64(1)))  # The place of the lowest bit.
-            if token < wide_count:
-                shapes[u64(token)], at = _read_four_bytes(stored, i64(at)), at + u64(4)
-            else:
-                shapes[u64(token)], at = stored[at], at + u64(1)
-            flags &= flags - u64(1)
-
-
-@tight
-def _first_byte(code: int) -> Any:
-    return u64(code >> 16 if code >= FIRST_FIGURE else code >> 8 if code >= FIRST_WORD else code)
+def tokenize(marked: Marked) -> Tokens:
+    tokens = Tokens(np.empty(len(marked.uses), TOKEN), np.zeros(len(marked.flags) + 1, np.int64))
+    _tokenize_rows(marked, tokens)
+    return tokens
 
 
 @functools.cache
-def narrow_classes() -> Array:
-    """Returns `_classify` as a table: by format, then by a narrow code's first byte and its shape."""
-    table = np.empty((2, 1 << 16), np.uint16)
-    _fill_narrow_classes(table)
-    return table
+def furniture_cues() -> Array:
+    """Returns the table by which `has_furniture` knows the entries of furniture.txt."""
+    lines = [line for line in _FURNITURE_PATH.read_text(encoding="utf-8").splitlines() if not line.startswith("#")]
+    # The words around it keep an entry that is also a filler from being dropped as noise.
+    entries = [entry.strip() for entry in "".join(lines).split(",")]
+    tokens = tokenize(mark_texts([f"x{each}x" if "ぁ" <= each < "가" else f"x {each} x" for each in entries]))
+    cues = np.zeros(int(_CUE_MASK) + 1, np.bool_)
+    for start, end in itertools.pairwise(tokens.starts.tolist()):
+        entry = tokens.values[start + 1 : end - 1]
+        terms = entry["term"][: len(entry) - int(entry["weight"][0] == 1)].tolist()
+        cues[(terms[0] + 31 * sum(terms[1:2])) & int(_CUE_MASK)] = True
+    return cues
+
+
+@helper
+def has_furniture(tokens: Array, cues: Array) -> bool:
+    """Returns whether a passage has a link, or a word by which a publisher speaks of itself."""
+    for at in range(len(tokens)):
+        term, following = u64(tokens[at]["term"]), u64(tokens[min(at + 1, len(tokens) - 1)]["term"])
+        if cues[term & _CUE_MASK] or cues[(term + u64(31) * following) & _CUE_MASK] or tokens[at]["class"] == ADDRESS:
+            return True
+    return False
 
 
 @kernel
-def _fill_narrow_classes(table: Array) -> None:
-    for is_extended in range(2):
-        for index in range(1 << 16):
-            byte, shape = index >> 8, index & 0xFF
-            code = byte << 16 if byte >= evidence.FIRST_FIGURE_BYTE else byte << 8 if byte > NEGATES else byte
-            by_code = NEGATION if code == NEGATES else LIGHT if FIRST_WORD <= code < FIRST_FULL_WORD else WORD
-            category, weight = _classify(code, shape, by_code, is_extended == 1)
-            table[is_extended, index] = category << 8 | weight
+def _tokenize_rows(marked: Marked, tokens: Tokens) -> None:
+    for row in range(len(marked.flags)):
+        text = marked.folded.values[marked.folded.starts[row] : marked.folded.starts[row + 1]]
+        out = tokens.values[tokens.starts[row] :]
+        count = _tokenize(text, marked, marked.units.starts[row], marked.units.starts[row + 1], out)
+        _find_names(text, out[:count])
+        for at in range(count):
+            out[u64(at)]["start"] += marked.folded.starts[row]
+            out[u64(at)]["end"] += marked.folded.starts[row]
+        tokens.starts[row + 1] = tokens.starts[row] + count
+
+
+@helper
+def _tokenize(text: Array, marked: Marked, first: int, end: int, out: Array) -> int:
+    """Writes the tokens of one text, and returns their count."""
+    count, link_end, pending_break = 0, 0, NO_BREAK
+    for index in range(first, end):
+        unit, use = marked.units.values[u64(index)], i64(marked.uses[u64(index)])
+        start, stop = i64(marked.units.places[u64(index), 0]), i64(marked.units.places[u64(index), 1])
+        if start < link_end:
+            continue
+        pending_break = max(pending_break, i64(marked.breaks[u64(index)]))
+        token = out[u64(count)]
+        token["unit"], token["start"], token["end"], token["break"] = index, start, stop, pending_break
+        if use == uses.NOISE:
+            link_end = _read_address(text, start, token)
+            if not token["key"]:
+                continue
+        elif unit & u64(KIND) == CHARACTER:
+            following = marked.units.values[u64(min(index + 1, end - 1))]
+            token["key"], token["weight"] = unit >> u64(FLAG_BITS), 1
+            token["term"] = absorb(unit >> u64(FLAG_BITS), following >> u64(FLAG_BITS))
+            token["class"] = _CLASS_OF_USE[use] or _CLASS_OF_ROLE[role_of(unit)]
+            if use == uses.NEGATION and code_at(text, start - 1) in (ord("是"), ord("能")):  # 是否 only asks.
+                token["class"] = WORD
+        elif unit & u64(KIND) == FIGURE:
+            _read_figure(text, unit, use, token)
+        else:
+            _read_word(text, unit, use, token)
+        count, pending_break = count + 1, NO_BREAK
+    return count
 
 
 @tight
-def _read_four_bytes(stored: Array, at: int) -> int:
-    value = 0
-    for byte in range(4):
-        value |= i64(stored[u64(at + byte)]) << 8 * byte
-    return value
+def _read_word(text: Array, unit: Any, use: int, token: Any) -> None:
+    """The unit is only a stem. Its length and last letter tell car from care, and closing from closed."""
+    start, end, stem = i64(token["start"]), i64(token["end"]), unit >> u64(FLAG_BITS)
+    token["key"], token["term"], token["weight"] = absorb(stem, (end - start) << 21 | code_at(text, end - 1)), stem, 2
+    token["class"] = _CLASS_OF_USE[use] or _CLASS_OF_ROLE[role_of(unit)]
+    if use == uses.BELOW or use == uses.ABOVE:
+        token["key"] = token["term"] = absorb(stem, use)
+    elif end - start > _STEM_LETTERS and code_at(text, start) > 0x24F:  # Other scripts have no stemmer here.
+        token["term"] = hash_span(text, start, start + _STEM_LETTERS)
+
+
+@helper
+def _read_figure(text: Array, unit: Any, use: int, token: Any) -> None:
+    """A figure is known by its value, but a last 0 counts in a version or an IP address, as does a < before it."""
+    start, end, key = i64(token["start"]), i64(token["end"]), unit >> u64(FLAG_BITS)
+    has_dot = False
+    for at in range(start, end):
+        has_dot = has_dot or code_at(text, at) == ord(".")
+    if end - start >= _LONG_FIGURE and code_at(text, end - 4) == ord(",") and not has_dot:
+        key = hash_without_commas(text, start, end) >> u64(FLAG_BITS)
+    elif use == uses.BELOW or use == uses.ABOVE:
+        key = absorb(key, use)
+    elif has_dot and code_at(text, end - 1) == ord("0") and (use == uses.LABEL or use == uses.PADDED):
+        key = absorb(key, end - start)
+    token["key"], token["term"], token["weight"] = key, key, 2
+    token["class"] = _CLASS_OF_USE[use] or (NUMBER if kind_at(text, start) == DIGIT else NUMERAL)
+    following = code_at(text, end)
+    ends_like_item = following == ord(".") or following == ord(")") or following == ord("、")
+    if token["break"] == NEW_PASSAGE and end - start <= 2 and ends_like_item and token["class"] <= NUMERAL:
+        token["class"], token["weight"] = NUMERAL, 0  # It only numbers a list.
+
+
+@helper
+def _read_address(text: Array, start: int, token: Any) -> int:
+    """Reads the link that begins at `start`, if one does, and returns its end. Its key is 0 unless it states a fact.
+
+    A shortened link and the target of one in Markdown state none. A query counts only within a sentence, since
+    elsewhere it most often tracks the reader.
+    """
+    token["key"], slash = 0, start
+    while slash - start < _LONGEST_HOST and (kind_at(text, slash) >= LETTER or _is_in_host(code_at(text, slash))):
+        slash += 1
+    if code_at(text, slash) != ord("/"):
+        return 0
+    slash += int(code_at(text, slash + 1) == ord("/"))
+    first, end, _ = link_around(text, slash, start)
+    if code_at(text, first - 2) == ord("]") or not end:
+        return end
+    host = slash + 1 if code_at(text, slash - 1) == ord("/") else first
+    if code_at(text, host) == ord("w") and code_at(text, host + 2) == ord("w") and code_at(text, host + 3) == ord("."):
+        host += len("www.")
+    is_in_sentence = code_at(text, end) == ord(" ") and kind_at(text, end + 1) == LETTER
+    is_in_sentence = is_in_sentence and not text[u64(end + 1)] & CAPITAL and code_at(text, end + 1) != ord("h")
+    stop, slashes, path = host, 0, end
+    while stop < end and (is_in_sentence or code_at(text, stop) != ord("?")):
+        if code_at(text, stop) == ord("/"):
+            slashes, path = slashes + 1, min(path, stop)
+        stop += 1
+    is_cut = code_at(text, end - 1) == ord(".") and code_at(text, end - 2) == ord(".")
+    while stop > host and kind_at(text, stop - 1) < HAN:
+        stop -= 1
+    if (slashes == 1 and stop - host <= _LONGEST_SHORT_LINK and _is_code(text, host, path, stop)) or is_cut:
+        return end
+    token["key"] = token["term"] = hash_span(text, host, stop) | u64(1)
+    token["end"], token["class"], token["weight"] = stop, ADDRESS, 2
+    return end
 
 
 @tight
-def _classify(code: int, shape: int, category_by_code: int, is_extended: bool) -> tuple[int, int]:
-    """Returns a token's category and weight."""
-    use, category = shape & 0xFF, i64(category_by_code)
-    weight = _WORD_WEIGHT if code >= FIRST_WORD or shape > 0xFF else CHARACTER_WEIGHT
-    if 0 < use < FIRST_SPELLING:
-        return i64(_CATEGORY_OF_USE[use]), weight
-    if code >= FIRST_FIGURE:
-        return FIGURE, weight
-    if category == LIGHT:
-        return LIGHT, 0
-    if category == NEGATION and is_extended:
-        category = WORD if use else TURN  # Format 1's lexicon takes "note" for "not", and 停 (stop) for a negation.
-    if use:
-        weight = min(max(length_in(shape), CHARACTER_WEIGHT), _HEAVIEST_WORD)
-    return NAME if category == WORD and use >= FIRST_CAPITALISED else category, weight
+def _is_in_host(code: int) -> bool:
+    return code == ord(".") or code == ord("-") or code == ord(":")
 
 
 @tight
-def _forget_title_case(categories: Array, start: int, end: int) -> None:
-    """Where Nearly Every Word Has A Capital, a capital does not show a name."""
-    names = words = 0
-    for token in range(start, end):
-        if categories[token] == NAME:
-            names += 1
-        elif categories[token] == WORD:
+def _is_code(text: Array, host: int, path: int, end: int) -> bool:
+    """Returns whether a link's path is a shortener's code: after a very short host, or with capitals or digits."""
+    capitals = digits = 0
+    for at in range(path + 1, end):
+        if kind_at(text, at) < LETTER:
+            return False
+        capitals += int(text[u64(at)] & CAPITAL != 0)
+        digits += int(kind_at(text, at) == DIGIT)
+    return end > path + 1 and (path - host <= len("buff.ly") or capitals > 1 or 0 < digits < end - path - 1)
+
+
+@helper
+def _find_names(text: Array, tokens: Array) -> None:
+    """Takes capitalised words within a sentence for names, unless capitals are the rule, as in many headlines."""
+    capitals = words = 0
+    for at in range(len(tokens)):
+        if tokens[u64(at)]["class"] == WORD and tokens[u64(at)]["weight"] == 2:
             words += 1
-    if names >= 3 and names > 4 * words:
-        for token in range(start, end):
-            if categories[token] == NAME:
-                categories[token] = WORD
+            capitals += int(text[u64(tokens[u64(at)]["start"])] & CAPITAL != 0)
+    if capitals and (words - capitals) * 4 >= words:
+        for at in range(len(tokens)):
+            token = tokens[u64(at)]
+            if token["class"] == WORD and token["break"] != NEW_PASSAGE and text[u64(token["start"])] & CAPITAL:
+                token["class"] = NAME
+
+
+@helper
+def are_one_word(text: Array, new: Any, old: Any) -> bool:
+    """Returns whether two unequal tokens are forms or spellings of one word, so that the swap changes no fact."""
+    if new["weight"] != 2 or old["weight"] != 2 or not (_may_be_respelt(new) and _may_be_respelt(old)):
+        return False
+    first, second = text[new["start"] : new["end"]], text[old["start"] : old["end"]]
+    shorter, longer = min(len(first), len(second)), max(len(first), len(second))
+    prefix = suffix = 0
+    while prefix < shorter and (first[prefix] ^ second[prefix]) & CODE == 0:
+        prefix += 1
+    while prefix + suffix < shorter and (first[-1 - suffix] ^ second[-1 - suffix]) & CODE == 0:
+        suffix += 1
+    initial, last, other_last = code_at(first, 0), code_at(first, len(first) - 1), code_at(second, len(second) - 1)
+    if new["term"] == old["term"] and initial <= 0x24F:
+        is_other_word = prefix == shorter == longer - 1 and (
+            last == ord("e") or other_last == ord("e")
+        )  # Car and care.
+        is_done = (last == ord("d")) != (other_last == ord("d"))  # Closing and closed.
+        return not (is_other_word or (is_done and (last == ord("g") or other_last == ord("g") or new["class"] == TURN)))
+    if _is_abbreviation(text, new, old) or _is_abbreviation(text, old, new):
+        return True
+    if _FIRST_JAMO <= initial <= _LAST_JAMO:
+        return prefix == shorter >= 4  # A particle or an ending was added.
+    if initial > 0x24F:
+        return prefix >= max(4, longer - 3) or (longer >= 6 and prefix + suffix == longer - 1 and prefix > 1)
+    if new["class"] != WORD or old["class"] != WORD or shorter < 5 or not prefix:
+        return False
+    # One letter wrong, or two that changed places. Turkish negates a verb with an m.
+    has_added_m = longer > shorter and code_at(first if len(first) == longer else second, prefix) == ord("m")
+    is_exchange = longer == shorter == prefix + suffix + 2 and (first[prefix] ^ second[prefix + 1]) & CODE == 0
+    return (prefix + suffix == longer - 1 and not has_added_m) or is_exchange or prefix >= max(6, longer - 2)
+
+
+@tight
+def _may_be_respelt(token: Any) -> bool:
+    return bool(token["class"] <= NAME or token["class"] == DATE or TURN <= token["class"] <= DOWN)
+
+
+@tight
+def _is_abbreviation(text: Array, short: Any, long: Any) -> bool:
+    """Returns whether one word abbreviates another: Rd for Road, or after a figure, min for minutes."""
+    start, end, at = i64(short["start"]), i64(short["end"]), i64(long["start"])
+    if long["end"] - at < max(4, end - start + 2) or code_at(text, start) != code_at(text, at):
+        return False
+    vowels = 0
+    for letter in range(start + 1, end):
+        code, at = code_at(text, letter), at + 1
+        vowels += int(code > ord("z") or _IS_VOWEL[code])
+        while at < long["end"] and code_at(text, at) != code:
+            at += 1
+    is_unit = kind_at(text, start - 1) == DIGIT or kind_at(text, start - 2) == DIGIT
+    return bool(at < long["end"] and (is_unit or (end - start > 1 and not vowels)))
+
+
+@helper
+def hash_spelling(text: Array, tokens: Array) -> Any:
+    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 if any is a label or a link.
+
+    So "front lines" equals "frontlines", "Ipê" equals "Ipe", "2 200" equals "2200" and "5,1" equals "5.1".
+    """
+    for token in tokens:
+        if LABEL <= token["class"] <= ADDRESS:
+            return u64(0)
+    start, end = i64(tokens[0]["start"]), i64(tokens[len(tokens) - 1]["end"])
+    state = u64(1 + int(kind_at(text, start) == DIGIT and code_at(text, start - 1) == ord("-")))
+    for at in range(start, end):
+        code = code_at(text, at)
+        if kind_at(text, at) >= SYMBOL:
+            state = state if _FIRST_ACCENT <= code <= _LAST_ACCENT else absorb(state, code)
+        elif code == ord("+") or code == ord("#"):
+            state = absorb(state, code)
+        elif kind_at(text, at + 1) == DIGIT:
+            is_mark = kind_at(text, at - 1) == DIGIT and (code == ord(",") or code == ord(".") or code == ord(" "))
+            is_thousands = is_mark and kind_at(text, at + 3) == DIGIT and kind_at(text, at + 4) != DIGIT
+            if not is_thousands and (code != ord(" ") or is_mark):
+                state = absorb(state, ord(".") if code == ord(",") else code)
+    return mix(state)
+
+
+@helper
+def is_timestamp(text: Array, tokens: Array, at: int, minute: int) -> bool:
+    """Returns whether a token is part of a date and time that only says when its own message was sent.
+
+    The time zone is unknown, so only the `minute` past the half hour is compared. It is negative if unknown.
+    """
+    is_am_or_pm = at > 0 and tokens[at - 1]["class"] == CLOCK and tokens[at]["end"] - tokens[at]["start"] == 2
+    if not (DATE <= tokens[at]["class"] <= CLOCK or is_am_or_pm):
+        return False
+    for near in range(max(at - 1, 0), min(at + 5, len(tokens))):
+        start = i64(tokens[near]["start"])
+        if tokens[near]["class"] == CLOCK and code_at(text, start - 1) == ord(":"):
+            written = 10 * (code_at(text, start) - ord("0")) + code_at(text, start + 1) - ord("0")
+            return bool(written % 30 == minute)
+    return False

@@ -1,13 +1,14 @@
 """`simhash`: weighted words vote on a 64 or 128-bit fingerprint, and texts within a Hamming distance are duplicates."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, SearchPlan
 from streamdedup.kernels.jit import Array
-from streamdedup.kernels.ragged import Ragged
-from streamdedup.methods.base import Judgements, Method, Pairs
+from streamdedup.methods.base import Filled, Judgements, Method, Pairs
+from streamdedup.methods.reasons import reason
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.methods.simhash.layouts import choose_layout
 from streamdedup.methods.simhash.voting import sketch_documents, table_keys
@@ -57,13 +58,13 @@ class SimHash(Method):
         table_keys(sketches, self._masks, keys)
         return keys
 
-    def _fill(self, texts: list[str], sketches: Array, keys: Array) -> Ragged:
+    def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
         folded, settings = fold_all(texts), self._settings
         words = cut_words(folded, self._segmenter)
         damps_repeats = settings.weights == "tfidf"
         sketch_documents(words, folded.starts, self._weights, damps_repeats, settings.top_words or 0, sketches)
         table_keys(sketches, self._masks, keys)
-        return Ragged.empty(len(sketches))
+        return Filled.nothing(len(documents))
 
     def judge(self, pairs: Pairs) -> Judgements:
         """The score falls evenly with the distance, and passes 0.5 where duplicates end."""
@@ -75,8 +76,8 @@ class SimHash(Method):
         return Judgements(relations, similarities, scores, distances)
 
     def reasons(self, findings: Array) -> list[str]:
-        rule = f"of {self._settings.bits} bits; a copy differs in at most {self._settings.distance}"
-        return [f"the fingerprints differ in {distance} {rule}" for distance in findings.tolist()]
+        bits, limit = self._settings.bits, self._settings.distance
+        return [reason("bits", distance=distance, bits=bits, limit=limit) for distance in findings.tolist()]
 
 
 def simhash(text: str, settings: MatchSettings | None = None) -> int:
