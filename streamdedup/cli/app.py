@@ -29,6 +29,12 @@ COMMANDS = (
 )
 _MODULES = {"console": "console_command"}
 
+# The flags that most users need. `--help` shows them first, in this order.
+MAIN_FLAGS = {
+    "run": "bootstrap-servers input state text-field scope-field key-field window strictness api-port config",
+    "scan": "unique-out report state text-field id-field time-field scope-field key-field window strictness",
+}
+
 # A test parses each of these.
 EXAMPLES = {
     "streamdedup": ["demo", "scan dump.jsonl --report report.html", "run -b localhost:9092 -i news --state state"],
@@ -105,8 +111,17 @@ def examples_of(command: str) -> str:
 
 
 class PlainCommand(TyperCommand):
+    """A command whose help shows its main flags first."""
+
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_types(super().get_params(ctx))
+        parameters = _without_types(super().get_params(ctx))
+        places = {f"--{flag}": place for place, flag in enumerate(MAIN_FLAGS.get(self.name or "", "").split())}
+        if not places:
+            return parameters
+        for option in parameters:
+            if option.param_type_name == "option":  # Typer prints the options of no panel first.
+                option.rich_help_panel = None if option.opts[0] in places else option.rich_help_panel or "More options"
+        return sorted(parameters, key=lambda each: places.get(each.opts[0], len(places)))
 
 
 class PlainGroup(TyperGroup):

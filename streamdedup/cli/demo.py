@@ -1,7 +1,10 @@
 """`streamdedup demo`: the service at work, with nothing to set up."""
 
+import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -19,7 +22,7 @@ def demo(
     api: ApiSettings,
     serve: Annotated[
         bool,
-        typer.Option("--serve", help="Keep a feed running, and serve the status page, and the API if it has a port."),
+        typer.Option("--serve", help="Keep a feed running, and serve the console, the API and the status page."),
     ] = False,
 ) -> None:
     """Run the service on an embedded broker over a made-up feed, and show what went where."""
@@ -33,19 +36,20 @@ def demo(
     console = plain_console()
     monitor, shards = Monitor(monitoring, APP_ID, "all", match.method), Shards()
     with ExitStack() as stack:
-        addresses = []
         if serve:
-            addresses.append(f"Status page: {stack.enter_context(monitor).url}")
-        if serve and api.api_port is not None:
             from streamdedup.api.server import ApiServer  # The web framework is slow to load.
 
-            addresses.append(f"API: {stack.enter_context(ApiServer(api, FEED, shards, monitor)).url}")
+            stack.enter_context(monitor)
+            server = stack.enter_context(ApiServer(replace(api, api_port=api.api_port or 0), FEED, shards, monitor))
         service = EmbeddedService(match, monitor, shards)
         stack.enter_context(service.running())
         show_samples(console, service)
         if not serve:
-            console.print("\nNext: `streamdedup demo --serve --api-port 9470`, or `streamdedup scan YOUR_FILE`.")
+            console.print("\nNext: `streamdedup demo --serve` for the console, or `streamdedup scan YOUR_FILE`.")
             return
         with suppress(KeyboardInterrupt):
-            console.print("\nThe feed goes on until Ctrl-C.", *addresses, sep="\n", soft_wrap=True)
+            addresses = f"Console and API: {server.url}\nStatus page: {monitor.url}"
+            console.print(f"\nThe feed goes on until Ctrl-C.\n{addresses}", soft_wrap=True)
+            if sys.stdout.isatty() and (sys.platform == "darwin" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}):
+                typer.launch(server.url)
             feed_forever(service)

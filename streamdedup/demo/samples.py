@@ -70,6 +70,11 @@ def developing_story() -> list[Sample]:
     return _read("developing.jsonl")
 
 
+def repeated_messages() -> list[Sample]:
+    """Returns three crawls of one page, and four notifications of one alert."""
+    return _read("repeats.jsonl")
+
+
 def endless_feed(chance: random.Random) -> Iterator[Sample]:
     """Yields new stories, reposts of recent ones (a few of them much reposted), and now and then a failed crawl."""
     recent: deque[tuple[Sample, _Language]] = deque(maxlen=200)

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamdedup.demo.embedded import INPUT_TOPIC, STORY_TOPIC, EmbeddedService
-from streamdedup.demo.samples import Sample, developing_story, endless_feed, sample_feed
+from streamdedup.demo.samples import Sample, developing_story, endless_feed, repeated_messages, sample_feed
 from streamdedup.service.browse import OutputRecord
 from streamdedup.stories.record import StoryRecord
 
@@ -25,7 +25,7 @@ _COLOURS = {"unique": "green", "duplicate": "yellow", "dead-letter": "red"}
 
 def show_samples(console: Console, service: EmbeddedService) -> None:
     """Sends the samples to a running service, and blocks until they have come out."""
-    story_feed, other_feed = developing_story(), sample_feed()
+    story_feed, other_feed = developing_story(), sample_feed() + repeated_messages()
     feed = [*story_feed, *other_feed]  # The story's messages are dated earlier.
     service.send(feed)
     console.print(f"Sent {len(feed)} made-up messages to the topic `{INPUT_TOPIC}` on an embedded Kafka broker.")

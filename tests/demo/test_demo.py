@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from tests.ops.app import STORIES
+from streamdedup.demo.samples import repeated_messages, sample_feed
 from tests.support.process import ROOT, require_program, run_command
 from tests.support.waiting import free_port
 
@@ -16,19 +16,22 @@ COPIES = {
     "en-4": "en-1",
     "zh-7": "zh-6",
     "zh-9": "zh-8",
+    "page-2": "page-1",
+    "alert-2": "alert-1",
 }
 
 
 def test_every_sample_goes_where_its_note_leads_the_reader_to_expect():
     done = run_command("demo")
     assert (done.returncode, done.stderr) == (0, "")
-    rows = dict(re.findall(r"^ *((?:zh|en)-\d) (.*?)(?=^ *(?:zh|en)-\d |^\d)", done.stdout, re.MULTILINE | re.DOTALL))
-    assert list(rows) == list(STORIES)
+    rows = dict(re.findall(r"^ ?(\w+-\d) (.*?)(?=^ ?\w+-\d |^\d)", done.stdout.partition("The other")[0], re.M | re.S))
+    assert list(rows) == [message["id"] for message in sample_feed() + repeated_messages()]
     for name, row in rows.items():
         expected = "duplicate" if name in COPIES else "dead-letter" if name == "en-9" else "unique"
         assert re.search(r"  (unique|duplicate|dead-letter)  ", row)[1] == expected, name
         assert name not in COPIES or f"  of {COPIES[name]}" in row
-    assert "updates en-7" in rows["en-8"]
+    for name, earlier in {"en-8": "en-7", "page-3": "page-1", "alert-4": "alert-3"}.items():
+        assert f"updates {earlier}" in rows[name]
     assert "note" not in rows["en-9"]  # The reason lists the fields that were sent.
     versions = re.findall(r"^ *ship-\d .* (unique|duplicate) +(\d)", done.stdout, re.MULTILINE)
     assert " ".join(verdict[0] + version for verdict, version in versions) == "u1 d1 d1 u2 d2 u3 d3 d3"
@@ -54,3 +57,4 @@ def test_serve_keeps_a_feed_running_and_answers_the_manuals_curl_examples(launch
 
     assert demo.stop() == 0
     assert f"http://127.0.0.1:{demo.port}/" in demo.output
+    assert f"Console and API: http://127.0.0.1:{api_port}" in demo.output
