@@ -15,7 +15,7 @@ from streamdedup.feeds.files.base import RecordBatch, as_record
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.records.fields import follow, list_names, plain
-from streamdedup.feeds.records.values import as_name
+from streamdedup.feeds.records.values import as_label, as_name
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord, Rejection
 
@@ -300,6 +300,6 @@ class Corrections:
         if column is None or "id" not in columns:
             raise InputError(f"{place}: a row needs an id and a verdict, and this has: {list_names(row)}")
         label = _parse_label(columns[column], place, "unique or duplicate")
-        id, scope, source = (as_name(columns.get(name)) for name in ("id", "scope", "source"))
+        id, scope, source = as_name(columns["id"]), as_label(columns.get("scope")), as_name(columns.get("source"))
         if label is not Label.UNLABELLED:
             self.rows[id, scope, source] = "duplicate" if label is Label.COPY else "unique"

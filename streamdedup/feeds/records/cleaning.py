@@ -94,7 +94,7 @@ _SENTENCE = re.compile(r"[^.!?。！？\n]+")
 _LONGEST_NOTICE = 3000
 _LONGEST_ERROR_BODY = 600
 _LONGEST_TITLE = 200
-LONGEST_BARE_ERROR = 40
+_LONGEST_BARE_ERROR = 40
 
 
 def clean_all(results: list[Reading], are_pages: bool, selectors: Selectors) -> dict[int, Markup]:
@@ -116,6 +116,8 @@ def clean_all(results: list[Reading], are_pages: bool, selectors: Selectors) -> 
                 if "&" in title or "&" in text:
                     document = replace(document, title=markup.unescape(title), text=markup.unescape(text).strip())
                     results[place] = document
+                elif len(text) > _LONGEST_BARE_ERROR and not document.url:
+                    continue  # The commonest case, in which there is nothing to check.
                 _require_story(document)
         except RecordError as error:
             results[place] = Rejection(document.id, error.code, error.reason)
@@ -148,7 +150,7 @@ def _for_a_worker(document: Document, is_page: bool, selectors: Selectors) -> Ma
 
 
 def _with_page(document: Document, page: Extract) -> Document:
-    refuse_page(page.page_title, page.text)
+    _refuse_page(page.page_title, page.text)
     if page.has_story:
         url = values.as_name(page.canonical_url) or document.url
         outlet = document.outlet or values.as_outlet("", url)
@@ -161,12 +163,12 @@ def _with_page(document: Document, page: Extract) -> Document:
 
 def _require_story(document: Document) -> None:
     text = document.text
-    if len(text) <= LONGEST_BARE_ERROR:
-        refuse_bare(text)
+    if len(text) <= _LONGEST_BARE_ERROR:
+        _refuse_bare(text)
         if not text.strip() and not document.title.strip():
             raise RecordError(NO_TEXT, "no text: the record has only markup or white space")
     if document.url:  # It was crawled.
-        refuse_page(document.title, text)
+        _refuse_page(document.title, text)
 
 
 def refuse_status(status: str) -> None:
@@ -175,7 +177,7 @@ def refuse_status(status: str) -> None:
         raise RecordError(PLACEHOLDER, f"an error page, not an article: the crawler got HTTP {status}")
 
 
-def refuse_bare(text: str) -> None:
+def _refuse_bare(text: str) -> None:
     """Raises RecordError for a short text of any origin, but only if it cannot be a headline."""
     if text == DEBEZIUM:
         raise RecordError(PLACEHOLDER, "Debezium's placeholder for a large value that did not change, not the text")
@@ -183,7 +185,7 @@ def refuse_bare(text: str) -> None:
         raise RecordError(PLACEHOLDER, "an error page, not an article")
 
 
-def refuse_page(title: str, text: str) -> None:
+def _refuse_page(title: str, text: str) -> None:
     """Raises RecordError for a crawled page that is a notice. A story that quotes one, or ends in one, passes."""
     if len(text) > _LONGEST_NOTICE:
         return

@@ -7,7 +7,7 @@ import base64
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import Meta
@@ -32,10 +32,9 @@ _DELETE_FIELDS = frozenset({"op", "__op", "__deleted", "operationType", "table"}
 _DEBEZIUM_OPERATIONS = ("d", "t")  # Delete and truncate.
 
 _MOST_FIELDS = 100
-_FILLED = Annotated[str, Meta(min_length=1)]
 _NAME = Annotated[str, Meta(min_length=1, max_length=values.LONGEST_NAME)] | Annotated[int, Meta(ge=0, lt=1 << 62)]
 _TYPES = {
-    "text": _FILLED,
+    "text": str | None,
     "title": str,
     "id": _NAME,
     "key": _NAME,
@@ -104,7 +103,7 @@ class DocumentBuilder:
         if layout.status:
             cleaning.refuse_status(values.as_name(self._first(record, layout.status, raw)))
         title = values.as_text(self._first(record, layout.title, raw))
-        key = values.as_name(self._first(record, layout.key, raw))
+        key = values.as_label(self._first(record, layout.key, raw))
         if layout.is_alert and not key:
             key = values.as_name(alerts.key_of(record))
         if layout.is_alert and not self._settings.text_field:
@@ -245,9 +244,9 @@ class DocumentBuilder:
 
 def _distinct_scopes(value: Any) -> tuple[str, ...]:
     """Returns the names in a value or a list of them, in order, without blanks and repeats."""
-    items = value if isinstance(value, list) else [value]
-    names = [values.as_name(item) for each in items for item in (each if isinstance(each, list) else [each])]
-    return tuple(dict.fromkeys(name for name in names if name.strip()))
+    if not isinstance(value, list):
+        return (name,) if (name := values.as_label(value)) else ()
+    return tuple(dict.fromkeys(name for item in value for name in _distinct_scopes(item)))
 
 
 def _is_record(value: Any) -> bool:
@@ -285,10 +284,9 @@ class FlatReader:
 
     def __init__(self, names: Sequence[str], layout: Layout, settings: FeedSettings) -> None:
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_record_type(names, layout)).decode
-        self._settings = settings
+        self._settings, self._layout = settings, layout
         self._zone = zone_named(settings.time_zone)
         self._roles_with_fallbacks = [role for role in ("title", "url", "outlet") if len(getattr(layout, role)) > 1]
-        self._has_url, self._has_outlet = bool(layout.url), bool(layout.outlet)
 
     @staticmethod
     def suits(names: Sequence[str], layout: Layout, settings: FeedSettings) -> bool:
@@ -310,36 +308,38 @@ class FlatReader:
     def read(self, raws: Sequence[RawRecord]) -> list[Document | None]:
         """Returns the documents that `DocumentBuilder` would, with None for each record that is not that simple."""
         # This loop is all the reading that most records get, so it calls as little as it can.
-        decode, has_time = self._decode, bool(self._settings.time_field)
-        largest = min(self._settings.max_record_size, MOST_BRACKETS)  # Below this, no other limit can be passed.
-        has_url, has_outlet, has_fallbacks = self._has_url, self._has_outlet, bool(self._roles_with_fallbacks)
+        decode, settings, layout = self._decode, self._settings, self._layout
+        largest = min(settings.max_record_size, MOST_BRACKETS)  # Below this, no other limit can be passed.
+        has_time, has_scope, has_key = bool(settings.time_field), bool(layout.scope), bool(layout.key)
+        has_url, has_outlet, has_fallbacks = bool(layout.url), bool(layout.outlet), bool(self._roles_with_fallbacks)
+        title_is_enough = len(layout.text) == 1 and layout.id == layout.id_without_text
+        scope, key, more_scopes = "", "", cast(tuple[str, ...], ())
         documents: list[Document | None] = [None] * len(raws)
         for place, raw in enumerate(raws):
             if len(raw.value) > largest:
                 continue
             try:
                 record = decode(raw.value)
-                time = parse_time(record.time, self._zone, self._settings.date_order) if has_time else raw.timestamp
-                scopes = _distinct_scopes(record.scope) if type(record.scope) is list else (f"{record.scope}",)
-                scope = scopes[0]
-            except (ValueError, IndexError, RecursionError):
+                time = parse_time(record.time, self._zone, settings.date_order) if has_time else raw.timestamp
+            except (ValueError, RecursionError):
                 continue
-            name, key, title, text = f"{record.id}", f"{record.key}", record.title, record.text
-            if text.isspace() or title.isspace() or name.isspace() or key.isspace() or scope.isspace():
+            name, title, text = f"{record.id}", record.title, record.text or ""
+            if not (text or (title and title_is_enough)) or text.isspace() or title.isspace() or name.isspace():
                 continue
-            if len(scopes) > MOST_SCOPES:
+            if has_fallbacks and any(values.is_blank(getattr(record, role)) for role in self._roles_with_fallbacks):
                 continue
-            if has_fallbacks and self._needs_a_fallback(record):
+            if has_scope:
+                scopes = _distinct_scopes(record.scope)
+                if not 0 < len(scopes) <= MOST_SCOPES:
+                    continue
+                scope, more_scopes = scopes[0], scopes[1:]
+            if has_key and not (key := values.as_label(record.key)):
                 continue
             url = values.as_url(record.url, name) if has_url or "://" in name else ""
             outlet = values.as_outlet(record.outlet, url) if has_outlet or url else ""
-            documents[place] = Document(
-                name or raw.source, text, title, time, scope, raw.source, outlet, url, key, scopes[1:]
-            )
+            source = raw.source
+            documents[place] = Document(name or source, text, title, time, scope, source, outlet, url, key, more_scopes)
         return documents
-
-    def _needs_a_fallback(self, record: Any) -> bool:
-        return any(values.is_blank(getattr(record, role)) for role in self._roles_with_fallbacks)
 
 
 def _first_choices(layout: Layout) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -70,12 +71,17 @@ def as_text(value: Any, is_named: bool = False, depth: int = 0) -> str:
 
 
 def as_name(value: Any) -> str:
-    """Returns a value as an id, a scope or an address. A composite key is spelled out, and a long name shortened."""
+    """Returns a value as an id or an address. A composite key is spelled out, and a long name shortened."""
     name = value if isinstance(value, str) else _spell_out(unwrap(value))
     if len(name) <= LONGEST_NAME:
         return name
     ending = f"#{digest(name)}"
     return name[: LONGEST_NAME - len(ending)] + ending
+
+
+def as_label(value: Any) -> str:
+    """Returns a value as a scope or a key, the same however it is padded or its accents are composed."""
+    return unicodedata.normalize("NFC", as_name(value).strip())
 
 
 def as_url(value: Any, record_id: str) -> str:

@@ -178,9 +178,9 @@ def test_a_record_without_its_scope_is_not_compared_with_anyone():
 
 
 def test_a_list_of_scopes_gives_a_document_in_each_in_order():
-    document = read_one({"text": PORT, "tenants": ["b", 7, " ", None, "a", "b"]}, scope_field=("tenants",))
+    document = read_one({"text": PORT, "tenants": ["b", 7, " ", None, "é", " b ", "e\u0301"]}, scope_field=("tenants",))
     assert [(each.scope, each.text, each.more_scopes) for each in document.in_each_scope()] == [
-        (scope, PORT, ()) for scope in ("b", "7", "a")
+        (scope, PORT, ()) for scope in ("b", "7", "é")
     ]
     by_path = read_one({"text": PORT, "to": [{"id": 1}, {"id": 2}]}, scope_field=("to.id",))
     assert [each.scope for each in by_path.in_each_scope()] == ["1", "2"]
