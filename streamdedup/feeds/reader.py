@@ -4,6 +4,7 @@ import atexit
 import functools
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -199,7 +200,7 @@ def extract(content: str | bytes, *, url: str = "", include_selector: str = "", 
         exclude_selector=(exclude_selector,) if exclude_selector else (),
     )
     value = content.encode(errors="replace") if isinstance(content, str) else content
-    with RecordReader(settings, quiet=True, pool=_shared_pool()) as reader:
+    with RecordReader(settings, quiet=True, pool=_shared_pool(os.getpid())) as reader:
         [reading] = reader.read([RawRecord(value, "content", key=url.encode(errors="replace"))])
     if isinstance(reading, Rejection):
         raise InputError(reading.reason)
@@ -207,7 +208,8 @@ def extract(content: str | bytes, *, url: str = "", include_selector: str = "", 
 
 
 @functools.cache
-def _shared_pool() -> PagePool:
+def _shared_pool(process: int) -> PagePool:
+    """Returns the pool of one process. A forked child cannot use its parent's."""
     pool = PagePool(1)
     atexit.register(pool.close)
     return pool

@@ -5,6 +5,7 @@
 
 import ctypes
 import math
+import multiprocessing
 import os
 import queue
 import resource
@@ -51,13 +52,15 @@ _MOST_FAILURES_REMEMBERED = 1000
 
 class _Process(SpawnProcess):
     def start(self) -> None:
-        """Hides the main script, which the child would otherwise run again unless it has a `__main__` guard."""
+        """Starts from any program: one with no `__main__` guard, or a daemon such as `multiprocessing.Pool` makes."""
         with _STARTING:
+            parent = multiprocessing.current_process()
+            is_daemon, parent.daemon = parent.daemon, False
             main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
             try:
                 super().start()
             finally:
-                sys.modules["__main__"] = main
+                sys.modules["__main__"], parent.daemon = main, is_daemon
 
 
 class _Context(SpawnContext):

@@ -13,7 +13,7 @@ from streamdedup.feeds.rejections import MALFORMED, RecordError
 # Templates put the measured value into annotations: 93.4%, 1.2 GiB, 1h 5m 3s, or a time. Digits that end a name, as in
 # db-1, are no measurement, and nor is an IP address (the group).
 _NUMBER = r"[-+]?\d(?:[\w.,:+-]*\w)?(?: ?(?:%|[kKMGTP]?i?B\b))?"
-_MEASUREMENT = re.compile(rf"(\d+(?:\.\d+){{3}}(?::\d+)?)|(?<![\w.-]){_NUMBER}(?: {_NUMBER})*", re.ASCII)
+_MEASUREMENT = re.compile(rf"(\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d+)?)|(?<![\w.-]){_NUMBER}(?: {_NUMBER})*", re.ASCII)
 _RANKS = ("severity", "priority", "level")  # In these annotations a number is the news.
 
 

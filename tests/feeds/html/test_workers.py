@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -176,3 +177,15 @@ def test_the_workers_fit_the_container_and_not_its_machine(tmp_path, monkeypatch
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
     assert default_workers(384 << 20, tmp_path) == workers
+
+
+def test_extract_works_in_a_forked_pool_and_lets_the_program_end():
+    program = """
+import multiprocessing, streamdedup
+pages = ["<html><p>Port reopens</p>"] * 2
+print(streamdedup.extract(pages[0]).text)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*(page.text for page in pool.map(streamdedup.extract, pages)))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "Port reopens\nPort reopens Port reopens\n", done.stderr
