@@ -10,9 +10,8 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, Message, TopicPartition
 from msgspec.structs import replace
 
-from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster, partitions_of
-from streamdedup.kafka.failures import broker_error
+from streamdedup.kafka.failures import RetriableError, broker_error
 from streamdedup.kafka.fetching import FETCH_DEFAULTS
 from streamdedup.kafka.records import HEADER_FRAME_BYTES, KafkaRecord, Partition, as_record
 from streamdedup.service.settings import Names
@@ -70,7 +69,7 @@ class OutputRecord:
 
 
 def as_output(message: Message) -> OutputRecord:
-    """Parts a message's own headers from ours.
+    """Separates a message's own headers from ours.
 
     Ours are the headers from the last `dedup-id` on: the record may have been through another app before.
     """
@@ -128,7 +127,7 @@ class Browser:
                 self._cluster.check_stop()
                 messages = consumer.consume(1000, 0.02)
                 if not messages and time.monotonic() > deadline:
-                    raise BrokerError(f"cannot read {min(unread)[0]}: nothing has arrived for {patience:.0f} s")
+                    raise RetriableError(f"cannot read {min(unread)[0]}: nothing has arrived for {patience:.0f} s")
                 yield from (message for message in messages if _advance(unread, message))
                 if messages:
                     deadline = time.monotonic() + patience

@@ -72,7 +72,7 @@ class ServiceLimits:
     slow_commit: float = 2  # A batch that takes longer to commit halves the next.
     silent_partition: float = 20  # How long the others wait for a partition that has records and delivers none.
 
-    settle: float = 1  # How soon an owner whose input has paused commits what its last batch left to do.
+    settle: float = 1  # After the input pauses, how soon the owner commits work that is left, such as expiry.
     idle_commit: float = 60  # An idle owner commits this often, which keeps the group's offsets from expiring.
 
     idle_append: float = 6 * 3600  # A broker frees or compacts old records only when a partition gets new ones.

@@ -1,5 +1,6 @@
 """The output topics: which records they would refuse, and how a record and its verdict's headers are written."""
 
+import copy
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -39,6 +40,12 @@ class Outputs:
         self._judged = [self._targets["unique"], self._targets["duplicate"]]
         self._needs_keys = any(target.needs_keys for target in self._judged)
         self._surely_fits = min(target.max_bytes for target in self._targets.values()) - _AMPLE_ROOM
+
+    def with_payloads(self) -> "Outputs":
+        """Returns one that forwards values even under `--no-payloads`, as a corrected message needs."""
+        forwarding = copy.copy(self)
+        forwarding._forwards_values = True
+        return forwarding
 
     def screen(self, records: list[KafkaRecord], readings: list[Reading], emits_text: bool = False) -> None:
         """Gives each record, in place, the value that it will be written with.

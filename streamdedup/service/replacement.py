@@ -281,7 +281,7 @@ class Predecessor:
         return checkpoints
 
     def _require_drained(self, checkpoints: list[Checkpoint]) -> None:
-        """Raises unless its shards have decided all that they were handed, and so stand at one place in the input."""
+        """Raises `RetriableError` until its shards have decided all that they were handed."""
         handoff = self._names.handoff
         partitions = [(handoff, shard) for shard, checkpoint in enumerate(checkpoints) if checkpoint.sharded]
         for (_, shard), end in self._cluster.ends(partitions).items():

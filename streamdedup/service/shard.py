@@ -46,7 +46,7 @@ class ShardContext(NamedTuple):
 
 
 class _TrimPoint(NamedTuple):
-    """What an owner has committed, as far as trimming needs to know."""
+    """How far the owner has committed in each of its own topics. What lies before may be trimmed."""
 
     needed_from: int
     changelog_offset: int

@@ -32,7 +32,7 @@ UNREADABLE_INPUT = (
 
 @dataclass(frozen=True)
 class InputTraits:
-    """The most that any input has of each. The topics that an app creates follow them."""
+    """The greatest value that any input has for each setting. The topics that an app creates are given these."""
 
     partitions: int = 1
     replicas: int = 1
@@ -71,7 +71,7 @@ class InputTraits:
     ) -> TopicSpec:
         """For the changelog or, given the `largest_output` record, for the handoff topic.
 
-        The broker's clock is not the window's, so ideally the broker deletes nothing, and the owners trim.
+        The window follows the feed's clock and retention the broker's, so ideally only the owners delete records.
         """
         retentions = [-1]
         if window is not None:

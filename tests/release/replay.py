@@ -2,10 +2,12 @@
 
 import base64
 import json
+from contextlib import closing
 
 from confluent_kafka import TopicCollection
 
 from tests.release.conftest import FIXTURES
+from tests.service.app import Running
 from tests.support.cluster import headers_of, unique_name
 
 _KEEP_FOREVER = {"retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": str(4 << 20)}
@@ -46,6 +48,12 @@ class ReplayedApp:
         connection = "--bootstrap-servers", self.cluster.address, "--app-id", self.id, "--input", self.input
         fields = "--scope-field", "tenant", "--time-field", "time"
         return ["run", *connection, *(word for pair in topics for word in pair), *fields, *flags]
+
+    def start(self, **settings):
+        """Runs the service in this process, with the settings of `command`."""
+        topics = dict(zip(("unique_topic", "duplicate_topic", "dead_letter_topic"), self.outputs, strict=True))
+        app = {"bootstrap_servers": (self.cluster.address,), "app_id": self.id, "inputs": (self.input,)}
+        return closing(Running(**app, **topics, scope_field=("tenant",), time_field=("time",), **settings))
 
     def headers_by_id(self, count):
         """The headers of the outputs, once there are `count` messages. Fails if there are more."""

@@ -1,7 +1,7 @@
 """Today's service goes on from the changelog and the handoff topic of each earlier format."""
 
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -68,11 +68,11 @@ def test_every_route_and_metric_is_still_served(upgraded, released):
         assert set(metric["labels"]) <= set(today[name]["labels"]), name
 
 
-def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluster, launch):
+def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluster):
     feed = feed_of(2)
-    with replayed(cluster, "single-app.json", 2) as app:
+    with replayed(cluster, "single-app.json", 2) as app, ExitStack() as stack:
         stored, story_topic = app.saved["verdicts"], f"{app.id}-stories"
-        service = launch(*app.command("--stories", "events", "--story-topic", story_topic)).wait_ready()
+        service = stack.enter_context(app.start(stories="events", story_topic=story_topic))
 
         def counts():
             records = [json.loads(each.value()) for each in cluster.stream(story_topic) if each.value()]
@@ -81,7 +81,6 @@ def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluste
         service.wait_until(lambda: counts() == app.saved["stories"], "every story")
         app.send(copies_of(feed))
         headers = app.headers_by_id(len(feed))
-        service.kill()
     assert headers.pop("copy-m4")["dedup-verdict"] == "unique"  # It was forgotten.
     found = {name: [each["dedup-duplicate-of"], each["dedup-story"]] for name, each in headers.items()}
     del stored["m4"]
@@ -89,13 +88,13 @@ def test_a_changelog_of_format_2_restores_its_documents_memos_and_stories(cluste
 
 
 @pytest.mark.parametrize("format", [1, 2])
-def test_shards_decide_what_an_earlier_worker_handed_over(cluster, launch, format):
+def test_shards_decide_what_an_earlier_worker_handed_over(cluster, format):
     feed = feed_of(format)
-    with replayed(cluster, "sharded-app.json", format) as app:
+    with replayed(cluster, "sharded-app.json", format) as app, ExitStack() as stack:
         undecided = len(feed[12:]) + 2  # With a dead letter and a tombstone.
-        shards = launch(*app.command("--role", "decide"))
+        stack.enter_context(app.start(role="decide", silent_partition=1))
         # Its group has no offsets here, so it hands those records over again, and the shards drop them as seen.
-        worker = launch(*app.command("--role", "fingerprint"))
+        stack.enter_context(app.start(role="fingerprint"))
         first = app.headers_by_id(undecided)
         assert [first[message["id"]]["dedup-verdict"] for message in feed[12:24]] == ["unique"] * 12
         if format == 2:
@@ -105,5 +104,3 @@ def test_shards_decide_what_an_earlier_worker_handed_over(cluster, launch, forma
         headers = app.headers_by_id(undecided + len(feed))
         expected = [first.get(message["id"], {}).get("dedup-duplicate-of", message["id"]) for message in feed]
         assert originals_of(copies_of(feed), headers) == expected
-        worker.kill()
-        shards.kill()

@@ -46,7 +46,8 @@ class CorrectionQueue:
     """
 
     def __init__(self, runtime: Runtime, engine: Engine, shard: int, topic: Target | None, outputs: Outputs) -> None:
-        self._runtime, self._engine, self._shard, self._topic, self._outputs = runtime, engine, shard, topic, outputs
+        self._runtime, self._engine, self._shard, self._topic = runtime, engine, shard, topic
+        self._outputs = outputs.with_payloads()
         self._next: Future[tuple[list[KafkaRecord], Group]] | None = None
         self._reader = RecordReader(dataclasses.replace(runtime.config.feed, workers=1))
         self._is_closed = threading.Event()

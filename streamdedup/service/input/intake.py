@@ -76,7 +76,7 @@ class Intake:
         return Progress(moved, last_read, unread, has_backlog=bool(unread))
 
     def _due(self, most_records: int) -> list[KafkaRecord]:
-        """The held records that no partition can still come before."""
+        """Returns the held records that are earlier than any that has yet to be fetched."""
         queues = self._queues.values()
         horizon = min((queue.reached_turn for queue in queues if not queue.at_end), default=LATEST_TURN)
         if horizon > self._clock.now_ms() - _LIVE_MS:
@@ -177,7 +177,7 @@ class Intake:
                 queue.is_paused = False
 
     def _give_up_on_silent_partitions(self, is_blocked: bool) -> None:
-        """A partition may have records and deliver none, as it does without a leader. The others go on in time."""
+        """After a while, stops waiting for a partition that has records and delivers none, for lack of a leader."""
         now = self._clock.monotonic()
         if not is_blocked:
             self._blocked_since = None

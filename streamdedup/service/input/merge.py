@@ -36,12 +36,12 @@ class PartitionQueue:
 
     @property
     def is_sure_of_its_turn(self) -> bool:
-        """A record's time is believed only once the next one has been seen."""
+        """Whether it holds two records. The last may be stamped ahead, which only the next one can show."""
         return len(self.records) >= 2
 
     @property
     def reached_turn(self) -> int:
-        """The records still to be fetched are taken to come after this."""
+        """The turn that this partition has surely reached: records still to be fetched come after it."""
         return self.turns[-2] if self.is_sure_of_its_turn else self._last_turn_taken
 
     def append(self, record: KafkaRecord, time: int | None) -> None:
@@ -91,5 +91,5 @@ def fitting(records: list[KafkaRecord], most_bytes: int) -> list[KafkaRecord]:
 
 
 def time_of(reading: Document | Rejection) -> int | None:
-    """A record that cannot be judged has none: its timestamp may be far from its neighbours' times."""
+    """Returns a document's time. A rejection has none, since its timestamp may be far from the feed's own times."""
     return reading.time if isinstance(reading, Document) else None

@@ -2,17 +2,16 @@
 
 import logging
 from collections.abc import Collection, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
-from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, same_topic
-from streamdedup.kafka.failures import RetriableError, broker_error
-from streamdedup.kafka.fetching import FETCH_DEFAULTS, FETCH_REQUIRED
+from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Bookmark, Partition, Positions, as_record
+from streamdedup.service.browse import Browser, Place
 from streamdedup.service.settings import Names, Start
 from streamdedup.service.state.checkpoint import TopicPositions
 
@@ -26,7 +25,7 @@ def first_positions(cluster: Cluster, partitions: Collection[Partition], start: 
 
 
 class GroupOffsets:
-    """A consumer group's offsets in some topics. Ours are signed with the topic's id, which a reset wipes."""
+    """A consumer group's offsets in some topics. We commit the topic's id with each, which a reset leaves out."""
 
     def __init__(self, consumer: Consumer, name: str, topic_ids: Mapping[str, str], timeout: float = 30) -> None:
         self._consumer, self.name, self.topic_ids, self._timeout = consumer, name, topic_ids, timeout
@@ -45,7 +44,7 @@ class GroupOffsets:
         ]
 
     def read(self, partitions: Collection[Partition]) -> tuple[Positions, Positions]:
-        """Returns the committed offsets, and the signed ones among them. Blocks while a transaction holds any."""
+        """Returns the committed offsets, and those among them that are ours. Blocks while a transaction holds any."""
         found: Positions = {}
         signed: Positions = {}
         if not partitions:
@@ -62,7 +61,7 @@ class GroupOffsets:
 
 @dataclass(frozen=True)
 class Resumption:
-    """Weighs the saved positions against the `group`'s offsets and against what the log still holds.
+    """Checks the saved positions against the `group`'s offsets, and against what the topics still hold.
 
     `has_lost_checkpoints` says that the app has run before, though no position is saved.
     """
@@ -127,30 +126,19 @@ class Resumption:
         return recreated | {name for name, _ in self._misplaced(bookmarks)}
 
     def _misplaced(self, bookmarks: Mapping[Partition, Bookmark]) -> list[Partition]:
-        """A record that retention or compaction has since removed proves nothing either way."""
-        starts, ends = self.cluster.starts(bookmarks), self.cluster.ends(bookmarks)
-        misplaced = []
-        for partition, bookmark in bookmarks.items():
-            if bookmark.offset >= ends[partition]:
-                misplaced.append(partition)
-            elif bookmark.offset >= starts[partition]:
-                found = self._first_record_from(partition, bookmark.offset)
-                if found and found.offset == bookmark.offset and found != bookmark:
-                    misplaced.append(partition)
-        return misplaced
-
-    def _first_record_from(self, partition: Partition, offset: int) -> Bookmark | None:
-        with closing(self.cluster.clients.consumer(self.group.name, FETCH_DEFAULTS, **FETCH_REQUIRED)) as consumer:
-            consumer.assign([TopicPartition(*partition, offset)])
-            message = consumer.poll(self.cluster.timeouts.request)
-        if message is None:
-            raise RetriableError(f"cannot read {partition[0]}: nothing arrives from offset {offset}")
-        if error := message.error():
-            if error.code() == KafkaError._PARTITION_EOF:
-                return None
-            raise broker_error(error, f"read {partition[0]}")
-        record = as_record(message)
-        return Bookmark(record.offset, record.timestamp)
+        """Returns the partitions whose bookmarked record is not in its place. One that is gone proves nothing."""
+        if not bookmarks:
+            return []
+        ends = self.cluster.ends(bookmarks)
+        places = {Place(*partition, bookmark.offset) for partition, bookmark in bookmarks.items()}
+        found = {
+            (each.topic, each.partition): each.timestamp for each in map(as_record, Browser(self.cluster).pick(places))
+        }
+        return [
+            partition
+            for partition, bookmark in bookmarks.items()
+            if bookmark.offset >= ends[partition] or found.get(partition, bookmark.timestamp) != bookmark.timestamp
+        ]
 
     def _adopts(self, partition: Partition, offset: int, position: int | None) -> bool:
         ours = "has none, so it was lost or the group is not ours" if position is None else f"says {position}"

@@ -15,7 +15,7 @@ _LIVE_MS = 60_000  # A record this fresh is no backlog, and never waits.
 
 
 class BacklogMerge:
-    """Holds a shard's handoff records (carriers), by input partition, until no other can come before them.
+    """Holds a shard's handoff records (carriers), by input partition, until no earlier one can still arrive.
 
     So they are decided out of the handoff topic's order, and the shard's position there stays at `first_offset`. After
     a restart, those past it that were decided are dropped as seen. For one thread at a time.

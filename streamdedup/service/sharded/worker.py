@@ -102,7 +102,7 @@ class FingerprintWorker:
             self._runtime.problems.clear()
 
     def _require_shards(self, layout: TopicLayout, checkpoints: list[Checkpoint]) -> None:
-        """Shard 0's checkpoint fixes the fingerprint settings and where each topic begins."""
+        """Raises `RetriableError` until every shard has started. Their checkpoints say where each input begins."""
         handoff = self._runtime.names.handoff
         known_ids = [each.topics[handoff].id for each in checkpoints if handoff in each.topics]
         if not all(same_topic(known, layout.topic_ids[handoff]) for known in known_ids):
@@ -127,7 +127,7 @@ class FingerprintWorker:
     def _require_fresh_offsets(
         self, resumption: Resumption, saved: dict[str, TopicPositions], partitions: list[Partition]
     ) -> None:
-        """Refuses a topic that now has other records at offsets that the shards know, under the same id."""
+        """Raises `BrokerError` for an input that has the same id, and reuses offsets that the shards have passed."""
         topic_ids, reached = resumption.group.topic_ids, flattened(saved)
         recreated = resumption.recreated_topics(partitions, saved)
         for (name, number), end in self._runtime.cluster.ends(partitions).items():
