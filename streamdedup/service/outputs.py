@@ -1,6 +1,7 @@
 """The output topics: which records they would refuse, and how a record and its verdict's headers are written."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -21,9 +22,11 @@ Header = tuple[str, bytes | str | None]
 # What Kafka's framing and our headers take at most, besides the id, once `fitted` has done all that it may.
 HEADROOM = 1500
 SHORT_BYTES = 256
+_CHANGES_BYTES = 2048
+_SHORTEST_PASSAGE = 40
 _RECORD_FRAME_BYTES = 150
 _MAY_BE_CUT = ("dedup-duplicate-of", "dedup-updates", "dedup-reason", "dedup-original-source")
-_MAY_BE_LEFT_OUT = ("dedup-nearest", "dedup-scope", "dedup-reason")  # In this order.
+_MAY_BE_LEFT_OUT = ("dedup-changes", "dedup-nearest", "dedup-scope", "dedup-reason")  # In this order.
 
 
 class Outputs:
@@ -151,6 +154,8 @@ def verdict_headers(source: str, reading: Reading, verdict: Verdict) -> list[Hea
         headers.append(("dedup-updates", utf8(verdict.updates)))
     if verdict.original_source and (verdict.duplicate_of is not None or verdict.updates is not None):
         headers.append(("dedup-original-source", utf8(verdict.original_source)))
+    if verdict.changes is not None:
+        headers.append(("dedup-changes", changes_header(verdict.changes)))
     if verdict.story is not None:
         headers.append(("dedup-story", verdict.story))
     if verdict.version is not None:
@@ -162,6 +167,23 @@ def verdict_headers(source: str, reading: Reading, verdict: Verdict) -> list[Hea
     if reading.scope:
         headers.append(("dedup-scope", utf8(reading.scope)))
     return headers
+
+
+def changes_header(changes: Mapping[str, Sequence[str]]) -> bytes:
+    """Returns a verdict's changes as JSON of at most 2 KB. The longest passages are cut first, and then the last go."""
+    longest, most = _CHANGES_BYTES, _CHANGES_BYTES // 4
+    while True:
+        cut = {
+            side: [each if len(each) <= longest else f"{each[:longest]}…" for each in passages[:most]]
+            for side, passages in changes.items()
+        }
+        value = utf8(json.dumps(cut, ensure_ascii=False, separators=(",", ":")))
+        if len(value) <= _CHANGES_BYTES:
+            return value
+        if longest > _SHORTEST_PASSAGE:
+            longest = longest * 3 // 4
+        else:
+            most = min(most, max(map(len, changes.values()))) * 3 // 4
 
 
 def fitted(headers: list[Header], room: int) -> list[Header]:

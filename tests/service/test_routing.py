@@ -10,11 +10,14 @@ from datetime import timedelta
 
 import pytest
 from confluent_kafka import Producer, cimpl
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamdedup.api.refusals import RefusalError
 from streamdedup.decisions.entries import Query
 from streamdedup.engine.deduplicator import Deduplicator
 from streamdedup.model import Document
+from streamdedup.service.outputs import changes_header
 from tests.service.app import HOUR, copies, stories, story
 from tests.support.cluster import headers_of
 
@@ -29,6 +32,7 @@ def test_verdicts_equal_the_librarys_and_metrics_equal_the_topics(app):
         words = story(chance.randrange(300))["text"].split()
         words[chance.randrange(len(words))] = chance.choice(["", "again", words[0]])
         records.append({"id": str(at), "text": " ".join(words)})
+    records[-1] = {"id": records[0]["id"], "text": records[0]["text"] + ". Officials later put the toll at 40."}
     app.send([*records[:300], b"{broken"])
     first = app.start(method="hybrid", batch_size=70)
     app.read(301)
@@ -41,15 +45,17 @@ def test_verdicts_equal_the_librarys_and_metrics_equal_the_topics(app):
 
     with Deduplicator() as dedup:
         expected = dedup.check_many([Document(**record) for record in records])
-    found = {name: headers_of(message) for name, message in by_id(app.read(601)).items()}
-    for verdict in expected:
-        headers = found[verdict.id]
+    outputs = sorted(map(headers_of, app.read(601)), key=lambda each: int(each["dedup-source"].split(":")[-1]))
+    del outputs[300]
+    assert "40" in outputs[-1]["dedup-changes"]
+    for verdict, headers in zip(expected, outputs, strict=True):
         assert (headers["dedup-verdict"], headers["dedup-reason"]) == (verdict.verdict, verdict.reason)
         assert (headers.get("dedup-duplicate-of"), headers.get("dedup-updates")) == (
             verdict.duplicate_of,
             verdict.updates,
         )
         assert headers["dedup-fingerprint"] == verdict.fingerprint
+        assert json.loads(headers.get("dedup-changes", "null")) == verdict.changes
         assert (headers["dedup-story"], headers.get("dedup-nearest")) == (verdict.story, verdict.nearest)
         numbers = [json.loads(headers.get(f"dedup-{name}", "null")) for name in ("similarity", "score", "version")]
         assert numbers == [verdict.similarity, verdict.score, verdict.version]
@@ -58,6 +64,19 @@ def test_verdicts_equal_the_librarys_and_metrics_equal_the_topics(app):
     for verdict, count in counts.items():
         assert sum(each.metric("messages_total", verdict=verdict) for each in (first, second)) == count
     assert app.group_offsets() == {0: 601}
+
+
+@given(st.lists(st.text() | st.text(min_size=1).map(lambda text: text * 900), max_size=5), st.integers(0, 400))
+def test_the_changes_header_is_json_within_2_kb_that_keeps_the_start_of_each_side(passages, repeats):
+    changes = {"added": passages * repeats, "removed": passages}
+
+    header = changes_header(changes)
+
+    assert len(header) <= 2048
+    for side, kept in json.loads(header).items():
+        assert bool(kept) == bool(changes[side])
+        assert all(whole.startswith(cut.removesuffix("…")) for cut, whole in zip(kept, changes[side], strict=False))
+    assert json.loads(header) == changes or len(json.dumps(changes, ensure_ascii=False).encode()) > 2048
 
 
 def test_a_record_keeps_its_key_timestamp_and_own_headers(app):
