@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from streamdedup.errors import SettingsError, StreamdedupError
 from streamdedup.feeds.files.base import RecordBatch, as_record
@@ -106,24 +106,6 @@ def _file_identity(path: Path) -> object:
     return status.st_dev, status.st_ino
 
 
-class _Line(msgspec.Struct, gc=False):
-    """A verdict without `original_source`, so that a line does not depend on the file's name or layout."""
-
-    id: str
-    verdict: str
-    duplicate_of: str | None
-    updates: str | None
-    similarity: float | None
-    fingerprint: str | None
-    reason: str
-    story: str | None
-    version: int | None
-    nearest: str | None
-    score: float | None
-    scope: str
-    changes: dict[str, list[str]] | None
-
-
 class VerdictLines(Output):
     """Writes a line of JSON for each verdict and, `with_text`, what was extracted from its record."""
 
@@ -132,12 +114,17 @@ class VerdictLines(Output):
         self._encoder = msgspec.json.Encoder()
 
     def write(self, batch: ScannedBatch) -> None:
-        lines: list[Any] = msgspec.convert(batch.verdicts, list[_Line], from_attributes=True)
+        lines: list[Any] = [
+            replace(verdict, original_source=None) if verdict.original_source is not None else verdict
+            for verdict in batch.verdicts
+        ]
         if self._with_text:
             texts = [emitted_fields(each) if isinstance(each, Document) else {} for each in batch.readings]
             lines = [asdict(line) | text for line, text in zip(lines, texts, strict=True)]
+        # A line must not depend on the file's name or layout. Inside a string, these quotes would be escaped.
+        encoded = self._encoder.encode_lines(lines).replace(b',"original_source":null', b"")
         with writing("the verdicts"):
-            self._stream.write(self._encoder.encode_lines(lines))
+            self._stream.write(encoded)
             self._stream.flush()
 
 
