@@ -23,11 +23,12 @@ COMMANDS = (
     "seed",
     "explain",
     "forget",
+    "correct",
     "release",
     "redrive",
     "idf",
 )
-_MODULES = {"console": "console_command"}
+_MODULES = {"console": "console_command", "release": "correct"}
 
 # The flags that most users need. `--help` shows them first, in this order.
 MAIN_FLAGS = {
@@ -61,6 +62,7 @@ EXAMPLES = {
     "seed": ["seed archive.jsonl -b localhost:9092"],
     "explain": ["explain story-17 -b localhost:9092 -i news"],
     "forget": ["forget story-17 -b localhost:9092", "forget story-17 --scope customer-7 --dry-run -b localhost:9092"],
+    "correct": ["correct story-17 --as unique -b localhost:9092", "correct story-17 --undo -b localhost:9092"],
     "release": ["release story-17 -b localhost:9092 -i news"],
     "redrive": ["redrive -b localhost:9092 -i news"],
     "idf": ["idf dump.jsonl > idf.txt"],

@@ -8,11 +8,12 @@ import typer
 from rich.console import Console
 
 from streamdedup.cli.console import plain_console
-from streamdedup.cli.operator import Since, connected, parse_since
+from streamdedup.cli.operator import Scope, Since, connected, parse_since
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable
+from streamdedup.service.config import AppConfig
 from streamdedup.service.settings import AppSettings, TopicSettings
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _LABELS = {
     "verdict": "verdict",
     "reason": "reason",
+    "correction": "corrected as",
     "code": "code",
     "released": "released from",
     "duplicate-of": "duplicate of",
@@ -42,16 +44,17 @@ _LAST_SECOND = 2e11  # Kafka takes timestamps that lie past the year 9999.
 
 def explain(
     name: Annotated[
-        str, typer.Argument(metavar="ID", help="A message's id, or its TOPIC:PARTITION:OFFSET in the input.")
+        str, typer.Argument(metavar="ID", help="A message's id, its URL, or its TOPIC:PARTITION:OFFSET in the input.")
     ],
     app: AppSettings,
     topics: TopicSettings,
     feed: FeedSettings,
     match: MatchSettings,
+    scope: Scope = None,
     since: Since = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
 ) -> None:
-    """Find a message in the outputs, and show its verdict, its original, the evidence and the diff.
+    """Find a message in the decision log or the outputs, and show its verdict, its original, the evidence and the diff.
 
     Give it the settings that `run` has.
     """
@@ -60,14 +63,21 @@ def explain(
 
     start = parse_since(since)
     with connected(app) as (cluster, browser), RecordReader(feed) as reader:
-        explanation = Explainer(cluster, browser, app.names, topics, reader, start).explain(name)
+        config = AppConfig(app, topics, feed=feed, match=match)
+        explanation = Explainer(cluster, browser, config, reader, scope, start).explain(name)
     if as_json:
         print(json.dumps(_as_dict(name, explanation, match)))
     else:
         _show(plain_console(), explanation, match)
-    if not explanation.found and not any(entry.was_seeded for entry in explanation.indexed):
+    if not explanation.found and not any(_was_seeded(entry.source) for entry in explanation.indexed):
         searched = f"{name!r} is not among the {explanation.searched:,} records of {', '.join(topics.outputs)}"
         raise InputError(f"{searched}{f' since {since}' if since else ''}; {_whereabouts(explanation, topics)}")
+
+
+def _was_seeded(source: str) -> bool:
+    from streamdedup.service.browse import locate
+
+    return bool(source) and locate(source) is None
 
 
 def _whereabouts(explanation: "Explanation", topics: TopicSettings) -> str:
@@ -97,7 +107,7 @@ def _show(console: Console, explanation: "Explanation", match: MatchSettings) ->
     for routing in explanation.routings:
         _show_routing(console, routing, match)
     for entry in explanation.indexed:
-        if entry.was_seeded:
+        if _was_seeded(entry.source):
             line = f"{entry.id} was seeded from {entry.source}: it is in the index, and was written to no output."
             console.print(printable(line), soft_wrap=True)
     if explanation.copy_count:
@@ -108,17 +118,18 @@ def _show(console: Console, explanation: "Explanation", match: MatchSettings) ->
 
 
 def _show_routing(console: Console, routing: "Routing", match: MatchSettings) -> None:
-    dedup, record = routing.output.dedup, routing.output.record
-    moment = datetime.fromtimestamp(min((record.timestamp or 0) / 1000, _LAST_SECOND), UTC)
+    dedup = routing.dedup
     lines = {label: dedup[header] for header, label in _LABELS.items() if dedup.get(header)}
-    lines |= {"went to": record.source, "timestamp": moment.isoformat(" ", "seconds")}
+    if record := routing.output and routing.output.record:
+        moment = datetime.fromtimestamp(min((record.timestamp or 0) / 1000, _LAST_SECOND), UTC)
+        lines |= {"went to": record.source, "timestamp": moment.isoformat(" ", "seconds")}
     console.print(printable(dedup["id"]), style="bold", soft_wrap=True)
     for label, value in lines.items():
         console.print(f"  {label:<14}{printable(value)}", soft_wrap=True)
     console.print()
     if not routing.has_original:
         return
-    if routing.original_was_seeded:
+    if routing.earlier is None and _was_seeded(dedup.get("original-source", "")):
         console.print("No diff: the original was seeded, so Kafka does not have its text.\n")
     elif routing.later is None:
         console.print("No diff: its text is in neither the output nor --input, or these settings cannot read it.\n")
@@ -138,7 +149,9 @@ def _as_dict(name: str, explanation: "Explanation", match: MatchSettings) -> dic
         "found": explanation.found,
         "records": [_routing_as_dict(routing, match) for routing in explanation.routings],
         "duplicates": {"count": explanation.copy_count, "ids": explanation.copies},
-        "indexed": [{"id": each.id, "source": each.source, "seeded": each.was_seeded} for each in explanation.indexed],
+        "indexed": [
+            {"id": each.id, "source": each.source, "seeded": _was_seeded(each.source)} for each in explanation.indexed
+        ],
         "in_input": explanation.in_input,
     }
 
@@ -146,7 +159,7 @@ def _as_dict(name: str, explanation: "Explanation", match: MatchSettings) -> dic
 def _routing_as_dict(routing: "Routing", match: MatchSettings) -> dict[str, Any]:
     from streamdedup.scan.comparison import compare_pair
 
-    dedup, record = routing.output.dedup, routing.output.record
+    dedup, record = routing.dedup, routing.output and routing.output.record
     fields: dict[str, Any] = {"id": dedup["id"]}
     for header in _LABELS:
         value = dedup.get(header)
@@ -154,7 +167,8 @@ def _routing_as_dict(routing: "Routing", match: MatchSettings) -> dict[str, Any]
     comparison = None
     if routing.earlier and routing.later:
         comparison = compare_pair(routing.earlier, routing.later, match).to_dict()
-    return {**fields, "went_to": record.source, "timestamp": record.timestamp, "comparison": comparison}
+    place = {"went_to": record and record.source, "timestamp": record and record.timestamp}
+    return fields | place | {"comparison": comparison}
 
 
 def _number(text: str) -> float | None:

@@ -1,10 +1,10 @@
-"""`streamdedup forget`: take documents out of the index."""
+"""`streamdedup forget`: erase messages from all that the app stores."""
 
 from typing import Annotated
 
 import typer
 
-from streamdedup.cli.operator import connected
+from streamdedup.cli.operator import Scope, connected
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
@@ -14,32 +14,31 @@ from streamdedup.service.settings import AppSettings, TopicSettings
 
 
 def forget(
-    ids: Annotated[
-        list[str],
-        typer.Argument(metavar="ID", help="As in a duplicate's dedup-duplicate-of or dedup-original-source header."),
-    ],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="A message's id, its URL, or its source.")],
     app: AppSettings,
     topics: TopicSettings,
     feed: FeedSettings,
     match: MatchSettings,
-    scope: Annotated[str | None, typer.Option(metavar="TEXT", help="Only in this scope, not in all.")] = None,
+    scope: Scope = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be forgotten.")] = False,
 ) -> None:
-    """Take documents out of every replica's index, so that they stop suppressing copies, and erase their titles.
+    """Erase messages, delivered or withheld, from the index, the decision log, stories and corrections.
 
     A running owner pauses for a few seconds while it picks the change up.
     """
-    from streamdedup.ops.forget import Forgetter
+    from streamdedup.ops.forget import forget_messages
 
-    missing = set(ids)
-    with connected(app) as (cluster, browser):
-        forgetter = Forgetter(cluster, browser, AppConfig(app, topics, feed=feed, match=match))
-        for entry in forgetter.forget(set(ids), scope, dry_run):
-            print(printable(f"{'Would forget' if dry_run else 'Forgot'} {entry.id} ({entry.source})."))
-            missing -= {entry.id, entry.source}
-    if missing:
+    erased, known = set[str](), set[str]()
+    with connected(app) as (cluster, _):
+        config = AppConfig(app, topics, feed=feed, match=match)
+        for name, messages in forget_messages(cluster, config, set(ids), scope, dry_run):
+            known.add(name)
+            for message in messages:
+                erased.add(name)
+                print(printable(f"{'Would forget' if dry_run else 'Forgot'} {message.id} ({message.source})."))
+    for name in sorted(known - erased):
+        print(printable(f"{name} was already forgotten."))
+    if missing := set(ids) - known:
         where = f"app {app.app_id}" if scope is None else f"app {app.app_id}, in scope {scope!r}"
-        raise InputError(
-            printable(f"not in the index of {where}: {', '.join(sorted(missing))}; ")
-            + "only unique messages are indexed, and only for one window"
-        )
+        problem = printable(f"not in the index of {where}: {', '.join(sorted(missing))}")
+        raise InputError(f"{problem}; a message is stored only for one window")

@@ -1,7 +1,10 @@
-"""What the operator's commands share: a connection, and `--since`."""
+"""What the operator's commands share: a connection, `--since` and `--scope`."""
 
+import signal
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,6 +25,7 @@ Since = Annotated[
     str | None,
     typer.Option(metavar="WHEN", help="Look only from this time on: 2024-05-01T08:00Z, or a time ago such as 2d."),
 ]
+Scope = Annotated[str | None, typer.Option(metavar="TEXT", help="Only in this scope.")]
 
 
 def parse_since(text: str | None) -> datetime | None:
@@ -36,7 +40,10 @@ def parse_since(text: str | None) -> datetime | None:
 
 @contextmanager
 def connected(settings: AppSettings) -> Iterator[tuple["Cluster", "Browser"]]:
-    """Connects, or raises `BrokerError`. On a terminal, the browser shows the progress of each scan."""
+    """Connects, or raises `BrokerError`. On a terminal, the browser shows the progress of each scan.
+
+    SIGTERM then ends the command as Ctrl-C does, which aborts an open transaction and removes a temporary index.
+    """
     from streamdedup.kafka.cluster import Cluster
     from streamdedup.service.browse import Browser
 
@@ -51,10 +58,12 @@ def connected(settings: AppSettings) -> Iterator[tuple["Cluster", "Browser"]]:
         elif progress.live.is_started:
             progress.stop()
 
-    with Cluster(settings) as cluster:
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, earlier)
+        cluster = stack.enter_context(Cluster(settings))
         configure_logging(LogSettings(log_level="warning"), cluster.clients.secrets)
         cluster.connect()
-        try:
-            yield cluster, Browser(cluster, show)
-        finally:
-            show(1, 1)
+        stack.callback(show, 1, 1)
+        yield cluster, Browser(cluster, show)

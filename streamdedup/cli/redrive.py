@@ -9,7 +9,9 @@ from rich.console import Console
 from streamdedup.cli.console import plain_console, table_of
 from streamdedup.cli.operator import Since, connected, parse_since
 from streamdedup.errors import BrokerError, InputError, SettingsError
+from streamdedup.feeds.settings import FeedSettings
 from streamdedup.monitor.logs import printable
+from streamdedup.service.config import AppConfig
 from streamdedup.service.settings import AppSettings, TopicSettings
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 def redrive(
     app: AppSettings,
     topics: TopicSettings,
+    feed: FeedSettings,
     codes: Annotated[
         list[str] | None, typer.Option("--code", metavar="CODE", help="Only this kind, such as no-text. Repeatable.")
     ] = None,
@@ -38,7 +41,7 @@ def redrive(
         raise SettingsError(f"--code: {min(unknown)!r} is not one of {', '.join(DEAD_LETTER_CODES)}")
     console, selection = plain_console(), Selection(set(codes or ()), set(ids or ()), parse_since(since))
     with connected(app) as (cluster, browser):
-        redriver = Redriver(cluster, browser, app.names, topics, selection)
+        redriver = Redriver(cluster, browser, AppConfig(app, topics, feed=feed), selection)
         if send:
             _send(console, redriver)
         else:
@@ -71,17 +74,15 @@ def _list(console: Console, redriver: "Redriver") -> None:
 
 
 def _send(console: Console, redriver: "Redriver") -> None:
-    sent, lost = 0, []
     try:
-        for letter, was_sent in redriver.send():
-            if was_sent:
-                sent += 1
-            else:
-                lost.append(letter.dedup["source"])
+        redriver.send()
     finally:
-        console.print(f"Sent {sent:,} back to the input.")
-    if lost:
+        console.print(f"Sent {redriver.sent:,} back to the input.")
+    if superseded := redriver.superseded:
+        source, cause = min(superseded.items())
+        console.print(f"Left {len(superseded):,} that would undo what came later, such as {source}: {cause}.")
+    if lost := redriver.lost:
         raise BrokerError(
-            f"{len(lost):,} could not be sent, such as {lost[0]}: the dead letter has no value, "
+            f"{len(lost):,} could not be sent, such as {min(lost)}: the dead letter has no value, "
             "and the input no longer has one either"
         )

@@ -42,11 +42,12 @@ def seed(
     counts: Counter[str] = Counter()
     config = AppConfig(app, topics, feed=feed, match=match, index=index, stories=stories)
     with connected(app) as (cluster, _):
-        for verdict in seed_documents(cluster, config, _read(files, feed, counts)):
-            counts[verdict.verdict] += 1
+        for batch_counts in seed_documents(cluster, config, _read(files, feed, counts)):
+            counts += batch_counts
+    expired = f", {counts['expired']:,} older than the window" if counts["expired"] else ""
     print(
-        f"Seeded app {app.app_id}: {counts['unique']:,} indexed, "
-        f"{counts['duplicate']:,} already known, {counts['skipped']:,} skipped."
+        f"Seeded app {app.app_id}: {counts['indexed']:,} indexed, "
+        f"{counts['known']:,} already known, {counts['skipped']:,} skipped{expired}."
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from streamdedup.decisions.entries import Details, Entry, Page, Query, Text
 from streamdedup.decisions.pages import (
     DEAD_LETTER,
+    DUPLICATE,
     FULL_SCORE,
     NO_SCORE,
     NO_TIME,
@@ -95,6 +96,12 @@ class DecisionLog:
         """Yields the entries that may have one of these as their id or address, newest first."""
         hashes = short_hashes(self._hash_ids(list(ids)))
         return self.find(lambda rows: np.isin(rows["id"], hashes) | np.isin(rows["address"], hashes))
+
+    def copies_of(self, ids: Collection[str], numbers: Collection[int]) -> list[Entry]:
+        """Returns the duplicates of the documents that have these ids and numbers, oldest first."""
+        hashes = short_hashes(self._hash_ids(list(ids)))
+        found = self.find(lambda rows: np.isin(rows["nearest"], hashes) & (rows["verdict"] == DUPLICATE))
+        return [entry for entry, _ in found if entry.details.nearest in numbers][::-1]
 
     def at_number(self, number: int) -> Entry | None:
         """Returns the entry of the document that the clock gave this number, if it is in the log."""

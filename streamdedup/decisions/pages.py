@@ -7,6 +7,7 @@
 | `ln` + number + serial  | nothing: these keys list the pages                                       |
 | `ld` + serial           | the `Details` of up to 64 entries, from that serial on                   |
 | `lx` + number           | the record of a withheld message whose text differs from its original's  |
+| `lf` + number + hash    | nothing: a receipt for a name that was forgotten                         |
 | `lh`                    | the next serial, and the pages that are still small                      |
 
 A page holds the first byte of every row, then the second, and so on. That is three times as quick to decompress as one
@@ -15,8 +16,9 @@ row after another, and a query puts together only the columns that it needs.
 A slow feed has tiny batches, and a query would have to read a key for each. So small pages are merged as they pile up.
 """
 
+import hashlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -29,7 +31,7 @@ from streamdedup.index.store import PAST_ALL_KEYS, Store, Writes
 from streamdedup.kernels.jit import Array
 
 NAMES, PAGES, TITLES, DETAILS, TEXTS = b"ln", b"lp", b"lt", b"ld", b"lx"
-_HEAD = b"lh"
+_HEAD, _RECEIPTS = b"lh", b"lf"
 
 # What queries filter and sort by. Texts are short hashes here, so a match is confirmed by the entry's details.
 ROW = np.dtype(
@@ -233,6 +235,11 @@ class Pages:
             start = found[-1][0] + b"\0"
             yield from (_decode_details(each) for _, chunk in found for each in _split_details(chunk))
 
+    def forgotten_among(self, names: Collection[str], scope: str | None) -> set[str]:
+        """Returns those of the names that have a receipt: one for this scope, if it is given."""
+        receipts = {key[-8:] for key, _ in self._store.items_between(_RECEIPTS, _RECEIPTS + PAST_ALL_KEYS, 1 << 62)}
+        return {name for name in names if receipt_key(0, name, scope)[-8:] in receipts}
+
     def sweep(self, first_live: int, window: int) -> None:
         """Deletes what has expired, every so often. Call it with the lock held.
 
@@ -245,6 +252,7 @@ class Pages:
         (page,) = self._store.get([PAGES + (self._page_holding(name) or b"")])
         first_serial = int(_rows_of(page)["serial"][0]) if page else self._head().next_serial
         ends = [NAMES + name, PAGES + name, TITLES + name, DETAILS + first_serial.to_bytes(8), text_key(first_live)]
+        ends.append(_RECEIPTS + first_live.to_bytes(8))
         self._store.delete_ranges([(end[: len(PAGES)], end) for end in ends])
 
     def _head(self) -> _Head:
@@ -265,6 +273,11 @@ def page_name(number: int, serial: int) -> bytes:
 
 def text_key(number: int) -> bytes:
     return TEXTS + number.to_bytes(8)
+
+
+def receipt_key(number: int, name: str, scope: str | None) -> bytes:
+    """The receipt lets `forget` be run twice. It holds only a hash, and expires with the document of this number."""
+    return _RECEIPTS + number.to_bytes(8) + hashlib.blake2b(ascii((name, scope)).encode(), digest_size=8).digest()
 
 
 def short_hashes(values: Array) -> Array:

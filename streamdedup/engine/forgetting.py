@@ -1,6 +1,6 @@
 """Decides what forgetting a message removes: all that holds or quotes its text, its id or its address."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from streamdedup.compat.index import upgrade_records
 from streamdedup.decisions.corrections import Lessons, lesson_key
 from streamdedup.decisions.entries import Details, Entry
 from streamdedup.decisions.log import DecisionLog, Found
-from streamdedup.decisions.pages import DEAD_LETTER, NO_SCORE, NO_TIME, Edit, short_hashes, text_key
+from streamdedup.decisions.pages import DEAD_LETTER, NO_SCORE, NO_TIME, Edit, receipt_key, short_hashes, text_key
 from streamdedup.engine.decision import Decision
 from streamdedup.engine.identifiers import hash_ids, key_of
 from streamdedup.errors import InputError
@@ -31,13 +31,17 @@ _READ_AT_ONCE = 1024
 
 
 class Trace(NamedTuple):
-    """A message that something stored holds or names. `scope` is None, and `number` and `story` are 0, if unknown."""
+    """A message that something stored holds or names. `scope` is None, and `number` and `story` are 0, if unknown.
+
+    `name` is the id, address or source that it was asked for by.
+    """
 
     id: str
     source: str
     scope: str | None = None
     number: int = 0
     story: int = 0
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,15 +58,17 @@ class Forgetter:
 
         Raises `InputError` if a `scope` is given, and one of them was stored without its scope.
         """
-        logged = list(self._in_log(wanted))
-        named = {*wanted, *(each.id for each in logged if each.source not in wanted)}
+        logged = list(self._in_log(wanted))[::-1]
+        # A message that was asked for by its address is known elsewhere by its id.
+        named = {each.id: each.name for each in logged if each.name != each.source} | {name: name for name in wanted}
         traces = logged + list(self._in_records(named, scope, {each.number for each in logged}))
         for story, its_scope, mention in self.ledger.mentions():
-            if mention.id in named or mention.source in wanted:
-                traces.append(Trace(mention.id, mention.source, its_scope, story=story))
+            if name := named.get(mention.id) or named.get(mention.source):
+                traces.append(Trace(mention.id, mention.source, its_scope, story=story, name=name))
         for lesson in self.lessons.all:
-            sides = [side for side in (lesson.later, lesson.earlier) if side and {side.id, side.source} & named]
-            traces += [Trace(side.id, side.source, lesson.scope) for side in sides]
+            for side in filter(None, [lesson.later, lesson.earlier]):
+                if name := named.get(side.id) or named.get(side.source):
+                    traces.append(Trace(side.id, side.source, lesson.scope, name=name))
         return [each for each in dict.fromkeys(traces) if scope is None or each.scope in (scope, None)]
 
     def forget(self, traces: Collection[Trace]) -> Decision:
@@ -87,6 +93,8 @@ class Forgetter:
             return (id, source, scope) in names or (id, source, None) in names
 
         writes: Writes = {text_key(number): None for number in numbers}
+        for each in (each for each in traces if each.name):
+            writes |= {receipt_key(self.index.head.last_number, each.name, scope): b"" for scope in (each.scope, None)}
         edits, renewals = [], set[int]()
         for found in (found for found in others if found.entry.details.nearest in numbers):
             entry = found.entry
@@ -112,16 +120,17 @@ class Forgetter:
 
     def _in_log(self, wanted: Collection[str]) -> Iterator[Trace]:
         ids = {each.judged[0] for each in self.log.pages.all_details() if each.judged and each.source in wanted}
-        hashes = set(hash_ids(list(wanted)).tolist())
+        names = dict(zip(hash_ids(list(wanted)).tolist(), wanted, strict=True))
         for entry, _ in self._related({*wanted, *ids}):
             judged = entry.judged
             own_id, address, nearest = hash_ids([judged.id, entry.url or judged.id, judged.nearest or ""]).tolist()
-            if own_id in hashes or address in hashes or entry.source in wanted:
-                yield Trace(judged.id, entry.source, entry.scope, next(_own_numbers(entry), 0))
-            if judged.nearest and nearest in hashes and entry.details.nearest < self.index.clock.first_live:
-                yield Trace(judged.nearest, judged.original_source or "", entry.scope, entry.details.nearest)
+            if name := entry.source if entry.source in wanted else names.get(own_id) or names.get(address):
+                yield Trace(judged.id, entry.source, entry.scope, next(_own_numbers(entry), 0), name=name)
+            number = entry.details.nearest
+            if judged.nearest and nearest in names and number < self.index.clock.first_live:
+                yield Trace(judged.nearest, judged.original_source or "", entry.scope, number, name=names[nearest])
 
-    def _in_records(self, wanted: Collection[str], scope: str | None, logged: Collection[int]) -> Iterator[Trace]:
+    def _in_records(self, named: Mapping[str, str], scope: str | None, logged: Collection[int]) -> Iterator[Trace]:
         """Finds the documents that the log does not know of, such as those from before there was one."""
         start, end = record_keys([self.index.clock.first_live, self.index.head.last_number + 1])
         while stored := self.index.store.items_between(start, end, _READ_AT_ONCE):
@@ -129,13 +138,13 @@ class Forgetter:
             packed = upgrade_records([record for _, record in stored], numbers, hash_ids)
             records = Records.of(Ragged.of_bytes(packed).spans())
             for row, (id, source) in enumerate(zip(as_labels(records.ids), as_labels(records.sources), strict=True)):
-                number = numbers[row]
-                if (id not in wanted and source not in wanted) or number in logged:
+                number, name = numbers[row], named.get(id) or named.get(source)
+                if not name or number in logged:
                     continue
                 if scope is not None and packed[row] != stored[row][1]:
                     raise InputError(f"{id!r} was stored with no scope; leave --scope out, and name it as {source!r}")
                 if scope is None or number in self.index.numbers_under(key_of(id, scope)):
-                    yield Trace(id, source, scope, number, int(records.heads["story"][row]))
+                    yield Trace(id, source, scope, number, int(records.heads["story"][row]), name)
 
 
 def _own_numbers(entry: Entry) -> Iterator[int]:

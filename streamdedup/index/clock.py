@@ -34,6 +34,7 @@ _MOST_HOLDS = 64
 # One more lane follows the feed as a whole.
 _LANES = 64
 _WHOLE_FEED = _LANES
+_NO_LANE = -1  # That of history.
 
 _MARKS = np.dtype([("high", "<i8"), ("low", "<i8"), ("first_live", "<i8"), ("untimed_from", "<i8")])
 # Beside each time, `numbers` has that message's number or, if untimed messages came just before it, their first one's.
@@ -46,10 +47,14 @@ Partition = tuple[str, int]
 
 
 class Arrival(NamedTuple):
-    """The partition of each document of a batch, and the partitions that have more to decide after it."""
+    """The partition of each document of a batch, and the partitions that have more to decide after it.
+
+    A batch that `is_history` comes from no partition, and does not move the clock.
+    """
 
     partitions: Sequence[Partition]
     unread: Collection[Partition] = ()
+    is_history: bool = False
 
 
 class Times(NamedTuple):
@@ -68,8 +73,9 @@ class Times(NamedTuple):
         given = np.array(times, np.float64)  # A float holds a time of any size, and None becomes NaN.
         known = np.fmax(np.fmin(given, LATEST_TIME), -LATEST_TIME).astype(np.int64)
         known[np.isnan(given)] = NO_TIME
-        if arrival is None:
-            return cls(known, np.full(len(times), _WHOLE_FEED), np.empty(0, np.int64), np.empty(0, np.int64))
+        if arrival is None or arrival.is_history:
+            lane = _NO_LANE if arrival else _WHOLE_FEED
+            return cls(known, np.full(len(times), lane), np.empty(0, np.int64), np.empty(0, np.int64))
         lane_of = {partition: _lane_of(partition) for partition in {*arrival.partitions, *arrival.unread}}
         lanes = [lane_of[partition] for partition in arrival.partitions]
         last_row_of_lane = {lane: row for row, lane in enumerate(lanes)}
@@ -135,8 +141,31 @@ class Clock(NamedTuple):
         numbers, first_live = np.empty(count, np.uint64), np.empty(count, np.uint64)
         timeline = Timeline(numbers, first_live, np.empty(count, np.int64), np.empty(count, np.bool_))
         after = Clock(self.marks.copy(), self.lanes.copy(), self.holds.copy())
-        _advance(*after, batch, last_number, window, timeline)
+        if count and batch.lanes[0] == _NO_LANE:
+            after._take_history(batch, last_number, timeline)
+        else:
+            _advance(*after, batch, last_number, window, timeline)
         return timeline, after
+
+    def _take_history(self, batch: Times, last_number: int, timeline: Timeline) -> None:
+        """Numbers the documents by the clock as it stands, and holds them for a window past their latest time."""
+        first = max(self.time << COUNT_BITS, last_number + 1)
+        timeline.numbers[:], timeline.first_live[:] = np.arange(first, first + len(batch.times)), self.first_live
+        timeline.is_timed[:] = batch.times != NO_TIME
+        timeline.times[:] = np.where(timeline.is_timed, batch.times, self.time)
+        if (latest := int(timeline.times.max())) > self.time:
+            # The hold of an earlier batch covers this one too. Failing that it takes a free place, or the newest hold.
+            holds = self.holds
+            is_free = holds["time"] == 0
+            is_recent = ~is_free & (holds["number"] >= self.time << COUNT_BITS)
+            at = (
+                is_recent.argmax()
+                if is_recent.any()
+                else is_free.argmax()
+                if is_free.any()
+                else holds["number"].argmax()
+            )
+            holds[at] = first if is_free[at] else holds["number"][at], max(holds["time"][at], latest)
 
     def try_each(self, batch: Times, last_number: int, window: int) -> Timeline:
         """Returns the timeline that each document of a batch would have if it came next."""

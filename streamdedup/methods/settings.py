@@ -1,9 +1,10 @@
 """Which method to match with, and how."""
 
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Literal, get_origin
+from typing import Any, Literal, get_origin
 
 import msgspec
 
@@ -45,6 +46,17 @@ class MatchSettings:
         metavar="REGEX",
         parse=str,
     )
+
+    @classmethod
+    def from_identity(cls, identity: Mapping[str, str], others: "MatchSettings | None" = None) -> "MatchSettings":
+        """Returns the settings that a stored identity names. The rest, and any files, are those of `others`."""
+        named: dict[str, Any] = {
+            name: identity[name] for name in ("method", "segmenter", "weights") if name in identity
+        }
+        for name in ("bits", "distance", "blocks", "sentences", "top-words"):
+            if identity.get(name, "").isdecimal():
+                named[name.replace("-", "_")] = int(identity[name])
+        return replace(others or cls(), **named)
 
     @property
     def least_score(self) -> float:

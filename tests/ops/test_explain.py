@@ -47,7 +47,7 @@ def test_an_original_lists_its_duplicates_whose_ids_stay_text(app):
 def test_a_seeded_document_is_known_and_so_is_its_copy(app):
     shown = app.command("explain", "zh-1")
     assert "zh-1 was seeded from" in shown and "history.jsonl:1" in shown and "Duplicates of it: 1 (zh-3)" in shown
-    assert "the original was seeded" in app.command("explain", "zh-3")
+    assert "compared again" in app.command("explain", "zh-3")
 
 
 def test_json_has_the_same_facts_and_is_printed_even_for_a_message_that_is_not_found(app):
@@ -88,12 +88,28 @@ def test_a_message_that_is_not_in_the_outputs_is_looked_for_in_the_input(app, ar
     assert answer in app.command("explain", *arguments, status=1)
 
 
-@pytest.mark.parametrize(("payloads", "after_retention"), [(True, "oddest"), (False, "No diff")])
-def test_the_diff_comes_from_whichever_topic_still_has_the_text(new_app, payloads, after_retention):
+def test_the_log_answers_when_the_topics_no_longer_can_and_keeps_to_a_scope(new_app):
+    app = new_app()
+    app.send(*({**STORIES[name], "tenant": tenant} for name, tenant in [("en-1", "a"), ("en-3", "a"), ("en-3", "b")]))
+    app.start(scope_field=("tenant",))
+    app.read(3)
+    assert f"went to {app.duplicate}:0:0" in app.command("explain", "en-3", "--scope", "a")
+    for topic in (app.input, *app.outputs):
+        app.trim(topic)
+    assert "2 records have this id" in app.command("explain", "en-3")
+    shown = app.command("explain", "en-3", "--scope", "a")
+    assert "duplicate of en-1" in shown and "oddest" in shown and "went to" not in shown
+    assert "verdict unique" in app.command("explain", "en-3", "--scope", "b")
+
+
+def test_what_the_log_lacks_is_looked_for_in_the_topics(new_app):
     app = new_app()
     app.send(STORIES["en-1"], STORIES["en-3"])
-    app.start(payloads=payloads)
+    running = app.start()
     app.read(2)
+    running.stop()
+    app.cluster.delete_topics(app.changelog)
     assert "oddest" in app.command("explain", "en-3")
     app.trim(app.input)
-    assert after_retention in app.command("explain", "en-3")
+    assert "oddest" in app.command("explain", "en-3")
+    assert "Duplicates of it: 1 (en-3)" in app.command("explain", "en-1")

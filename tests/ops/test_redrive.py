@@ -1,7 +1,16 @@
 """`redrive`, on the dead letters of a real run."""
 
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from streamdedup.kafka.transaction import TransactionalProducer
 from tests.ops.app import STORIES
+from tests.service.app import story
 from tests.support.cluster import headers_of
+from tests.support.process import environment
 
 
 def content(message):
@@ -37,6 +46,52 @@ def test_chosen_dead_letters_go_back_unchanged_once_and_are_judged_after_the_fix
     app.start(text_field=("prose",), format="json")
     judged = map(headers_of, cluster.read(app.unique, app.duplicate, at_least=2))
     assert {each["dedup-id"]: each["dedup-verdict"] for each in judged} == {"en-1": "unique", "en-2": "duplicate"}
+
+
+@pytest.mark.parametrize(("policy", "sent"), [("compact", [b"alone"]), ("delete", [b"renewed", b"alone"])])
+def test_no_letter_is_sent_over_a_delete_or_a_compacted_keys_newer_value(cluster, new_app, policy, sent):
+    app = new_app(config={"cleanup.policy": policy})
+    app.send(b"{broken", story(1), key=b"renewed")
+    app.send(b"{broken", None, key=b"deleted")
+    app.send(b"{broken", key=b"alone")
+    service = app.start(method="exact", format="json")
+    app.read(5)
+    service.stop()
+
+    shown = app.command("redrive", "--send")
+    assert f"Sent {len(sent)} " in shown and f"Left {3 - len(sent)} that would undo" in shown
+    assert "Sent 0 " in app.command("redrive", "--send")
+    assert [each.key() for each in cluster.read(app.input)][5:] == sent
+
+
+def dead_letter(app, **fields):
+    app.send(b"{broken", **fields)
+    app.cluster.create_topic(app.dead)
+    ours = {"dedup-id": "x", "dedup-verdict": "dead-letter", "dedup-source": f"{app.input}:0:0"}
+    app.cluster.produce(app.dead, [b"{broken"], headers=ours, **fields)
+
+
+def test_a_delete_that_comes_at_the_last_moment_is_not_undone(cluster, app, monkeypatch):
+    dead_letter(app, key=b"page")
+    begin = TransactionalProducer.begin
+    monkeypatch.setattr(TransactionalProducer, "begin", lambda self: (app.send(None, key=b"page"), begin(self)))
+    assert "Sent 0 " in app.command("redrive", "--send")
+    assert cluster.read(app.input)[-1].value() is None
+
+
+def test_sigterm_in_a_transaction_leaves_none_open_on_the_input(cluster, app):
+    dead_letter(app)
+    program = """
+import signal
+from streamdedup.cli.app import main
+from streamdedup.kafka.transaction import TransactionalProducer
+TransactionalProducer.commit = lambda self: (self.flush(), signal.raise_signal(signal.SIGTERM))
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "redrive", "--send", *app.flags], env=environment())
+    assert done.returncode == 128 + signal.SIGTERM
+    assert "Sent 1 " in app.command("redrive", "--send")
+    assert len(cluster.read(app.input, at_least=2)) == 2
 
 
 def test_a_stub_is_sent_from_the_input_for_as_long_as_that_has_it(cluster, app):

@@ -1,6 +1,7 @@
 """Checks each topic: that it may be used, is fit for its purpose, or could be created."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from typing import Any
 
 from confluent_kafka import KafkaError, TopicCollection
@@ -36,6 +37,17 @@ class TopicChecks:
                 yield from self._check(name, purpose)
             except BrokerError as error:
                 yield refusal_finding(name, error, ", ".join(OPERATIONS[purpose]))
+        yield self._check_corrections(self._names.corrections)
+
+    def _check_corrections(self, name: str) -> Finding:
+        """The feed can do without this topic, so what is wrong with it is only a warning."""
+        try:
+            if self._cluster.describe([name]):
+                return Finding("ok", name, "corrections")
+            negotiate(self._cluster, self._traits.internal_spec(name, self._needs.shards, timedelta(hours=12)))
+        except BrokerError as error:
+            return Finding("warning", name, f"corrections are off until this topic is there: {error}")
+        return Finding("ok", name, "corrections; `run` will create it")
 
     def _check(self, name: str, purpose: Purpose) -> Iterator[Finding]:
         topic = self._cluster.describe([name]).get(name)
