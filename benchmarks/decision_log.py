@@ -78,7 +78,7 @@ def main() -> None:
             "the story, by doubt": lambda: log.search(Query(story=story, order="doubt")),
             "the story's outlets": lambda: log.count_by("outlet", Query(story=story)),
             "withheld, by doubt": lambda: log.search(Query(verdict="duplicate", order="doubt")),
-            "200 by doubt": lambda: log.search(Query(order="doubt", limit=200)),
+            "1,000 by doubt": lambda: log.search(Query(order="doubt", limit=1000)),
             "an id that is not there": lambda: log.search(Query(id="nobody")),
             "an outlet": lambda: log.search(Query(outlet="site7.example")),
             "a word that is not there": lambda: log.search(Query(q="xyzzy")),

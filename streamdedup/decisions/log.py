@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -16,8 +16,10 @@ from streamdedup.decisions.pages import (
     FULL_SCORE,
     NO_SCORE,
     NO_TIME,
+    TITLES,
     UNIQUE,
     VERDICTS,
+    Hit,
     Pages,
     Stretch,
     page_name,
@@ -49,14 +51,6 @@ class Found(NamedTuple):
     row: Array
 
 
-class _Hit(NamedTuple):
-    """A row that a query's columns let through: where it is, and its place in the query's order."""
-
-    stretch: Stretch
-    at: int
-    rank: int = 0
-
-
 class DecisionLog:
     """Any thread may call it. Every method blocks on RocksDB, and may raise `StateError`.
 
@@ -80,8 +74,8 @@ class DecisionLog:
         """Returns one page of results. Raises `InputError` if `query.after` is not a cursor."""
         if query.after is not None and not _CURSOR.fullmatch(query.after):
             raise InputError("after must be the `next` of an earlier page")
-        hits = self._by_doubt(query) if query.order == "doubt" else self._newest_first(query)
-        entries = (found.entry for found in self._read(hits) if self._confirms(query, found.entry))
+        found = self._by_doubt(query) if query.order == "doubt" else self._read(self._newest_first(query))
+        entries = (entry for entry, _ in found if self._confirms(query, entry))
         messages = list(islice(entries, query.limit + 1))
         return Page.merged([Page(messages, None)], query.limit)
 
@@ -90,7 +84,7 @@ class DecisionLog:
         first_live = self._index.clock.first_live
         for stretch in self.pages.stretches(first_live):
             rows = np.flatnonzero(select(stretch) & (stretch.is_from(first_live)))
-            yield from self._read(_Hit(stretch, at) for at in rows[::-1].tolist())
+            yield from self._read(stretch.hit(at) for at in rows[::-1].tolist())
 
     def with_ids(self, ids: Collection[str]) -> Iterator[Found]:
         """Yields the entries that may have one of these as their id or address, newest first."""
@@ -107,7 +101,7 @@ class DecisionLog:
         """Returns the entry of the document that the clock gave this number, if it is in the log."""
         for stretch in self.pages.stretches(number, page_name(number, _ALL_BITS)):
             rows = np.flatnonzero((stretch["number"] == number) & (stretch["verdict"] != DEAD_LETTER))
-            for found in self._read(_Hit(stretch, at) for at in rows.tolist()):
+            for found in self._read(stretch.hit(at) for at in rows.tolist()):
                 return found.entry
         return None
 
@@ -126,7 +120,7 @@ class DecisionLog:
         for first, count in zip(firsts[chosen].tolist(), counts[chosen].tolist(), strict=True):
             part = int(starts.searchsorted(first, "right")) - 1
             stretch, rows = hits[part]
-            if found := read(_Hit(stretch, int(rows[first - starts[part]]))):
+            if found := read(stretch.hit(int(rows[first - starts[part]]))):
                 result.append((count, found.entry))
         return sorted(result, key=lambda each: -each[0])
 
@@ -161,7 +155,7 @@ class DecisionLog:
             of_rows = stretch["story"][live]
             for story in set(stories) - headings.keys():
                 for at in live[of_rows == np.uint64(story)][-1:].tolist():
-                    found = read(_Hit(stretch, at))
+                    found = read(stretch.hit(at))
                     headings[story] = found.entry.title if found else ""
             if len(headings) == len(stories):
                 break
@@ -224,18 +218,18 @@ class DecisionLog:
             if (seen := seen + len(stretch)) >= _MOST_COUNTED:
                 return
 
-    def _newest_first(self, query: Query) -> Iterator[_Hit]:
+    def _newest_first(self, query: Query) -> Iterator[Hit]:
         through = page_name(*_place_in(query.after)[1:]) if query.after else None
         for stretch, rows in self._filtered(query, through=through):
             if query.after:
                 rows = rows[_is_from(stretch, rows, np.zeros(len(rows), np.int64), query.after)]
-            yield from (_Hit(stretch, at) for at in rows[::-1].tolist())
+            yield from (stretch.hit(at) for at in rows[::-1].tolist())
 
-    def _by_doubt(self, query: Query) -> Iterator[_Hit]:
+    def _by_doubt(self, query: Query) -> Iterator[Found]:
         """Takes a pass over the log for each page's worth of hits. One is enough, unless many are not confirmed."""
         after, wanted, repeated = query.after, query.limit + 8, 0
         while True:
-            best: list[_Hit] = []
+            best: list[Hit] = []
             for stretch, rows in self._filtered(query):
                 scores = stretch["score"][rows].astype(np.int32)
                 ranks = np.where(scores == NO_SCORE, NO_SCORE, np.abs(scores - self._threshold))
@@ -245,16 +239,19 @@ class DecisionLog:
                     is_later = _is_from(stretch, rows, ranks, after)
                     rows, ranks = rows[is_later], ranks[is_later]
                 chosen = ranks[::-1].astype(np.uint16).argsort(kind="stable")[:wanted]
-                best += [_Hit(stretch, at, rank) for at, rank in np.c_[rows, ranks][::-1][chosen].tolist()]
+                best += [stretch.hit(at, rank) for at, rank in np.c_[rows, ranks][::-1][chosen].tolist()]
                 best = sorted(best, key=lambda hit: hit.rank)[:wanted]
-            yield from best[repeated:]
+            in_order_of_log = sorted(
+                best[repeated:], key=lambda hit: hit.page + hit.place.to_bytes(4)
+            )  # Quicker to read.
+            yield from sorted(self._read(in_order_of_log), key=lambda found: found.entry.cursor)
             if len(best) < wanted:
                 return
-            last = best[-1].stretch.row(best[-1].at)[0]
+            last = best[-1].row[0]
             after = _cursor(best[-1].rank, int(last["number"]), int(last["serial"]), 0)
             wanted, repeated = 4 * wanted, 1  # The next pass begins with the last hit of this one.
 
-    def _read(self, hits: Iterator[_Hit]) -> Iterator[Found]:
+    def _read(self, hits: Iterable[Hit]) -> Iterator[Found]:
         return filter(None, map(_Reader(self.pages).read, hits))
 
     def _confirms(self, query: Query, entry: Entry) -> bool:
@@ -283,19 +280,18 @@ class _Reader:
         self._details: dict[bytes, Any] = {}
         self._page, self._titles, self._bounds = b"", b"", np.empty(0, np.int64)
 
-    def read(self, hit: _Hit) -> Found | None:
+    def read(self, hit: Hit) -> Found | None:
         """Returns None for an entry that has been forgotten, or has just expired."""
-        stretch, at, rank = hit
-        row = stretch.row(at)
-        details = self._pages.details(row[0], self._details)
+        details = self._pages.details(hit.row[0], self._details)
         if details is None or not details.judged:
             return None
-        page = stretch.page_of(at)
-        if stretch.names[page] != self._page:
-            self._page, self._titles = stretch.names[page], stretch.titles(slice(page, page + 1))
+        if hit.page != self._page:
+            self._page, self._titles = hit.page, hit.get([TITLES + hit.page])[0] or b""
             self._bounds = np.append(-1, np.flatnonzero(np.frombuffer(self._titles, np.uint8) == 0))
-        start, end = self._bounds[at - stretch.starts[page] :][:2]
-        return Found(entry_of(row[0], self._titles[start + 1 : end].decode(errors="ignore"), details, rank), row)
+        if not self._titles:
+            return None
+        title = self._titles[self._bounds[hit.place] + 1 : self._bounds[hit.place + 1]].decode(errors="ignore")
+        return Found(entry_of(hit.row[0], title, details, hit.rank), hit.row)
 
 
 def entry_of(row: Any, title: str, details: Details, rank: int = 0) -> Entry:

@@ -101,21 +101,38 @@ class Stretch:
 
     def row(self, at: int) -> Array:
         """Returns a copy of one row, in an array of one."""
-        page = self.page_of(at)
+        page = self._page_of(at)
         return self._planes[page][:, at - self.starts[page]].copy().view(ROW)
+
+    def hit(self, at: int, rank: int = 0) -> "Hit":
+        page = self._page_of(at)
+        return Hit(self.row(at), self.names[page], at - int(self.starts[page]), self._get, rank)
 
     def is_from(self, number: int) -> Array:
         """Tells which rows have this number or a later one."""
         is_from: Array = np.ones(len(self), np.bool_) if self.row(0)["number"] >= number else self["number"] >= number
         return is_from
 
-    def page_of(self, row: int) -> int:
+    def titles(self) -> bytes:
+        """Returns the titles, each ended by a zero byte. Those of a page that has just expired are empty."""
+        found, sizes = self._get([TITLES + name for name in self.names]), np.diff(self.starts).tolist()
+        return b"".join(titles or bytes(size) for titles, size in zip(found, sizes, strict=True))
+
+    def _page_of(self, row: int) -> int:
         return int(self.starts.searchsorted(row, "right")) - 1
 
-    def titles(self, pages: slice = slice(None)) -> bytes:
-        """Returns the pages' titles, each ended by a zero byte. Those of a page that has just expired are empty."""
-        found, sizes = self._get([TITLES + name for name in self.names[pages]]), np.diff(self.starts)[pages]
-        return b"".join(titles or bytes(int(size)) for titles, size in zip(found, sizes, strict=True))
+
+class Hit(NamedTuple):
+    """A row that a query wants, in an array of one. It is at `place` in its `page`, whose titles `get` reads.
+
+    Its `rank` in the query's order comes before its age.
+    """
+
+    row: Array
+    page: bytes
+    place: int
+    get: Callable[[list[bytes]], Sequence[bytes | None]]
+    rank: int
 
 
 class Edit(NamedTuple):
