@@ -38,6 +38,7 @@ class Details(Struct, array_like=True, frozen=True, gc=False):
     url: str
     scope: str
     source: str
+    key: str
     length: int
     text: int
     nearest: int

@@ -156,7 +156,7 @@ class Corrector:
         details, judged, verdict = entry.details, entry.judged, entry.verdict
         if document is None and (text := self._log.text_at(details.text)):
             labels = entry.time, entry.scope, entry.source, entry.outlet, entry.url
-            document = Document(judged.id, text.text, text.title, *labels)
+            document = Document(judged.id, text.text, text.title, *labels, key=details.key)
 
         if (choice or judged.verdict) != verdict.verdict:
             if verdict.is_duplicate:
@@ -203,8 +203,7 @@ class Corrector:
             if original is None:
                 raise _RefusedError("nothing in the window comes close enough for it to be a copy of")
             place = {"story": original.story, "version": original.version, "original_source": original.source or None}
-            fields = {"duplicate_of": original.id, "updates": None, "reason": CORRECTED, **place}
-            fields |= dict.fromkeys(judged.to_dict().keys() & {"changes"})
+            fields = {"duplicate_of": original.id, "updates": None, "changes": None, "reason": CORRECTED, **place}
             verdict = replace(judged, verdict="duplicate", **fields)
         # Its record moves to the log, where it is no longer a candidate.
         self._next_number()

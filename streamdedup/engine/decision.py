@@ -28,7 +28,7 @@ from streamdedup.stories.links import Links, RecordUpdate
 from streamdedup.stories.record import story_names
 from streamdedup.stories.tracker import Assignment, StoryTracker
 
-NOTHING_CLOSE, RELEASED, REPEATED = reason("nothing_close"), reason("released"), reason("repeated")
+NOTHING_CLOSE, REPEATED = reason("nothing_close"), reason("repeated")
 
 
 class Decision(NamedTuple):
@@ -51,27 +51,23 @@ def decide(
     log: Pages | None,
     batch: Prepared,
     dead_letters: Sequence[DeadLetter],
-    release: bool,
 ) -> Decision:
-    """Judges each document against the index and the batch's earlier members. With `release`, all are unique."""
+    """Judges each document against the index and the batch's earlier members."""
     # 1. Move the clock, which numbers each document and says which earlier ones are still live for it.
     timeline, clock = index.clock.advance(batch.times, index.head.last_number, index.window)
     set_fields(batch.records, time=timeline.times, is_timed=timeline.is_timed)
 
     # 2. Learn from each document, and judge its candidates by what the ones before it taught.
     knowledge, learned = memory.learn(batch, timeline, clock.first_live)
-    if release or not batch.ids:
-        matches = no_matches(batch)
-    else:
-        matches = find_matches(method, index, batch, timeline, knowledge, alone=False)
+    matches = find_matches(method, index, batch, timeline, knowledge, alone=False) if batch.ids else no_matches(batch)
 
     # 3. Put each in the story of the message that it copies or updates, or in a new one.
-    links = _links(batch, timeline, matches, clock.first_live, release)
+    links = _links(batch, timeline, matches, clock.first_live)
     assigned = tracker.assign(links, batch.documents, batch.analysis.story_features)
     set_fields(batch.records, story=assigned.stories, version=assigned.versions)
 
     # 4. Log every verdict.
-    verdicts = _verdicts(method, batch, matches, assigned, RELEASED if release else NOTHING_CLOSE)
+    verdicts = _verdicts(method, batch, matches, assigned)
     writes, last_number = assigned.writes, int(timeline.numbers[-1]) if batch.ids else index.head.last_number
     writes |= learned
     if log and (verdicts or dead_letters):
@@ -102,9 +98,9 @@ def try_each(method: Method, index: Index, tracker: StoryTracker, memory: FeedMe
     timeline = index.clock.try_each(batch.times, index.head.last_number, index.window)
     set_fields(batch.records, time=timeline.times, is_timed=timeline.is_timed)
     matches = find_matches(method, index, batch, timeline, memory.recall(batch, timeline), alone=True)
-    links = _links(batch, timeline, matches, index.clock.first_live, release=False)
+    links = _links(batch, timeline, matches, index.clock.first_live)
     assigned = tracker.assign(links, batch.documents, batch.analysis.story_features, alone=True)
-    return _verdicts(method, batch, matches, assigned, NOTHING_CLOSE)
+    return _verdicts(method, batch, matches, assigned)
 
 
 def _records(batch: Prepared, matches: Matches, rows: Array) -> list[bytes]:
@@ -121,7 +117,7 @@ def _records(batch: Prepared, matches: Matches, rows: Array) -> list[bytes]:
     return records
 
 
-def _links(batch: Prepared, timeline: Timeline, matches: Matches, first_live_after: int, release: bool) -> Links:
+def _links(batch: Prepared, timeline: Timeline, matches: Matches, first_live_after: int) -> Links:
     """Tells the story tracker which earlier message each one copies or updates."""
     count, nearest = len(batch.ids), matches.nearest
     linked_rows, stories, versions = np.full(count, -1), np.zeros(count, np.uint64), np.zeros(count, np.int64)
@@ -146,16 +142,15 @@ def _links(batch: Prepared, timeline: Timeline, matches: Matches, first_live_aft
         linked_versions=versions,
         describe_linked=describe_stored,
         first_live_after=first_live_after,
-        is_release=release,
     )
 
 
-def _verdicts(method: Method, batch: Prepared, matches: Matches, assigned: Assignment, unmatched: str) -> list[Verdict]:
-    """`unmatched` is the reason of a document that came close to nothing. Most do, so all start with that verdict."""
+def _verdicts(method: Method, batch: Prepared, matches: Matches, assigned: Assignment) -> list[Verdict]:
+    """Most documents come close to nothing, so all start with that verdict."""
     ids, shown = batch.ids, batch.shown_fingerprints
     stories, versions, none = story_names(assigned.stories), assigned.versions.tolist(), repeat(None)
     scopes = [document.scope for document in batch.documents]
-    columns = ids, repeat("unique"), none, none, none, shown, repeat(unmatched), none, stories, versions, none, none
+    columns = ids, repeat("unique"), none, none, none, shown, repeat(NOTHING_CLOSE), none, stories, versions, none, none
     verdicts = list(map(Verdict, *columns, scopes))
     if not (nearest := matches.nearest):
         return verdicts

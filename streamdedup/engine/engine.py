@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import msgspec
 
@@ -113,7 +113,7 @@ class Engine:
     @classmethod
     def open_stored(cls, state: str | os.PathLike[str], read_only: bool = False) -> Self:
         """Opens what `scan --state` or the library stored, with the method and the window that it was made with."""
-        return cls(state, _settings_in(stored_identity(Path(state))), read_only=read_only)
+        return cls(state, MatchSettings.from_identity(stored_identity(Path(state))), read_only=read_only)
 
     def prepare(
         self, documents: Sequence[Document], analysis: Analysis | None = None, arrival: Arrival | None = None
@@ -122,15 +122,13 @@ class Engine:
         analysis = self.analyzer.analyze(documents) if analysis is None else analysis
         return prepare(self.index, self.analyzer.method, documents, analysis, arrival)
 
-    def decide(self, batch: Prepared, release: bool = False, dead_letters: Sequence[DeadLetter] = ()) -> Decision:
+    def decide(self, batch: Prepared, dead_letters: Sequence[DeadLetter] = ()) -> Decision:
         """Judges a batch as if its messages came one at a time, and changes nothing. `dead_letters` are only logged.
 
-        With `release`, every message is unique and opens a story. An empty batch can still end stories.
+        An empty batch can still end stories.
         """
         log = self.log.pages if self._keeps_history else None
-        decision = decide(
-            self.analyzer.method, self.index, self._tracker, self._memory, log, batch, dead_letters, release
-        )
+        decision = decide(self.analyzer.method, self.index, self._tracker, self._memory, log, batch, dead_letters)
         if not self._has_changelog:
             return decision
         with self._lock:
@@ -332,15 +330,6 @@ class Engine:
         labels = as_labels(records.ids), as_labels(records.sources)
         stories, versions = story_names(heads["story"]), heads["version"].tolist()
         return list(map(IndexedDocument, *labels, times, stories, versions, found))
-
-
-def _settings_in(identity: Mapping[str, str]) -> MatchSettings:
-    """Returns the settings that an identity names. It has only a digest of a file, such as a table of weights."""
-    settings: dict[str, Any] = {name: identity[name] for name in ("method", "segmenter", "weights") if name in identity}
-    for name in ("bits", "distance", "blocks", "sentences", "top-words"):
-        if identity.get(name, "").isdecimal():
-            settings[name.replace("-", "_")] = int(identity[name])
-    return MatchSettings(**settings)
 
 
 def _remove_folder(folder: str, owner_process: int) -> None:

@@ -21,10 +21,11 @@ from streamdedup.index.index import Index
 from streamdedup.index.records import Records, as_labels, number_of, record_keys
 from streamdedup.index.store import Writes
 from streamdedup.kernels.ragged import Ragged
+from streamdedup.methods.reasons import reason
 from streamdedup.model import Verdict
 from streamdedup.stories.ledger import Ledger
 
-FORGOTTEN = "compared with a message that has been forgotten"
+FORGOTTEN = reason("forgotten")
 
 _NAMING_COLUMNS = "id", "address", "nearest"
 _READ_AT_ONCE = 1024
@@ -159,18 +160,15 @@ def _erased(found: Found) -> Edit:
     for column in ("number", "serial", "slot"):
         row[column] = found.row[column]
     row["verdict"], row["time"], row["score"] = DEAD_LETTER, NO_TIME, NO_SCORE
-    return Edit(row, "", Details([], "", "", "", "", 0, 0, 0))
+    return Edit(row, "", Details([], "", "", "", "", "", 0, 0, 0))
 
 
 def _without_nearest(found: Found, writes: Writes) -> Edit:
     entry, row = found
 
     def scrubbed(fields: list[Any]) -> list[Any]:
-        verdict = Verdict(*fields)
-        gone = dict.fromkeys(
-            verdict.to_dict().keys() & {"duplicate_of", "updates", "nearest", "original_source", "changes"}
-        )
-        return list(astuple(replace(verdict, reason=FORGOTTEN, **gone)))
+        gone = dict.fromkeys(["duplicate_of", "updates", "nearest", "original_source", "changes"])
+        return list(astuple(replace(Verdict(*fields), reason=FORGOTTEN, **gone)))
 
     old, row["nearest"] = entry.details, 0
     details = replace(old, nearest=0, judged=scrubbed(old.judged), corrected=old.corrected and scrubbed(old.corrected))

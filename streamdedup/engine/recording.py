@@ -65,7 +65,7 @@ def entries_for(
     own_evidence = batch.analysis.fingerprints.evidence
     titles = [(document.title or document.text)[:LONGEST_TITLE] for document in documents]
     for row in (row for row, title in enumerate(titles) if not title):  # A worker hands a text over in its evidence.
-        _, text = method.text_of(_bytes_of(own_evidence.values, *own_evidence.starts[row : row + 2])) or ("", "")
+        _, text = method.text_of(own_evidence.spans().row(row)) or ("", "")
         titles[row] = text[:LONGEST_TITLE]
 
     texts, nearest_numbers = timeline.numbers.copy(), np.zeros(count, np.uint64)
@@ -73,18 +73,16 @@ def entries_for(
         nearest_numbers[nearest.rows] = nearest.numbers
         rows["nearest"][nearest.rows] = short_hashes(nearest.earlier.heads["id_hash"])
         rows["score"][nearest.rows] = (nearest.judgements.scores * FULL_SCORE).round()
-        is_copy = ~matches.kept[nearest.rows]
+        is_copy = ~matches.indexed[nearest.rows]  # One that renews its original has a record in the index.
         copies, theirs = nearest.rows[is_copy], nearest.earlier.evidence.where(is_copy)
-        own = own_evidence.spans(copies)
+        own, records = own_evidence.spans(copies), batch.records.spans(copies)
         for at, row in enumerate(copies.tolist()):
             if own.row(at)[method.text_at :] == theirs.row(at)[method.text_at :]:
                 texts[row] = nearest_numbers[row]
                 if not documents[row].title:
                     titles[row] = titles[row].encode(errors="replace")[:_COPY_HEADING_BYTES].decode(errors="ignore")
             else:
-                writes[text_key(int(texts[row]))] = _bytes_of(
-                    batch.records.values, *batch.records.starts[row : row + 2]
-                )
+                writes[text_key(int(texts[row]))] = records.row(at)
 
     details = zip(
         map(astuple, verdicts),
@@ -92,6 +90,7 @@ def entries_for(
         [document.url for document in documents],
         scopes,
         [document.source for document in documents],
+        [document.key for document in documents],
         assigned.lengths,
         texts.tolist(),
         nearest_numbers.tolist(),
@@ -115,7 +114,7 @@ def with_dead_letters(entries: NewEntries, dead_letters: Sequence[DeadLetter], l
     for earlier, each in enumerate(dead_letters):
         verdict = Verdict(each.id, "dead-letter", reason=each.reason)
         titles.insert(each.row + earlier, "")
-        details.insert(each.row + earlier, (astuple(verdict), "", "", "", each.source, 0, 0, 0))
+        details.insert(each.row + earlier, (astuple(verdict), "", "", "", each.source, "", 0, 0, 0))
     return NewEntries(np.insert(entries.rows, places, rows), titles, details)
 
 
@@ -125,10 +124,7 @@ def unlogged_entry(document: Document, number: int) -> tuple[Array, str, Details
     row["number"], row["time"] = number, NO_TIME if document.time is None else document.time
     row["id"], row["address"] = short_hashes(hash_ids([document.id, document.url or document.id]))
     row["scope"], row["outlet"], row["score"] = scope_hash(document.scope), outlet_hash(outlet), NO_SCORE
-    judged = list(astuple(Verdict(document.id, "duplicate")))
-    details = Details(judged, outlet, document.url, document.scope, document.source, len(document.text), 0, 0)
+    judged = list(astuple(Verdict(document.id, "duplicate", scope=document.scope)))
+    labels = outlet, document.url, document.scope, document.source, document.key
+    details = Details(judged, *labels, len(document.text), 0, 0)
     return row, (document.title or document.text)[:LONGEST_TITLE], details
-
-
-def _bytes_of(values: Array, start: int, end: int) -> bytes:
-    return values[start:end].tobytes()

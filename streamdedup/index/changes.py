@@ -7,13 +7,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamdedup.compat.index import upgrade_records
 from streamdedup.errors import CorruptStateError
 from streamdedup.index.memos import MEMO_WORDS
-from streamdedup.index.records import Records, as_labels, record_keys
+from streamdedup.index.records import record_keys
 from streamdedup.index.store import Writes
 from streamdedup.kernels.jit import Array
-from streamdedup.kernels.ragged import Ragged, starts_of
+from streamdedup.kernels.ragged import starts_of
 
 _ENVELOPE_BYTES = 64
 _RECORD_FRAME_BYTES = 5
@@ -81,15 +80,6 @@ class Changes:
     def without_documents(cls, clock: int, last_number: int, clock_state: bytes) -> "Changes":
         nothing = np.empty((0, 1), np.uint64)
         return cls(clock, last_number, nothing[:, 0], nothing, nothing, [], clock_state=clock_state)
-
-    def documents(self) -> Iterator[tuple[int, str, str]]:
-        """Yields the number, id and source of each added document."""
-        numbers = self.numbers.tolist()
-        if numbers:
-            records = Records.of(
-                Ragged.of_bytes(upgrade_records(self.records, numbers, lambda ids: [0] * len(ids))).spans()
-            )
-            yield from zip(numbers, as_labels(records.ids), as_labels(records.sources), strict=True)
 
     def rows(self) -> Array:
         """Returns each added document's number, sketch and keys."""

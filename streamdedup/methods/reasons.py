@@ -6,7 +6,7 @@ import re
 # `{new}` and `{old}` are quotations from the two messages.
 CATALOGUE = {
     "nothing_close": ("nothing like it came before", "此前没有相似的消息"),
-    "released": ("released by an operator", "由管理员放行"),
+    "forgotten": ("compared with a message that has been forgotten", "与之比较的消息已被删除"),
     "corrected": ("corrected by an editor", "已由编辑纠正"),
     "repeated": ("the same text as an earlier copy", "与此前的一份转载文字相同"),
     "same": ("the same text", "文字相同"),

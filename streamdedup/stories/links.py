@@ -27,7 +27,7 @@ class Links(NamedTuple):
 
     `first_live` is the lowest document number that is alive when the row is decided, and `first_live_after` the
     lowest once the batch is done. A time is -1 where unknown. `new_stories` is the id that the row's story gets if
-    the row opens one. With `is_release`, each row opens a story of its own, whatever event it reports.
+    the row opens one.
     """
 
     numbers: Array
@@ -40,7 +40,6 @@ class Links(NamedTuple):
     linked_versions: Array
     describe_linked: Callable[[int], tuple[str, str, int]]
     first_live_after: int = 0
-    is_release: bool = False
 
 
 def follow_links(links: Links) -> Array:

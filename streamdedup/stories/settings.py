@@ -27,9 +27,6 @@ class StorySettings:
         "Failing that it is the earliest or, if the list ends in `longest`, the longest.",
         metavar="OUTLET,...",
     )
-    # These two have no effect.
-    keeps_records: bool = False
-    keeps_titles: bool = False
 
     @property
     def preferences(self) -> list[str]:

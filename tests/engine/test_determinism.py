@@ -80,7 +80,7 @@ def test_an_index_restored_from_a_trimmed_changelog_goes_on_alike(method):
         transactions = []
         for batch in in_random_batches(documents[:600], rng, 60):
             changes = check(original, batch).changes
-            forgetting = original.forget(number for number, _, _ in changes.documents() if rng.random() < 0.1).changes
+            forgetting = original.forget(number for number in changes.numbers.tolist() if rng.random() < 0.1).changes
             original.apply(forgetting)
             transactions += [changes.encode(5000), forgetting.encode(5000)]
         assert max(len(value) for values in transactions for value in values) <= 5000

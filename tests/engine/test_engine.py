@@ -14,8 +14,8 @@ ARTICLE = prose(random.Random(0), 150)
 URL = "https://news.example/Ports/17"
 
 
-def check(engine, *documents, release=False):
-    decision = engine.decide(engine.prepare(documents), release)
+def check(engine, *documents):
+    decision = engine.decide(engine.prepare(documents))
     engine.apply(decision.changes)
     return decision.verdicts
 
@@ -48,17 +48,6 @@ def test_a_forgotten_document_suppresses_nothing():
         engine.apply(engine.forget([engine.find("a")[0].number] * 2 + [12345]).changes)
         assert (engine.stats().documents, engine.find("a")) == (0, [])
         assert [v.duplicate_of for v in check(engine, Document("b", STORY), Document("c", STORY))] == [None, "b"]
-
-
-def test_a_released_message_is_unique_and_keeps_its_own_copies():
-    first, second = ARTICLE, f"{ARTICLE} Share this"
-    with Engine() as engine:
-        a, withheld = check(engine, Document("a", first), Document("b", second))
-        (b,) = check(engine, Document("b", second), release=True)
-        assert (withheld.duplicate_of, b.verdict, b.version) == ("a", "unique", 1)
-        copies = check(engine, Document("c", second), Document("d", first))
-    assert [(copy.duplicate_of, copy.story) for copy in copies] == [("b", b.story), ("a", a.story)]
-    assert a.story != b.story
 
 
 @pytest.mark.parametrize("ids", [["a"] * 4, [URL, f"{URL}?utm_source=feed", f"{URL}?fbclid=1", f"{URL}#top"]])

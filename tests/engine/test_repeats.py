@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
+from streamdedup.decisions.corrections import Correction
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.engine.engine import Engine
 from streamdedup.index.changes import Changes
@@ -21,8 +22,8 @@ EDITED = f"{ARTICLE} Share this"
 FAR_OFF = START + 30 * DAY
 
 
-def check(engine, *documents, release=False):
-    decision = engine.decide(engine.prepare(documents), release)
+def check(engine, *documents):
+    decision = engine.decide(engine.prepare(documents))
     engine.apply(decision.changes)
     engine.sweep()
     return decision
@@ -73,7 +74,7 @@ def test_a_withheld_text_is_restored_from_the_changelog_and_is_no_document():
         for document in article_and_copy():
             changes = Changes.decode(check(engine, document).changes.encode(100))
             restored.apply(changes)
-        assert (list(changes.documents()), restored.find("b"), restored.stats().documents) == ([], [], 1)
+        assert (changes.records, restored.find("b"), restored.stats().documents) == ([], [], 1)
         assert originals(restored, repeat()) == ["a"]
 
 
@@ -101,7 +102,7 @@ def test_repeats_do_not_prolong_the_window():
 def test_a_released_text_keeps_its_own_repeats():
     with Engine() as engine:
         check(engine, *article_and_copy())
-        check(engine, article_and_copy()[1], release=True)
+        engine.apply(engine.correct([Correction(article_and_copy()[1].id, "", "unique")]).changes)
         assert originals(engine, repeat()) == ["b"]
 
 

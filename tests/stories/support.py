@@ -78,8 +78,8 @@ class App:
     def __exit__(self, *_):
         self.engine.close()
 
-    def send(self, *documents, release=False, dead_letters=()):
-        decision = self.engine.decide(self.engine.prepare(documents), release, dead_letters)
+    def send(self, *documents, dead_letters=()):
+        decision = self.engine.decide(self.engine.prepare(documents), dead_letters)
         self.commit(decision)
         return decision.verdicts
 

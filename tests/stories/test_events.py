@@ -150,10 +150,3 @@ def test_a_message_from_a_worker_without_events_opens_its_own_story(tmp_path):
         app.send(report("storm", "a"))
         decision = app.engine.decide(app.engine.prepare(documents, Analyzer(MatchSettings()).analyze(documents)))
     assert [verdict.version for verdict in decision.verdicts] == [1, 1]
-
-
-def test_a_released_message_opens_its_own_story(tmp_path):
-    first = report("storm", "a")
-    with App(tmp_path, EVENTS) as app:
-        [original], [released] = app.send(first), app.send(copy_of(first, "b"), release=True)
-    assert (released.story != original.story, released.version) == (True, 1)

@@ -1,6 +1,6 @@
 """One shard's partition of the changelog. Each transaction is some records and then a checkpoint."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,7 +27,6 @@ _LEAST_COMPRESSED = 512
 
 _POLL_SECONDS = 0.1
 _TRIM_STEPS = 64
-_NUMBERS_IN_A_RECORD = 10_000
 _BULK_READ = {"max.partition.fetch.bytes": 4 << 20, "queued.max.messages.kbytes": 8 << 10}
 _PEEK = {"queued.max.messages.kbytes": 1024, "fetch.wait.max.ms": 10}
 
@@ -197,12 +196,6 @@ def changelogs_of(cluster: Cluster, names: Names) -> list[Changelog]:
     """Returns one for each shard, and none for an app that has never run."""
     topic = cluster.describe([names.changelog]).get(names.changelog)
     return [Changelog(cluster, names, shard) for shard in range(topic.partitions)] if topic else []
-
-
-def encode_numbers(numbers: Sequence[int]) -> list[bytes]:
-    """Returns the values of `FORGET` records."""
-    starts = range(0, len(numbers), _NUMBERS_IN_A_RECORD)
-    return [msgspec.json.encode(numbers[at : at + _NUMBERS_IN_A_RECORD]) for at in starts]
 
 
 def decode_numbers(values: Iterable[bytes]) -> list[int]:

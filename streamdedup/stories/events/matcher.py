@@ -133,7 +133,7 @@ def batch_of(
     profiles["outlet"] = [hash_outlet(name) >> 32 if name else 0 for name in map(outlet_of, chosen)]
 
     linked_rows = links.linked_rows[rows]
-    outside_batch = np.where((links.linked_versions[rows] > 0) | links.is_release, search.SETTLED, search.MAY_JOIN)
+    outside_batch = np.where(links.linked_versions[rows] > 0, search.SETTLED, search.MAY_JOIN)
     batch_links = np.where(linked_rows >= 0, np.searchsorted(rows, linked_rows), outside_batch)
     term_bytes, starts = Ragged.of_bytes([packed_terms(features[row]) for row in rows.tolist()])
     first_live = links.first_live[rows].astype(np.int64)
