@@ -168,15 +168,15 @@ def _replace(old: str, new: str) -> Iterator[Piece]:
 def _readable_blocks(pieces: Sequence[Piece]) -> list[tuple[str, str]]:
     """Returns the old and new text of unchanged and changed stretches in turn.
 
-    A change from one kind of white space to another does not count. A word or two that match by chance between two
+    A change of white space alone does not count. A word or two that match by chance between two
     longer changes become part of them.
     """
     blocks: list[tuple[str, str]] = []
     for _, group in itertools.groupby(pieces, key=lambda piece: piece[0] == "same"):
         run = list(group)
         old, new = ("".join(text for change, text in run if change != other) for other in ("added", "dropped"))
-        if old.isspace() and new.isspace():
-            old = new
+        if (old + new).isspace():
+            old = new = new or old
         if blocks and old == new and blocks[-1][0] == blocks[-1][1]:
             old = new = blocks.pop()[1] + new
         elif old != new and len(blocks) > 1:

@@ -54,6 +54,34 @@ def test_a_page_says_when_it_failed_to_look(api, monkeypatch, state, value):
     assert SAMPLES["en-2"]["title"] in read(api, "withheld")
 
 
+@pytest.mark.parametrize("forgotten", ["original", "copy"])
+def test_a_forgotten_message_is_on_no_route_or_page(forgotten):
+    shared = SAMPLES["en-1"]
+    records = {
+        "original": {**shared, "title": f"{shared['title']} - Aardvark Post", "url": "https://a.example/aardvark"},
+        "copy": {**shared, "title": f"{shared['title']} - Zebra Times", "url": "https://z.example/zebra"},
+    }
+    with serving(write_token=WRITE_TOKEN) as api:
+        story = api.feed(*({**record, "id": id} for id, record in records.items()))[0].story
+        assert api.ask("/v1/corrections", {"id": "copy", "verdict": "duplicate"}, WRITER).body["applied"]
+        paths = ["", "withheld", "messages", "review", "corrections", f"story?id={story}", "search?q=ferry"]
+        paths += [f"{path}?id={id}" for path in ("message", "v1/messages/text", "v1/documents") for id in records]
+        paths += ["v1/messages", "v1/corrections", "v1/corrections/export", f"v1/stories/{story}"]
+        paths += [f"v1/stories/{story}/best", f"search?{urlencode({'q': shared['text'][:290]})}"]
+
+        def showing_it():
+            replies = {path: api.ask(f"/{path}") for path in paths} | {"check": api.ask("/v1/check", shared)}
+            assert {reply.status for reply in replies.values()} <= {200, 404}
+            bodies = {path: reply.body for path, reply in replies.items()} | {"status": api.monitor.status(True)}
+            word = "aardvark" if forgotten == "original" else "zebra"
+            return [path for path, body in bodies.items() if word in str(body).lower()]
+
+        assert len(showing_it()) > 8
+        engine = api.shards[0].engine
+        engine.apply(engine.forget(engine.trace([forgotten])).changes)
+        assert showing_it() == []
+
+
 def test_a_day_is_a_day_where_the_reader_is(api):
     for zone, is_listed in [("Europe/London", False), ("Asia/Shanghai", True)]:
         page = read(api, "withheld", since="2025-03-02", until="2025-03-02", zone=zone)

@@ -40,7 +40,7 @@ class Browser(webdriver.Chrome):
 
     def complaints(self):
         """What scripts have thrown, and what the content security policy has refused, since the last call."""
-        return [entry["message"] for entry in self.get_log("browser") if entry["source"] != "network"]
+        return [entry["message"] for entry in self.get_log("browser") if entry["source"] in ("javascript", "security")]
 
 
 @pytest.fixture(scope="module")

@@ -118,7 +118,7 @@ function draw(status) {
   const remaining = sum(shards, (shard) => shard.restore_remaining);
   const progress = status.problem === "restoring" ? `, ${number(remaining)} changelog records to go` : "";
   const states = shards.map(({ shard, state }) => (shards.length > 1 ? `shard ${shard}: ${state}` : state));
-  if (status.is_blocked) showState("blocked", `The feed is held up: ${status.problem}`);
+  if (status.is_blocked) showState("blocked", `The feed is held up:\n${status.problem.replaceAll("; retrying; ", "; retrying\n")}`);
   else showState(states.join(", ") || "starting", status.problem && `Not ready: ${status.problem}${progress}`);
   byId("standby").hidden = status.problem || !status.holds_index || !shards.every(({ state }) => state === "standby");
   show("about", `app ${status.app_id} · ${status.method} · version ${status.version} · up ${duration(uptime)}`);
