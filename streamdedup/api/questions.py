@@ -195,7 +195,7 @@ class Questions:
         whole = Document("pasted", text)  # With no time, it is judged at the feed's own, however old that is.
         if len(title) > _LONGEST_TITLE:
             return [whole], ""
-        return [whole, replace(whole, title=title, text=rest.strip())], ""
+        return [replace(whole, title=title, text=rest.strip()), whole], ""
 
     def story(self, story: str, scope: str | None) -> StoryRecord:
         self._refuse_stray_scope(scope)

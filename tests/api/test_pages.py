@@ -35,7 +35,7 @@ def read(api, page, **parameters):
         ("https://mirror.example/ferry?utm_source=x", "with this id or URL .* Withheld"),
         (SAMPLES["en-2"]["title"], "these words in the title .* Withheld"),
         (BRACE, "these words in the title .Video. Otters .* Delivered"),
-        (f"{SAMPLES['en-1']['title']}\n{SAMPLES['en-1']['text']}", "It would be withheld .* en-1"),
+        (f"{SAMPLES['en-1']['title']}\n{SAMPLES['en-1']['text']}", "It would be withheld .*en-1"),
         ("never-sent", "No message in the decision log"),
         ('{"status": 504}', "could not be compared .* not everything could be searched"),
     ],
