@@ -13,7 +13,7 @@ from statistics import median
 
 from benchmarks.corpus import load
 from benchmarks.kafka_rig import Rig, corpus_parser, messages
-from benchmarks.kafka_run import PARTITIONS, drain
+from benchmarks.kafka_run import PARTITIONS, drain, show_costs
 from tests.support.broker import Broker
 from tests.support.cluster import Cluster
 from tests.support.proxy import Proxy
@@ -31,8 +31,7 @@ def one_run(rig: Rig, topic: str, count: int, *options: object) -> dict[str, flo
 def compare(names: tuple[str, str], rounds: list[list[dict[str, float]]]) -> None:
     """Each round has the figures of both ways, taken one after the other so that they meet the same load."""
     for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
-        rate, cpu, memory = (median(run[figure] for run in runs) for figure in ("rate", "CPU", "memory"))
-        print(f"{name:<28}{rate:>8,.0f} /s   CPU {cpu:.0f} µs each   peak {memory:.0f} MB")
+        show_costs(name, {figure: median(run[figure] for run in runs) for figure in runs[0]})
     ratios = [second["rate"] / first["rate"] for first, second in rounds]
     print(f"ratio {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}", flush=True)
 
@@ -60,7 +59,7 @@ def scopes(rig: Rig, articles: list[dict], rounds: int) -> None:
     topics = [rig.cluster.create_topic(rig.name(), PARTITIONS) for _ in range(2)]
     for topic, records in zip(topics, (repeated, listed), strict=True):
         rig.cluster.produce(topic, (json.dumps(record, ensure_ascii=False) for record in records))
-    names = "sent once for each scope", "sent with a list of scopes"
+    names = "once for each scope", "a list of scopes"
     compare(names, [[one_run(rig, topic, len(repeated)) for topic in topics] for _ in range(rounds)])
 
 

@@ -2,11 +2,8 @@
 
 import os
 import re
-import shutil
-import tempfile
 import threading
 import time
-import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -28,6 +25,7 @@ from streamdedup.engine.learning import FeedMemory
 from streamdedup.engine.preparation import Prepared, prepare
 from streamdedup.index.changes import Changes
 from streamdedup.index.clock import COUNT_BITS, Arrival
+from streamdedup.index.folders import TemporaryFolder, remove_abandoned
 from streamdedup.index.head import stored_identity
 from streamdedup.index.index import REWRITE_KEY, Index, Shape
 from streamdedup.index.packing import pack
@@ -91,10 +89,11 @@ class Engine:
         method = self.analyzer.method
         shape = Shape(method.plan, len(method.plan.key_rewards) + identifiers.KEY_COUNT, identifiers.hash_ids)
         identity = {**self.analyzer.identity, "format": str(formats.DISK), **(owner or {"command": "scan"})}
-        self._remove_temporary = None
+        remove_abandoned()
+        self._temporary = None
         if state is None:
-            state, access = tempfile.mkdtemp(prefix="streamdedup-"), Access.UNLOGGED
-            self._remove_temporary = weakref.finalize(self, _remove_folder, state, os.getpid())
+            self._temporary = TemporaryFolder()
+            state, access = self._temporary.path, Access.UNLOGGED
         elif read_only:
             access = Access.READ_ONLY
         else:
@@ -289,8 +288,8 @@ class Engine:
             with self._lock:
                 self.index.close()
         finally:
-            if self._remove_temporary:
-                self._remove_temporary()
+            if self._temporary:
+                self._temporary.remove()
 
     def __enter__(self) -> Self:
         return self
@@ -330,8 +329,3 @@ class Engine:
         labels = as_labels(records.ids), as_labels(records.sources)
         stories, versions = story_names(heads["story"]), heads["version"].tolist()
         return list(map(IndexedDocument, *labels, times, stories, versions, found))
-
-
-def _remove_folder(folder: str, owner_process: int) -> None:
-    if os.getpid() == owner_process:  # A forked child inherits this clean-up, but not the folder.
-        shutil.rmtree(folder, ignore_errors=True)

@@ -24,17 +24,21 @@ def make_private(path: Path) -> None:
 class TemporaryFolder:
     """A new folder at `path`, which lasts until `remove` is called or the object is collected.
 
-    Its process holds a lock on it. So making another can find, and remove, those of processes that were killed.
+    Its process holds a lock on it. That is how `remove_abandoned` tells that it is in use.
     """
 
     def __init__(self) -> None:
-        for folder in Path(tempfile.gettempdir()).glob(f"{_TEMPORARY_PREFIX}*"):
-            with suppress(OSError):  # It is in use, is another user's, or has just gone.
-                _remove_if_abandoned(folder)
         self.path = Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX))
         lock = os.open(self.path, os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
         self.remove = weakref.finalize(self, _remove, self.path, lock, os.getpid())
+
+
+def remove_abandoned() -> None:
+    """Removes this user's temporary folders whose processes were killed."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_TEMPORARY_PREFIX}*"):
+        with suppress(OSError):  # It is in use, is another user's, or has just gone.
+            _remove_if_abandoned(folder)
 
 
 def _remove_if_abandoned(folder: Path) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
@@ -21,6 +21,13 @@ _DEFAULT_BATCH_BYTES = 1_000_000
 
 # Closing tries to abort once more, and may fail where we did. The next producer settles that.
 warnings.filterwarnings("ignore", "Producer .* during close", RuntimeWarning)
+
+
+class GroupCommit(NamedTuple):
+    """Offsets to commit for the consumer group that `metadata` describes."""
+
+    offsets: list[TopicPartition]
+    metadata: object
 
 
 class TransactionalProducer:
@@ -115,10 +122,10 @@ class TransactionalProducer:
             raise RetriableError("the broker did not tell where a transaction's last record was written")
         return self._last_offset
 
-    def send_offsets(self, offsets: list[TopicPartition], group_metadata: object) -> None:
+    def send_offsets(self, group: GroupCommit) -> None:
         """Adds a consumer group's offsets to the transaction. Blocks until the group's coordinator has them."""
-        if offsets:
-            call = partial(self._producer.send_offsets_to_transaction, offsets, group_metadata)
+        if group.offsets:
+            call = partial(self._producer.send_offsets_to_transaction, *group)
             self._call_within(self._timeouts.send_offsets, call, "a group's offsets")
 
     def commit(self) -> None:

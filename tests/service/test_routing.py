@@ -231,6 +231,15 @@ def test_a_list_of_scopes_gives_one_output_in_each_with_the_text_that_was_judged
     running[0].wait_until(lambda: logged_dead_letters() == [f"{app.input}:0:1"], "the dead letter in the log")
 
 
+def test_long_lists_of_scopes_make_for_batches_of_fewer_records(app):
+    app.send([story(number, to=list(range(100))) for number in range(10)])
+    running = app.start(scope_field=("to",), batch_size=100)
+
+    running.wait_until(lambda: running.metric("messages_total") == 1000, "the last commit")
+    assert running.metric("transactions_total", outcome="committed") > 5
+    assert len({(each["dedup-id"], each["dedup-scope"]) for each in map(headers_of, app.read(1000))}) == 1000
+
+
 def test_a_keyless_record_does_not_stall_a_compacted_output(app):
     app.cluster.create_topic(app.unique, config={"cleanup.policy": "compact"})
     app.send([story(1, "keyless")])

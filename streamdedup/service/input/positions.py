@@ -11,6 +11,7 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster, same_topic
 from streamdedup.kafka.failures import broker_error
 from streamdedup.kafka.records import Bookmark, Partition, Positions, as_record
+from streamdedup.kafka.transaction import GroupCommit
 from streamdedup.service.browse import Browser, Place
 from streamdedup.service.settings import Names, Start
 from streamdedup.service.state.checkpoint import TopicPositions
@@ -33,15 +34,16 @@ class GroupOffsets:
 
     def refresh_metadata(self) -> None:
         """A member of the group must call this before each commit, since a rebalance changes its metadata."""
-        self.metadata = self._consumer.consumer_group_metadata()
+        self._metadata = self._consumer.consumer_group_metadata()
 
-    def offsets(self, positions: Positions) -> list[TopicPartition]:
+    def at(self, positions: Positions) -> GroupCommit:
         """Returns what to commit for `positions`, leaving out other topics."""
-        return [
+        offsets = [
             TopicPartition(topic, number, offset, self.topic_ids[topic])
             for (topic, number), offset in positions.items()
             if topic in self.topic_ids
         ]
+        return GroupCommit(offsets, self._metadata)
 
     def read(self, partitions: Collection[Partition]) -> tuple[Positions, Positions]:
         """Returns the committed offsets, and those among them that are ours. Blocks while a transaction holds any."""

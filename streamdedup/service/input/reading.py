@@ -1,7 +1,10 @@
 """From an input topic's records to documents."""
 
+import math
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.feeds.rejections import DELETED
@@ -9,7 +12,7 @@ from streamdedup.kafka.records import KafkaRecord, Partition
 from streamdedup.model import Document, Reading, Rejection
 from streamdedup.service.batch import Batch, Size
 from streamdedup.service.input.intake import Intake
-from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, time_of
+from streamdedup.service.input.merge import LATEST_TURN, PartitionQueue, due_records, fitting, time_of
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
 
@@ -19,6 +22,7 @@ class InputReader:
 
     def __init__(self, runtime: Runtime, intake: Intake, reader: RecordReader, outputs: Outputs) -> None:
         self._monitor, self._limits = runtime.monitor, runtime.limits
+        self._scopes_each = 1.0  # On average, in the last batch.
         self._emits_text = runtime.config.feed.emit == "text"
         self._intake, self._reader, self._outputs = intake, reader, outputs
 
@@ -28,13 +32,29 @@ class InputReader:
         Raises `RegistryUnavailableError`, having taken none.
         """
         with self._monitor.stage("read"):
-            readings = self._read_first(records, most.bytes)
+            # A record counts once for each scope. Those are not known until it is read, so go by the last batch.
+            records = fitting(
+                records[: math.ceil(most.records / self._scopes_each)], int(most.bytes / self._scopes_each)
+            )
+            readings = self._within_bounds(records, self._read_first(records, most.bytes), most)
             records = records[: len(readings)]
             progress = self._intake.advance(records)
             if len(progress.last_read) > 1 and _has_times_of_its_own(records, readings):
                 records, readings = _in_time_order(records, readings)
             self._outputs.screen(records, readings, self._emits_text)
             return Batch(progress, *_in_each_scope(records, readings))
+
+    def _within_bounds(self, records: list[KafkaRecord], readings: list[Reading], most: Size) -> list[Reading]:
+        """Leaves readings for the next batch if they have far more scopes than the last batch had."""
+        scopes = [1 + len(each.more_scopes) if isinstance(each, Document) else 1 for each in readings]
+        if not scopes:
+            return readings
+        self._scopes_each = sum(scopes) / len(scopes)
+        if self._scopes_each == 1:
+            return readings
+        rows = list(accumulate(scopes))
+        sizes = list(accumulate(count * record.size for count, record in zip(scopes, records, strict=False)))
+        return readings[: max(min(bisect_right(rows, 2 * most.records), bisect_right(sizes, 2 * most.bytes)), 1)]
 
     def _read_first(self, records: list[KafkaRecord], most_bytes: int) -> list[Reading]:
         ordinary = [record for record in records if record.quirk is None]

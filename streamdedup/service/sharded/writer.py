@@ -133,7 +133,7 @@ class HandoffWriter:
                         producer.send(self._target.name, value, key, shard)
                 with monitor.stage("commit"):
                     group.refresh_metadata()
-                    producer.send_offsets(group.offsets(positions), group.metadata)
+                    producer.send_offsets(group.at(positions))
                     producer.commit()
                 return
             except KafkaException as error:

@@ -12,7 +12,7 @@ from streamdedup.formats import CHANGELOG
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.records import BY_KEY
 from streamdedup.kafka.topics import Target
-from streamdedup.kafka.transaction import TransactionalProducer
+from streamdedup.kafka.transaction import GroupCommit, TransactionalProducer
 from streamdedup.monitor.metrics import Stage
 from streamdedup.service.state.changelog import CHANGES, Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
@@ -54,8 +54,10 @@ class ShardWriter:
         return self._producer.is_open
 
     @contextmanager
-    def transaction(self, checkpoint: Checkpoint, decision: Decision | None = None) -> Iterator[TransactionalProducer]:
-        """Commits, all or nothing, what the block sends with the producer, the `decision` and the `checkpoint`.
+    def transaction(
+        self, checkpoint: Checkpoint, decision: Decision | None = None, offsets: GroupCommit | None = None
+    ) -> Iterator[TransactionalProducer]:
+        """Commits, all or nothing, what the block sends, the `decision`, the `checkpoint` and a group's `offsets`.
 
         Raises `KafkaException` or `BrokerError`. Afterwards the replica has the checkpoint as it was committed.
         """
@@ -63,7 +65,7 @@ class ShardWriter:
         checkpoint = self._brought_up_to_date(checkpoint, decision)
 
         with self._stage("produce"):
-            # 1. The caller's records, such as outputs and a group's offsets.
+            # 1. The caller's records, such as the outputs.
             producer.begin()
             yield producer
 
@@ -74,8 +76,10 @@ class ShardWriter:
                 changelog.append(producer, CHANGES, values)
             changelog.append_checkpoint(producer, checkpoint)
 
-        # 3. Commit. From here on, all of it has happened.
+        # 3. Add the offsets while those records are on their way, and commit. From then on, all of it has happened.
         with self._stage("commit"):
+            if offsets:
+                producer.send_offsets(offsets)
             producer.commit()
 
         # 4. RocksDB comes last, so it is never ahead of Kafka. A crash before this write costs only a restore.
