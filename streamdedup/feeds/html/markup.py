@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,6 +17,10 @@ _TAG = re.compile(
 )
 _LONGEST_TAG_OPENING = 100  # As far as its first attribute.
 _PAGE_TAG = re.compile(r"<(?:!doctype html|html[\s>]|head[\s>]|body[\s>]|title>)", re.I)
+_PAGE_START = re.compile(r"<(?:!doctype html|html)\b[^<>]*>\s*<", re.I)
+_HIDING_TAG = re.compile(
+    r"<(/?(?:script|style|title|textarea|template|noscript|iframe|select|svg|nav|aside|footer))[\s>]"
+)
 _LONGEST_PREAMBLE = 4096
 _HOST_PREFIX = re.compile(r"(?:\*\.?|www\.)?([\w.-]*)\s*=\s*(.*)", re.DOTALL)  # In CSS, = is only inside brackets.
 # Feeds often escape an entity again, as in &amp;#8217;.
@@ -77,9 +82,18 @@ def has_markup(text: str) -> bool:
 
 def is_page(text: str) -> bool:
     """Returns whether `text` is a whole page, which has navigation to leave out. A fragment is all content."""
-    starts_with_tag = text[:_LONGEST_PREAMBLE].lstrip("\ufeff \t\r\n").startswith("<")
-    end = len(text) if starts_with_tag else _LONGEST_PREAMBLE
-    return _PAGE_TAG.search(text, 0, end) is not None
+    if text[:_LONGEST_PREAMBLE].lstrip("\ufeff \t\r\n").startswith("<"):
+        return _PAGE_TAG.search(text) is not None
+    # A server's warning may stand before a page. Prose that mentions <head> or <html> goes on in words.
+    return _PAGE_START.search(text, 0, _LONGEST_PREAMBLE) is not None
+
+
+def mentions_tags(text: str) -> bool:
+    """Returns whether `text` is prose with an unclosed tag such as <script>, which would hide all that follows."""
+    if text.lstrip().startswith("<"):
+        return False
+    tags = Counter(_HIDING_TAG.findall(text.lower()))
+    return any(count > tags[f"/{name}"] for name, count in tags.items() if not name.startswith("/"))
 
 
 def unescape(text: str) -> str:

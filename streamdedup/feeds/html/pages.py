@@ -11,7 +11,7 @@ from urllib.parse import urljoin, urlsplit
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 
-from streamdedup.feeds.html.markup import Extract, Markup, Selectors, has_markup, unescape
+from streamdedup.feeds.html.markup import Extract, Markup, Selectors, has_markup, mentions_tags, unescape
 from streamdedup.feeds.records.values import host_of
 
 _plain_text = partial(extract_plain_text, alt_texts=False, list_bullets=False, comments=False, post_meta=False)
@@ -126,14 +126,14 @@ def _parse(html: str) -> Any:
 
 def _read_fragment(html: str, record: Markup | None = None) -> str:
     """Returns all the text of a title or of `record`. One of hardly any words gets the addresses that it shows."""
-    if not has_markup(html):
+    if not has_markup(html) or mentions_tags(html):
         return unescape(html).strip()
     tree = _parse(html)
     if record and (selected := _apply_selectors(tree, record.selectors, record.url)):
         return selected
     text = _plain_text(tree, skip_elements=_FURNITURE)
     if 4 * len(text) < len(html) and not html.lstrip().startswith("<"):
-        return html.strip()  # Prose that only mentions a tag such as <script> would lose all that follows it.
+        return html.strip()  # Prose that quotes markup, such as the start of a comment, would lose what follows.
     lines = [unescape(text).strip()]
     if record and _size(text) < _CAPTION_BYTES:
         lines += _media_addresses(tree)

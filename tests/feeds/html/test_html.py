@@ -36,6 +36,7 @@ def test_a_fragment_keeps_all_its_text():
         "if a < b and c > d",
         "see ?a=1&copy=2",
         "Use <p> or <script> so " + PORT,
+        f"The <head> and the <html> element. {PORT * 3} End with </body> and a <script> tag. {PORT}",
     ],
 )
 def test_text_that_only_looks_like_markup_is_untouched(text):
@@ -171,3 +172,7 @@ def test_the_library_gives_the_text_that_is_judged():
     assert extract("<html><body><div id=app></div></body></html>").text == ""
     with pytest.raises(InputError, match="error page"):
         extract(page("404 Not Found", "Sorry"))
+
+
+def test_a_servers_warning_may_stand_before_a_page():
+    assert read_one({"html": "Warning: the cache is cold\n" + page("Port reopens", PORT)}).text == PORT
