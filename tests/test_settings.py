@@ -68,3 +68,10 @@ def test_help_shows_no_python_type_and_ends_with_examples_that_parse(command):
     for example in examples:
         _, name, *arguments = shlex.split(example.partition(">")[0])
         commands[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize("command", ["run", "scan"])
+def test_help_shows_ten_main_flags_before_the_rest(command):
+    first_panel = streamdedup(command, "--help").stdout.partition("─ Options")[2].partition("╰")[0]
+    flags = [line.split()[1] for line in first_panel.splitlines() if line.startswith("│ --")]
+    assert (len(flags), "--text-field" in flags, "--window" in flags) == (10, True, True)
