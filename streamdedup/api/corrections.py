@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
@@ -14,13 +14,12 @@ from msgspec.structs import replace
 
 from streamdedup.api.admission import Admission
 from streamdedup.api.refusals import Refusal, RefusalError
-from streamdedup.api.shards import Shards
+from streamdedup.api.shards import Outcomes, Shards
 from streamdedup.decisions.corrections import Corrected, Correction
 from streamdedup.errors import StreamdedupError
 
 MOST_CORRECTIONS = 1000
 _WAIT_SECONDS = 3
-_POLL_SECONDS = 0.1
 
 
 class CorrectionRequest(Struct, frozen=True):
@@ -33,7 +32,7 @@ class CorrectionRequest(Struct, frozen=True):
 
 
 class Receipt(Struct, frozen=True):
-    """A correction that the feed has taken. It is `applied` once it has taken effect in this process."""
+    """A correction that the feed has taken. It is `applied` once the shard's owner has done so."""
 
     id: str
     scope: str
@@ -74,33 +73,25 @@ class Corrector:
 
         Raises RefusalError if the feed cannot take them. Sending a correction twice does no harm.
         """
-        results = await self._admission.run_in_order(partial(self._submit, wishes))
-        pending = [result for result in results if isinstance(result, Correction)]
+        results, outcomes = await self._admission.run_in_order(partial(self._submit, wishes))
+        problems: Iterator[str | None] = iter([])
         deadline = time.monotonic() + _WAIT_SECONDS
-        while pending and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
-            try:
-                pending = await self._admission.run_in_order(partial(self._still_pending, pending))
-            except RefusalError:  # The port is busy, but the corrections are on their way.
-                break
-        return [
-            Receipt(each.id, each.scope, each.source, each.verdict, each not in pending)
-            if isinstance(each, Correction)
-            else each
-            for each in results
-        ]
+        with suppress(StreamdedupError, TimeoutError):  # They are in Kafka all the same.
+            if outcomes:
+                waiting = asyncio.to_thread(lambda: outcomes(deadline - time.monotonic()))
+                problems = iter(await asyncio.wait_for(waiting, 2 * _WAIT_SECONDS))
+        return [_receipt(each, next(problems, None)) if isinstance(each, Correction) else each for each in results]
 
-    def _submit(self, wishes: Sequence[Wish]) -> list[Correction | Refusal]:
+    def _submit(self, wishes: Sequence[Wish]) -> tuple[list[Correction | Refusal], Outcomes | None]:
         submit = self._shards.submit
         if submit is None:
             raise RefusalError("behind", "this process is starting; ask again, or ask another")
         results = self._try_out(wishes)
+        corrections = [result for result in results if isinstance(result, Correction)]
         try:
-            if corrections := [result for result in results if isinstance(result, Correction)]:
-                submit(corrections)
+            return results, submit(corrections) if corrections else None
         except StreamdedupError as error:
             raise RefusalError("unavailable", f"the corrections may not have been taken: {error}") from None
-        return results
 
     def _try_out(self, wishes: Sequence[Wish]) -> list[Correction | Refusal]:
         """Refuses what the owner would, and names the exact message of the rest.
@@ -108,7 +99,7 @@ class Corrector:
         If this process lacks the shard or is behind, only the owner can tell, so the correction goes on as it is.
         """
         corrections = [Correction(wish.id, wish.scope or "", wish.verdict, wish.source or "") for wish in wishes]
-        outcomes = self._outcomes(corrections)
+        outcomes = self._dry_run(corrections)
         results: list[Correction | Refusal] = []
         for wish, correction in zip(wishes, corrections, strict=True):
             outcome = outcomes.get(correction)
@@ -125,13 +116,7 @@ class Corrector:
                 results.append(replace(correction, source=outcome.entry.source) if outcome.entry else correction)
         return results
 
-    def _still_pending(self, corrections: Sequence[Correction]) -> list[Correction]:
-        outcomes = self._outcomes(corrections)
-        return [
-            each for each in corrections if each not in outcomes or outcomes[each].changed or outcomes[each].problem
-        ]
-
-    def _outcomes(self, corrections: Sequence[Correction]) -> dict[Correction, Corrected]:
+    def _dry_run(self, corrections: Sequence[Correction]) -> dict[Correction, Corrected]:
         """Returns what each would do now, but for those whose shard cannot answer. It changes nothing."""
         by_shard = defaultdict(list)
         for correction in corrections:
@@ -141,3 +126,9 @@ class Corrector:
             with suppress(RefusalError), self._shards.borrow(number) as engine:
                 outcomes.update(zip(its_corrections, engine.correct(its_corrections).corrected, strict=True))
         return outcomes
+
+
+def _receipt(correction: Correction, problem: str | None) -> Receipt | Refusal:
+    if problem:
+        return Refusal("cannot-correct", problem)
+    return Receipt(correction.id, correction.scope, correction.source, correction.verdict, applied=problem is not None)

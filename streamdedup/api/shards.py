@@ -9,7 +9,10 @@ from typing import Protocol
 from streamdedup.api.refusals import RefusalError, refuse
 from streamdedup.decisions.corrections import Correction
 from streamdedup.engine.engine import Engine
-from streamdedup.errors import InputError
+
+# Waits up to so many seconds, and tells what came of each of some corrections: "" if it was applied, why it was
+# refused, or None if it is still queued. Any thread may call it. It may raise StreamdedupError.
+Outcomes = Callable[[float], list[str | None]]
 
 
 class OfferedShard(Protocol):
@@ -37,12 +40,11 @@ class StoredShard:
     def why_behind(self) -> str | None:
         return None
 
-    def correct(self, corrections: Sequence[Correction]) -> None:
+    def correct(self, corrections: Sequence[Correction]) -> Outcomes:
         """Applies corrections at once. With no outputs, it has nowhere to deliver a withheld message."""
         decision = self.engine.correct(corrections)
         self.engine.apply(decision.changes, self.engine.position)
-        if problem := next((each.problem for each in decision.corrected if each.problem), None):
-            raise InputError(problem)
+        return lambda _: [each.problem for each in decision.corrected]
 
 
 class Shards:
@@ -53,7 +55,7 @@ class Shards:
     """
 
     def __init__(self) -> None:
-        self.submit: Callable[[Sequence[Correction]], None] | None = None
+        self.submit: Callable[[Sequence[Correction]], Outcomes] | None = None
         self._changed = threading.Condition()
         self._topology: tuple[int, Callable[[str], int]] | None = None
         self._offered: dict[int, OfferedShard] = {}

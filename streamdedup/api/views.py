@@ -24,6 +24,7 @@ _RESULTS = 20
 _TITLE_SEARCHED = 150  # The log keeps only the start of a long title.
 _MATCHES = 5
 _PAIRS_TO_REVIEW = 12
+_PAIRS_TRIED = 100
 _CANDIDATES_TO_REVIEW = 1000
 _LONGEST_TO_REVIEW = 1_000_000  # Characters.
 _LESSONS_COMPARED = 60
@@ -162,7 +163,7 @@ def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
     reviewed already or is chosen before it. So one template cannot fill the list.
     """
     close_calls = history.messages(Query(scope=scope, order="doubt", limit=_CANDIDATES_TO_REVIEW)).messages
-    candidates = [entry for entry in close_calls if not entry.correction and entry.verdict.nearest is not None]
+    candidates = [entry for entry in close_calls if not entry.correction and _can_teach(entry)]
     shapes = [_shape(entry.title) for entry in candidates]
     doubt = np.linspace(1, 0.5, len(candidates))
     novelty = np.ones(len(candidates))
@@ -175,7 +176,9 @@ def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
     for lesson in history.lessons(scope)[:_LESSONS_COMPARED]:
         discount_the_like_of(lesson.later.title or lesson.later.text)
     pairs: list[Pair] = []
-    while len(pairs) < _PAIRS_TO_REVIEW and doubt.any():
+    for _ in range(_PAIRS_TRIED):  # Some have lost a text, and with a method that stores none, all have.
+        if len(pairs) == _PAIRS_TO_REVIEW or not doubt.any():
+            break
         best = int(np.argmax(doubt * novelty))
         doubt[best] = 0
         pair = history.pair(candidates[best])
@@ -184,6 +187,11 @@ def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
             discount_the_like_of(pair.entry.title)
             doubt[[entry.verdict.nearest == pair.entry.verdict.nearest for entry in candidates]] = 0
     return pairs
+
+
+def _can_teach(entry: Entry) -> bool:
+    """Whether it was compared with another text. An identical copy is stored as its original, and teaches nothing."""
+    return entry.verdict.nearest is not None and entry.details.text != entry.details.nearest
 
 
 def _shape(title: str) -> set[str]:

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from streamdedup.api.history import History
-from streamdedup.api.shards import Shards
+from streamdedup.api.shards import Outcomes, Shards
 from streamdedup.decisions.corrections import Correction
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.reader import RecordReader
@@ -49,12 +50,7 @@ class Service:
                 tasks = ROLES[config.service.role](runtime, reader, self.shards).start()
             except StoppedError:
                 return
-            desk = CorrectionDesk(cluster, config.names)
-
-            def submit(corrections: Sequence[Correction]) -> None:
-                desk.submit(corrections)
-
-            self.shards.submit = submit
+            self.shards.submit = partial(_submit, CorrectionDesk(cluster, config.names))
             if runtime.layout.shards > 1 and not config.feed.scope_field:
                 log.warning(
                     "with no --scope-field, one of the %d shards gets every message, and only its share of --memory; "
@@ -62,6 +58,11 @@ class Service:
                     runtime.layout.shards,
                 )
             _supervise(tasks, runtime)
+
+
+def _submit(desk: CorrectionDesk, corrections: Sequence[Correction]) -> Outcomes:
+    tickets = desk.submit(corrections)
+    return lambda seconds: [outcome.problem if outcome else None for outcome in desk.outcomes(tickets, seconds)]
 
 
 def _supervise(tasks: Mapping[str, Task], runtime: Runtime) -> None:

@@ -81,8 +81,8 @@ class Served:
         return self.shards[len(scope) % len(self.shards)]
 
     def correct(self, corrections):
-        for correction in corrections:
-            self.shard_of(correction.scope).correct([correction])
+        outcomes = [self.shard_of(correction.scope).correct([correction]) for correction in corrections]
+        return lambda seconds: [problem for outcome in outcomes for problem in outcome(seconds)]
 
     def feed(self, *messages):
         """Indexes the messages as the service would, and returns their verdicts."""

@@ -16,7 +16,7 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-from tests.api.served import MARKUP, SAMPLES, TOKEN, WRITE_TOKEN, ask
+from tests.api.served import MARKUP, SAMPLES, TOKEN, WRITE_TOKEN, WRITER, ask
 from tests.ops.app import App
 from tests.support.cluster import headers_of
 from tests.support.secured import make_certificate
@@ -186,6 +186,19 @@ def test_one_key_delivers_a_withheld_message_once_through_a_tls_proxy_to_the_sta
         wait_for(lambda: owner.process.metric("streamdedup_corrections") == 0, "the undoing")
         assert browser.current_url.startswith(url) and browser.complaints() == []
     assert [headers_of(each)["dedup-id"] for each in app.cluster.read(app.unique)].count("wronged") == 1
+
+
+def test_a_refusal_that_only_the_owner_can_find_reaches_the_caller(pair):
+    app, _, standby = pair
+    app.send(*({**SAMPLES[name], "tenant": "deleted"} for name in ("en-1", "en-3")), key="gone")
+    app.send(None, key="gone")
+    send(pair, "deleted", SAMPLES["zh-1"])
+    correction = {"id": "en-3", "scope": "deleted", "verdict": "unique"}
+
+    def refusal():
+        return ask(standby.port, "/v1/corrections", correction, WRITER).body.get("error")
+
+    assert wait_for(refusal, "the owner's answer") == "cannot-correct"
 
 
 def test_a_page_on_another_port_cannot_write_with_an_editors_cookie(pair, browser):

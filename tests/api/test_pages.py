@@ -94,9 +94,9 @@ def test_one_template_does_not_fill_the_review_list():
     notice = "Flood warning for zone {0} until {1}:00. Move cars off the quay, and keep away from the river bank."
     with serving() as api:
         api.feed(*({"id": f"flood-{n}", "text": notice.format(n * 13, n % 24)} for n in range(40)))
-        api.feed(*(SAMPLES[name] for name in ("en-1", "en-3", "zh-1", "zh-3")))
+        api.feed(*(SAMPLES[name] for name in ("en-1", "en-3", "zh-1", "zh-2")))
         offered = re.findall(r'href="message\?id=([^&]*)[^>]*data-open', api.ask("/review").body)
-    assert len(offered) > 3 and {"en-3", "zh-3"} <= set(offered[:3])
+    assert len(offered) > 3 and {"en-3", "zh-2"} <= set(offered[:3])
 
 
 def test_all_of_the_wording_has_a_translation_with_the_same_values():
