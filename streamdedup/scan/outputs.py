@@ -2,7 +2,6 @@
 
 import csv
 import io
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -135,9 +134,7 @@ def _open_record_file(path: Path, outcome: str) -> Output:
         return _ParquetFile(path, outcome)
     if suffix in (".xlsx", ".xls", ".ods", ".parquet"):
         raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
-    if suffix in _SEPARATORS:
-        return _TableFile(path, outcome, _SEPARATORS[suffix])
-    return _LinesFile(path, outcome)
+    return _RecordFile(path, outcome, _SEPARATORS.get(suffix))
 
 
 class _ExtractedText(Output):
@@ -159,15 +156,23 @@ class _ExtractedText(Output):
         self._file.close()
 
 
-class _StreamedFile(Output):
-    """A file that is flushed after each batch, so that it can be read while the scan runs."""
+class _RecordFile(Output):
+    """Writes the records of one outcome, one a line, and flushes each batch so that it can be read meanwhile.
 
-    def __init__(self, path: Path, outcome: str) -> None:
-        self._path, self._outcome = path, outcome
+    With a `separator` it is a table, whose columns are the fields of the first batch that has records for it.
+    """
+
+    def __init__(self, path: Path, outcome: str, separator: str | None) -> None:
+        self._path, self._outcome, self._separator = path, outcome, separator
         self._file = create(path)
+        self._columns: list[str] = []
 
     def write(self, batch: ScannedBatch) -> None:
-        encoded = self._encode(batch.records, _rows_with(self._outcome, batch))
+        rows = _rows_with(self._outcome, batch)
+        if self._separator:
+            encoded = self._as_table([batch.records.record(row) for row in rows], self._separator)
+        else:
+            encoded = b"".join([_as_line(batch.records, row) + b"\n" for row in rows])
         with writing(self._path):
             self._file.write(encoded)
             self._file.flush()
@@ -176,40 +181,14 @@ class _StreamedFile(Output):
         with writing(self._path):
             self._file.close()
 
-    @abstractmethod
-    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes: ...
-
-
-class _LinesFile(_StreamedFile):
-    """One record a line, as it came."""
-
-    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes:
-        return b"".join([self._line(records, row) + b"\n" for row in rows])
-
-    def _line(self, records: RecordBatch, row: int) -> bytes:
-        item = records.items[row]
-        if isinstance(item, Rejection) or records.are_whole_files:
-            return msgspec.json.encode(records.record(row))
-        return item.value.strip().replace(b"\r\n", b" ").replace(b"\n", b" ")
-
-
-class _TableFile(_StreamedFile):
-    """CSV or TSV. Its columns are the fields of the first batch that has records for it."""
-
-    def __init__(self, path: Path, outcome: str, separator: str) -> None:
-        super().__init__(path, outcome)
-        self._separator = separator
-        self._columns: list[str] = []
-
-    def _encode(self, records: RecordBatch, rows: list[int]) -> bytes:
-        chosen = [records.record(row) for row in rows]
+    def _as_table(self, records: list[dict[str, Any]], separator: str) -> bytes:
         text = io.StringIO()
-        writer = csv.writer(text, delimiter=self._separator)
-        if chosen and not self._columns:
-            self._columns = list(dict.fromkeys(name for record in chosen for name in record))
+        writer = csv.writer(text, delimiter=separator)
+        if records and not self._columns:
+            self._columns = list(dict.fromkeys(name for record in records for name in record))
             text.write("\ufeff")  # Excel takes a file without it for the local charset.
             writer.writerow(map(_as_cell, self._columns))
-        for record in chosen:
+        for record in records:
             if extra := record.keys() - self._columns:
                 raise StreamdedupError(f"{self._path} has no column for the field {min(extra)!r}; write to .jsonl")
             writer.writerow(_as_cell(record.get(name)) for name in self._columns)
@@ -235,6 +214,13 @@ class _ParquetFile(Output):
 
 def _rows_with(outcome: str, batch: ScannedBatch) -> list[int]:
     return [row for row, verdict in enumerate(batch.verdicts) if verdict.verdict == outcome]
+
+
+def _as_line(records: RecordBatch, row: int) -> bytes:
+    item = records.items[row]
+    if isinstance(item, Rejection) or records.are_whole_files:
+        return msgspec.json.encode(records.record(row))
+    return item.value.strip().replace(b"\r\n", b" ").replace(b"\n", b" ")
 
 
 def _as_cell(value: Any) -> str:

@@ -14,7 +14,7 @@ from streamdedup.errors import InputError, SettingsError
 from streamdedup.feeds.files.base import RecordBatch, as_record
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.feeds.records.fields import follow, list_names, plain
+from streamdedup.feeds.records.fields import OUTLET, follow, list_names, plain
 from streamdedup.feeds.records.values import as_label, as_name
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Document, RawRecord, Rejection
@@ -185,13 +185,14 @@ class PairReader:
         self._unlabelled = self._unreadable = 0
         self.first_problem = ""
         self._columns = columns
-        self._feed = replace(feed, scope_field=())
+        # Exported corrections have an `outlet`.
+        self._feed = replace(feed, scope_field=(), outlet_field=feed.outlet_field or ("outlet", *OUTLET))
         self._files = _labelled_files(paths, columns.label_names, feed)
         self.paths = self._files.paths
 
     def batches(self) -> Iterator[list[LabelledPair]]:
         """Raises InputError at a file that cannot be read, or at a label that has no known meaning."""
-        with RecordReader(self._feed) as reader:
+        with RecordReader(self._feed, quiet=True) as reader:
             for batch in self._record_batches():
                 yield self._read_sides(list(self._labelled_rows(batch)), reader)
 

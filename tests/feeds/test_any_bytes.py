@@ -43,6 +43,7 @@ SETTINGS = [
     {"format": "html"},
     {"base64": True},
     {"charset": "utf-16"},
+    {"text_field": ("title+text",), "key_field": ("id",), "exclude_selector": ("nav, p:first-child",)},
     {"charset": "shift_jis", "max_record_size": 1024},
 ]
 

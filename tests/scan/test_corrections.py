@@ -56,7 +56,9 @@ def test_a_bad_row_stops_the_scan_before_it_starts(tmp_path, rows, cause):
 def test_a_scan_that_stops_around_a_correction_resumes_to_the_same_lines(tmp_path, monkeypatch, writes):
     (tmp_path / "c.csv").write_bytes(FILES["c.csv"])
     options = {"corrections": tmp_path / "c.csv", "stories_out": tmp_path / "stories.jsonl"}
-    expected = scan(tmp_path / "feed.jsonl", FEED, **options), options["stories_out"].read_text()
+    options["feed"] = FeedSettings(scope_field=("to",))
+    records = [record | {"to": ["x", "y"]} for record in FEED]
+    expected = scan(tmp_path / "feed.jsonl", records, **options), options["stories_out"].read_text()
 
     allowed, apply = iter(range(writes)), Engine.apply
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from confluent_kafka.schema_registry import Schema, SchemaReference
-from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
@@ -39,7 +38,6 @@ class ProtobufDecoder:
         self._fetch = fetch
         self._files: dict[str, FileDescriptorProto] = {}  # Each comes after those that it imports.
         self._pool = descriptor_pool.DescriptorPool()
-        self._deserializers: dict[tuple[int, ...], Any] = {}
         try:
             self._add_registered(_OWN_NAME, schema)
             for file in self._files.values():
@@ -51,11 +49,16 @@ class ProtobufDecoder:
             raise RecordError(UNKNOWN_SCHEMA, reason) from None
 
     def decode(self, framed: Framed) -> dict[str, Any]:
-        """Returns the message's fields. Raises whatever the deserialiser does on bad bytes."""
-        data = framed.frame + framed.payload
-        schema_id = SchemaId("PROTOBUF")
-        schema_id.from_bytes(io.BytesIO(data))
-        message = self._deserializer_for(tuple(schema_id.message_indexes or [0]))(data)
+        """Returns the message's fields. Raises whatever the parser does on bad bytes."""
+        data, schema_id = io.BytesIO(framed.frame + framed.payload), SchemaId("PROTOBUF")
+        schema_id.from_bytes(data)
+        # The indexes lead to the message's type: among the file's types, and then among those nested in it.
+        first, *nested = schema_id.message_indexes or [0]
+        name = self._files[_OWN_NAME].message_type[first].name
+        descriptor = self._pool.FindFileByName(_OWN_NAME).message_types_by_name[name]
+        for index in nested:
+            descriptor = descriptor.nested_types[index]
+        message = message_factory.GetMessageClass(descriptor).FromString(data.read())
         if "google/protobuf/any.proto" in self._files:
             self._clear_unknown_types(message)
         # Protobuf does not send a zero, but a tenant or a count of 0 is a value like any other.
@@ -81,19 +84,6 @@ class ProtobufDecoder:
                 for item in [value] if isinstance(value, Message) else items:
                     if isinstance(item, Message):
                         self._clear_unknown_types(item)
-
-    def _deserializer_for(self, indexes: tuple[int, ...]) -> Any:
-        """Returns the deserialiser of one message type.
-
-        `indexes` lead to the message's type: among the file's types, and then among those nested in it.
-        """
-        if indexes not in self._deserializers:
-            name = self._files[_OWN_NAME].message_type[indexes[0]].name
-            descriptor = self._pool.FindFileByName(_OWN_NAME).message_types_by_name[name]
-            for index in indexes[1:]:
-                descriptor = descriptor.nested_types[index]
-            self._deserializers[indexes] = ProtobufDeserializer(message_factory.GetMessageClass(descriptor))
-        return self._deserializers[indexes]
 
     def _add_registered(self, name: str, schema: Schema) -> None:
         source = schema.schema_str or ""
@@ -125,6 +115,7 @@ class ProtobufDecoder:
 def _built_in(name: str) -> Any:
     """Returns one of Google's or Confluent's own files, which a registry expects every client to have."""
     try:
+        importlib.import_module("confluent_kafka.schema_registry.protobuf")  # It registers Confluent's.
         if google_file := _GOOGLE_FILE.fullmatch(name):
             importlib.import_module(google_file[1].replace("/", ".") + "_pb2")
         return descriptor_pool.Default().FindFileByName(name)
