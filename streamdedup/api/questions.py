@@ -184,6 +184,8 @@ class Questions:
 
         Nothing marks its title, so a lone line is also tried as one, and so is the first of several.
         """
+        if len(text) > _LARGE_TEXT:
+            return [], f"it is over {_LARGE_TEXT:,} characters; paste a part of it"
         try:
             is_record = isinstance(json.loads(text, strict=False), dict)
         except (ValueError, RecursionError):

@@ -1,6 +1,7 @@
 """Gathers what the console's larger pages show: a story, the results of a search, and the pairs to review."""
 
 import re
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _OUTLETS = 200
 _RESULTS = 20
 _TITLE_SEARCHED = 150  # The log keeps only the start of a long title.
 _MATCHES = 5
+_SEARCH_SECONDS = 5
 _PAIRS_TO_REVIEW = 12
 _PAIRS_TRIED = 100
 _CANDIDATES_TO_REVIEW = 1000
@@ -136,8 +138,16 @@ def search(history: History, question: str, scope: str | None, readings: Sequenc
     if len(title := question.partition("\n")[0]) <= LONGEST_QUESTION_IN_A_URL and re.search(r"\w", title):
         by_title = history.messages(Query(q=title[:_TITLE_SEARCHED], scope=scope, limit=_RESULTS))
 
+    latest = history.messages(Query(scope=scope, limit=_RESULTS)).messages
+    if any(entry.details.key for entry in latest) and not any(reading.key for reading in readings):
+        unread = unread or "this feed compares messages only under one key, so paste a whole record as JSON"
+
     closest: dict[str, tuple[Document, Verdict]] = {}
+    deadline = time.monotonic() + _SEARCH_SECONDS
     for document in readings:
+        if time.monotonic() > deadline:
+            unread = "there was no time to compare it in every scope; choose one"
+            break
         verdict = history.judge(document)
         known = closest.get(document.scope)
         if verdict and verdict.nearest is not None and (not known or _closeness(verdict) > _closeness(known[1])):

@@ -103,7 +103,7 @@ class Metrics:
         self.broker_errors = counter("broker_errors", "Kafka errors that were met with a retry.")
 
         self.state = gauge("state", "1 for what the process is doing for a shard, else 0.", "shard", "state")
-        self.blocked = gauge("blocked", "1 while an error, a stalled loop or unread input holds the feed up, else 0.")
+        self.blocked = gauge("blocked", "1 while anything holds the feed up, else 0.")
         self.restore_remaining = gauge("restore_remaining_records", "Changelog offsets not yet applied.", "shard")
         self.restored = counter("restored_records", "Changelog records applied by a restore or a standby.")
 
@@ -113,9 +113,9 @@ class Metrics:
         self.candidates = counter("candidates", "Earlier documents that look-ups turned up.")
         self.full_buckets = counter("full_buckets", "Full index buckets that look-ups met.")
 
-        self.corrections = gauge("corrections", "Corrections and confirmations that the shards held here have.")
+        self.corrections = gauge("corrections", "Corrections stored, confirmations included.")
         self.corrections_right = gauge(
-            "corrections_right_ratio", "Cross-validated share of them that is judged rightly.", "corrections"
+            "corrections_right_ratio", "Cross-validated share right, `with` and `without` them.", "corrections"
         )
 
         self.api_requests = counter("api_requests", "Requests that the API replied to.", route=(), status=())

@@ -225,6 +225,12 @@ def test_a_standby_shows_the_owners_stories_and_keeps_them_when_it_takes_over(pa
     [story] = top_stories(owner)
     assert (story["title"], story["copies"], story["outlets"]) == (SAMPLES["ship-1"]["title"], 2, 3)
     assert top_stories(standby) == [story]
+
+    def standby_lag():
+        [shard] = json.loads(standby.process.get("/status.json")[1])["shards"]
+        return shard["lag"] if shard["is_lag_known"] and shard["state"] == "standby" else None
+
+    wait_for(lambda: standby_lag() == 0, "the standby to know the lag")
     assert owner.process.stop() == 0
     standby.process.wait_log("is the owner")
     assert top_stories(standby) == [story]

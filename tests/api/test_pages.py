@@ -1,5 +1,6 @@
 """What the console's pages say, with no browser. test_on_kafka.py has them in Chromium."""
 
+import json
 import re
 import tomllib
 from urllib.parse import urlencode
@@ -61,11 +62,12 @@ def test_a_forgotten_message_is_on_no_route_or_page(forgotten):
         "original": {**shared, "title": f"{shared['title']} - Aardvark Post", "url": "https://a.example/aardvark"},
         "copy": {**shared, "title": f"{shared['title']} - Zebra Times", "url": "https://z.example/zebra"},
     }
+    ids = [record["url"] for record in records.values()]
     with serving(write_token=WRITE_TOKEN) as api:
-        story = api.feed(*({**record, "id": id} for id, record in records.items()))[0].story
-        assert api.ask("/v1/corrections", {"id": "copy", "verdict": "duplicate"}, WRITER).body["applied"]
+        story = api.feed(*({**record, "id": record["url"]} for record in records.values()))[0].story
+        assert api.ask("/v1/corrections", {"id": ids[1], "verdict": "duplicate"}, WRITER).body["applied"]
         paths = ["", "withheld", "messages", "review", "corrections", f"story?id={story}", "search?q=ferry"]
-        paths += [f"{path}?id={id}" for path in ("message", "v1/messages/text", "v1/documents") for id in records]
+        paths += [f"{path}?id={id}" for path in ("message", "v1/messages/text", "v1/documents") for id in ids]
         paths += ["v1/messages", "v1/corrections", "v1/corrections/export", f"v1/stories/{story}"]
         paths += [f"v1/stories/{story}/best", f"search?{urlencode({'q': shared['text'][:290]})}"]
 
@@ -78,8 +80,22 @@ def test_a_forgotten_message_is_on_no_route_or_page(forgotten):
 
         assert len(showing_it()) > 8
         engine = api.shards[0].engine
-        engine.apply(engine.forget(engine.trace([forgotten])).changes)
+        engine.apply(engine.forget(engine.trace([records[forgotten]["url"]])).changes)
         assert showing_it() == []
+
+
+def test_a_text_with_no_key_is_not_called_new_to_a_feed_that_has_keys():
+    with serving(key_field=("host",)) as api:
+        record = {"id": "alert", "host": "db-1", "title": "Disk", "text": "The disk of the database is nearly full"}
+        api.feed(record)
+        assert re.search("under one key.* not everything could", read(api, "search", q=record["text"]))
+        assert "It would be withheld" in read(api, "search", q=json.dumps(record))
+
+
+def test_a_search_that_runs_out_of_time_or_is_too_long_says_so(api, monkeypatch):
+    assert "over 1,000,000 characters" in api.ask("/search", b"q=" + b"x" * 1_000_001).body
+    monkeypatch.setattr("streamdedup.api.views._SEARCH_SECONDS", -1)
+    assert re.search("no time to compare.* not everything could", read(api, "search", q="never-sent"))
 
 
 def test_a_day_is_a_day_where_the_reader_is(api):
