@@ -21,6 +21,8 @@ from streamdedup.index.folders import make_private
 _LARGEST_WRITE_BUFFER = 16 << 20
 _FILES_MERGED_AT_ONCE = 16
 _MEMORY_A_KEY = 3  # Its filter and index take about two bytes, in a cache that must hold data too.
+# A block holds only an article or two, so each file gets a dictionary, sampled from its first few megabytes.
+_COMPRESSION = "{level=3;max_dict_bytes=131072;max_dict_buffer_bytes=8388608}"
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
 PAST_ALL_KEYS = b"\xff" * 9
@@ -198,6 +200,8 @@ class Store:
             raise self._explained(error) from None
         self._are_filters_whole, self._is_cancelled = True, False
         if not self.is_read_only:
+            with self._failures():
+                self._db.set_options({"compression_opts": _COMPRESSION})
             self._fit_filters()
 
     def _fit_filters(self) -> None:
@@ -273,7 +277,6 @@ def _options(memory: int) -> rocksdict.Options:
     options.set_memtable_whole_key_filtering(True)
     options.set_allow_concurrent_memtable_write(False)
     options.set_compression_type(rocksdict.DBCompressionType.zstd())
-    options.set_compression_options(-14, 1, 0, 0)  # Only the level, 1, differs from RocksDB's defaults.
     options.set_keep_log_file_num(2)
     options.set_max_log_file_size(1 << 20)
     options.set_stats_dump_period_sec(0)

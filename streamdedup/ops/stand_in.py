@@ -28,6 +28,7 @@ from streamdedup.service.state.changelog import Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.state.writer import ShardWriter
+from streamdedup.service.story_topic import require_unshared
 
 T = TypeVar("T")
 
@@ -63,6 +64,7 @@ class ShardCopy:
 
         By default the writer can write to the changelog and the story topic.
         """
+        require_unshared(self._cluster, self.config, self._found)
         if targets is None:
             names = filter(None, [self.changelog.topic, self.config.topics.story_topic])
             targets = find_targets(self._cluster, list(names)).values()

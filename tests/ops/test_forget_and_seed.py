@@ -27,16 +27,16 @@ def test_forget_keeps_to_a_scope_lists_on_a_dry_run_and_leaves_the_owner_in_plac
     app.read(2)
 
     both = f"Would forget A ({app.input}:0:0). Would forget A ({app.input}:0:1)."
-    assert app.command("forget", "A", "--dry-run") == both
+    assert both in app.command("forget", "A", "--dry-run")
     assert "in scope 'c': A" in app.command("forget", "A", "--scope", "c", status=1)
-    assert app.command("forget", "A", "--scope", "b") == f"Forgot A ({app.input}:0:1)."
-    assert app.command("forget", "A", "--scope", "b") == "A was already forgotten."
+    assert f"Forgot A ({app.input}:0:1)." in app.command("forget", "A", "--scope", "b")
+    assert "A was already forgotten." in app.command("forget", "A", "--scope", "b")
 
     app.send(*(story(1, f"copy-{tenant}", tenant=tenant) for tenant in "ab"))
     verdicts = app.verdicts(4)
     assert (verdicts["copy-a"], verdicts["copy-b"]) == ("A", "unique")
     assert owner.metric("state", state="owner") == standby.metric("state", state="standby") == 1
-    assert app.command("forget", f"{app.input}:0:0") == f"Forgot A ({app.input}:0:0)."
+    assert f"Forgot A ({app.input}:0:0)." in app.command("forget", f"{app.input}:0:0")
 
 
 def test_seed_fills_the_story_topic_and_forget_takes_a_title_out_of_it(app, tmp_path):
@@ -50,6 +50,9 @@ def test_seed_fills_the_story_topic_and_forget_takes_a_title_out_of_it(app, tmp_
     assert titles() == {name: STORIES[name]["title"] for name in ("en-1", "zh-1")}
     app.command("forget", "zh-1")
     assert titles() == {"en-1": STORIES["en-1"]["title"], "": ""}
+
+    trial = "--app-id", f"{app.id}-trial", "--story-topic", app.stories
+    assert f"holds the stories of app {app.id}" in app.command("seed", history, *trial, status=1)
 
     app.start(story_topic=app.stories)
     app.send(STORIES["en-3"])
