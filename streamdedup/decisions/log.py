@@ -282,7 +282,7 @@ class _Reader:
 
     def read(self, hit: Hit) -> Found | None:
         """Returns None for an entry that has been forgotten, or has just expired."""
-        details = self._pages.details(hit.row[0], self._details)
+        details = self._pages.details(hit.row["serial"].item(), hit.row["slot"].item(), self._details)
         if details is None or not details.judged:
             return None
         if hit.page != self._page:

@@ -18,7 +18,9 @@ A slow feed has tiny batches, and a query would have to read a key for each. So 
 
 import hashlib
 import threading
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -82,18 +84,18 @@ class Stretch:
     def __init__(self, pages: Sequence[tuple[bytes, bytes]], get: Callable[[list[bytes]], Sequence[bytes | None]]):
         self.names = [name for name, _ in pages]
         self._planes = [_planes_of(page) for _, page in pages]
-        self.starts = np.cumsum([0, *(planes.shape[1] for planes in self._planes)])
+        self.starts = [0, *accumulate(planes.shape[1] for planes in self._planes)]
         self._get, self._columns = get, dict[str, Array]()
 
     def __len__(self) -> int:
-        return int(self.starts[-1])
+        return self.starts[-1]
 
     def __getitem__(self, name: str) -> Array:
         """Returns a column of `ROW`."""
         if name not in self._columns:
             kind, offset = _FIELDS[name]
             table = np.empty((len(self), kind.itemsize), np.uint8)
-            for planes, start in zip(self._planes, self.starts.tolist(), strict=False):
+            for planes, start in zip(self._planes, self.starts, strict=False):
                 for byte in range(kind.itemsize):
                     table[start : start + planes.shape[1], byte] = planes[offset + byte]
             self._columns[name] = table.view(kind).ravel()
@@ -106,7 +108,7 @@ class Stretch:
 
     def hit(self, at: int, rank: int = 0) -> "Hit":
         page = self._page_of(at)
-        return Hit(self.row(at), self.names[page], at - int(self.starts[page]), self._get, rank)
+        return Hit(self.row(at), self.names[page], at - self.starts[page], self._get, rank)
 
     def is_from(self, number: int) -> Array:
         """Tells which rows have this number or a later one."""
@@ -119,7 +121,7 @@ class Stretch:
         return b"".join(titles or bytes(size) for titles, size in zip(found, sizes, strict=True))
 
     def _page_of(self, row: int) -> int:
-        return int(self.starts.searchsorted(row, "right")) - 1
+        return bisect_right(self.starts, row) - 1
 
 
 class Hit(NamedTuple):
@@ -232,14 +234,14 @@ class Pages:
                 with self._lock:
                     names_before = self._names(page_name(first_number, 0), names[0], _NAMES_READ_AT_ONCE, True)
 
-    def details(self, row: Array, cache: dict[bytes, list[msgspec.Raw]]) -> Details | None:
+    def details(self, serial: int, slot: int, cache: dict[bytes, list[msgspec.Raw]]) -> Details | None:
         """Returns an entry's details, or None if it has just expired. `cache` lasts for one query."""
-        key = DETAILS + int(row["serial"] - row["slot"]).to_bytes(8)
+        key = DETAILS + (serial - slot).to_bytes(8)
         if key not in cache:
             cache.clear()
             (value,) = self.get([key])
             cache[key] = _split_details(value) if value else []
-        return _decode_details(cache[key][row["slot"]]) if cache[key] else None
+        return _decode_details(cache[key][slot]) if cache[key] else None
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         with self._lock:

@@ -1,6 +1,6 @@
 """How the other parts encode their entries in the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -13,6 +13,14 @@ def pack(value: object, encode: Callable[[object], bytes] = _to_msgpack) -> byte
         return encode(value)
     except UnicodeEncodeError:
         return encode(_without_surrogates(msgspec.to_builtins(value, builtin_types=[bytes])))
+
+
+def pack_each(values: Collection[object]) -> list[bytes]:
+    """Does as `pack` for many at once."""
+    try:
+        return list(map(_to_msgpack, values))
+    except UnicodeEncodeError:
+        return list(map(pack, values))
 
 
 def _without_surrogates(value: object) -> object:

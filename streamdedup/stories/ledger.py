@@ -3,11 +3,13 @@
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
-from streamdedup.index.packing import pack
+from streamdedup.index.packing import pack, pack_each
 from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Document, Verdict
@@ -139,33 +141,44 @@ class Ledger:
     ) -> Sequence[RecordUpdate]:
         """Adds the batch's changes to `writes`. Returns tombstones, and the record of each story in the batch."""
         stored = self.table.get(set(stories.tolist()))
-        tallies = {story: _decode(value) for story, (_, value) in stored.items()}
-        stamps = {story: stamp for story, (stamp, _) in stored.items()}
-
         times = links.times.tolist()
-        messages = map(
-            Member,
-            [document.id[:_LONGEST_LABEL] for document in documents],
-            [outlet[:_LONGEST_OUTLET] for outlet in outlets],
-            [None if time == -1 else time for time in times] if -1 in times else times,
-            [document.source[:_LONGEST_LABEL] for document in documents],
-            lengths,
+        messages = list(
+            map(
+                Member,
+                [document.id[:_LONGEST_LABEL] for document in documents],
+                [outlet[:_LONGEST_OUTLET] for outlet in outlets],
+                [None if time == -1 else time for time in times] if -1 in times else times,
+                [document.source[:_LONGEST_LABEL] for document in documents],
+                lengths,
+            )
         )
+
+        # Most messages open a story, so those are done together. Such a row is the first of its story in the batch.
+        is_opening = np.zeros(len(stories), np.bool_)
+        is_opening[np.unique(stories, return_index=True)[1]] = True
+        is_opening &= links.is_unique & (versions == 1) & ~np.isin(stories, np.array(list(stored), np.uint64))
+        opening, opened = is_opening.tolist(), stories[is_opening].tolist()
+        firsts = _new_tallies(list(compress(documents, opening)), list(compress(messages, opening)))
+        tallies = dict(zip(opened, firsts, strict=True))
+        stamps = dict(zip(opened, links.numbers[is_opening].tolist(), strict=True))
+        for story, (stamp, value) in stored.items():
+            stamps[story], tallies[story] = stamp, _decode(value)
+
+        others = np.flatnonzero(~is_opening)
         columns = stories, versions, links.numbers, links.first_live, links.is_unique
-        rows = zip(documents, messages, *(column.tolist() for column in columns), strict=True)
-        for row, (document, message, story, version, number, first_live, is_unique) in enumerate(rows):
-            if stamps.get(story, -1) >= first_live:
-                tallies[story].count(message, is_unique, version, document.title)
-            elif is_unique and version == 1:
-                tallies[story] = _new_tally(document.scope, message, document.title)
-            else:
+        rows = zip(others.tolist(), *(column[others].tolist() for column in columns), strict=True)
+        for tally in firsts if self._outlet_ranks else ():
+            self._offer(tally, tally.first)
+        for row, story, version, number, first_live, is_unique in rows:
+            document, message = documents[row], messages[row]
+            if stamps.get(story, -1) < first_live:
                 tallies[story] = _late_tally(links, row, document.scope, message, version - is_unique)
-                tallies[story].count(message, is_unique, version, document.title)
+            tallies[story].count(message, is_unique, version, document.title)
             stamps[story] = number
             if self._outlet_ranks:
                 self._offer(tallies[story], message)
 
-        entries = {story: (stamps[story], pack(tally)) for story, tally in tallies.items()}
+        entries = dict(zip(tallies, zip(stamps.values(), pack_each(tallies.values()), strict=True), strict=True))
         return _Updates(self, self.table.update(entries, links.first_live_after, writes), tallies)
 
     def move(self, moves: Sequence[Move], first_live: int, writes: Writes) -> Sequence[RecordUpdate]:
@@ -260,17 +273,21 @@ class Ledger:
             tally.preferred = message
 
 
-def _new_tally(scope: str, message: Member, title: str) -> Tally:
-    """Returns the tally of a story that has only its first message."""
-    names, sketch = ([message.outlet], [hash_outlet(message.outlet)]) if message.outlet else ([], [])
-    return Tally(scope[:_LONGEST_LABEL], message, None, None, title[:LONGEST_TITLE], 1, 1, 0, names, sketch)
+def _new_tallies(documents: Sequence[Document], messages: Sequence[Member]) -> list[Tally]:
+    """Returns the tallies of stories that have only their first message."""
+    scopes = [document.scope[:_LONGEST_LABEL] for document in documents]
+    titles = [document.title[:LONGEST_TITLE] for document in documents]
+    names = [[message.outlet] if message.outlet else [] for message in messages]
+    sketches = [[hash_outlet(message.outlet)] if message.outlet else [] for message in messages]
+    none, one = repeat(None), repeat(1)
+    return list(map(Tally, scopes, messages, none, none, titles, one, one, repeat(0), names, sketches))
 
 
 def _late_tally(links: Links, row: int, scope: str, message: Member, earlier_versions: int) -> Tally:
-    """Starts the tally of a story that began under a release which kept none. `message` is yet to be counted.
+    """Starts the tally of a story that has no live one. `message` is yet to be counted.
 
-    Only its `earlier_versions` can be counted after the fact, and the message that this one is linked to stands as
-    its first.
+    If the story began under a release which kept none, only its `earlier_versions` can be counted after the fact.
+    The message that this one is linked to then stands as its first.
     """
     first = message
     if earlier_versions and links.linked_versions[row]:

@@ -9,12 +9,15 @@ at. Both travel in the changelog with the entries, so that each entry expires ex
 
 import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import starmap
+
+import numpy as np
 
 from streamdedup.index.store import Store, Writes
+from streamdedup.kernels.ragged import rows_as_bytes
 
 _WORD = struct.Struct(">Q")
 _QUEUED = struct.Struct(">QQ")  # A stamp, and the id of the entry that was given it.
+_ENTRY_KEY = np.dtype([("prefix", "S3"), ("id", ">u8")])
 _QUEUED_A_PAGE = 1024
 _READ_AT_ONCE = 16
 _LEAST_EXPIRY_BUDGET = 2000
@@ -40,7 +43,7 @@ class ExpiringTable:
 
     def get(self, ids: Collection[int]) -> dict[int, Entry]:
         """Returns the entries that exist. Some may have expired, so compare their stamps."""
-        values = self._store.get([self._entries + _WORD.pack(id) for id in ids])
+        values = self._store.get(self._keys(ids))
         return {id: _as_entry(value) for id, value in zip(ids, values, strict=True) if value is not None}
 
     def items(self, first_id: int = 0, read_at_once: int = _READ_AT_ONCE) -> Iterator[tuple[int, Entry]]:
@@ -62,21 +65,27 @@ class ExpiringTable:
         written, so it keeps up at any rate, and one batch's work is bounded however far the clock has jumped.
         """
         expired, cursor = self._expire(entries, first_live, writes)
-        prefix, pack = self._entries, _WORD.pack
-        writes.update({prefix + pack(id): pack(stamp) + value for id, (stamp, value) in entries.items()})
+        if entries:
+            stamps, values = zip(*entries.values(), strict=True)
+            queued = np.array([stamps, list(entries)], ">u8").T
+            stamped = map(bytes.__add__, rows_as_bytes(queued[:, 0]), values)
+            writes.update(zip(self._keys(entries), stamped, strict=True))
+            queued = queued[queued[:, 0].argsort()]
+            for start in range(0, len(queued), _QUEUED_A_PAGE):
+                page = queued[start : start + _QUEUED_A_PAGE]
+                writes[self._queue + _WORD.pack(int(page[-1, 0]))] = page.tobytes()
+            if cursor is None:
+                cursor = int(queued[0, 0])
 
-        queued = sorted([(stamp, id) for id, (stamp, _) in entries.items()])
-        for start in range(0, len(queued), _QUEUED_A_PAGE):
-            page = queued[start : start + _QUEUED_A_PAGE]
-            last_stamp = page[-1][0]
-            writes[self._queue + _WORD.pack(last_stamp)] = b"".join(starmap(_QUEUED.pack, page))
-
-        if cursor is None and queued:
-            cursor = queued[0][0]
         # It is written with any entry, even if it has not moved, since the changelog may lose its earlier writes.
-        if queued or cursor != self.cursor:
+        if entries or cursor != self.cursor:
             writes[self.cursor_key] = None if cursor is None else _WORD.pack(cursor)
         return expired
+
+    def _keys(self, ids: Collection[int]) -> list[bytes]:
+        keys = np.empty(len(ids), _ENTRY_KEY)
+        keys["prefix"], keys["id"] = self._entries, np.fromiter(ids, np.uint64, len(ids))
+        return rows_as_bytes(keys)
 
     def _expire(self, renewed: Collection[int], first_live: int, writes: Writes) -> tuple[list[int], int | None]:
         """Adds to `writes` the removal of some expired entries. Returns their ids, and the cursor after them."""
