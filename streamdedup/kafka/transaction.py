@@ -53,6 +53,7 @@ class TransactionalProducer:
         self._deadline = 0.0
         self._last_offset: int | None = None
         self._running_call: Future[None] | None = None
+        self._is_sending_offsets = False
         self._has_disconnected = False  # Since the last commit.
 
         properties = cluster.clients.properties
@@ -123,13 +124,20 @@ class TransactionalProducer:
         return self._last_offset
 
     def send_offsets(self, group: GroupCommit) -> None:
-        """Adds a consumer group's offsets to the transaction. Blocks until the group's coordinator has them."""
+        """Starts adding a consumer group's offsets to the transaction. Records can be sent during its round trips."""
         if group.offsets:
-            call = partial(self._producer.send_offsets_to_transaction, *group)
-            self._call_within(self._timeouts.send_offsets, call, "a group's offsets")
+            call = partial(self._producer.send_offsets_to_transaction, *group, self._timeouts.send_offsets)
+            self._running_call, self._is_sending_offsets = in_background(call), True
+
+    def wait_for_offsets(self) -> None:
+        """Blocks until the group's coordinator has any offsets that were sent. `commit` does this by itself."""
+        if self._is_sending_offsets:
+            self._is_sending_offsets = False
+            self._wait_for_call(self._timeouts.send_offsets, "a group's offsets")
 
     def commit(self) -> None:
         """Blocks until the transaction is committed. Raises if any of its records was refused."""
+        self.wait_for_offsets()
         self._call_within(self._transaction_seconds, self._commit_within, "a commit")
         self.is_open = False
         self._has_disconnected = False
@@ -178,11 +186,15 @@ class TransactionalProducer:
             self._producer.close()
 
     def _call_within(self, seconds: float, call: Callable[[float], None], subject: str) -> None:
-        """Gives `call` its timeout, and leaves it behind if it outlasts that.
+        self._running_call = in_background(partial(call, seconds))
+        self._wait_for_call(seconds, subject)
+
+    def _wait_for_call(self, seconds: float, subject: str) -> None:
+        """Waits for the running call, and leaves it behind if it outlasts its own timeout of `seconds`.
 
         Seconds are counted rather than read from the clock, so that time spent frozen is not held against the call.
         """
-        self._running_call = in_background(partial(call, seconds))
+        assert self._running_call
         waited = 0
         while not wait([self._running_call], 1).done:
             waited += 1

@@ -93,8 +93,8 @@ class Owner:
         routed = route(batch, decision.verdicts)
         routed = self._replacement.ours_to_write(routed, self._checkpoint)  # All, unless this app --replaces another.
 
-        # 6. Send each record to its output. On leaving the block, the writer adds the stories, the changelog and the
-        # group's offsets, commits, and only then writes RocksDB.
+        # 6. Send each record to its output, with the group's offsets for tools that watch lag. On leaving the block,
+        # the writer adds the stories and the changelog, commits, and only then writes RocksDB.
         checkpoint = source.after(batch.progress, self._checkpoint)
         checkpoint, decision = self._stories.add_repairs(checkpoint, decision)
         with self._writer.transaction(checkpoint, decision, source.group.at(batch.progress.positions)) as producer:

@@ -16,7 +16,7 @@ STEPS = {
     "begin": (TransactionalProducer, "begin"),
     "outputs": (Outputs, "send"),
     "changelog": (Changelog, "append_checkpoint"),
-    "offsets": (TransactionalProducer, "send_offsets"),
+    "offsets": (TransactionalProducer, "wait_for_offsets"),
     "commit": (TransactionalProducer, "commit"),
     "apply": (Replica, "apply"),
 }

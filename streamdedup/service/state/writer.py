@@ -65,8 +65,10 @@ class ShardWriter:
         checkpoint = self._brought_up_to_date(checkpoint, decision)
 
         with self._stage("produce"):
-            # 1. The caller's records, such as the outputs.
+            # 1. The offsets, and the caller's records, such as the outputs.
             producer.begin()
+            if offsets:
+                producer.send_offsets(offsets)
             yield producer
 
             # 2. The changed stories, the index's changes, and last the checkpoint from which the next owner resumes.
@@ -76,10 +78,8 @@ class ShardWriter:
                 changelog.append(producer, CHANGES, values)
             changelog.append_checkpoint(producer, checkpoint)
 
-        # 3. Add the offsets while those records are on their way, and commit. From then on, all of it has happened.
+        # 3. Commit. From then on, all of it has happened.
         with self._stage("commit"):
-            if offsets:
-                producer.send_offsets(offsets)
             producer.commit()
 
         # 4. RocksDB comes last, so it is never ahead of Kafka. A crash before this write costs only a restore.
