@@ -27,7 +27,9 @@ def check_duplicates(sent: dict[str, Sent], outputs: list[Output], window_ms: in
 
 def _duplicates_of_a_clean_run(sent: Iterable[Sent], window_ms: int) -> list[Sent]:
     records = sorted((record for record in sent if record.text is not None), key=lambda record: record.true_time)
-    documents = [Document(each.id, each.text, each.title, each.true_time, each.scope) for each in records]
+    documents = [
+        Document(each.id, each.text, each.title, each.true_time, each.scope, outlet=each.outlet) for each in records
+    ]
     with Deduplicator(index=IndexSettings(window=timedelta(milliseconds=window_ms))) as deduplicator:
         verdicts = deduplicator.check_many(documents)
     return [record for record, verdict in zip(records, verdicts, strict=True) if verdict.verdict == "duplicate"]

@@ -1,5 +1,6 @@
 """Checks that each record came out once, unchanged and in order, and that each duplicate has an original."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tests.chaos.checks.findings import Findings
@@ -83,16 +84,16 @@ def _past_a_delete(sent: dict[str, Sent], uniques: list[Output]) -> Iterator[str
 
 
 def _repeated(uniques: dict[str, Sent], window_ms: int) -> Iterator[str]:
-    """Only within a quarter of the window: reading out of order after a fault may expire an original early."""
+    """Only within a quarter of the window: reading out of order after a fault may expire an original early.
+
+    An id that has had another text may return to an earlier one, which is news.
+    """
+    texts = Counter(id for id, _ in {((record.scope, record.id), record.text) for record in uniques.values()})
     last_seen: dict[tuple, int] = {}
     for source, record in sorted(uniques.items(), key=lambda each: each[1].true_time):
         earlier = last_seen.get((record.scope, record.text))
-        if (
-            record.text is not None
-            and not record.to_correct
-            and earlier is not None
-            and record.true_time - earlier < window_ms / 4
-        ):
+        is_exempt = record.text is None or record.to_correct or texts[record.scope, record.id] > 1
+        if not is_exempt and earlier is not None and record.true_time - earlier < window_ms / 4:
             yield source
         last_seen[record.scope, record.text] = record.true_time
 
