@@ -20,6 +20,7 @@ from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import share_of
 from streamdedup.service.state.writer import ShardWriter
+from streamdedup.service.story_topic import require_unshared
 from streamdedup.service.topics import TopicFinder, require_shard_count
 
 
@@ -35,6 +36,7 @@ def seed_documents(cluster: Cluster, config: AppConfig, batches: Iterable[list[D
     if existing := shards_of(cluster, names, None):
         require_current(names, existing)
     found = {changelog.shard: checkpoint for changelog, checkpoint in existing}
+    require_unshared(cluster, config, found.get(0))
 
     finder = TopicFinder(cluster, cluster.describe(config.topics.inputs).values())
     topic = finder.changelog(config.app, sharded=False, window=config.index.window)

@@ -10,6 +10,7 @@ import pytest
 from tests.service.app import story
 from tests.service.test_window import WINDOW, keep_outputs, send_at
 from tests.support.cluster import headers_of
+from tests.support.process import call_command
 from tests.support.waiting import wait_for
 
 
@@ -164,6 +165,9 @@ def test_a_story_topic_that_another_app_writes_is_refused_until_that_app_is_gone
     assert f"holds the stories of app {app.id};" in app.start("trial", **trial).failure()
     live.stop()
     assert "--story-topic of its own" in app.start("trial", **trial).failure()
+    (history := app.directory / "history.jsonl").write_text(json.dumps(story(1)))
+    flags = "-b", app.cluster.address, "--app-id", trial["app_id"], "--story-topic", app.story_topic
+    assert "holds the stories of" in call_command("seed", history, *flags).stderr
     assert not app.cluster.partitions(f"{app.id}-trial-changelog")
 
     app.delete_topic(app.changelog)
