@@ -81,7 +81,9 @@ class Forgetter:
         names = {(each.id, each.source, each.scope) for each in traces}
         own: list[Found] = []
         others: list[Found] = []
-        for found in self._related({each.id for each in traces}):
+        # A repeat that renewed a message is stored with that one's id, and logged with its own.
+        renewing = filter(None, map(self.log.at_number, numbers))
+        for found in self._related({each.id for each in traces} | {entry.verdict.id for entry in renewing}):
             entry = found.entry
             is_own = numbers.intersection(_own_numbers(entry)) or (entry.verdict.id, entry.source, entry.scope) in names
             (own if is_own else others).append(found)

@@ -136,3 +136,13 @@ def test_it_leaves_the_files(app):
     app.idle()
     wait_for(lambda: app.engine.sweep() or app.engine.index.head.compacted, "the compaction")
     assert not is_in_a_file()
+
+
+def test_the_crawls_that_renewed_a_page_go_with_it(app):
+    app.send(copy_of(SECRET, "xyzzy-crawl", 5, url=URL))
+    for minute in (40, 80, 120):
+        assert app.send(copy_of(SECRET, f"crawl {minute}", minute, url=URL))[0].is_duplicate
+    app.send(copy_of(SECRET, "elsewhere", 121))
+    app.forget("xyzzy-crawl")
+    assert "xyzzy" not in str([app.entries(), list(app.engine.stories())]).lower()
+    assert not app.send(copy_of(SECRET, "anew", 122))[0].is_duplicate
