@@ -1,8 +1,10 @@
 """Gathers what the console's larger pages show: a story, the results of a search, and the pairs to review."""
 
+import itertools
 import re
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 
 from streamdedup.api.history import History, Pair
 from streamdedup.decisions.entries import Entry, Page, Query, Text
-from streamdedup.engine.engine import Engine
+from streamdedup.engine.engine import Engine, IndexedDocument
 from streamdedup.kernels.jit import Array
 from streamdedup.model import Document, Verdict
 from streamdedup.stories.record import StoryRecord, TopStory
@@ -112,17 +114,21 @@ class Match(NamedTuple):
 
 
 class Found(NamedTuple):
-    """`unread` says why the question could not be compared as a text, if it could not."""
+    """`unread` says why the question could not be compared as a text, if it could not.
+
+    `unlogged` has the messages with its id that only the index knows, since they are older than the log.
+    """
 
     stories: list[TopStory]
     by_id: Page
+    unlogged: list[IndexedDocument]
     by_title: Page
     matches: list[Match]
     unread: str
 
     @property
     def is_empty(self) -> bool:
-        return not (self.stories or self.by_id.messages or self.by_title.messages or self.matches)
+        return not (self.stories or self.by_id.messages or self.unlogged or self.by_title.messages or self.matches)
 
 
 def search(history: History, question: str, scope: str | None, readings: Sequence[Document], unread: str) -> Found:
@@ -135,6 +141,10 @@ def search(history: History, question: str, scope: str | None, readings: Sequenc
     by_id = by_title = Page([], None)
     if is_one_line:
         by_id = history.messages(Query(id=question, scope=scope, limit=_RESULTS))
+    unlogged: list[IndexedDocument] = []
+    if is_one_line and not by_id.messages:
+        for each in {reading.scope for reading in readings}:
+            unlogged += itertools.chain(*history.ask(each, partial(Engine.find, id_or_url=question, scope=each)))
     if len(title := question.partition("\n")[0]) <= LONGEST_QUESTION_IN_A_URL and re.search(r"\w", title):
         by_title = history.messages(Query(q=title[:_TITLE_SEARCHED], scope=scope, limit=_RESULTS))
 
@@ -159,7 +169,7 @@ def search(history: History, question: str, scope: str | None, readings: Sequenc
         text = history.pair(earlier).text if earlier and place < _MATCHES else None
         matches.append(Match(document, verdict, earlier, text))
     stories = [TopStory(record, record.messages, record.title)] if record else []
-    return Found(stories, by_id, by_title, matches, unread)
+    return Found(stories, by_id, unlogged, by_title, matches, unread)
 
 
 def _closeness(verdict: Verdict) -> tuple[bool, float, float]:

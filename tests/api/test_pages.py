@@ -98,6 +98,14 @@ def test_a_search_that_runs_out_of_time_or_is_too_long_says_so(api, monkeypatch)
     assert re.search("no time to compare.* not everything could", read(api, "search", q="never-sent"))
 
 
+def test_a_delivered_message_that_is_older_than_the_log_is_still_found_by_its_id(monkeypatch):
+    with serving() as api:
+        with monkeypatch.context() as before_the_upgrade:
+            before_the_upgrade.setattr(api.shards[0].engine, "_keeps_history", False)
+            api.feed(SAMPLES["en-1"])
+        assert "Delivered en-1 was read from news:0:7" in read(api, "search", q="en-1")
+
+
 def test_a_day_is_a_day_where_the_reader_is(api):
     for zone, is_listed in [("Europe/London", False), ("Asia/Shanghai", True)]:
         page = read(api, "withheld", since="2025-03-02", until="2025-03-02", zone=zone)
