@@ -97,14 +97,15 @@ class Method(ABC):
 
         A message that stands in several rows in turn, one for each of its scopes, is signed once.
         """
-        is_first = [True, *(not _is_one_message(*pair) for pair in itertools.pairwise(documents))][: len(documents)]
+        is_salted = any([document.scope or document.key for document in documents])  # noqa: C419 (A list is quicker.)
+        is_first = [True, *(not _is_one_message(*pair) for pair in itertools.pairwise(documents))] if is_salted else []
         if all(is_first):
             prints = self._in_slices(documents)
         else:
             once, rows = self._in_slices(list(itertools.compress(documents, is_first))), np.cumsum(is_first) - 1
             filled = once.evidence.where(rows), once.observations.where(rows)
             prints = Fingerprints(once.sketches[rows], once.keys[rows], *filled)
-        if any(document.scope or document.key for document in documents):
+        if is_salted:
             salts = np.array([scope_salt(each.scope) ^ _key_salt(each.key) for each in documents], np.uint64)
             np.bitwise_xor(prints.keys, salts[:, None], out=prints.keys, where=prints.keys != NO_KEY)
         return prints

@@ -44,6 +44,21 @@ class Marked(NamedTuple):
     links: Array
 
 
+class TextUnits(NamedTuple):
+    """The units of one text, with their places in it, their uses and the breaks before them."""
+
+    values: Array
+    places: Array
+    uses: Array
+    breaks: Array
+
+
+@tight
+def units_of(marked: Marked, row: int) -> TextUnits:
+    first, end, units = marked.units.starts[row], marked.units.starts[row + 1], marked.units
+    return TextUnits(units.values[first:end], units.places[first:end], marked.uses[first:end], marked.breaks[first:end])
+
+
 def mark_texts(texts: Sequence[str]) -> Marked:
     """Reads the texts. The result takes up to 40 bytes for each character."""
     codes = Ragged.of_texts(texts)

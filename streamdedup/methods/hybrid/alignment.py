@@ -4,27 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, absorb, helper, i64, table_size, tight, u64
-from streamdedup.methods.hybrid.tokens import LABEL, LIGHT, NAME, NUMBER, NUMERAL
+from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, table_size, tight, u64
+from streamdedup.kernels.ragged import Spans
+from streamdedup.methods.hybrid.tokens import LABEL, LIGHT, NAME, NUMBER, NUMERAL, UNMATCHED
 from streamdedup.text.marking import NO_BREAK
 from streamdedup.text.units import MOST_BRIEF_UNITS
-
-UNMATCHED = -1
 
 _SEED = 4  # A run is found by its first tokens.
 _LONG_RUN = 8  # A shorter one may be a stock phrase, so it counts only near where the last run ended.
 _NEAR = 32
 _MOST_TRIES = 32
 _LONGEST_GAP = 24  # Runs shorter than a seed are sought only in gaps up to this long.
+_PROBES, _PROBE_BYTES = 16, 15  # Five Chinese characters, or about three words.
+_LEAST_HITS = 3  # With two thirds of the text in common, fewer happens to one pair in 10,000.
 
 
 class Aligned(NamedTuple):
-    """The tokens of two texts, and for each token, the index of its partner in the other text or `UNMATCHED`."""
+    """The tokens of two texts. Each one's `partner` is the index of a token in the other text, or `UNMATCHED`."""
 
     new: Array
     old: Array
-    new_partners: Array
-    old_partners: Array
 
 
 class SeedTable(NamedTuple):
@@ -41,17 +40,13 @@ class SeedTable(NamedTuple):
 @helper
 def align(pair: Aligned, seeds: SeedTable) -> None:
     """Fills in the partners: long runs first, and then short ones in the gaps that those leave."""
-    for at in range(len(pair.new)):
-        pair.new_partners[u64(at)] = UNMATCHED
-    for at in range(len(pair.old)):
-        pair.old_partners[u64(at)] = UNMATCHED
     _match_long_runs(pair, seeds)
     if max(len(pair.new), len(pair.old)) <= MOST_BRIEF_UNITS:
         _match_short_runs(pair, 0, len(pair.new), 0, len(pair.old))
         return
     end = 0
     while end < len(pair.new):
-        start, end = end, gap_end(pair.new_partners, end)
+        start, end = end, gap_end(pair.new, end)
         if start < end <= start + _LONGEST_GAP:
             old_start, old_end = counterpart(pair, start, end)
             if old_end - old_start <= _LONGEST_GAP:
@@ -60,9 +55,9 @@ def align(pair: Aligned, seeds: SeedTable) -> None:
 
 
 @tight
-def gap_end(partners: Array, start: int) -> int:
+def gap_end(tokens: Array, start: int) -> int:
     """Returns the first token from `start` on that has a partner."""
-    while start < len(partners) and partners[u64(start)] == UNMATCHED:
+    while start < len(tokens) and tokens[u64(start)]["partner"] == UNMATCHED:
         start += 1
     return start
 
@@ -70,40 +65,42 @@ def gap_end(partners: Array, start: int) -> int:
 @helper
 def counterpart(pair: Aligned, start: int, end: int) -> tuple[int, int]:
     """Returns the old text's gap that stands where this gap of the new one does. It may be empty."""
-    old_start = i64(pair.new_partners[start - 1]) + 1 if start else 0
-    old_end = gap_end(pair.old_partners, old_start)
+    old_start = i64(pair.new[start - 1]["partner"]) + 1 if start else 0
+    old_end = gap_end(pair.old, old_start)
     if old_end == old_start:
-        old_start = old_end = i64(pair.new_partners[end]) if end < len(pair.new) else len(pair.old)
-        while old_start and pair.old_partners[old_start - 1] == UNMATCHED:
+        old_start = old_end = i64(pair.new[end]["partner"]) if end < len(pair.new) else len(pair.old)
+        while old_start and pair.old[old_start - 1]["partner"] == UNMATCHED:
             old_start -= 1
     return old_start, old_end
 
 
 @helper
-def count_moves(pair: Aligned) -> tuple[int, int, int]:
+def count_moves(pair: Aligned) -> tuple[int, int, int, int]:
     """Counts the runs that have moved back, and the exchanges of place that can change the meaning.
 
     Those are two runs that change places around a third, as in "from A to B", or two neighbouring names or figures.
-    Clauses and paragraphs that only change their order are none. Also returns the token where the first one begins.
+    Clauses and paragraphs that only change their order are none. Also returns the token where the first one
+    begins, and the count of tokens that have a partner.
     """
-    moves = exchanges = first = 0
+    moves = exchanges = first = shared = 0
     last_start = middle_start = UNMATCHED  # The last two runs' first tokens.
     for at in range(len(pair.new)):
-        partner = pair.new_partners[u64(at)]
-        if partner == UNMATCHED or (at and partner and pair.new_partners[u64(at - 1)] == partner - 1):
+        partner = pair.new[u64(at)]["partner"]
+        shared += int(partner != UNMATCHED)
+        if partner == UNMATCHED or (at and partner and pair.new[u64(at - 1)]["partner"] == partner - 1):
             continue
-        if last_start != UNMATCHED and partner < pair.new_partners[last_start]:
+        if last_start != UNMATCHED and partner < pair.new[last_start]["partner"]:
             moves += 1
             is_exchange = at == last_start + 1 and _are_alike_facts(pair.new[at], pair.new[last_start])
-            if middle_start != UNMATCHED and pair.new_partners[last_start] < pair.new_partners[middle_start]:
+            if middle_start != UNMATCHED and pair.new[last_start]["partner"] < pair.new[middle_start]["partner"]:
                 is_one_clause = pair.new[at]["break"] == NO_BREAK or pair.new[last_start]["break"] == NO_BREAK
-                is_near = pair.new_partners[middle_start] - partner <= _NEAR and at - middle_start <= _NEAR
+                is_near = pair.new[middle_start]["partner"] - partner <= _NEAR and at - middle_start <= _NEAR
                 says_something = _has_content(pair, at) and _has_content(pair, middle_start)
                 is_exchange = is_exchange or (is_one_clause and is_near and says_something)
             if is_exchange:
                 first, exchanges = first if exchanges else last_start, exchanges + 1
         middle_start, last_start = last_start, at
-    return moves, exchanges, first
+    return moves, exchanges, first, shared
 
 
 @tight
@@ -117,7 +114,7 @@ def _are_alike_facts(first: Any, second: Any) -> bool:
 @tight
 def _has_content(pair: Aligned, start: int) -> bool:
     """Returns whether the run that begins here has more than one light word."""
-    goes_on = start + 1 < len(pair.new) and pair.new_partners[start + 1] == pair.new_partners[start] + 1
+    goes_on = start + 1 < len(pair.new) and pair.new[start + 1]["partner"] == pair.new[start]["partner"] + 1
     return bool(pair.new[start]["class"] < LIGHT or goes_on)
 
 
@@ -154,7 +151,7 @@ def _match_short_runs(pair: Aligned, start: int, end: int, old_start: int, old_e
     for least in range(_SEED - 1, 0, -1):
         expected = old_start
         for at in range(start, end):
-            if pair.new_partners[at] == UNMATCHED:
+            if pair.new[at]["partner"] == UNMATCHED:
                 best = UNMATCHED
                 for candidate in range(old_start, old_end):
                     is_nearer = best == UNMATCHED or abs(candidate - expected) < abs(best - expected)
@@ -162,8 +159,8 @@ def _match_short_runs(pair: Aligned, start: int, end: int, old_start: int, old_e
                         best = candidate
                 if best != UNMATCHED and (least > 1 or _may_stand_alone(pair.new[at], best - expected)):
                     _match(pair, at, best, _run_length(pair, at, best, end))
-            if pair.new_partners[at] != UNMATCHED:
-                expected = i64(pair.new_partners[at]) + 1
+            if pair.new[at]["partner"] != UNMATCHED:
+                expected = i64(pair.new[at]["partner"]) + 1
 
 
 @tight
@@ -174,9 +171,9 @@ def _may_stand_alone(token: Any, shift: int) -> bool:
 
 @tight
 def _seed(tokens: Array, at: int) -> Any:
-    state = tokens[u64(at)]["key"]
+    state = u64(tokens[u64(at)]["key"])
     for offset in range(1, _SEED):
-        state = state * u64(0x9E3779B1) + tokens[u64(at + offset)]["key"]
+        state = state * u64(0x9E3779B1) + u64(tokens[u64(at + offset)]["key"])
     return absorb(state, 0) >> u64(20)
 
 
@@ -185,7 +182,7 @@ def _run_length(pair: Aligned, at: int, old_at: int, end: int) -> int:
     length, most = 0, min(end - at, len(pair.old) - old_at)
     while length < most:
         new, old = u64(at + length), u64(old_at + length)
-        is_free = pair.old_partners[old] == UNMATCHED and pair.new_partners[new] == UNMATCHED
+        is_free = pair.old[old]["partner"] == UNMATCHED and pair.new[new]["partner"] == UNMATCHED
         if pair.new[new]["key"] != pair.old[old]["key"] or not is_free:
             break
         length += 1
@@ -195,4 +192,38 @@ def _run_length(pair: Aligned, at: int, old_at: int, end: int) -> int:
 @tight
 def _match(pair: Aligned, at: int, old_at: int, length: int) -> None:
     for offset in range(length):
-        pair.new_partners[u64(at + offset)], pair.old_partners[u64(old_at + offset)] = old_at + offset, at + offset
+        pair.new[u64(at + offset)]["partner"], pair.old[u64(old_at + offset)]["partner"] = old_at + offset, at + offset
+
+
+def share_little(new: Spans, old: Spans) -> Array:
+    """Tells cheaply which pairs of texts have almost no bytes in common, as most candidates in a large index have."""
+    flags = np.empty(len(new.starts), np.bool_)
+    _probe_rows(*new, *old, flags)
+    return flags
+
+
+@kernel
+def _probe_rows(
+    new: Array, starts: Array, ends: Array, old: Array, old_starts: Array, old_ends: Array, flags: Array
+) -> None:
+    """Looks in the longer text for evenly spaced snippets of the shorter."""
+    for row in range(len(flags)):
+        short, long = new[starts[row] : ends[row]], old[old_starts[row] : old_ends[row]]
+        if len(short) > len(long):
+            short, long = long, short
+        hits = probe = 0
+        while len(short) >= _PROBES * _PROBE_BYTES and probe < _PROBES and hits < _LEAST_HITS:
+            hits += int(_contains(long, short, (2 * probe + 1) * (len(short) - _PROBE_BYTES) // (2 * _PROBES)))
+            probe += 1
+        flags[row] = probe == _PROBES and hits < _LEAST_HITS
+
+
+@tight
+def _contains(text: Array, source: Array, start: int) -> bool:
+    """Looks for the snippet at `start` by five of its bytes. It never stops early, so it compiles to vector compares."""
+    a, b, c, d, e = source[start], source[start + 4], source[start + 7], source[start + 11], source[start + 14]
+    found = False
+    for at in range(len(text) - _PROBE_BYTES + 1):
+        is_start = (text[u64(at)] == a) & (text[u64(at + 4)] == b) & (text[u64(at + 7)] == c)
+        found |= is_start & (text[u64(at + 11)] == d) & (text[u64(at + 14)] == e)
+    return found

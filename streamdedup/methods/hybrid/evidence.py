@@ -20,6 +20,7 @@ HEAD = np.dtype(
         ("title_bytes", "<u4"),
     ]
 )
+_OPAQUE_HEAD = np.dtype(f"V{HEAD.itemsize}")  # NumPy copies this at once, and a `HEAD` field by field.
 HOLDS_TEXT = 0x40
 TEXT_AT = HEAD.itemsize - 4  # Two documents with the same bytes from here on have the same title and text.
 _FORM_AT = 9
@@ -40,9 +41,10 @@ def pack(heads: Array, texts: Sequence[str]) -> Ragged:
 def heads_of(stored: Spans) -> Array:
     """Returns each document's head, which is all zeros for one that holds no text."""
     has_text = stored.values[stored.starts + _FORM_AT] == HOLDS_TEXT
-    heads = np.zeros((len(has_text), HEAD.itemsize), np.uint8)
-    heads[has_text] = stored.values[stored.starts[has_text, None] + np.arange(HEAD.itemsize)]
-    return heads.view(HEAD)[:, 0]
+    at_every_byte = np.ndarray(max(len(stored.values) - HEAD.itemsize + 1, 0), _OPAQUE_HEAD, stored.values, strides=1)
+    heads = np.zeros(len(has_text), _OPAQUE_HEAD)
+    heads[has_text] = at_every_byte[stored.starts[has_text]]
+    return heads.view(HEAD)
 
 
 def texts_of(stored: Spans) -> list[str]:

@@ -1,8 +1,8 @@
 """Puts a judged pair into words: the reason, which quotes what differed, and the passages that an update changed."""
 
-import itertools
+import functools
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,29 +13,37 @@ from streamdedup.methods.hybrid.signals import Signals
 from streamdedup.methods.reasons import reason
 from streamdedup.text.characters import folded_sizes
 
+# A row for each judged pair. `compared` is the `Compared` in which it has this `row`, or None.
+FINDINGS = np.dtype(
+    [
+        *[(name, "u1") for name in ("cause", "relation", "traits", "is_taught")],
+        *[("known", "f8"), ("row", "i8"), ("compared", "O")],
+    ]
+)
+
 _LONGEST_QUOTE = 60
 _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff"
 # A quotation is widened to whole words, so that it is "10.0.0.10" and not "0.10".
-_WORD_START = re.compile(rf"(?:[-+$€£<>/]|[^\W{_UNSPACED}])(?:[^\s(\[\"“{_UNSPACED}，。：；、]{{0,23}})\Z")
+_WORD_START = re.compile(rf"(?:[-+$€£<>/]|[^\W{_UNSPACED}])[^\s(\[\"“{_UNSPACED}，。：；、]*\Z")
 _WORD_END = re.compile(rf"(?:[-.,:/]?[^\W{_UNSPACED}]){{0,24}}[%+]?")
-_HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
-_UNSPACED_BEFORE, _UNSPACED_AFTER = re.compile(rf"[{_UNSPACED}]{{0,2}}\Z"), re.compile(rf"[{_UNSPACED}]{{0,2}}")
+_UNSPACED_START, _UNSPACED_END = re.compile(rf"[{_UNSPACED}]{{1,2}}\Z"), re.compile(rf"[{_UNSPACED}]{{0,2}}")
 _CLOSING_MARKS = re.compile(r"[.!?。！？…\"'”’»)）\]】%]*")
-_OPENING_MARKS = re.compile(r"[\"'“‘«(（\[【#@¿¡]*\Z")
+_OPENING_MARKS = "\"'“‘«(（[【#@¿¡"
 _FIXED = {
-    Cause.SAME: "same",
-    Cause.SAME_WORDS: "same_words",
-    Cause.TOO_LONG: "too_long",
-    Cause.OTHER_LINK: "other_link",
+    Cause.SAME: reason("same"),
+    Cause.SAME_WORDS: reason("same_words"),
+    Cause.TOO_LONG: reason("too_long"),
+    Cause.OTHER_LINK: reason("other_link"),
 }
 _BY_SHARE = {Cause.LITTLE_SHARED: "little_shared", Cause.CODES: "codes", Cause.RECURS: "recurs"}
 
 
-class Compared(NamedTuple):
+@dataclass
+class Compared:
     """Some pairs that were compared together, with all that explaining one of them needs.
 
     `texts` has a title and a body for each document, and `folded_starts` where each begins among the folded texts.
-    `telling` rates each difference, and `firsts` has each pair's first.
+    `telling` rates each difference.
     """
 
     texts: list[str]
@@ -43,32 +51,58 @@ class Compared(NamedTuple):
     pairs: Array
     differences: Array
     telling: Array
-    firsts: list[int]
     signals: Signals
+
+    @functools.cached_property
+    def firsts(self) -> Array:
+        """Each pair's first difference, and then the end of the last pair's."""
+        return np.concatenate([[0], np.cumsum(self.pairs["differences"])])
+
+    @functools.cached_property
+    def quoted(self) -> list[list[int]]:
+        """For each pair: the new document, its span at the most telling difference, and the same of the old.
+
+        Last comes whether the pair is an excerpt, has changes, or has only boilerplate.
+        """
+        spans, signals = np.zeros((4, len(self.pairs)), np.int64), self.signals
+        new, old = self.differences["new"], self.differences["old"]
+        telling = self.telling + np.minimum(2 * new["excused"] + old["excused"], 99) / 100
+        has_some = self.pairs["differences"] > 0
+        best = np.lexsort((-telling, self.differences["pair"]))[self.firsts[:-1][has_some]]
+        spans[:, has_some] = new["start"][best], new["end"][best], old["start"][best], old["end"][best]
+        is_excerpt = (signals["reused"] < 0.6) & (signals["known"] > signals["reused"])
+        kinds = is_excerpt, signals["changes"] > 0, signals["excused"] + signals["old_excused"] > 0
+        columns = self.pairs["new_row"], *spans[:2], self.pairs["old_row"], *spans[2:], *kinds
+        rows: list[list[int]] = np.array(columns).T.tolist()
+        return rows
 
     def spell(self, document: int, start: int, end: int) -> tuple[str, int, int]:
         """Returns the title or the body that has this span of the folded texts, and the span as it lies there."""
         part = 2 * document + (start >= self.folded_starts[2 * document + 1])
         text, offset = self.texts[part], self.folded_starts[part]
-        start, end = start - offset, end - offset
-        if self.folded_starts[part + 1] - offset != len(text):
-            ends = np.cumsum(folded_sizes(text[: 4 * end + 64]))
-            start, end = int(ends.searchsorted(start + 1)), int(ends.searchsorted(end)) + 1
-        return text, start, end
+        if self.folded_starts[part + 1] - offset == len(text):
+            return text, start - offset, end - offset
+        if part not in self._folded_ends:
+            self._folded_ends[part] = np.cumsum(folded_sizes(text))
+        first, last = self._folded_ends[part].searchsorted((start - offset + 1, end - offset)).tolist()
+        return text, first, last + 1
 
+    def quote(self, document: int, start: int, end: int) -> str:
+        """Returns a span as its message spells it, on one line. A span that ends at 0 is empty."""
+        if not end:
+            return ""
+        text, start, end = self.spell(document, start, end)
+        # A character or two says little without its neighbours.
+        is_character = end - start <= 2 and _UNSPACED_START.match(text, start, end)
+        if start and not text[start - 1].isspace():
+            opening = (_UNSPACED_START if is_character else _WORD_START).search(text, max(start - 16, 0), start)
+            start = opening.start() if opening else start
+        ending = (_UNSPACED_END if is_character else _WORD_END).match(text, end)
+        return _shortened(text[start : ending.end() if ending else end])
 
-# A row for each judged pair. `compared` is the `Compared` in which it has this `row`, or None.
-FINDINGS = np.dtype(
-    [
-        ("cause", "u1"),
-        ("relation", "u1"),
-        ("traits", "u1"),
-        ("is_taught", "?"),
-        ("known", "f8"),
-        ("row", "i8"),
-        ("compared", "O"),
-    ]
-)
+    @functools.cached_property
+    def _folded_ends(self) -> dict[int, Array]:
+        return {}
 
 
 def reasons_for(findings: Array) -> list[str]:
@@ -76,14 +110,14 @@ def reasons_for(findings: Array) -> list[str]:
     reasons = []
     for cause, relation, _, is_taught, known, row, compared in findings.tolist():
         if cause in _FIXED:
-            words = reason(_FIXED[cause])
+            words = _FIXED[cause]
         elif cause in _BY_SHARE:
             words = reason(_BY_SHARE[cause], known=_percent(known))
         elif relation == COPY:
             words = _why_copy(compared, row, _percent(known))
         else:
             words = _why_new(compared, row, cause, _percent(known))
-            words = reason("version", reason=words) if cause == Cause.CHANGED and relation else words
+            words = reason("version", reason=words) if relation and cause == Cause.CHANGED else words
         reasons.append(reason("taught", reason=words) if is_taught else words)
     return reasons
 
@@ -91,25 +125,28 @@ def reasons_for(findings: Array) -> list[str]:
 def changes_in(findings: Array) -> list[dict[str, list[str]] | None]:
     """Returns, for each row of findings, the passages of the new message and of the old in which the two differ."""
     changes: list[dict[str, list[str]] | None] = []
-    for row, compared in findings[["row", "compared"]].tolist():
+    for *_, row, compared in findings.tolist():
         if compared is None:
             changes.append(None)
             continue
-        at = slice(compared.firsts[row], compared.firsts[row + 1])
-        differences = compared.differences[at][compared.telling[at] > 0]
-        changes.append({name: _passages(compared, row, side, differences) for name, side in _SIDES})
+        at = slice(*compared.firsts[row : row + 2].tolist())
+        new, _, _, old, *_ = compared.quoted[row]
+        differences = compared.differences[at]
+        is_change = compared.telling[at] > 0
+        added, removed = (
+            _passages(compared, document, side["passage_start"][is_change], side["passage_end"][is_change])
+            for document, side in ((new, differences["new"]), (old, differences["old"]))
+        )
+        changes.append({"added": added, "removed": removed})
     return changes
-
-
-_SIDES = (("added", "new"), ("removed", "old"))
 
 
 def details_of(finding: Array) -> dict[str, str]:
     """Returns one pair's evidence as labels and values."""
-    details = {"later text found in the earlier": _percent(float(finding["known"]))}
-    compared: Compared | None = finding.item()[-1]
+    *_, known, row, compared = finding.item()
+    details = {"later text found in the earlier": _percent(known)}
     if compared:
-        signals = {name: float(column[finding["row"]]) for name, column in compared.signals.items()}
+        signals = {name: float(column[row]) for name, column in compared.signals.items()}
         details |= {
             "earlier text found in the later": _percent(signals["reused"]),
             "places with swapped words": f"{signals['swaps'] + signals['title_swaps']:.0f}",
@@ -123,72 +160,59 @@ def details_of(finding: Array) -> dict[str, str]:
 
 
 def _why_copy(compared: Compared, row: int, known: str) -> str:
-    signals, first, end = compared.signals, compared.firsts[row], compared.firsts[row + 1]
-    if signals["reused"][row] < 0.6 and signals["known"][row] > signals["reused"][row]:
+    document, start, end, old_document, old_start, old_end, is_excerpt, has_changes, is_excused = compared.quoted[row]
+    if is_excerpt:
         return reason("excerpt", known=known)
-    if not signals["changes"][row]:
-        for side, at in itertools.product(("new", "old"), range(first, end)):
-            if compared.differences[side]["excused"][at]:
-                return reason("boilerplate", new=_quote(compared, row, side, at))
-        return reason("same_words")
-    new = _quote(compared, row, "new", first + int(compared.telling[first:end].argmax()))
-    return reason("light_edit", known=known, new=new) if new else reason("light_edits", known=known)
+    new = compared.quote(document, start, end)
+    if has_changes:
+        return reason("light_edit", known=known, new=new) if new else reason("light_edits", known=known)
+    if is_excused:
+        return reason("boilerplate", new=new or compared.quote(old_document, old_start, old_end))
+    return _FIXED[Cause.SAME_WORDS]
 
 
 def _why_new(compared: Compared, row: int, cause: int, known: str) -> str:
-    pair, first, end = compared.pairs[row], compared.firsts[row], compared.firsts[row + 1]
+    document, start, end, old_document, old_start, old_end, _, has_changes, _ = compared.quoted[row]
     if cause == Cause.OTHER_TITLE:
-        new, old = (_shortened(compared.texts[2 * pair[side]]) for side in ("new_row", "old_row"))
+        new, old = _shortened(compared.texts[2 * document]), _shortened(compared.texts[2 * old_document])
         return reason("other_title", known=known, new=new, old=old)
-    is_alike = first == end or not compared.telling[first:end].any()
-    if cause == Cause.EXCHANGED or (is_alike and pair["exchanges"]):
-        text, start, stop = compared.spell(int(pair["new_row"]), *pair["exchange"].tolist())
-        return reason("exchanged", new=_shortened(text[start:stop]))
-    if first == end:
+    if cause == Cause.EXCHANGED or (not has_changes and compared.pairs["exchanges"][row]):
+        return reason("exchanged", new=compared.quote(document, *compared.pairs["exchange"][row].tolist()))
+    if not (end or old_end):
         return reason("unsure", known=known)
-    at = first + int(compared.telling[first:end].argmax())
-    new, old = _quote(compared, row, "new", at), _quote(compared, row, "old", at)
+    new, old = compared.quote(document, start, end), compared.quote(old_document, old_start, old_end)
     if cause == Cause.CORRECTS:
         return reason("corrects", new=new)
     return reason("swapped" if new and old else "added" if new else "dropped", known=known, new=new, old=old)
 
 
-def _quote(compared: Compared, row: int, side: str, at: int) -> str:
-    """Returns what one side says at a difference, as its message spells it, or nothing."""
-    said = compared.differences[side]
-    start, end = int(said["start"][at]), int(said["end"][at])
-    if not end:
-        return ""
-    text, start, end = compared.spell(int(compared.pairs[f"{side}_row"][row]), start, end)
-    before = text[max(start - 24, 0) : start]
-    if end - start <= 2 and _HAS_UNSPACED.match(text, start):  # A character or two says little without its neighbours.
-        opening, ending = _UNSPACED_BEFORE.search(before), _UNSPACED_AFTER.match(text, end)
-    else:
-        opening, ending = _WORD_START.search(before), _WORD_END.match(text, end)
-    return _shortened(text[start - len(opening[0] if opening else "") : ending.end() if ending else end])
-
-
-def _passages(compared: Compared, row: int, side: str, differences: Array) -> list[str]:
-    """Returns the passages in which one document has differences, in order. Those that overlap are joined."""
+def _passages(compared: Compared, document: int, starts: Array, ends: Array) -> list[str]:
+    """Returns these spans of one document in order, with their punctuation. Those that overlap are joined."""
     spans: list[list[int]] = []
-    for start, end in sorted(differences[side][["passage_start", "passage_end"]].tolist()):
+    for start, end in sorted(set(zip(starts.tolist(), ends.tolist(), strict=True))):
         if spans and start < spans[-1][1]:
             spans[-1][1] = max(end, spans[-1][1])
         elif end:
             spans.append([start, end])
     passages: list[str] = []
     for span in spans:
-        text, start, end = compared.spell(int(compared.pairs[f"{side}_row"][row]), *span)
-        opening, closing = _OPENING_MARKS.search(text, max(start - 2, 0), start), _CLOSING_MARKS.match(text, end)
-        whole = text[opening.start() if opening else start : closing.end() if closing else end]
-        passages += filter(None, map(str.strip, whole.split("\n\n")))
+        text, start, end = compared.spell(document, *span)
+        start -= start > 0 and text[start - 1] in _OPENING_MARKS
+        closing = _CLOSING_MARKS.match(text, end)
+        passages += filter(
+            None, map(str.strip, _encodable(text[start : closing.end() if closing else end]).split("\n\n"))
+        )
     return passages
 
 
 def _shortened(text: str) -> str:
-    """Puts a quotation on one line. A lone surrogate could not be written to a header or a log, so it is replaced."""
-    words = " ".join(text[: 4 * _LONGEST_QUOTE].split()).encode(errors="replace").decode()
+    words = _encodable(" ".join(text[: 4 * _LONGEST_QUOTE].split()))
     return words if len(words) <= _LONGEST_QUOTE else words[: _LONGEST_QUOTE - 1].rstrip() + "…"
+
+
+def _encodable(text: str) -> str:
+    """A lone surrogate could not be written to a header or a log, so it is replaced."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _percent(share: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.kernels.jit import Array
-from streamdedup.methods.hybrid.differences import OTHER_OUTLET
+from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET
 from streamdedup.methods.hybrid.forest import Model, chances
 from streamdedup.methods.hybrid.signals import Signals
 

@@ -16,13 +16,16 @@ from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Spans
 from streamdedup.methods.base import Filled, Judgements, Method, Pairs, slices_of
 from streamdedup.methods.hybrid import evidence, judge, keys, signature
+from streamdedup.methods.hybrid.alignment import share_little
+from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET, UNKNOWN_OUTLET, furniture_cues
 from streamdedup.methods.hybrid.codes import compare_codes
-from streamdedup.methods.hybrid.differences import OTHER_OUTLET, PAIR, SAME_OUTLET, UNKNOWN_OUTLET, compare
+from streamdedup.methods.hybrid.differences import PAIR, compare
 from streamdedup.methods.hybrid.explanation import FINDINGS, Compared, changes_in, details_of, reasons_for
 from streamdedup.methods.hybrid.forest import Model
 from streamdedup.methods.hybrid.history import Feed
 from streamdedup.methods.hybrid.judge import Cause
 from streamdedup.methods.hybrid.signals import UNKNOWN, Circumstances, measure
+from streamdedup.methods.hybrid.tokens import tokenize
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document
 from streamdedup.text.marking import mark_texts
@@ -30,6 +33,7 @@ from streamdedup.text.noise import IS_BARE, IS_CUT
 from streamdedup.text.urls import canonical_url, is_url
 
 LONGEST_TEXT = 1_000_000  # Bytes. A longer text is a duplicate only of an identical one.
+_FAR_BITS = 14
 _SAME_DAY = 20 * 3_600_000
 _LONGEST_STATUS_BYTES = 1500
 _shipped_model = functools.cache(Model.shipped)
@@ -59,9 +63,10 @@ class Hybrid(Method):
     def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
         signed = signature.sign(texts, sketches, keys, self.clean)
         heads = np.zeros(len(documents), evidence.HEAD)
-        heads["text"], heads["is_keyed"] = signed.text_hashes, [bool(document.key) for document in documents]
-        heads["outlet"] = [_hash_outlet(document.outlet) for document in documents]
-        heads["thing"] = list(map(_hash_thing, documents))
+        heads["text"], heads["outlet"] = signed.text_hashes, [_hash_outlet(each.outlet) for each in documents]
+        if rows := [row for row, each in enumerate(documents) if each.key or each.url or "://" in each.id]:
+            heads["is_keyed"][rows] = [bool(documents[row].key) for row in rows]
+            heads["thing"][rows] = [_hash_thing(documents[row]) for row in rows]
         return Filled(evidence.pack(heads, texts), signed.observations)
 
     def judge(self, pairs: Pairs) -> Judgements:
@@ -78,9 +83,14 @@ class Hybrid(Method):
         for row in np.flatnonzero(~have_texts).tolist():
             _judge_by_codes(pairs, row, bool(is_version[row]), findings, scores)
         is_open = have_texts & ~is_same & (sizes <= LONGEST_TEXT)
+        # Near sketches mean shared words, even if another case or script has changed every byte.
+        is_far = np.bitwise_count(pairs.later.sketches[:, 0] ^ pairs.earlier.sketches[:, 0]) >= _FAR_BITS
+        far = np.flatnonzero(is_open & is_far & ~is_version)
+        hopeless = far[share_little(pairs.later.evidence.where(far), pairs.earlier.evidence.where(far))]
+        findings["cause"][hopeless], is_open[hopeless] = Cause.LITTLE_SHARED, False
         for rows in _in_slices(np.flatnonzero(is_open), sizes):
-            compared = self.compare(pairs.where(rows), is_version[rows])
-            findings[rows], scores[rows] = self._rule(compared, pairs.where(rows), new[rows], old[rows])
+            some = pairs.where(rows)
+            findings[rows], scores[rows] = self._rule(self.compare(some, is_version[rows]), some, new[rows], old[rows])
 
         is_copy, is_version = findings["relation"] == COPY, is_version & (findings["relation"] != DIFFERENT)
         may_be_status = (_compare_outlets(new, old) != OTHER_OUTLET) & (sizes <= _LONGEST_STATUS_BYTES)
@@ -113,7 +123,10 @@ class Hybrid(Method):
         apart = np.abs(pairs.later.times - pairs.earlier.times)
         minutes = np.array([pairs.later.times, pairs.earlier.times]) // 60_000 % 30
         rows["new_minute"], rows["old_minute"] = np.where((apart < _SAME_DAY) & minutes.any(axis=0), minutes, -1)
-        comparison = compare(marked, rows, pairs.feed or Feed.unknown(len(rows)))
+        tokens = tokenize(marked, with_slots=bool(rows["is_version"].any()))
+        comparison = compare(
+            marked.folded.values, tokens, furniture_cues(), rows, pairs.feed or Feed.unknown(len(rows))
+        )
 
         main_parts = np.arange(0, len(texts), 2) + (np.diff(marked.units.starts)[1::2] > 0)
         new, old = main_parts[rows["new_row"]], main_parts[rows["old_row"]]
@@ -125,8 +138,7 @@ class Hybrid(Method):
             is_cut=marked.flags[new] & IS_CUT != 0,
         )
         signals, telling = measure(comparison, circumstances)
-        firsts = [0, *np.cumsum(rows["differences"]).tolist()]
-        return Compared(texts, marked.folded.starts.tolist(), *comparison, telling, firsts, signals)
+        return Compared(texts, marked.folded.starts.tolist(), *comparison, telling, signals)
 
     def _rule(self, compared: Compared, pairs: Pairs, new: Array, old: Array) -> tuple[Array, Array]:
         """Returns the findings and the score of each pair. `new` and `old` are the heads of their evidence."""
@@ -187,7 +199,7 @@ def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, s
 
 
 def _in_slices(rows: Array, sizes: Array) -> Iterator[Array]:
-    for start, end in slices_of(np.cumsum(2 * sizes[rows])):
+    for start, end in slices_of(np.cumsum(sizes[rows])):
         yield rows[start:end]
 
 
@@ -205,7 +217,7 @@ def _hash_outlet(outlet: str) -> int:
 def _hash_thing(document: Document) -> int:
     """Hashes what a document is a version of: its key, or else its canonical address."""
     address = document.url or document.id
-    return _hash(document.key or (canonical_url(address) if "://" in address and is_url(address) else ""))
+    return _hash(document.key or (canonical_url(address) if is_url(address) else ""))
 
 
 def _hash(text: str) -> int:

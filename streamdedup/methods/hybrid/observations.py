@@ -13,7 +13,7 @@ from streamdedup.methods.hybrid.keys import FIGURES_KEY, FIRST_MIN_HASH, KEY_COU
 from streamdedup.text import uses
 from streamdedup.text.characters import DIGIT, SYMBOL, code_at, kind_at
 from streamdedup.text.lexicon import LIGHT
-from streamdedup.text.marking import NEW_PASSAGE, Marked
+from streamdedup.text.marking import NEW_PASSAGE, Marked, TextUnits, units_of
 from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS, role_of
 
 # A message's row is 32-bit words. It begins with the sketches of its title and its lead, two words each; hashes of its
@@ -26,8 +26,7 @@ MOST_SLOTS = 8
 _FIRST_WORDS = 16
 _FIRST_PASSAGES, _LAST_PASSAGES = 16, 48  # Boilerplate stands near an end.
 _LEAD_UNITS = 24
-_LONGEST_SLOT = 40  # Units.
-_LONGEST_LABEL = 4
+_LONGEST_SLOT, _LONGEST_COUNTER, _LONGEST_LABEL = 40, 13, 4  # Units.
 MOST_WORDS = SLOTS + 2 * MOST_SLOTS + _FIRST_WORDS + 2 * (_FIRST_PASSAGES + _LAST_PASSAGES)
 
 
@@ -40,73 +39,69 @@ def observe(marked: Marked, keys: Array, text_hashes: Array) -> Ragged:
 
 @kernel
 def _observe_rows(marked: Marked, keys: Array, text_hashes: Array, room: Array, words: Array, starts: Array) -> None:
-    units = marked.units
     for row in range(len(keys)):
-        out = words[starts[row] :]
-        title, body, end = units.starts[2 * row], units.starts[2 * row + 1], units.starts[2 * row + 2]
-        lead = body if end > body else title  # A headline alone counts as a body.
-        _write_sketch(marked, title, min(lead, title + MOST_BRIEF_UNITS), room, out[TITLE:])
-        _write_sketch(marked, lead, min(end, lead + _LEAD_UNITS), room, out[LEAD:])
+        out, title, body = words[starts[row] :], units_of(marked, 2 * row), units_of(marked, 2 * row + 1)
+        lead = body if len(body.values) else title  # A headline alone counts as a body.
+        _write_sketch(title, MOST_BRIEF_UNITS if len(body.values) else 0, room, out[TITLE:])
+        _write_sketch(lead, _LEAD_UNITS, room, out[LEAD:])
         out[FIGURES], out[TEXT] = keys[row, FIGURES_KEY] >> u64(32), text_hashes[row] >> u64(32)
         for column in range(FIRST_MIN_HASH, KEY_COUNT):
             out[MIN_HASHES + column - FIRST_MIN_HASH] = keys[row, column] >> u64(32)
 
-        out[SLOT_COUNT] = _write_slots(marked, 2 * row + 1, out[SLOTS:]) if end - body > MOST_BRIEF_UNITS else 0
+        text = marked.folded.values[marked.folded.starts[2 * row + 1] :]
+        out[SLOT_COUNT] = _write_slots(text, body, out[SLOTS:]) if len(body.values) > MOST_BRIEF_UNITS else 0
         size = SLOTS + 2 * i64(out[SLOT_COUNT])
-        for unit in range(lead, min(end, lead + _FIRST_WORDS)):
-            out[size] = word_key(units.values[u64(unit)])
-            size += int(role_of(units.values[u64(unit)]) != LIGHT)
-        size += _write_passages(marked, title, body, out[size:])
-        starts[row + 1] = starts[row] + size + _write_passages(marked, body, end, out[size:])
+        for unit in lead.values[:_FIRST_WORDS]:
+            out[size] = word_key(unit)
+            size += int(role_of(unit) != LIGHT)
+        size += _write_passages(title, out[size:])
+        starts[row + 1] = starts[row] + size + _write_passages(body, out[size:])
 
 
 @helper
-def _write_sketch(marked: Marked, start: int, end: int, room: Array, out: Array) -> None:
-    """Writes a SimHash of the words and the pairs of characters among some units, or 0 if there are none."""
+def _write_sketch(units: TextUnits, most: int, room: Array, out: Array) -> None:
+    """Writes a SimHash of the words and the pairs of characters among the first units, or 0 if there are none."""
     count, previous = 0, u64(0)
-    for at in range(start, end):
-        unit = marked.units.values[u64(at)]
+    for at in range(min(len(units.values), most)):
+        unit = units.values[u64(at)]
         room[count] = mix((unit >> u64(FLAG_BITS)) + (previous if unit & u64(KIND) == CHARACTER else u64(0)))
-        count += int(role_of(unit) != LIGHT and not uses.TAG <= marked.uses[u64(at)] <= uses.CREDIT)
+        count += int(role_of(unit) != LIGHT and not uses.TAG <= units.uses[u64(at)] <= uses.CREDIT)
         previous = unit >> u64(FLAG_BITS + 1)
     sketch = simhash(room, count)
     out[0], out[1] = sketch, sketch >> u64(32)
 
 
 @helper
-def _write_passages(marked: Marked, start: int, end: int, out: Array) -> int:
-    """Writes the keys of the first and the last passages among some units, and returns their count."""
-    count = 0
-    while start < end:
-        stop = passage_end(marked.breaks, start, end)
+def _write_passages(units: TextUnits, out: Array) -> int:
+    """Writes the keys of a text's first and last passages, and returns their count."""
+    count = end = 0
+    while end < len(units.values):
+        start, end = end, passage_end(units, end)
         place = count if count < _FIRST_PASSAGES else _FIRST_PASSAGES + (count - _FIRST_PASSAGES) % _LAST_PASSAGES
-        out[place] = passage_key(marked, start, stop)
-        count, start = count + 1, stop
+        out[place], count = passage_key(units, start, end), count + 1
     return min(count, _FIRST_PASSAGES + _LAST_PASSAGES)
 
 
 @helper
-def _write_slots(marked: Marked, part: int, out: Array) -> int:
+def _write_slots(text: Array, units: TextUnits, out: Array) -> int:
     """Writes the key of each of a body's last slots, with that of the passage which fills it. Returns their count."""
-    start, end = marked.units.starts[part], marked.units.starts[part + 1]
-    count = 0
-    while start < end:
-        stop = passage_end(marked.breaks, start, end)
-        slot = slot_key(marked, marked.folded.starts[part], start, stop)
+    count = end = 0
+    while end < len(units.values):
+        start, end = end, passage_end(units, end)
+        slot = slot_key(text, units, start, end)
         if slot:
-            out[2 * (count % MOST_SLOTS)], out[2 * (count % MOST_SLOTS) + 1] = slot, passage_key(marked, start, stop)
+            out[2 * (count % MOST_SLOTS)], out[2 * (count % MOST_SLOTS) + 1] = slot, passage_key(units, start, end)
             count += 1
-        start = stop
     return min(count, MOST_SLOTS)
 
 
 @tight
-def passage_end(breaks: Array, start: int, end: int) -> int:
+def passage_end(units: TextUnits, start: int) -> int:
     """Returns the end of the passage that begins at the unit `start`."""
-    stop = start + 1
-    while stop < end and breaks[u64(stop)] != NEW_PASSAGE:
-        stop += 1
-    return stop
+    end = start + 1
+    while end < len(units.breaks) and units.breaks[u64(end)] != NEW_PASSAGE:
+        end += 1
+    return end
 
 
 @tight
@@ -115,29 +110,26 @@ def word_key(unit: Any) -> Any:
 
 
 @helper
-def passage_key(marked: Marked, start: int, end: int) -> Any:
-    """Hashes the units of a passage, but for noise."""
-    state = u64(2)
+def passage_key(units: TextUnits, start: int, end: int) -> Any:
+    """Hashes the units of a passage, but for noise. A sum ignores their order, and unlike a chain is vectorised."""
+    total = u64(2)
     for at in range(start, end):
-        if marked.uses[u64(at)] != uses.NOISE:
-            state = absorb(state, marked.units.values[u64(at)] >> u64(FLAG_BITS))
-    return mix(state) >> u64(32)
+        total += (units.values[u64(at)] >> u64(FLAG_BITS)) * u64(units.uses[u64(at)] != uses.NOISE)
+    return mix(total) >> u64(32)
 
 
 @helper
-def slot_key(marked: Marked, text_start: int, start: int, end: int) -> Any:
+def slot_key(text: Array, units: TextUnits, start: int, end: int) -> Any:
     """Returns what stays the same in a line whose content may rotate, or 0 if the passage is no such line.
 
     That is the label of "Related: some other story", or the words of "312 people are reading this". A line with a
-    price or a decimal is never taken for a counter, nor is a label with only a word or two after it. `text_start` is
-    where the passage's text begins among the folded ones.
+    price or a decimal is never taken for a counter, nor is a label with only a word or two after it.
     """
     if end - start > _LONGEST_SLOT:
         return u64(0)
-    text, places = marked.folded.values[text_start:], marked.units.places
     state, has_count = u64(3), False
-    for at in range(start, end):
-        unit, first, last = marked.units.values[u64(at)], i64(places[u64(at), 0]), i64(places[u64(at), 1])
+    for at in range(start, end if end - start <= _LONGEST_COUNTER else start + _LONGEST_LABEL):
+        unit, first, last = units.values[u64(at)], i64(units.places[u64(at), 0]), i64(units.places[u64(at), 1])
         is_figure = unit & u64(KIND) == FIGURE and kind_at(text, first) == DIGIT
         is_decimal = is_figure and (code_at(text, last - 2) == ord(".") or code_at(text, last - 3) == ord("."))
         if is_decimal or kind_at(text, first) == SYMBOL or code_at(text, last) == ord("%"):
@@ -146,4 +138,4 @@ def slot_key(marked: Marked, text_start: int, start: int, end: int) -> Any:
         state = absorb(state, u64(0) if is_figure else unit >> u64(FLAG_BITS))
         if at - start < _LONGEST_LABEL and code_at(text, last) == ord(":") and end - at > _LONGEST_LABEL:
             return mix(state) >> u64(32) if not has_count else u64(0)
-    return mix(state) >> u64(32) if has_count and end - start <= _LONGEST_SLOT // 3 else u64(0)
+    return mix(state) >> u64(32) if has_count and end - start <= _LONGEST_COUNTER else u64(0)

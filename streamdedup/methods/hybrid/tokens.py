@@ -1,19 +1,17 @@
 """The judge's tokenizer. A token is a unit that is not noise, or a whole web address, with the class of fact it is."""
 
-import functools
-import itertools
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, mix, tight, u64
+from streamdedup.methods.hybrid.observations import passage_end, passage_key, slot_key, word_key
 from streamdedup.methods.hybrid.signature import hash_without_commas
 from streamdedup.text import lexicon, uses
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, HAN, LETTER, SYMBOL, code_at, hash_span, kind_at
-from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, mark_texts
+from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, TextUnits, units_of
 from streamdedup.text.tags import link_around
-from streamdedup.text.units import CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
+from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
 
 # The classes of token. From `LIGHT` on they state nothing by themselves. uses.py explains most of them.
 (WORD, NAME, NUMBER, NUMERAL, DATE, CLOCK, LABEL, ADDRESS, HANDLE, NEGATION, TURN, UP, DOWN, SIGN, CORRECTION) = range(
@@ -46,20 +44,18 @@ _CLASS_OF_ROLE[[lexicon.LIGHT, lexicon.NEGATION, lexicon.QUALIFIER]] = LIGHT, TU
 
 # Two tokens match if they have one `key`. A token is *novel* if the other document has no token with its `term`, which
 # is a word's stem, or a character with the one after it. `start` and `end` are its place among all the folded texts.
-# Its `weight` is 1 for a character and 2 for a word.
+# Its `weight` is 1 for a character and 2 for a word. `word`, and for the first of a passage `passage` and `slot`, are
+# keys of the feed's history. The last three fields, and `class`, are filled in anew for each pair.
 TOKEN = np.dtype(
     [
-        ("key", "<u8"),
-        ("term", "<u4"),
-        ("unit", "<i4"),
-        ("start", "<i4"),
-        ("end", "<i4"),
-        ("class", "u1"),
-        ("weight", "u1"),
-        ("break", "u1"),
+        *[(name, "<u4") for name in ("key", "term", "word", "passage", "slot")],
+        *[(name, "<i4") for name in ("start", "end")],
+        *[(name, "u1") for name in ("class", "weight", "break", "is_aside", "is_outlet")],
+        *[("witnesses", "u1"), ("look", "u1"), ("partner", "<i4")],
     ],
     align=True,
 )
+UNMATCHED = -1  # The `partner` of a token that has none.
 
 _LONGEST_HOST = 64
 _LONGEST_SHORT_LINK = 24
@@ -68,8 +64,6 @@ _FIRST_JAMO, _LAST_JAMO = 0x1100, 0x11FF  # Folding takes each Korean syllable a
 _FIRST_ACCENT, _LAST_ACCENT = 0x300, 0x36F
 _IS_VOWEL = np.isin(np.arange(128), list(b"aeiouy"))
 _STEM_LETTERS = 5
-_FURNITURE_PATH = Path(__file__).with_name("furniture.txt")
-_CUE_MASK = u64((1 << 20) - 1)
 
 
 class Tokens(NamedTuple):
@@ -79,69 +73,47 @@ class Tokens(NamedTuple):
     starts: Array
 
 
-def tokenize(marked: Marked) -> Tokens:
+def tokenize(marked: Marked, with_slots: bool = False) -> Tokens:
     tokens = Tokens(np.empty(len(marked.uses), TOKEN), np.zeros(len(marked.flags) + 1, np.int64))
-    _tokenize_rows(marked, tokens)
+    _tokenize_rows(marked, with_slots, tokens)
     return tokens
 
 
-@functools.cache
-def furniture_cues() -> Array:
-    """Returns the table by which `has_furniture` knows the entries of furniture.txt."""
-    lines = [line for line in _FURNITURE_PATH.read_text(encoding="utf-8").splitlines() if not line.startswith("#")]
-    # The words around it keep an entry that is also a filler from being dropped as noise.
-    entries = [entry.strip() for entry in "".join(lines).split(",")]
-    tokens = tokenize(mark_texts([f"x{each}x" if "ぁ" <= each < "가" else f"x {each} x" for each in entries]))
-    cues = np.zeros(int(_CUE_MASK) + 1, np.bool_)
-    for start, end in itertools.pairwise(tokens.starts.tolist()):
-        entry = tokens.values[start + 1 : end - 1]
-        terms = entry["term"][: len(entry) - int(entry["weight"][0] == 1)].tolist()
-        cues[(terms[0] + 31 * sum(terms[1:2])) & int(_CUE_MASK)] = True
-    return cues
-
-
-@helper
-def has_furniture(tokens: Array, cues: Array) -> bool:
-    """Returns whether a passage has a link, or a word by which a publisher speaks of itself."""
-    for at in range(len(tokens)):
-        term, following = u64(tokens[at]["term"]), u64(tokens[min(at + 1, len(tokens) - 1)]["term"])
-        if cues[term & _CUE_MASK] or cues[(term + u64(31) * following) & _CUE_MASK] or tokens[at]["class"] == ADDRESS:
-            return True
-    return False
-
-
 @kernel
-def _tokenize_rows(marked: Marked, tokens: Tokens) -> None:
+def _tokenize_rows(marked: Marked, with_slots: bool, tokens: Tokens) -> None:
     for row in range(len(marked.flags)):
-        text = marked.folded.values[marked.folded.starts[row] : marked.folded.starts[row + 1]]
-        out = tokens.values[tokens.starts[row] :]
-        count = _tokenize(text, marked, marked.units.starts[row], marked.units.starts[row + 1], out)
+        offset, out = marked.folded.starts[row], tokens.values[tokens.starts[row] :]
+        text = marked.folded.values[offset : marked.folded.starts[row + 1]]
+        count = _tokenize(text, units_of(marked, row), with_slots, out)
         _find_names(text, out[:count])
         for at in range(count):
-            out[u64(at)]["start"] += marked.folded.starts[row]
-            out[u64(at)]["end"] += marked.folded.starts[row]
+            out[u64(at)]["start"] += offset
+            out[u64(at)]["end"] += offset
         tokens.starts[row + 1] = tokens.starts[row] + count
 
 
 @helper
-def _tokenize(text: Array, marked: Marked, first: int, end: int, out: Array) -> int:
+def _tokenize(text: Array, units: TextUnits, with_slots: bool, out: Array) -> int:
     """Writes the tokens of one text, and returns their count."""
-    count, link_end, pending_break = 0, 0, NO_BREAK
-    for index in range(first, end):
-        unit, use = marked.units.values[u64(index)], i64(marked.uses[u64(index)])
-        start, stop = i64(marked.units.places[u64(index), 0]), i64(marked.units.places[u64(index), 1])
+    count, link_end, pending_break, passage_start = 0, 0, NO_BREAK, 0
+    for index in range(len(units.values)):
+        unit, use = units.values[u64(index)], i64(units.uses[u64(index)])
+        start, stop = i64(units.places[u64(index), 0]), i64(units.places[u64(index), 1])
         if start < link_end:
             continue
-        pending_break = max(pending_break, i64(marked.breaks[u64(index)]))
+        pending_break = max(pending_break, i64(units.breaks[u64(index)]))
+        passage_start = index if units.breaks[u64(index)] == NEW_PASSAGE else passage_start
         token = out[u64(count)]
-        token["unit"], token["start"], token["end"], token["break"] = index, start, stop, pending_break
+        token["start"], token["end"], token["break"], token["word"] = start, stop, pending_break, word_key(unit)
+        token["is_aside"], token["is_outlet"] = unit & u64(ASIDE) != 0, use == uses.OUTLET
+        token["witnesses"], token["look"], token["partner"] = 0, 0, UNMATCHED
         if use == uses.NOISE:
             link_end = _read_address(text, start, token)
             if not token["key"]:
                 continue
         elif unit & u64(KIND) == CHARACTER:
-            following = marked.units.values[u64(min(index + 1, end - 1))]
-            token["key"], token["weight"] = unit >> u64(FLAG_BITS), 1
+            following = units.values[u64(min(index + 1, len(units.values) - 1))]
+            token["key"], token["weight"] = unit >> u64(32), 1
             token["term"] = absorb(unit >> u64(FLAG_BITS), following >> u64(FLAG_BITS))
             token["class"] = _CLASS_OF_USE[use] or _CLASS_OF_ROLE[role_of(unit)]
             if use == uses.NEGATION and code_at(text, start - 1) in (ord("是"), ord("能")):  # 是否 only asks.
@@ -150,6 +122,10 @@ def _tokenize(text: Array, marked: Marked, first: int, end: int, out: Array) -> 
             _read_figure(text, unit, use, token)
         else:
             _read_word(text, unit, use, token)
+        if pending_break == NEW_PASSAGE:
+            passage_stop = passage_end(units, passage_start)
+            token["passage"] = passage_key(units, passage_start, passage_stop)
+            token["slot"] = slot_key(text, units, passage_start, passage_stop) if with_slots else u64(0)
         count, pending_break = count + 1, NO_BREAK
     return count
 
