@@ -14,10 +14,17 @@ from streamdedup.engine.engine import Engine
 from streamdedup.kernels import kernel_cache
 from streamdedup.kernels.compiler import remember_call_types
 from streamdedup.kernels.fingerprints import Fingerprints
+from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.catalogue import build_method
+from streamdedup.methods.hybrid import history
+from streamdedup.methods.hybrid.alignment import share_little
+from streamdedup.methods.hybrid.boilerplate import CUE_PLACES
+from streamdedup.methods.hybrid.differences import PAIR, compare
+from streamdedup.methods.hybrid.tokens import TOKEN, Tokens, tokenize
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
 from streamdedup.stories.settings import StorySettings
+from streamdedup.text.marking import mark_texts
 
 _TEXTS = ("青川地铁四号线今日开通", "青川地铁四号线今日开通（图）", "青川地铁四号线今日开通")
 _DOCUMENTS = [Document(str(number), text) for number, text in enumerate(_TEXTS)]
@@ -33,14 +40,21 @@ def compile_everything() -> None:
 
 def compile_part(method: MethodName, part: str) -> None:
     """The two parts take about as long. Each is called with made-up input, so that it needs no kernel of the other."""
-    settings = MatchSettings(method=method)
     if part == "fingerprint":
-        build_method(settings).warm_up_judge()
-    else:
-        with Engine(match=MatchSettings(method="url")) as engine:
-            ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
-            analysis = Analysis.of(Fingerprints.of(ones, ones))
-            engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
+        build_method(MatchSettings(method=method)).fingerprint(_DOCUMENTS)
+        if method == "hybrid":
+            tokenize(mark_texts(_TEXTS))
+        return
+    with Engine(match=MatchSettings(method="url")) as engine:
+        ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
+        analysis = Analysis.of(Fingerprints.of(ones, ones))
+        engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
+    if method == "hybrid":
+        feed, nothing = history.Feed.unknown(1), Ragged.empty(1)
+        history.truncate(history.look(*feed, nothing, adds=False).history, 0)
+        no_tokens, cues = Tokens(np.empty(0, TOKEN), np.zeros(3, np.int64)), np.zeros(CUE_PLACES, np.uint32)
+        compare(np.empty(0, np.uint32), no_tokens, cues, np.zeros(1, PAIR), feed)
+        share_little(nothing.spans(np.arange(1)), nothing.spans(np.arange(1)))
 
 
 def main() -> None:

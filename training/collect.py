@@ -30,7 +30,7 @@ from training.fit import Rows, write_rows
 from training.streams import OWN_LABELS, Label, Stream, kind_of, read_labels, read_streams
 
 _FITTED_LABELS = ("copy", "distinct", "update")
-_MOST_UNRELATED = 500  # For each stream; those most like an earlier record.
+_MOST_UNRELATED = 2500  # For each stream; those most like an earlier record.
 _PAIRS_FOR_EACH_EDIT = 30
 _GAPS = (None, 1200, 1200, 8000, 40_000, 200_000)  # Seconds, of which a made-up pair gets one.
 _START = 1_700_000_000_000

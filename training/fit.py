@@ -20,13 +20,20 @@ import numpy as np
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model
 from streamdedup.methods.hybrid.judge import Cause, form_opinion, vetoes
-from streamdedup.methods.hybrid.signals import Signals
+from streamdedup.methods.hybrid.signals import UNKNOWN, Signals
 from training.streams import Tally, kind_of
 
 ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 
-# For each kind of feed, the share of its look-alikes and of its updates that may be withheld.
-MOST_LOST = {"articles": (0.02, 0.105), "headlines": (0.025, 0.09), "posts": (0.025, 0.17), "alerts": (0.025, 0.05)}
+# For each kind of feed, the share of its look-alikes and of its updates that may be withheld, and how many of its
+# unrelated records.
+MOST_LOST = {
+    "articles": (0.02, 0.11, 8),
+    "headlines": (0.025, 0.09, 55),
+    "posts": (0.025, 0.17, 55),
+    "alerts": (0.025, 0.05, 0),
+}
+_LOSSES = ("distinct", "update", "unrelated")
 FOLDS = 6
 DEPTH = 4
 COPY_TREES, STORY_TREES = 250, 40
@@ -56,12 +63,13 @@ LABEL_WEIGHTS = {
     "made-up": {"copy": 0.4, "distinct": 0.3, "update": 0.4},
     "cases": {"copy": 1.5, "distinct": 6, "update": 6},
 }
-ORIGIN_WEIGHTS = {"edit": 0.1, "bare": 0.5}
+ORIGIN_WEIGHTS = {"edit": 0.1, "bare": 0.5, "untimed": 0.4}
 EDITED_COPY_WEIGHT = 4  # They stand against the many made-up edits that are news.
 STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 
 # Signals that only the hard rules and the reasons read.
-_UNUSED = "is_close is_version is_brief similarity are_bare changes cut_endings corrections old_excused subject_swaps"
+_UNUSED = """are_bare changes corrections cut_endings cut_passages is_brief is_close is_keyed is_version old_excused
+    similarity subject_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps date_swaps
     dropped_figures dropped_in_sentences exchanges figure_density figure_swaps framed_figure_swaps furniture growth
@@ -72,7 +80,7 @@ _AGAINST = """added added_tails address_swaps bare_negations bare_turns changed_
     slot_swaps swap_share swaps tag_swaps tail_swaps title_figure_swaps title_new_figures title_not_in_body
     title_not_in_lead title_novel title_novel_share title_slot_swaps title_states title_subject title_swaps turns
     unaccounted"""
-_FOR = "is_only_cut known mean_run overlap own_share own_shared"
+_FOR = "phrase_overlap is_only_cut known mean_run overlap own_share own_shared"
 
 
 class Rows(NamedTuple):
@@ -118,6 +126,9 @@ def read_rows() -> Rows:
 
 def fit_model(rows: Rows, shifts: dict[str, float]) -> dict[str, Any]:
     """Returns the data for `Model.of`. `shifts` is taken off the log-odds of the `article` and the `brief` forest."""
+    untimed = rows.where(rows.signals["hours_apart"] != UNKNOWN)  # As a backfill would bring them.
+    untimed.signals["hours_apart"][:] = UNKNOWN
+    rows = Rows.joined([rows, untimed._replace(origins=np.where(untimed.origins == "edit", "edit", "untimed"))])
     names = [name for name in rows.signals if name not in _UNUSED.split()]
     table = np.column_stack([rows.signals[name] for name in names])
     weights = np.array([ORIGIN_WEIGHTS.get(origin, 1.0) for origin in rows.origins])
@@ -145,7 +156,10 @@ def fit_model(rows: Rows, shifts: dict[str, float]) -> dict[str, Any]:
 
 def calibrate(rows: Rows) -> dict[str, float]:
     """Returns the shifts that catch most copies within `MOST_LOST`, on feeds left out, and prints what they give."""
-    real = rows.where((rows.origins == "labels") & np.isin(list(map(kind_of, rows.streams)), list(MOST_LOST)))
+    real = rows.where(
+        ((rows.origins == "labels") | (rows.labels == "unrelated"))
+        & np.isin(list(map(kind_of, rows.streams)), list(MOST_LOST))
+    )
     names, kinds = np.unique(real.streams), np.array(list(map(kind_of, real.streams)))
     log_odds = np.zeros(len(kinds))
     for left_out in (names[fold::FOLDS] for fold in range(FOLDS)):
@@ -157,12 +171,14 @@ def calibrate(rows: Rows) -> dict[str, float]:
     def withheld(shifts: tuple[float, float]) -> Array:
         return log_odds >= np.where(real.signals["is_brief"] > 0, shifts[1], shifts[0])
 
+    groups = [(kinds == kind) & (real.labels == label) for kind in MOST_LOST for label in _LOSSES]
+    limits = [most for each in MOST_LOST.values() for most in each]
+
     def is_safe(shifts: tuple[float, float]) -> bool:
-        groups = (
-            (kind, *pair) for kind, most in MOST_LOST.items() for pair in zip(("distinct", "update"), most, strict=True)
-        )
+        is_withheld = withheld(shifts)
         return all(
-            withheld(shifts)[(kinds == kind) & (real.labels == label)].mean() <= most for kind, label, most in groups
+            is_withheld[group].sum() <= most * (group.sum() if most < 1 else 1)
+            for group, most in zip(groups, limits, strict=True)
         )
 
     steps = [step / 10 for step in range(-10, 40)]

@@ -63,7 +63,7 @@ def find_matches(
 
 
 def no_matches(batch: Prepared) -> Matches:
-    """Keeps every document, as if nothing had come before. Each cancels any memo of its text, to keep its copies."""
+    """Returns the matches of an empty batch."""
     kept = np.ones(len(batch.ids), np.bool_)
     return Matches(kept, kept, np.full(len(batch.ids), NO_MEMO))
 

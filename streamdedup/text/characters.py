@@ -4,10 +4,11 @@ A folded character is a 32-bit value: its kind in the top byte, its code point i
 the flags `CAPITAL` and `VISIBLE` if the caller asked for them.
 """
 
+import bisect
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,9 +43,23 @@ def fold(text: str) -> str:
     return as_text(fold_all([text]).values)
 
 
-def folded_sizes(text: str) -> Array:
-    """How many folded characters each character of `text` becomes."""
-    return np.asarray(_sizes().take(Ragged.of_texts([text]).values, mode="clip"))
+class Folding(NamedTuple):
+    """The few characters of a text that do not fold to exactly one: where each is, and where it ends once folded."""
+
+    places: list[int]
+    folded_ends: list[int]
+
+    @classmethod
+    def of(cls, text: str) -> "Folding":
+        sizes = _sizes().take(Ragged.of_texts([text]).values, mode="clip")
+        places = np.flatnonzero(sizes != 1)
+        return cls(places.tolist(), (places + 1 + np.cumsum(sizes[places] - np.int64(1))).tolist())
+
+    def origin(self, folded_place: int) -> int:
+        """Returns the place in the text of the character that a folded one came from."""
+        passed = bisect.bisect_right(self.folded_ends, folded_place)
+        place = folded_place + (self.places[passed - 1] + 1 - self.folded_ends[passed - 1] if passed else 0)
+        return min(place, self.places[passed]) if passed < len(self.places) else place
 
 
 @functools.cache

@@ -26,13 +26,13 @@ from streamdedup.text.characters import PAUSE, STOP, code_at, kind_at
 from streamdedup.text.marking import NEW_PASSAGE, mark_texts
 
 OTHER_OUTLET, UNKNOWN_OUTLET, SAME_OUTLET = -1, 0, 1
-SHARED, FRAGMENT, SENTENCE, FURNITURE = range(4)  # What a passage looks like. The last three are largely unshared.
+SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # What a token's passage looks like, if largely unshared.
 
 # Recurring text is boilerplate only around so much shared text of its own, by weight. One outlet's messages all have
 # its footer, so recurring text that comes and goes among them is more often a stock phrase that states the news.
 _ARTICLE, _POST, _HEADLINE = 100, 28, 12
 _LONGEST_STATUS = 15  # Tokens.
-_ROTATING, _TIMESTAMP = BOILERPLATE_SIGHTINGS + 1, BOILERPLATE_SIGHTINGS + 2  # As a token's `witnesses`.
+_ROTATING = BOILERPLATE_SIGHTINGS + 1  # As a token's `witnesses`.
 # By weight. A story's own paragraph can have such a word as "photo", so only so much is taken on its look.
 _LONGEST_FURNITURE, _MOST_FURNITURE = 70, 160
 _LONGEST_CREDIT = 6  # Tokens.
@@ -56,10 +56,12 @@ def furniture_cues() -> Array:
 
 
 @helper
-def look_up_passages(text: Array, tokens: Array, history: History, view: Any, cues: Array, is_version: bool) -> int:
+def look_up_passages(
+    text: Array, tokens: Array, history: History, view: Any, cues: Array, is_version: bool, is_new: bool
+) -> int:
     """Gives the tokens of each largely unshared passage their `witnesses` and their `look`.
 
-    Returns the weight of the shared tokens that are no boilerplate.
+    Returns, of the new document, the weight of the shared tokens that are no boilerplate.
     """
     own_shared = furniture = end = 0
     while end < len(tokens):
@@ -70,10 +72,13 @@ def look_up_passages(text: Array, tokens: Array, history: History, view: Any, cu
             is_shared, content = token["partner"] != UNMATCHED, i64(token["weight"]) * int(token["class"] < LIGHT)
             unshared, weight = unshared + int(not is_shared), weight + content
             shared_weight += content * int(is_shared)
+        if not (is_new or unshared):
+            continue
         witnesses = count_witnesses(history, view, u64(tokens[start]["passage"]))
-        own_shared += shared_weight if witnesses < BOILERPLATE_SIGHTINGS else 0
+        own_shared += shared_weight if is_new and witnesses < BOILERPLATE_SIGHTINGS else 0
         slot = u64(tokens[start]["slot"])
-        if is_version and unshared and slot and is_rotating(history, view, slot):
+        goes_on = start > 0 and tokens[start - 1]["witnesses"] == _ROTATING and _is_on_one_line(text, tokens, start)
+        if is_version and unshared and (goes_on or (slot and is_rotating(history, view, slot))):
             witnesses = _ROTATING
         elif unshared * 3 < end - start:
             continue
@@ -104,23 +109,32 @@ def is_credit(tokens: Array, cues: Array) -> bool:
 @helper
 def excuse(text: Array, tokens: Array, pair: Any, minute: int, in_title: bool) -> None:
     """Gives the class `BOILERPLATE` to a message's timestamp, and to recurring passages that cannot be the news."""
+    end = 0
+    for at in range(len(tokens)):
+        token = tokens[u64(at)]
+        if at >= end and token["witnesses"] >= BOILERPLATE_SIGHTINGS:
+            end = passage_end(tokens, at)
+            _excuse_passage(tokens[at:end], pair, in_title)
     for at in range(len(tokens) if minute >= 0 and pair["new"]["shared"] >= _POST else 0):
         if tokens[u64(at)]["partner"] == UNMATCHED and is_timestamp(text, tokens, at, minute):
-            tokens[at]["witnesses"] = _TIMESTAMP
-    end = 0
-    while end < len(tokens):
-        start, end = end, passage_end(tokens, end)
-        witnesses, is_suffix = tokens[end - 1]["witnesses"], TAIL <= tokens[end - 1]["class"] <= CREDIT
-        least = _HEADLINE if pair["outlets"] == OTHER_OUTLET or is_suffix else _POST
-        if pair["outlets"] == SAME_OUTLET or pair["is_version"]:
-            least = _ARTICLE
-        is_excused = witnesses == _ROTATING or (witnesses == BOILERPLATE_SIGHTINGS and pair["own_shared"] >= least)
-        is_short = end - start <= _LONGEST_STATUS and (in_title or pair["own_shared"] < _ARTICLE)
-        for at in range(start, end):
-            kind = i64(tokens[u64(at)]["class"])
-            is_state = kind in (ADDRESS, CORRECTION) or (is_short and witnesses != _ROTATING and kind in (TURN, SIGN))
-            if (is_excused and not is_state) or tokens[u64(at)]["witnesses"] == _TIMESTAMP:
-                tokens[at]["class"] = BOILERPLATE
+            tokens[at]["look"] = _TIMESTAMP
+    for at in range(len(tokens) if minute >= 0 else 0):
+        if tokens[u64(at)]["look"] == _TIMESTAMP:
+            tokens[at]["class"] = BOILERPLATE
+
+
+@tight
+def _excuse_passage(tokens: Array, pair: Any, in_title: bool) -> None:
+    is_rotating, is_suffix = tokens[0]["witnesses"] == _ROTATING, TAIL <= tokens[len(tokens) - 1]["class"] <= CREDIT
+    least = _HEADLINE if pair["outlets"] == OTHER_OUTLET or is_suffix else _POST
+    if pair["outlets"] == SAME_OUTLET or pair["is_version"]:
+        least = _ARTICLE
+    if is_rotating or pair["own_shared"] >= least:
+        is_short = len(tokens) <= _LONGEST_STATUS and (in_title or pair["own_shared"] < _ARTICLE)
+        for token in tokens:
+            kind = i64(token["class"])
+            if not (kind in (ADDRESS, CORRECTION) or (is_short and not is_rotating and kind in (TURN, SIGN))):
+                token["class"] = BOILERPLATE
 
 
 @tight
@@ -129,6 +143,15 @@ def passage_end(tokens: Array, start: int) -> int:
     while end < len(tokens) and tokens[u64(end)]["break"] != NEW_PASSAGE:
         end += 1
     return end
+
+
+@tight
+def _is_on_one_line(text: Array, tokens: Array, at: int) -> bool:
+    """Returns whether no line break parts a token from the one before."""
+    is_parted = False
+    for place in range(tokens[at - 1]["end"], tokens[at]["start"]):
+        is_parted |= code_at(text, place) == ord("\n")
+    return not is_parted
 
 
 @helper

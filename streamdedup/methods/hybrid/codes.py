@@ -49,7 +49,7 @@ def _is_same_brief(new: list[int], old: list[int]) -> tuple[bool, float]:
     """A brief may only lose words, and gain a few at an end."""
     edits = _edits(new, old)
     known = 1 - sum(len(added) for added, _, _ in edits) / max(len(new), 1)
-    is_copy = len(new) > _LONGEST_SWAP and known >= 0.7 and 2 * len(new) >= len(old)
+    is_copy = len(new) > _LONGEST_SWAP and known >= 0.65 and 2 * len(new) >= len(old)
     for added, dropped, is_inside in edits:
         is_credit = not is_inside and not dropped and len(added) <= _LONGEST_CREDIT and max(added) < _FIRST_FIGURE
         is_copy = is_copy and (not added or is_credit) and _NEGATION not in added + dropped
@@ -99,6 +99,7 @@ def _encode(stored: bytes, has_noise: bool) -> Coded:
     units_hash, text_hash = signature.exact_hashes(marked)
     units = marked.units.values
     is_kept = np.ones(len(units), np.bool_) if has_noise else marked.uses != uses.NOISE
+    is_kept &= (marked.uses != uses.CREDIT) & (marked.uses != uses.TAG)  # A publisher's name is no difference.
     wide = (units >> np.uint64(40) << np.uint64(FLAG_BITS) | units & np.uint64(0xFF))[is_kept].tolist()
     title_size = int(is_kept[: marked.units.starts[1]].sum())
     body_at = 0 if title_size == len(wide) else min(title_size, MOST_BRIEF_UNITS)

@@ -70,6 +70,7 @@ PAIR = np.dtype(
         *[(name, "<i4") for name in ("new_row", "old_row", "outlets", "is_version", "new_minute", "old_minute")],
         *[(name, "<i4") for name in ("is_close", "own_shared", "moves", "exchanges", "differences")],
         ("exchange", "<i4", 2),
+        ("phrase_overlap", "<f4"),
         ("new", _DOCUMENT),
         ("old", _DOCUMENT),
         ("series", SERIES),
@@ -166,13 +167,15 @@ def _compare_rows(
         pair["is_close"] = _is_close(titles, bodies, pair["new"], pair["old"])
         if not (pair["is_close"] or pair["is_version"]):
             continue
+        pair["phrase_overlap"] = _phrase_overlap(bodies)
         if not has_one_title:
             _note_terms(terms, titles, bodies, pair)
 
         # 3. Ask the feed's history which passages are boilerplate, and whether the new document is one of a series.
         for at, part in enumerate((new_title, new_body, old_title, old_body)):
-            own_shared = look_up_passages(text, part, feed.history, view, cues, pair["is_version"] != 0)
-            pair["own_shared"] += own_shared if at < 2 else 0
+            pair["own_shared"] += look_up_passages(
+                text, part, feed.history, view, cues, pair["is_version"] != 0, at < 2
+            )
         describe_series(feed.history, view, room.members, pair["series"])
 
         # 4. List what is left.
@@ -260,6 +263,17 @@ def _weigh(tokens: Array) -> tuple[int, int]:
         weight = i64(token["weight"]) * int(token["class"] < LIGHT)
         total, shared = total + weight, shared + weight * int(token["partner"] != UNMATCHED)
     return total, shared
+
+
+@tight
+def _phrase_overlap(pair: Aligned) -> float:
+    """Returns the Jaccard similarity of the two texts' runs of three tokens."""
+    shared = 0
+    for at in range(2, len(pair.new)):
+        partner = pair.new[u64(at)]["partner"]
+        is_run = pair.new[u64(at - 1)]["partner"] == partner - 1 and pair.new[u64(at - 2)]["partner"] == partner - 2
+        shared += int(partner >= 2 and is_run)
+    return shared / max(len(pair.new) + len(pair.old) - 4 - shared, 1)
 
 
 @helper

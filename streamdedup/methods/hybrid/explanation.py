@@ -11,7 +11,7 @@ from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.judge import Cause
 from streamdedup.methods.hybrid.signals import Signals
 from streamdedup.methods.reasons import reason
-from streamdedup.text.characters import folded_sizes
+from streamdedup.text.characters import Folding
 
 # A row for each judged pair. `compared` is the `Compared` in which it has this `row`, or None.
 FINDINGS = np.dtype(
@@ -82,10 +82,10 @@ class Compared:
         text, offset = self.texts[part], self.folded_starts[part]
         if self.folded_starts[part + 1] - offset == len(text):
             return text, start - offset, end - offset
-        if part not in self._folded_ends:
-            self._folded_ends[part] = np.cumsum(folded_sizes(text))
-        first, last = self._folded_ends[part].searchsorted((start - offset + 1, end - offset)).tolist()
-        return text, first, last + 1
+        if part not in self._foldings:
+            self._foldings[part] = Folding.of(text)
+        folding = self._foldings[part]
+        return text, folding.origin(start - offset), folding.origin(end - offset - 1) + 1
 
     def quote(self, document: int, start: int, end: int) -> str:
         """Returns a span as its message spells it, on one line. A span that ends at 0 is empty."""
@@ -101,7 +101,7 @@ class Compared:
         return _shortened(text[start : ending.end() if ending else end])
 
     @functools.cached_property
-    def _folded_ends(self) -> dict[int, Array]:
+    def _foldings(self) -> dict[int, Folding]:
         return {}
 
 

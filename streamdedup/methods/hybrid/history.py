@@ -51,7 +51,7 @@ _SIGHTING = np.dtype([("key", "<u4"), ("earlier", "<i4"), ("message", "<i4")])
 _NONE = -1
 _ANY_MESSAGE, _CHANGED, _UNCHANGED = u64(1), u64(1 << 32), u64(2 << 32)
 _UNRELATED_BITS = 21  # Sketches of unrelated texts are 32 ± 4 bits apart.
-_MOST_WITNESSES = 24  # Sightings of a passage that are looked through.
+_MOST_WITNESSES = 16  # Sightings of a passage that are looked through.
 _SAMPLE = 8  # Sightings from which a rate is taken.
 MOST_MEMBERS = 32  # Of a series.
 
@@ -175,7 +175,7 @@ def _add_message(history: History, view: Any, words: Array) -> None:
         message["number"], message["sketch"], message["day"] = view["number"], view["sketch"], view["day"]
         message["title"], message["lead"], message["figures"] = view["title"], view["lead"], view["figures"]
         message["outlet"], message["serial"] = view["outlet"], view["serial"]
-        message["size"] = history.used[1] - view["end"]
+        message["size"] = view["size"] = history.used[1] - view["end"]
         _end_message(history)
 
 
@@ -283,7 +283,11 @@ def _sample(history: History, view: Any, key: Any, start: int) -> tuple[int, int
 def _latest(history: History, view: Any, key: Any) -> int:
     """Returns the newest sighting of a key that the view includes, or `_NONE`."""
     salted = _salted(view, key)
-    return _find(history, view, salted, i64(history.heads[salted & u64(len(history.heads) - 1)]))
+    at = i64(history.heads[salted & u64(len(history.heads) - 1)])
+    if at >= view["end"]:  # The rest of the batch may have many. If the message has one itself, that is a short cut.
+        for own in range(view["end"], view["end"] + view["size"]):
+            at = own if history.sightings[u64(own)]["key"] == salted else at
+    return _find(history, view, salted, at)
 
 
 @tight

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.kernels.jit import Array
-from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET
+from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET
 from streamdedup.methods.hybrid.forest import Model, chances
 from streamdedup.methods.hybrid.signals import Signals
 
@@ -71,19 +71,22 @@ def _changes_a_fact(signals: Signals) -> Array:
     """A desk that rewrites a story makes many small edits. Where there are few, each was made to say something."""
     is_brief, edits = signals["is_brief"] > 0, signals["edits"] + signals["title_edits"]
     small_edits = signals["small_edits"] + signals["title_swaps"]
-    swaps_figure = (signals["framed_figure_swaps"] > 0) | (
-        is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
-    )
+    swaps_figure = (signals["framed_figure_swaps"] > 0) & (small_edits <= 6)
+    swaps_figure |= is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
     is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
     swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
+
     # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
-    says_more = ((signals["most_sentence"] >= 4) & (small_edits <= 2)) | (
-        (signals["inserted_facts"] > 0) & (edits <= 2)
-    )
-    says_more |= (signals["most_replaced_inside"] >= _LONGEST_CAPTION) & (small_edits <= 2)
-    is_own_edit = (signals["outlets"] != OTHER_OUTLET) & (says_more | ((signals["lone_swaps"] > 0) & (edits <= 1)))
-    return np.asarray((swaps_figure & (small_edits <= 6)) | is_negated | is_turned | swaps_address | is_own_edit)
+    adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
+    is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
+    is_own_edit |= (signals["lone_swaps"] > 0) & (edits <= 1)
+    # A word that changes in the title and in the body alike is the subject.
+    changes_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
+    is_own_edit |= changes_subject & (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
+    is_own_edit |= (signals["outlets"] == SAME_OUTLET) & (signals["framed_figure_swaps"] >= 2)
+    is_own_edit &= signals["outlets"] != OTHER_OUTLET
+    return np.asarray(swaps_figure | is_negated | is_turned | swaps_address | is_own_edit)
 
 
 def _has_other_title(signals: Signals) -> Array:
@@ -110,9 +113,13 @@ def has_same_words(signals: Signals) -> Array:
 
 
 def is_teaser(signals: Signals) -> Array:
-    """Returns whether the new text is only the start of the old, and is short or ends in an ellipsis."""
-    is_short = (signals["length"] <= _LONGEST_TEASER) & (signals["reused"] <= 0.5)
-    return np.asarray((signals["is_only_cut"] > 0) & (is_short | (signals["is_cut"] > 0)))
+    """Returns whether the new text is only the start of the old: a small part, or one that breaks off in mid-sentence.
+
+    What has a key, such as a group of alerts, sends no teasers.
+    """
+    is_short = signals["length"] <= _LONGEST_TEASER
+    is_opening = is_short & (signals["reused"] <= np.where(signals["cut_passages"] > 0, 0.5, 0.25))
+    return np.asarray((signals["is_only_cut"] > 0) & (is_opening | (signals["is_cut"] > 0)) & (signals["is_keyed"] == 0))
 
 
 def form_opinion(signals: Signals, model: Model) -> Opinion:
@@ -140,7 +147,7 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     return Opinion(causes, np.where(causes == Cause.MODEL, chances(log_odds), is_certain), log_odds, table)
 
 
-def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, is_keyed: Array, model: Model) -> Array:
+def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Model) -> Array:
     """Tells, of the pairs that are no copies, those that are of one story. Items that only share an id are not."""
     causes, is_close = opinion.causes, signals["is_close"] > 0
     is_related = is_close & ~is_copy & (causes != Cause.OTHER_LINK) & (causes != Cause.OTHER_TITLE)
@@ -154,26 +161,29 @@ def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, is_keyed: A
         (signals["reused"] >= 0.9) & (signals["swaps"] == 0) & (signals["novel_ending"] >= 0.8 * signals["novel"])
     )
     is_sure = (causes == Cause.CORRECTS) | (only_goes_on & (signals["title_edits"] == 0)) | _states_otherwise(signals)
-    is_update = (is_related & (is_likely | is_sure)) | ((causes == Cause.CHANGED) & (is_close | is_keyed))
+    is_update = (is_related & (is_likely | is_sure)) | ((causes == Cause.CHANGED) & (is_close | (signals["is_keyed"] > 0)))
     return np.where(is_copy, COPY, np.where(is_update, UPDATE, DIFFERENT))
 
 
 def changes_state(signals: Signals, relations: Array) -> Array:
     """Returns whether each pair is one source's word on two states of one thing, such as firing and resolved."""
-    edits = signals["edits"] + signals["title_edits"]
-    swaps_word = (edits > 0) & (edits <= 2) & (signals["word_swaps"] == edits)
-    swaps_subject = signals["figure_swaps"] + signals["label_swaps"] + signals["address_swaps"] > 0
-    is_other_state = _states_otherwise(signals) | (swaps_word & ~swaps_subject)
-    return np.asarray((relations == UPDATE) & may_be_status(signals["outlets"], signals["length"]) & is_other_state)
-
-
-def may_be_status(outlets: Array, length: Array) -> Array:
-    """Returns whether a pair may come from one source, and is short enough to be a report of a state."""
-    return np.asarray((outlets != OTHER_OUTLET) & (length <= _LONGEST_STATUS))
+    swaps_one_word = (signals["edits"] <= 1) & (signals["title_edits"] <= 1) & (signals["moves"] == 0)
+    swaps_one_word &= (signals["word_swaps"] > 0) & (signals["word_swaps"] == signals["edits"] + signals["title_edits"])
+    swaps_one_word &= signals["figure_swaps"] + signals["label_swaps"] + signals["address_swaps"] == 0
+    may_be_status = (
+        (relations == UPDATE) & (signals["outlets"] != OTHER_OUTLET) & (signals["length"] <= _LONGEST_STATUS)
+    )
+    return np.asarray(may_be_status & (swaps_one_word | _states_otherwise(signals)))
 
 
 def _states_otherwise(signals: Signals) -> Array:
-    """Returns whether a word that is known to give a state differs, and the subject does not."""
+    """Returns whether a word that is known to give a state differs, and the subject does not.
+
+    Only under one title may much else differ too, as when a status page swaps one stock paragraph for another.
+    """
     states = signals["turns"] + signals["bare_negations"] + signals["reversals"] + signals["sign_swaps"]
     subjects = signals["label_swaps"] + signals["address_swaps"] + signals["subject_swaps"]
-    return np.asarray((states > 0) & (subjects == 0) & (signals["edits"] + signals["title_edits"] <= 4))
+    others = signals["edits"] + signals["title_edits"] - signals["figure_swaps"] - signals["clock_swaps"]
+    differs_little = (others <= states) & (signals["novel"] + signals["old_novel"] <= 12) & (signals["moves"] == 0)
+    is_restated = (signals["has_titles"] > 0) & (signals["title_edits"] == 0) & (signals["new_states"] + states > 0)
+    return np.asarray((subjects == 0) & (((states > 0) & differs_little) | (is_restated & (signals["is_brief"] > 0))))

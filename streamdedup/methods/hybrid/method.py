@@ -136,6 +136,7 @@ class Hybrid(Method):
             same_link=np.where(have_links, marked.links[new] == marked.links[old], UNKNOWN),
             are_bare=marked.flags[new] & marked.flags[old] & IS_BARE != 0,
             is_cut=marked.flags[new] & IS_CUT != 0,
+            is_keyed=heads[0]["is_keyed"],
         )
         signals, telling = measure(comparison, circumstances)
         return Compared(texts, marked.folded.starts.tolist(), *comparison, telling, signals)
@@ -148,7 +149,7 @@ class Hybrid(Method):
         if pairs.teaching and pairs.feed:
             scores = pairs.teaching.scores(opinion, pairs.feed.views, new["text"], old["text"])
         is_copy = scores >= self.least_score
-        relations = judge.relations_of(signals, opinion, is_copy, new["is_keyed"], self.model)
+        relations = judge.relations_of(signals, opinion, is_copy, self.model)
 
         findings = np.zeros(len(scores), FINDINGS)
         findings["cause"], findings["relation"], findings["known"] = opinion.causes, relations, signals["similarity"]
@@ -191,7 +192,10 @@ def _compare_outlets(new: Array, old: Array) -> Array:
 
 def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, scores: Array) -> None:
     is_same, is_copy, known = compare_codes(pairs.later.evidence.row(row), pairs.earlier.evidence.row(row))
-    is_copy = is_same or (is_copy and not is_version)
+    is_late = (
+        abs(pairs.later.times[row] - pairs.earlier.times[row]) > 6 * _SAME_DAY
+    )  # A notice may have come round again.
+    is_copy = is_same or (is_copy and not is_version and not is_late)
     is_update = known >= (0.3 if is_version else 0.7)
     finding = findings[row]
     finding["cause"], finding["known"] = Cause.SAME if is_same else Cause.CODES, known

@@ -48,6 +48,7 @@ class Circumstances(NamedTuple):
     same_link: Array
     are_bare: Array
     is_cut: Array
+    is_keyed: Array
 
 
 def hours_apart(seconds: Array) -> Array:
@@ -96,6 +97,8 @@ def measure(comparison: Comparison, circumstances: Circumstances) -> tuple[Signa
         "overlap": share(new["shared"], body + old["body"] - signals["old_excused"] - new["shared"]),
         "sentence_share": share(signals["sentences"], body),
         "is_only_cut": (signals["changes"] > 0) & (signals["changes"] == signals["cut_endings"]),
+        "phrase_overlap": pairs["phrase_overlap"],
+        "is_keyed": circumstances.is_keyed,
         "handles": new["handles"],
         "moves": pairs["moves"],
         "exchanges": pairs["exchanges"],
@@ -224,6 +227,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         | is_swap
         | is_turn
         | both[kind.TAIL],
+        "cut_passages": in_body & (differences["after"] == 0) & ~is_whole & (old_weight > 0),
         "cut_endings": is_change & in_body & (differences["after"] == 0) & ((weight == 0) | is_stub),
         # The titles.
         "title_edits": (is_edit | both[kind.TAIL]) & in_title,
