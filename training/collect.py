@@ -36,7 +36,7 @@ _GAPS = (None, 1200, 1200, 8000, 40_000, 200_000)  # Seconds, of which a made-up
 _START = 1_700_000_000_000
 _DAY = 86_400_000
 # With this model, only what the rules call a copy is withheld, so the rows do not depend on the last fit.
-_UNFITTED = Model(["novel"], *[Forest.of([[[0], [0], [0, 0]]], 0)] * 3)
+_UNFITTED = Model(["novel"], *[Forest.of([[[0], [0], [0, 0]]])] * 3, np.zeros(3))
 _METHOD = Hybrid(MatchSettings())
 
 

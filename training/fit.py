@@ -2,13 +2,14 @@
 
     python -m training.fit
 
-It first scores the labelled pairs with whole feeds left out, and shifts each forest so that a score of 0.5 keeps within
-`MOST_LOST` there. end_to_end.py scores whole streams, where a candidate must first be found.
+It first scores the labelled pairs with whole feeds left out, and shifts the log-odds so that a score of 0.5 keeps
+within `MOST_LOST` there. end_to_end.py scores whole streams, where a candidate must first be found.
 """
 
 import csv
 import gzip
 import io
+import itertools
 import json
 import math
 from pathlib import Path
@@ -19,7 +20,7 @@ import numpy as np
 
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.forest import MODEL_PATH, Model
-from streamdedup.methods.hybrid.judge import Cause, form_opinion, vetoes
+from streamdedup.methods.hybrid.judge import Cause, form_opinion, forms_of, vetoes
 from streamdedup.methods.hybrid.signals import UNKNOWN, Signals
 from training.streams import Tally, kind_of
 
@@ -28,9 +29,9 @@ ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 # For each kind of feed, the share of its look-alikes and of its updates that may be withheld, and how many of its
 # unrelated records.
 MOST_LOST = {
-    "articles": (0.02, 0.11, 8),
-    "headlines": (0.025, 0.09, 55),
-    "posts": (0.025, 0.17, 55),
+    "articles": (0.02, 0.105, 6),
+    "headlines": (0.025, 0.09, 70),
+    "posts": (0.025, 0.17, 65),
     "alerts": (0.025, 0.05, 0),
 }
 _LOSSES = ("distinct", "update", "unrelated")
@@ -124,8 +125,8 @@ def read_rows() -> Rows:
     return Rows(*np.array([row[:3] for row in table]).T, dict(zip(header[3:], columns, strict=True)))
 
 
-def fit_model(rows: Rows, shifts: dict[str, float]) -> dict[str, Any]:
-    """Returns the data for `Model.of`. `shifts` is taken off the log-odds of the `article` and the `brief` forest."""
+def fit_model(rows: Rows, shifts: list[float]) -> dict[str, Any]:
+    """Returns the data for `Model.of`."""
     untimed = rows.where(rows.signals["hours_apart"] != UNKNOWN)  # As a backfill would bring them.
     untimed.signals["hours_apart"][:] = UNKNOWN
     rows = Rows.joined([rows, untimed._replace(origins=np.where(untimed.origins == "edit", "edit", "untimed"))])
@@ -154,7 +155,7 @@ def fit_model(rows: Rows, shifts: dict[str, float]) -> dict[str, Any]:
     return model | {"same_story": _fit(table, is_same_story, weights, STORY_TREES, {"learning_rate": 0.2})}
 
 
-def calibrate(rows: Rows) -> dict[str, float]:
+def calibrate(rows: Rows) -> list[float]:
     """Returns the shifts that catch most copies within `MOST_LOST`, on feeds left out, and prints what they give."""
     real = rows.where(
         ((rows.origins == "labels") | (rows.labels == "unrelated"))
@@ -163,32 +164,33 @@ def calibrate(rows: Rows) -> dict[str, float]:
     names, kinds = np.unique(real.streams), np.array(list(map(kind_of, real.streams)))
     log_odds = np.zeros(len(kinds))
     for left_out in (names[fold::FOLDS] for fold in range(FOLDS)):
-        model = Model.of(fit_model(rows.where(~np.isin(rows.streams, left_out)), {"article": 0, "brief": 0}))
+        model = Model.of(fit_model(rows.where(~np.isin(rows.streams, left_out)), [0, 0, 0]))
         chosen = np.isin(real.streams, left_out)
         opinion = form_opinion(real.where(chosen).signals, model)
         log_odds[chosen] = np.where(opinion.causes == Cause.MODEL, opinion.log_odds, (opinion.scores - 0.5) * 100)
 
-    def withheld(shifts: tuple[float, float]) -> Array:
-        return log_odds >= np.where(real.signals["is_brief"] > 0, shifts[1], shifts[0])
+    forms = forms_of(real.signals)
+
+    def withheld(shifts: tuple[float, ...]) -> Array:
+        return log_odds >= np.take(shifts, forms)
 
     groups = [(kinds == kind) & (real.labels == label) for kind in MOST_LOST for label in _LOSSES]
     limits = [most for each in MOST_LOST.values() for most in each]
 
-    def is_safe(shifts: tuple[float, float]) -> bool:
+    def is_safe(shifts: tuple[float, ...]) -> bool:
         is_withheld = withheld(shifts)
         return all(
             is_withheld[group].sum() <= most * (group.sum() if most < 1 else 1)
             for group, most in zip(groups, limits, strict=True)
         )
 
-    steps = [step / 10 for step in range(-10, 40)]
-    safe = filter(is_safe, ((article, brief) for article in steps for brief in steps))
+    safe = filter(is_safe, itertools.product([step / 10 for step in range(-2, 17)], repeat=3))
     best = max(safe, key=lambda shifts: withheld(shifts)[real.labels == "copy"].sum())
     tally = Tally("pairs, feeds left out")
     for stream, label, is_withheld in zip(real.streams, real.labels, withheld(best), strict=True):
         tally.add(stream, label, is_withheld)
     print(tally)
-    return {"article": best[0], "brief": best[1]}
+    return list(best)
 
 
 def _fit(table: Array, targets: Array, weights: Array, trees: int, parameters: dict[str, Any]) -> list[Any]:

@@ -176,4 +176,5 @@ def test_sweeping_keeps_the_store_level_over_ten_windows_and_empties_it_afterwar
 
         feed([Document("last", "much later", time=START + (100 + 2 * number) * HOUR) for number in range(15)])
         assert engine.stats().documents == 1
-        wait_for(lambda: engine.sweep() or entries() < 20, "flushing and sweeping to end", timeout=30)
+        # What is left is one document, with its keys, its story, its entries in the log and its history.
+        wait_for(lambda: engine.sweep() or entries() < 25, "flushing and sweeping to end", timeout=30)

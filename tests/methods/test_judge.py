@@ -166,7 +166,7 @@ def test_the_forest_kernel_agrees_with_a_walk_down_each_tree():
             total += leaves[node - len(columns)]
         return total
 
-    expected = [log_odds(row) - data["shifts"]["brief"] for row in signals]
+    expected = [log_odds(row) for row in signals]
     assert Model.shipped().brief.log_odds(signals) == pytest.approx(expected, abs=1e-4)
 
 

@@ -220,7 +220,7 @@ def _probe_rows(
 
 @tight
 def _contains(text: Array, source: Array, start: int) -> bool:
-    """Looks for the snippet at `start` by five of its bytes. It never stops early, so it compiles to vector compares."""
+    """Looks for the snippet at `start` by five of its bytes. It never stops early, so that it can be vectorised."""
     a, b, c, d, e = source[start], source[start + 4], source[start + 7], source[start + 11], source[start + 14]
     found = False
     for at in range(len(text) - _PROBE_BYTES + 1):

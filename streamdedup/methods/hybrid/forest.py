@@ -15,41 +15,42 @@ class Forest(NamedTuple):
     """Complete binary trees of one depth, a row for each.
 
     Node `n` sends a pair to node `2n + 2` if its signal in column `columns[n]` exceeds `cuts[n]`, and otherwise to node
-    `2n + 1`. The leaves that a pair reaches, less the `shift`, add up to its log-odds.
+    `2n + 1`. The leaves that a pair reaches add up to its log-odds.
     """
 
     columns: Array
     cuts: Array
     leaves: Array
-    shift: float
 
     @classmethod
-    def of(cls, trees: list[list[list[float]]], shift: float) -> "Forest":
+    def of(cls, trees: list[list[list[float]]]) -> "Forest":
         columns, cuts, leaves = zip(*trees, strict=True)
-        return cls(np.array(columns, np.uint8), np.array(cuts, np.float32), np.array(leaves, np.float64), shift)
+        return cls(np.array(columns, np.uint8), np.array(cuts, np.float32), np.array(leaves, np.float64))
 
     def log_odds(self, signals: Array) -> Array:
         """Returns the log-odds for each row of signals."""
         log_odds = np.zeros(len(signals))
-        _sum_leaves(self.columns, self.cuts, self.leaves, np.ascontiguousarray(signals), log_odds)
-        return log_odds - self.shift
+        _sum_leaves(*self, np.ascontiguousarray(signals), log_odds)
+        return log_odds
 
 
 class Model(NamedTuple):
     """The names of the signals in column order, and the forests: is it a copy, and if not, is it the same story?
 
     One word is news in a headline and not in a body, so briefs and articles each have their own forest for copies.
+    `shifts` is taken off the log-odds of an article, a post and a headline, so that a score of 0.5 is safe for each.
     """
 
     signals: list[str]
     article: Forest
     brief: Forest
     same_story: Forest
+    shifts: Array
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> "Model":
-        forests = (Forest.of(data[name], data["shifts"].get(name, 0)) for name in ("article", "brief", "same_story"))
-        return cls(data["signals"], *forests)
+        article, brief, same_story = (Forest.of(data[name]) for name in ("article", "brief", "same_story"))
+        return cls(data["signals"], article, brief, same_story, np.array(data["shifts"]))
 
     @classmethod
     def shipped(cls) -> "Model":

@@ -9,10 +9,11 @@ from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET
 from streamdedup.methods.hybrid.forest import Model, chances
-from streamdedup.methods.hybrid.signals import Signals
+from streamdedup.methods.hybrid.signals import UNKNOWN, Signals
 
 _SOON_HOURS = 120
 _SHORTEST_STATEMENT = 7  # By weight: three words say nothing by themselves.
+_LONGEST_HEADLINE = 36
 _LONGEST_CAPTION = 24
 _LONGEST_TEASER = 160
 _LONGEST_STATUS = 400
@@ -119,7 +120,15 @@ def is_teaser(signals: Signals) -> Array:
     """
     is_short = signals["length"] <= _LONGEST_TEASER
     is_opening = is_short & (signals["reused"] <= np.where(signals["cut_passages"] > 0, 0.5, 0.25))
-    return np.asarray((signals["is_only_cut"] > 0) & (is_opening | (signals["is_cut"] > 0)) & (signals["is_keyed"] == 0))
+    return np.asarray(
+        (signals["is_only_cut"] > 0) & (is_opening | (signals["is_cut"] > 0)) & (signals["is_keyed"] == 0)
+    )
+
+
+def forms_of(signals: Signals) -> Array:
+    """Returns 0 for each pair of articles, 1 for posts, and 2 for headlines, which are short and have no links."""
+    is_headline = (signals["length"] <= _LONGEST_HEADLINE) & (signals["same_link"] == UNKNOWN)
+    return np.where(signals["is_brief"] > 0, 1 + is_headline, 0)
 
 
 def form_opinion(signals: Signals, model: Model) -> Opinion:
@@ -130,6 +139,7 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     for forest, chosen in ((model.brief, is_close & is_brief), (model.article, is_close & ~is_brief)):
         if chosen.any():
             log_odds[chosen] = forest.log_odds(table[chosen])
+    log_odds -= model.shifts[forms_of(signals)]
 
     # Between versions of one thing, any change that is not noise is news. The first rule that holds decides.
     forbidden = vetoes(signals)
@@ -161,7 +171,9 @@ def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Mode
         (signals["reused"] >= 0.9) & (signals["swaps"] == 0) & (signals["novel_ending"] >= 0.8 * signals["novel"])
     )
     is_sure = (causes == Cause.CORRECTS) | (only_goes_on & (signals["title_edits"] == 0)) | _states_otherwise(signals)
-    is_update = (is_related & (is_likely | is_sure)) | ((causes == Cause.CHANGED) & (is_close | (signals["is_keyed"] > 0)))
+    is_update = (is_related & (is_likely | is_sure)) | (
+        (causes == Cause.CHANGED) & (is_close | (signals["is_keyed"] > 0))
+    )
     return np.where(is_copy, COPY, np.where(is_update, UPDATE, DIFFERENT))
 
 

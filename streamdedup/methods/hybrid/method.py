@@ -66,7 +66,12 @@ class Hybrid(Method):
         heads["text"], heads["outlet"] = signed.text_hashes, [_hash_outlet(each.outlet) for each in documents]
         if rows := [row for row, each in enumerate(documents) if each.key or each.url or "://" in each.id]:
             heads["is_keyed"][rows] = [bool(documents[row].key) for row in rows]
-            heads["thing"][rows] = [_hash_thing(documents[row]) for row in rows]
+            addresses = [_address_of(documents[row]) for row in rows]
+            heads["thing"][rows] = [
+                _hash(documents[row].key or each) for row, each in zip(rows, addresses, strict=True)
+            ]
+            hosts = [_hash_outlet(address.partition("/")[0]) for address in addresses]
+            heads["outlet"][rows] = np.where(heads["outlet"][rows], heads["outlet"][rows], hosts)
         return Filled(evidence.pack(heads, texts), signed.observations)
 
     def judge(self, pairs: Pairs) -> Judgements:
@@ -186,8 +191,8 @@ class Hybrid(Method):
 
 
 def _compare_outlets(new: Array, old: Array) -> Array:
-    are_known = (new["outlet"] != 0) & (old["outlet"] != 0)
-    return np.where(are_known, np.where(new["outlet"] == old["outlet"], SAME_OUTLET, OTHER_OUTLET), UNKNOWN_OUTLET)
+    """A message that names its outlet and one that names none have not come the same way."""
+    return np.where(new["outlet"] != old["outlet"], OTHER_OUTLET, np.where(new["outlet"], SAME_OUTLET, UNKNOWN_OUTLET))
 
 
 def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, scores: Array) -> None:
@@ -218,10 +223,10 @@ def _hash_outlet(outlet: str) -> int:
     return _hash(outlet.lower().removeprefix("www."))
 
 
-def _hash_thing(document: Document) -> int:
-    """Hashes what a document is a version of: its key, or else its canonical address."""
+def _address_of(document: Document) -> str:
+    """Returns a document's canonical address, which begins with its host, or nothing."""
     address = document.url or document.id
-    return _hash(document.key or (canonical_url(address) if is_url(address) else ""))
+    return canonical_url(address) if is_url(address) else ""
 
 
 def _hash(text: str) -> int:

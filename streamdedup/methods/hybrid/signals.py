@@ -75,6 +75,7 @@ def measure(comparison: Comparison, circumstances: Circumstances) -> tuple[Signa
     has_titles = (new["title"] > 0) & (old["title"] > 0)
     titles_differ = has_titles & (signals["title_edits"] > 0)
     body = new["body"] - signals["excused"]
+    shared, old_shared = new["shared"] + signals["respelt"], old["shared"] + signals["respelt"]
     edits = signals["edits"] + signals["title_edits"]
     signals |= {
         "is_close": pairs["is_close"],
@@ -84,17 +85,17 @@ def measure(comparison: Comparison, circumstances: Circumstances) -> tuple[Signa
         "length": new["body"],
         "own_shared": pairs["own_shared"],
         "own_share": share(pairs["own_shared"], new["shared"] + new["title_shared"]),
-        "similarity": share(new["shared"] + new["title_shared"], new["body"] + new["title"]),
-        "known": np.minimum(share(new["shared"], body), 1),
-        "reused": np.minimum(share(old["shared"], old["body"] - signals["old_excused"]), 1),
+        "similarity": np.minimum(share(shared + new["title_shared"], new["body"] + new["title"]), 1),
+        "known": np.minimum(share(shared, body), 1),
+        "reused": np.minimum(share(old_shared, old["body"] - signals["old_excused"]), 1),
         "novel_share": share(signals["novel"], body),
         "mutual_novel_share": np.minimum(share(signals["novel"], body), share(signals["old_novel"], old["body"])),
         "figure_density": share(2 * new["figures"], new["body"]),
         "changed_figure_share": share(signals["figure_swaps"] + signals["label_swaps"], edits),
         "swap_share": share(signals["swaps"] + signals["title_swaps"], edits),
-        "mean_run": share(new["shared"], signals["edits"] + pairs["moves"] + 1),
+        "mean_run": share(shared, signals["edits"] + pairs["moves"] + 1),
         "growth": share(body, old["body"]),
-        "overlap": share(new["shared"], body + old["body"] - signals["old_excused"] - new["shared"]),
+        "overlap": share(shared, body + old["body"] - signals["old_excused"] - shared),
         "sentence_share": share(signals["sentences"], body),
         "is_only_cut": (signals["changes"] > 0) & (signals["changes"] == signals["cut_endings"]),
         "phrase_overlap": pairs["phrase_overlap"],
@@ -219,6 +220,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "bare_negations": is_negation & (weight + old_weight <= 4),
         "turns": is_turn,
         "bare_turns": is_turn & (weight + old_weight <= 4),
+        "respelt": 2 * counts[kind.RESPELT] * in_body,
         "subject_swaps": is_swap & ~(is_turn | is_negation | is_reversal | is_figure_swap | both[kind.CLOCK]),
         "changes": is_change,
         # A difference is accounted for if it is furniture, a respelling, or whole passages left out or said again.

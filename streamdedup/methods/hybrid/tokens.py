@@ -287,12 +287,16 @@ def _is_abbreviation(text: Array, short: Any, long: Any) -> bool:
 
 @helper
 def hash_spelling(text: Array, tokens: Array) -> Any:
-    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 if any is a label or a link.
+    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 for a link or a grade.
 
     So "front lines" equals "frontlines", "Ipê" equals "Ipe", "2 200" equals "2200" and "5,1" equals "5.1".
     """
     for token in tokens:
-        if LABEL <= token["class"] <= ADDRESS:
+        is_grade = kind_at(text, i64(token["start"])) == DIGIT or code_at(text, i64(token["end"])) in (
+            ord("+"),
+            ord("-"),
+        )
+        if token["class"] == ADDRESS or (token["class"] == LABEL and is_grade):
             return u64(0)
     start, end = i64(tokens[0]["start"]), i64(tokens[len(tokens) - 1]["end"])
     state = u64(1 + int(kind_at(text, start) == DIGIT and code_at(text, start - 1) == ord("-")))
