@@ -97,7 +97,5 @@ class Chaos:
         # The judge may learn from the editor that its copies are not duplicates, as no clean run does.
         unedited = {source: record for source, record in sent.items() if record.scope not in CORRECTED_SCOPES}
         check_duplicates(unedited, outputs, window_ms, findings)
-        released = {output.source for output in outputs if output.is_released}
-        standing = [output for output in outputs if output.is_released or output.source not in released]
-        check_stories(sent, standing, topics.cluster.stream(topics.stories), window_ms, findings)
+        check_stories(sent, outputs, topics.cluster.stream(topics.stories), window_ms, findings)
         return findings

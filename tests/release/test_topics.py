@@ -30,13 +30,14 @@ def originals_of(copies, headers):
 
 
 @pytest.fixture(scope="module")
-def upgraded(cluster, launch_for_module, feed, released):
+def upgraded(cluster, launch_for_module, feed):
     """The release's single-process app under today's service, and the headers of what was sent to it since."""
     with replayed(cluster, "single-app.json") as app:
         service = launch_for_module(*app.command()).wait_ready()
-        app.send([*copies_of(feed), feed[7] | {"id": "update", "text": released["update"]}, b"{broken"])
-        service.wait_until(lambda: service.metric("streamdedup_messages_total") >= len(feed) + 2, "the verdicts")
-        yield app, service, app.headers_by_id(len(feed) + 2)
+        report_and_update = [message for message in feed_of(2) if message["id"] in ("ship-1", "ship-4")]
+        app.send([*copies_of(feed), *report_and_update, b"{broken"])
+        service.wait_until(lambda: service.metric("streamdedup_messages_total") >= len(feed) + 3, "the verdicts")
+        yield app, service, app.headers_by_id(len(feed) + 3)
         service.kill()
 
 
@@ -52,7 +53,7 @@ def test_every_header_is_still_sent(upgraded, released):
     sent = {
         "unique": headers[f"copy-{FORGOTTEN}"],
         "copy": headers["copy-m0"],
-        "update": headers["update"],
+        "update": headers["ship-4"],
         "dead": dead,
     }
     for kind, names in released["headers"].items():

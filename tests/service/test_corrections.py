@@ -11,6 +11,7 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.service.corrections.desk import CorrectionDesk
 from streamdedup.service.corrections.overwrite import OverwriteGuard
+from streamdedup.service.corrections.preparation import Preparation
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.settings import AppSettings, Names
 from tests.service.app import copies, stories, story
@@ -125,6 +126,23 @@ def test_the_feed_goes_on_during_the_search_and_a_delete_at_the_last_moment_wins
 
     assert "its key was deleted" in desk.outcomes(tickets, 120)[0].problem
     assert released(app) == []
+
+
+def test_a_correction_that_comes_just_before_its_message_is_refused_and_can_be_made_again(app, desk_of, monkeypatch):
+    running, prepare = app.start(method="hybrid").wait_state("owner"), Preparation.prepare
+
+    def overtaken_by_the_feed(*arguments):
+        monkeypatch.undo()
+        group = prepare(*arguments)
+        app.send([story(1), story(1, "copy")])
+        running.wait_until(lambda: running.metric("messages_total") == 2, "the messages")
+        return group
+
+    monkeypatch.setattr(Preparation, "prepare", overtaken_by_the_feed)
+    desk = desk_of()
+
+    assert "no message" in correct(desk, release("copy"))[0].problem
+    assert correct(desk, release("copy"))[0].delivered and len(released(app)) == 1
 
 
 def test_a_message_that_has_left_the_input_is_taken_from_the_duplicates(app, desk_of):

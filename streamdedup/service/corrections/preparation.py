@@ -65,12 +65,19 @@ class Preparation:
         ]
         unlogged = {each for each, trial in zip(narrowed, trials, strict=True) if trial.entry is None}
         group = Group(dict(zip(asked, narrowed, strict=True)), OverwriteGuard(self._browser, reader, (), False))
-        group.records = {each: None for each in narrowed if locate(each.source) is None}  # Seeded ones have none.
+        # A seeded message has no record to deliver.
+        group.records = {each: None for each in narrowed if each.source and locate(each.source) is None}
+        # An id that is unknown now stays refused, even if the feed brings it before the group commits.
+        group.refused = {
+            each.correction: each.problem
+            for each in trials
+            if each.problem and not each.entry and not each.correction.source
+        }
         group.inherited = {each for each in narrowed if each.verdict == "unique" and self._is_inherited(each)}
         wanted = {
             each
             for each, trial in zip(narrowed, trials, strict=True)
-            if each not in group.records and (trial.deliver or trial.problem or each in group.inherited)
+            if locate(each.source) and (trial.deliver or trial.problem or each in group.inherited)
             if trial.entry is None or trial.entry.verdict.verdict != "dead-letter"
         }
         if not wanted:

@@ -25,7 +25,7 @@ def check_stories(
     findings.figures["with several versions"] = sum(1 for record in records.values() if record["version"] > 1)
     findings.figures["with a tombstone"] = len(expired)
 
-    breaches = findings.breaches
+    breaches, released = findings.breaches, {output.source for output in outputs if output.is_released}
     end = max(record.true_time for record in sent.values())
     for story in sorted(records.keys() - stories.keys()):
         breaches["unfounded"].append(story)
@@ -33,15 +33,17 @@ def check_stories(
         if story not in records:
             breaches["unrecorded"].append(str(story))
             continue
-        messages = {member.source: sent[member.source] for member in members}
-        if fields := _wrong_counts(records[story], members, messages) + _wrong_mentions(records[story], messages):
+        # A corrected copy leaves its story, unless that had expired before the correction came.
+        everyone, members = members, [each for each in members if each.is_released or each.source not in released]
+        fields = _wrong_fields(records[story], members, sent)
+        if fields and (story not in expired or _wrong_fields(records[story], everyone, sent)):
             breaches["miscounted"].append(f"{story} ({', '.join(fields)})")
         versions = sorted(member.version for member in members if member.verdict == "unique")
         if versions != list(range(1, len(versions) + 1)):
             breaches["misnumbered"].append(f"{story} {versions}")
-        age = end - max(message.true_time for message in messages.values())
+        age = end - max(sent[member.source].true_time for member in members)
         is_mistimed = age < window_ms / 2 if story in expired else age > 2 * window_ms
-        if is_mistimed:
+        if is_mistimed and not any(member.is_released for member in members):  # Those count from their correction.
             breaches["mistimed"].append(f"{story} ({age} ms old)")
 
     place_of = {output.source: (output.story, output.version) for output in outputs}
@@ -66,6 +68,11 @@ def _last_records(story_topic: Iterable[Message]) -> tuple[dict[str, dict], set[
             values[story] = message.value()
             expired.discard(story)
     return {story: json.loads(value) for story, value in values.items()}, expired
+
+
+def _wrong_fields(record: dict, members: list[Output], sent: dict[str, Sent]) -> list[str]:
+    messages = {member.source: sent[member.source] for member in members}
+    return _wrong_counts(record, members, messages) + _wrong_mentions(record, messages)
 
 
 def _wrong_counts(record: dict, members: list[Output], messages: dict[str, Sent]) -> list[str]:
