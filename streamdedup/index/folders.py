@@ -15,7 +15,7 @@ _PRIVATE = 0o700
 def make_private(path: Path) -> None:
     """Creates a folder and its missing parents for this user alone, or closes one that exists. Raises `OSError`."""
     for folder in reversed([path, *path.parents]):
-        if not folder.is_dir():
+        if not folder.exists():
             folder.mkdir(_PRIVATE, exist_ok=True)
     with suppress(PermissionError):  # Another user's, as on a volume that is shared through a group.
         path.chmod(_PRIVATE)

@@ -99,11 +99,6 @@ class Browser:
         ends = cluster.ends(partitions, stable=True)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
-    def ranges_after(self, earlier: OffsetRanges) -> dict[Partition, range]:
-        """Returns the offsets of all that has been written since `earlier`, whether or not it is committed yet."""
-        ends = self._cluster.ends(list(earlier))
-        return {partition: range(offsets.stop, ends[partition]) for partition, offsets in earlier.items()}
-
     def scan(self, ranges: OffsetRanges, uncommitted: bool = False) -> Iterator[Message]:
         """Yields committed records, in order within each partition. Waits for a transaction that is open in a range.
 
