@@ -139,6 +139,15 @@ class Editor:
         typo = self._rng.choice([text[at] * 2 + text[at + 1], text[at + 1], text[at + 1] + text[at]])
         return _with(document, text[:at] + typo + text[at + 2 :], text)
 
+    def inflect(self, document: Document) -> Pair:
+        """Gives up to three words another ending."""
+        text = document.text
+        for _ in range(self._rng.randint(1, 3)):
+            word = self._rng.choice([word for word in self._words(text) if word[0].isascii()])
+            changed = word[0][:-1] if word[0][-1] in "sS" else word[0] + ("S" if word[0].isupper() else "s")
+            text = text[: word.start()] + changed + text[word.end() :]
+        return _with(document, document.text, text)
+
     def mistype_character(self, document: Document) -> Pair:
         at = self._rng.choice(list(_HAN.finditer(document.text))[30:]).start()
         return _with(document, document.text[:at] + self._other_word("x")[0] + document.text[at + 1 :], document.text)
@@ -323,7 +332,9 @@ def _with(document: Document, earlier: str, later: str) -> Pair:
 
 
 BRIEF_EDITS = {
-    **dict.fromkeys([Editor.dress, Editor.furnish, Editor.mistype, Editor.tease, Editor.relink], "copy"),
+    **dict.fromkeys(
+        [Editor.dress, Editor.furnish, Editor.inflect, Editor.mistype, Editor.tease, Editor.relink], "copy"
+    ),
     **dict.fromkeys([Editor.swap_figure, Editor.swap_word, Editor.swap_label, Editor.swap_date], "distinct"),
     **dict.fromkeys([Editor.swap_brackets, Editor.swap_ending, Editor.reverse, Editor.trade_places], "distinct"),
     **dict.fromkeys([Editor.lengthen_name, Editor.list_other_tickers, Editor.trade_figures], "distinct"),

@@ -16,9 +16,10 @@ from streamdedup.methods.hybrid.judge import Cause, Opinion
 MOST_LESSONS = 600  # The latest of a scope, which the regression is fitted on.
 
 # The prior variances of the parts, in log-odds.
-_OFFSET, _GENERAL, _LOCAL = 0.7, 2.0, 9.0
+_OFFSET, _GENERAL, _LOCAL = 0.5, 30.0, 15.0
 _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
-_WIDTH = 0.6  # The mean squared distance of standardised signals at which the local part has fallen to 1/e.
+_WIDTH = 0.4  # The mean squared distance of standardised signals at which the local part has fallen to 1/e.
+_NEWS_COST = 5  # Withholding news is so many times as bad as passing a copy.
 _LEAST_SPREAD = 0.35
 _RULE_LOG_ODDS = 2.0  # How sure a hard rule is taken to be, at least.
 _SUREST = 5.0
@@ -95,11 +96,12 @@ class _Regression:
 
         kernel = sum(self._kernels(lessons.opinion, lessons.sketches))
         prior, weights = _prior(lessons.opinion), np.zeros(len(signals))
+        costs = np.where(lessons.is_copy, 1, _NEWS_COST)
         for _ in range(_NEWTON_STEPS):
             shifts = kernel @ weights
             chance = 1 / (1 + np.exp(-(prior + shifts)))
-            curvature = np.maximum(chance * (1 - chance), 0.1)  # The floor keeps a step from overshooting.
-            gradient = lessons.is_copy - chance - weights
+            curvature = costs * np.maximum(chance * (1 - chance), 0.1)  # The floor keeps a step from overshooting.
+            gradient = costs * (lessons.is_copy - chance) - weights
             weights += np.linalg.solve(curvature[:, None] * kernel + np.eye(len(weights)), gradient)
         self._weights = weights.round(5)
 
