@@ -27,7 +27,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: streamdedup
-          image: registry.example.com/streamdedup:1.1.0
+          image: registry.example.com/streamdedup:1.2.0
           args: [run, --role, fingerprint]
           env:
             - {name: STREAMDEDUP_CONFIG, value: /etc/streamdedup/streamdedup.toml}

@@ -89,7 +89,7 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: streamdedup
-          image: registry.example.com/streamdedup:1.1.0
+          image: registry.example.com/streamdedup:1.2.0
           args: [run]
           env:
             # As a variable, it also serves `kubectl exec ... -- streamdedup doctor`.

@@ -31,7 +31,7 @@ def fed(app, directory):
 
 def test_a_duplicate_is_shown_with_its_original_and_what_differs(app):
     shown = app.command("explain", "en-3")
-    for fact in ("verdict duplicate", "duplicate of en-1", f"original at {app.input}:0:0", "strangest", "oddest"):
+    for fact in ("verdict duplicate", "duplicate of en-1", f"original at {app.input}:0:0", "Coast Wire", "the ship"):
         assert fact in shown
 
 
@@ -98,7 +98,7 @@ def test_the_log_answers_when_the_topics_no_longer_can_and_keeps_to_a_scope(new_
         app.trim(topic)
     assert "2 records have this id" in app.command("explain", "en-3")
     shown = app.command("explain", "en-3", "--scope", "a")
-    assert "duplicate of en-1" in shown and "oddest" in shown and "went to" not in shown
+    assert "duplicate of en-1" in shown and "the ship" in shown and "went to" not in shown
     assert "verdict unique" in app.command("explain", "en-3", "--scope", "b")
 
 
@@ -109,7 +109,7 @@ def test_what_the_log_lacks_is_looked_for_in_the_topics(new_app):
     app.read(2)
     running.stop()
     app.cluster.delete_topics(app.changelog)
-    assert "oddest" in app.command("explain", "en-3")
+    assert "the ship" in app.command("explain", "en-3")
     app.trim(app.input)
-    assert "oddest" in app.command("explain", "en-3")
+    assert "the ship" in app.command("explain", "en-3")
     assert "Duplicates of it: 1 (en-3)" in app.command("explain", "en-1")
