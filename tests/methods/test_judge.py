@@ -199,3 +199,11 @@ def test_a_lightly_edited_chinese_post_is_a_copy_unless_its_town_is_swapped():
     edited = "转发：" + post.replace("已经", "已").replace("各位", "")
     assert verdicts(post.format("柳州"), edited.format("柳州"))[1].is_duplicate
     assert not verdicts(post.format("柳州"), edited.format("扬州"))[1].is_duplicate
+
+
+def test_a_pattern_that_would_never_finish_is_skipped_for_that_text(caplog):
+    text = f"Ferry resumes on Monday {'a' * 60}!"
+    with Deduplicator(match=MatchSettings(ignore_pattern=(r"(a|aa)+$",))) as dedup:
+        verdicts = [dedup.check(text), dedup.check(text)]
+    assert [verdict.is_duplicate for verdict in verdicts] == [False, True]
+    assert "was not applied" in caplog.text
