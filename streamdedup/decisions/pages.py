@@ -190,18 +190,20 @@ class Pages:
         chunks: dict[bytes, list[msgspec.Raw]] = {}
         for row, title, details in edits:
             serial, slot = int(row["serial"][0]), int(row["slot"][0])
+            key = DETAILS + (serial - slot).to_bytes(8)
+            # A correction is first tried on another thread, while pages are merged and expire.
             with self._lock:
-                name = self._page_holding(page_name(int(row["number"][0]), serial))
-            assert name, "the entry was just read"
+                name = self._page_holding(page_name(int(row["number"][0]), serial)) or b""
+                rows, titles, chunk = self._store.get([PAGES + name, TITLES + name, key], fills_cache=False)
+            if not (rows and chunk):
+                continue
             if name not in pages:
-                rows, titles = (value or b"" for value in self.get([PAGES + name, TITLES + name]))
-                pages[name] = _rows_of(rows), titles.split(b"\0")
+                pages[name] = _rows_of(rows), (titles or b"").split(b"\0")
             page, page_titles = pages[name]
             at = int(page["serial"].searchsorted(serial))
             page[at], page_titles[at] = row[0], _joined([title])[:-1]
-            key = DETAILS + (serial - slot).to_bytes(8)
             if key not in chunks:
-                chunks[key] = _split_details(self.get([key])[0] or b"")
+                chunks[key] = _split_details(chunk)
             chunks[key][slot] = msgspec.Raw(pack(details))
         for name, (page, page_titles) in pages.items():
             writes[PAGES + name], writes[TITLES + name] = _page_of(page), b"\0".join(page_titles)

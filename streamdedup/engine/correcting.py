@@ -71,7 +71,9 @@ class Corrector:
     def correct(self, corrections: Sequence[Correction], documents: Mapping[Correction, Document]) -> Decision:
         """Of several corrections to one message, only the last takes effect."""
         found = self._find(corrections)
-        targets = [found[each].entry.serial if each in found else (each.id, each.scope) for each in corrections]
+        targets = [
+            found[each].entry.serial if each in found else (each.id, each.scope, each.source) for each in corrections
+        ]
         last_place = {target: place for place, target in enumerate(targets)}
         outcomes = {}
         for place in sorted(last_place.values()):
@@ -132,7 +134,9 @@ class Corrector:
         lesson = self._lesson_for(correction)
         if lesson:
             self._writes[lesson.key] = None
-        return Corrected(correction, found.entry if found else None, changed=bool(lesson))
+        # A newer message may have taken the id since, and it is not the one that the undo is about.
+        is_about_found = found and not (lesson and lesson.later.source != found.entry.source)
+        return Corrected(correction, found.entry if found and is_about_found else None, changed=bool(lesson))
 
     def _correct_outside_log(self, correction: Correction, document: Document | None) -> Corrected:
         """Given its `document`, a message can be released long after it was withheld, or with no log at the time."""

@@ -87,7 +87,7 @@ class Owner:
         """Decides a batch, and commits its outputs, its changes to the index and its offsets in one transaction."""
         engine, source, clock_before = self._engine, self._source, self._engine.clock
 
-        # 5. Decide. This changes nothing, so a batch that fails to commit leaves no trace.
+        # 5. Decide. This stores nothing, so a batch that fails to commit leaves no trace.
         with self._stage("decide"):
             decision = engine.decide(batch.prepared or engine.prepare([]), dead_letters=batch.dead_letters())
         routed = route(batch, decision.verdicts)

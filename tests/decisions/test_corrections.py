@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from streamdedup import Deduplicator, InputError, MatchSettings
 from streamdedup.decisions.corrections import Correction, lessons_in
@@ -143,3 +144,23 @@ def test_a_method_that_stores_no_text_says_so():
         dedup.check_many([FIRST, copy_of(FIRST, "copy")])
         with pytest.raises(InputError, match="keeps no text"):
             dedup.correct("copy", "unique")
+
+
+def test_two_messages_of_one_id_that_the_log_lacks_are_both_released(tmp_path):
+    twins = [EDITED, replace(EDITED, text=FIRST.text + " (AP)", source="feed:twin")]
+    documents = {Correction("edited", verdict="unique", source=each.source): each for each in twins}
+    with App(tmp_path, keeps_history=False) as app:
+        app.send(FIRST, *twins)
+        app.keeps_history = True
+        app.restart()
+        corrected = app.engine.correct(list(documents), documents).corrected
+    assert [(each.deliver, each.entry.source) for each in corrected] == [(True, each.source) for each in twins]
+
+
+def test_an_undo_does_not_name_a_newer_message_that_has_taken_the_id(app):
+    app.send(FIRST, EDITED)
+    app.correct("edited", "unique")
+    app.pass_time(10, 300)
+    app.send(article("edited", 305, source="feed:newer"))
+    undone = app.correct("edited", None)
+    assert (undone.changed, undone.entry, app.engine.lessons) == (True, None, ())

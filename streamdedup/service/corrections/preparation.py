@@ -43,6 +43,15 @@ class Group:
     inherited: set[Correction] = field(default_factory=set)
 
 
+def later_version(engine: Engine, record: KafkaRecord, trial: Corrected) -> str | None:
+    """A message that was delivered later under the same id is a newer value, in any kind of topic."""
+    if record.key is None or trial.entry is None:
+        return None
+    query = Query(id=trial.entry.verdict.id, scope=trial.entry.scope, verdict="unique", limit=1)
+    later = [entry for entry in engine.log.search(query).messages if entry.serial > trial.entry.serial]
+    return f"a newer version was delivered from {later[0].source}" if later else None
+
+
 class Preparation:
     """Makes one `Group`. Its methods block, and raise `BrokerError` for a failure that may pass.
 
@@ -149,7 +158,7 @@ class Preparation:
                 group.refused[correction] = trial.problem or "Kafka no longer has its record; send the message again"
             elif correction in unsure and correction not in withheld:
                 group.refused[correction] = f"it is not among the duplicates in {topics.duplicate_topic}"
-            elif problem := guard.superseded.get(record.source) or self._later_version(record, trial):
+            elif problem := guard.superseded.get(record.source) or later_version(self._engine, record, trial):
                 group.refused[correction] = f"delivering it would undo what came after it: {problem}"
             elif correction in expired and unique.needs_keys and self._has_outlived_tombstones(record):
                 group.refused[correction] = "its key may have been deleted since, and the input is too short to tell"
@@ -178,14 +187,6 @@ class Preparation:
             if unsure:  # Otherwise the input has shown all that is newer, in the partition that the key belongs to.
                 raise
         return delivered
-
-    def _later_version(self, record: KafkaRecord, trial: Corrected) -> str | None:
-        """A message that was delivered later under the same id is a newer value, in any kind of topic."""
-        if record.key is None or trial.entry is None:
-            return None
-        query = Query(id=trial.entry.verdict.id, scope=trial.entry.scope, verdict="unique", limit=1)
-        later = [entry for entry in self._engine.log.search(query).messages if entry.serial > trial.entry.serial]
-        return f"a newer version was delivered from {later[0].source}" if later else None
 
     def _is_an_input_compacted(self) -> bool:
         try:

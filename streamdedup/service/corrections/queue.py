@@ -25,7 +25,7 @@ from streamdedup.model import Document
 from streamdedup.service.batch import RoutedRecords
 from streamdedup.service.browse import Browser
 from streamdedup.service.corrections.desk import DUPLICATE_AT, OUTCOME, Outcome, decode_correction, encode
-from streamdedup.service.corrections.preparation import Group, Preparation
+from streamdedup.service.corrections.preparation import Group, Preparation, later_version
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened
@@ -109,22 +109,30 @@ class CorrectionQueue:
         return record
 
     def _decide(self, group: Group) -> tuple[Decision, dict[int, Corrected]]:
-        """Leaves out the corrections that are refused, and any that would have to deliver a record it lacks."""
+        """Leaves out the corrections that are refused, and any that cannot deliver its record."""
         while True:
             accepted = {offset: each for offset, each in group.corrections.items() if each not in group.refused}
             decision = self._engine.correct(list(accepted.values()), group.documents)
-            lacking = [
-                each.correction for each in decision.corrected if each.deliver and each.correction not in group.records
-            ]
-            if not lacking:
+            refused = {each.correction: why for each in decision.corrected if (why := self._obstacle(each, group))}
+            if not refused:
                 break
-            group.refused |= dict.fromkeys(lacking, "its record was not looked for; submit it again")
+            group.refused |= refused
         applied = dict(zip(accepted, decision.corrected, strict=True))
         corrected = {
             offset: applied.get(offset) or Corrected(each, problem=group.refused[each])
             for offset, each in group.corrections.items()
         }
         return decision, corrected
+
+    def _obstacle(self, corrected: Corrected, group: Group) -> str | None:
+        """The feed has moved on while the group was being prepared, so a newer version may have gone out."""
+        if not corrected.deliver:
+            return None
+        if corrected.correction not in group.records:
+            return "its record was not looked for; submit it again"
+        record = group.records[corrected.correction]
+        problem = record and later_version(self._engine, record, corrected)
+        return f"delivering it would undo what came after it: {problem}" if problem else None
 
     def _wait_for_group(self, topic: Target, checkpoint: Checkpoint) -> tuple[list[KafkaRecord], Group]:
         """Returns the topic's next requests, and the group of those that are corrections.
