@@ -88,11 +88,15 @@ class Feed:
 
         name = self._serial
         if kind < 0.4 and self._articles:
-            article = self._copy()
+            article, is_credited = self._copy(), chance.random() < 0.3
             # A re-crawl keeps the id. After the window it would open a story with an old id, and confuse the recount.
             is_recent = (self._serial - article.family) * MS_BETWEEN_MESSAGES < self._window_ms / 2
             if is_recent and chance.random() < 0.1:
                 name = article.family
+            elif is_credited:
+                # Faults reorder partitions, so how many copies are withheld must not depend on which comes first.
+                # An edit under one id, or a second credit, could be news in one order and not in the other.
+                article = article._replace(text=f"{article.text} Via {self._words[article.family % len(self._words)]}.")
         elif kind < 0.42 and self._articles:
             article = chance.choice(self._breaking)
             article = article._replace(text=f"{article.text} {self._sentence()}")
@@ -115,8 +119,6 @@ class Feed:
         article = chance.choice(chance.choice([self._breaking, self._articles]))
         if chance.random() < 0.05:
             article = article._replace(scope=chance.choice(SCOPES))
-        if chance.random() < 0.3:
-            article = article._replace(text=f"{article.text} Via {chance.choice(self._words)}.")
         return article
 
     def _in_other_words(self, article: Article) -> Article:

@@ -198,7 +198,7 @@ def test_the_same_acls_serve_seed_and_forget(broker, app, tmp_path):
     broker.add_user(app.id, PASSWORD, documented_grants(app))
     app.command("seed", write_history(tmp_path, [STORIES["en-1"]]))
     assert "Forgot en-1" in app.command("forget", "en-1")
-    assert "not in the index" in app.command("forget", "en-1", status=1)
+    assert "already forgotten" in app.command("forget", "en-1")
 
 
 @pytest.mark.parametrize(
