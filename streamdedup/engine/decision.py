@@ -1,4 +1,4 @@
-"""Decides one batch. These functions read the index and change nothing: `Engine.apply` does that."""
+"""Decides one batch. These functions read the index and store nothing: `Engine.apply` does that."""
 
 from collections.abc import Sequence
 from itertools import repeat

@@ -100,6 +100,14 @@ def _mark_breaks(text: Array, places: Array, breaks: Array) -> None:
 
 
 @tight
+def is_full_stop(text: Array, at: int) -> bool:
+    """Returns whether there is a dot at the end of a word, unless that is as short as an initial or "Mr"."""
+    is_short = kind_at(text, at - 1) == LETTER and (is_capital_at(text, at - 1) or is_capital_at(text, at - 2))
+    is_short = is_short and (kind_at(text, at - 2) != LETTER or kind_at(text, at - 3) != LETTER)
+    return code_at(text, at) == ord(".") and not is_short
+
+
+@tight
 def _break_between(text: Array, end: int, start: int) -> int:
     """Looks at the marks between two units. A line that was only wrapped, and the dot in a name, end no passage."""
     stops = lines = pauses = 0
@@ -112,7 +120,7 @@ def _break_between(text: Array, end: int, start: int) -> int:
     code = code_at(text, start)
     has_case = code < 0x530  # Latin, Greek and Cyrillic.
     goes_on = lines < 2 and kind_at(text, start) == LETTER and has_case and not is_capital_at(text, start)
-    is_inner_dot = start == end + 1 and code_at(text, end) == ord(".") and kind_at(text, start) != HAN
-    if (stops or lines) and not goes_on and not is_inner_dot:
+    is_inner_dot = start == end + 1 and kind_at(text, start) != HAN
+    if (stops or lines or (is_full_stop(text, end) and not is_inner_dot)) and not goes_on:
         return NEW_PASSAGE
     return PAUSE if pauses else NO_BREAK

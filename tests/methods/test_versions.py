@@ -85,7 +85,28 @@ def test_a_swapped_fact_is_delivered_and_quoted_in_either_language(template, old
     assert old in chinese and new in chinese and "in place of" not in chinese
 
 
-def test_changes_give_the_paragraphs_that_differ():
+def test_changes_give_the_sentences_that_differ():
     edited = ARTICLE.replace("4.2 million", "6.8 million")
     changes = judge([Document("page", ARTICLE), Document("page", edited)])[1].to_dict()["changes"]
-    assert changes == {"added": [PARAGRAPHS[1].replace("4.2", "6.8")], "removed": [PARAGRAPHS[1]]}
+    sentence = "Repairs cost {} million pounds, most of it for a concrete apron below the wall."
+    assert changes == {"added": [sentence.format(6.8)], "removed": [sentence.format(4.2)]}
+
+
+@pytest.mark.parametrize(
+    ("story", "sentence"),
+    [
+        (ARTICLE, " A walker drowned there overnight."),
+        (ARTICLE, "\nPermits will cost a fifth more from next season."),
+        (PARAGRAPHS[0], " Swimming remains forbidden."),
+        (
+            "青川市轨道交通四号线今天上午开通运营，线路连接城北新区与南湖机场，市民可凭交通卡进站。",
+            "一名乘客在站台摔伤。",
+        ),
+        (
+            "朝霧沢町の県道で土砂崩れがあり、通行止めになっています。迂回路は国道を利用してください。",
+            "住民二人が救助されました。",
+        ),
+    ],
+)
+def test_one_short_new_sentence_is_news_in_any_script(story, sentence):
+    assert not judge([Document("a", story), Document("b", story + sentence)])[1].is_duplicate

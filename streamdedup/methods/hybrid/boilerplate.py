@@ -23,7 +23,7 @@ from streamdedup.methods.hybrid.tokens import (
     tokenize,
 )
 from streamdedup.text.characters import PAUSE, STOP, code_at, kind_at
-from streamdedup.text.marking import NEW_PASSAGE, mark_texts
+from streamdedup.text.marking import NEW_PASSAGE, is_full_stop, mark_texts
 
 OTHER_OUTLET, UNKNOWN_OUTLET, SAME_OUTLET = -1, 0, 1
 SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # What a token's passage looks like, if largely unshared.
@@ -47,6 +47,7 @@ def furniture_cues() -> Array:
     # The words around it keep an entry that is also a filler from being dropped as noise.
     tokens = tokenize(mark_texts([f"x{each}x" if "ぁ" <= each < "가" else f"x {each} x" for each in entries[::-1]]))
     cues = np.zeros(CUE_PLACES, np.uint32)
+    cues[0] = 1  # Left empty, this place would match the term 0, which ends every passage of an unspaced script.
     for start, end in itertools.pairwise(tokens.starts.tolist()):
         entry = tokens.values[start + 1 : end - 1]
         terms = entry["term"][: len(entry) - int(entry["weight"][0] == 1)].tolist()
@@ -84,8 +85,8 @@ def look_up_passages(
             continue
 
         after = i64(tokens[end - 1]["end"])
-        after += int(kind_at(text, after) == PAUSE)  # A closing quotation mark.
-        look = SENTENCE if kind_at(text, after) == STOP and code_at(text, after) != ord("\n") else FRAGMENT
+        is_quoted = kind_at(text, after) == PAUSE and _is_stop(text, after + 1)
+        look = SENTENCE if is_quoted or _is_stop(text, after) else FRAGMENT
         follows_furniture = start > 0 and tokens[start - 1]["look"] == FURNITURE and unshared * 3 > 2 * (end - start)
         has_room = weight <= _LONGEST_FURNITURE and furniture + weight <= _MOST_FURNITURE
         if has_room and (follows_furniture or _has_cue(tokens[start:end], cues)):
@@ -143,6 +144,11 @@ def passage_end(tokens: Array, start: int) -> int:
     while end < len(tokens) and tokens[u64(end)]["break"] != NEW_PASSAGE:
         end += 1
     return end
+
+
+@tight
+def _is_stop(text: Array, at: int) -> bool:
+    return is_full_stop(text, at) or (kind_at(text, at) == STOP and code_at(text, at) != ord("\n"))
 
 
 @tight

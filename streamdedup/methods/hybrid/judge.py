@@ -80,6 +80,7 @@ def _changes_a_fact(signals: Signals) -> Array:
 
     # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
+    adds_passage |= (signals["replaced"] >= _LONGEST_CAPTION) & (signals["novel_ending"] == 0) & (edits <= 1)
     is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
     is_own_edit |= (signals["lone_swaps"] > 0) & (edits <= 1)
     # A word that changes in the title and in the body alike is the subject.
