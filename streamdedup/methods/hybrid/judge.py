@@ -15,6 +15,7 @@ _SOON_HOURS = 120
 _SHORTEST_STATEMENT = 7  # By weight: three words say nothing by themselves.
 _LONGEST_HEADLINE = 36
 _LONGEST_CAPTION = 24
+_LONGEST_ASIDE = 60
 _LONGEST_TEASER = 160
 _LONGEST_STATUS = 400
 _MOST, _SOME = 0.6, 0.3  # Shares of a title.
@@ -91,6 +92,14 @@ def _changes_a_fact(signals: Signals) -> Array:
     return np.asarray(swaps_figure | is_negated | is_turned | swaps_address | is_own_edit)
 
 
+def _adds_much(signals: Signals) -> Array:
+    """So much that the feed has never shown is news from any outlet.
+
+    It is not among the `vetoes`, whose pairs are left out of the fit, since these teach the model about smaller ones.
+    """
+    return np.asarray((signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2))
+
+
 def _has_other_title(signals: Signals) -> Array:
     """A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one."""
     is_lead_apart = (signals["title_not_in_lead"] >= _MOST) & (signals["title_changed"] > _MOST)
@@ -144,6 +153,7 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
 
     # Between versions of one thing, any change that is not noise is news. The first rule that holds decides.
     forbidden = vetoes(signals)
+    forbidden[Cause.NEW_FACT] = forbidden[Cause.NEW_FACT] | _adds_much(signals)
     has_changed = signals["changes"] + signals["moves"] + signals["tail_swaps"] + signals["added_tails"] > 0
     rules = {
         Cause.CHANGED: is_version & ((has_changed & ~is_teaser(signals)) | forbidden[Cause.OTHER_LINK]),
