@@ -1,4 +1,4 @@
-"""The chart of the performance page."""
+"""Draws the rates of streamdedup and its peers."""
 
 from pathlib import Path
 
