@@ -1,4 +1,4 @@
-"""Fits the weights in streamdedup/stories/events/score.py, and scores each feed with weights fitted on the others.
+"""Fits the weights in streamdedup/stories/events/profiles.py, and scores each feed with weights fitted on the others.
 
     python -m training.fit_events --feeds FOLDER... --labels FOLDER... training/event_pairs
 
@@ -25,7 +25,7 @@ from streamdedup.index.clock import COUNT_BITS
 from streamdedup.stories.events import search
 from streamdedup.stories.events.history import new_history, with_room
 from streamdedup.stories.events.matcher import batch_of
-from streamdedup.stories.events.score import LOOKUP_SLOTS, WEIGHTS, index_terms, measure
+from streamdedup.stories.events.profiles import LOOKUP_SLOTS, WEIGHTS, index_terms, measure
 from streamdedup.stories.events.terms import HASH_SHIFT
 from streamdedup.stories.features import describe
 from streamdedup.stories.links import Links

@@ -1,1 +1,1 @@
-"""Settings, and one small module a command."""
+"""The command line. Each command has a small module; `app` gathers them, and `options` reads their settings."""

@@ -7,11 +7,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from streamdedup.cli.options import groups_of, with_options
-from streamdedup.cli.sources import settings_of
+from streamdedup.cli.options import groups_of, settings_of, with_options
 from streamdedup.errors import SettingsError, StreamdedupError
 
-# Each is the function of that name in the module of that name.
+# Each is a function of that name, in the module of that name unless `_MODULES` gives another.
 COMMANDS = (
     "demo",
     "run",
@@ -28,7 +27,7 @@ COMMANDS = (
     "redrive",
     "idf",
 )
-_MODULES = {"console": "console_command", "release": "correct"}
+_MODULES = {"release": "correct"}
 
 # The flags that most users need. `--help` shows them first, in this order.
 MAIN_FLAGS = {

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from streamdedup.cli.console import plain_console
+from streamdedup.cli.terminal import plain_console, show_pair
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
@@ -24,7 +24,6 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show the verdict on two messages, the evidence, and their differences. Each is text, HTML or a JSON record."""
-    from streamdedup.cli.pair_view import show_pair
     from streamdedup.feeds.reader import RecordReader
     from streamdedup.scan.comparison import compare_pair
 

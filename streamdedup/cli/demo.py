@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from streamdedup.api.settings import ApiSettings
-from streamdedup.cli.console import plain_console
+from streamdedup.cli.terminal import plain_console
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import configure_logging
 from streamdedup.monitor.settings import LogSettings, MonitorSettings
@@ -27,8 +27,7 @@ def demo(
 ) -> None:
     """Run the service on an embedded broker over a made-up feed, and show what went where."""
     from streamdedup.api.shards import Shards
-    from streamdedup.demo.embedded import APP_ID, FEED, EmbeddedService
-    from streamdedup.demo.tour import feed_forever, show_samples
+    from streamdedup.demo.tour import APP_ID, FEED, EmbeddedService, feed_forever, show_samples
     from streamdedup.monitor.monitor import Monitor
 
     configure_logging(LogSettings(log_level="warning"))

@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamdedup.api.settings import ApiSettings
-from streamdedup.cli.console import plain_console, table_of
 from streamdedup.cli.operator import connected
+from streamdedup.cli.terminal import plain_console, table_of
 from streamdedup.errors import BrokerError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.index.settings import IndexSettings

@@ -8,7 +8,7 @@ import typer
 from rich import box
 from rich.table import Column, Table
 
-from streamdedup.cli.console import plain_console
+from streamdedup.cli.terminal import plain_console
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.monitor.logs import printable

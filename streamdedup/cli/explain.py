@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import Console
 
-from streamdedup.cli.console import plain_console
 from streamdedup.cli.operator import Scope, Since, connected, parse_since
+from streamdedup.cli.terminal import plain_console, show_pair
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
@@ -136,8 +136,6 @@ def _show_routing(console: Console, routing: "Routing", match: MatchSettings) ->
     elif routing.earlier is None:
         console.print("No diff: the original has passed the topics' retention.\n")
     else:
-        from streamdedup.cli.pair_view import show_pair
-
         console.print("The pair, compared again with this command's settings:")
         show_pair(console, routing.earlier, routing.later, match)
         console.print()

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console
 
-from streamdedup.cli.console import plain_console, table_of
 from streamdedup.cli.operator import Since, connected, parse_since
+from streamdedup.cli.terminal import plain_console, table_of
 from streamdedup.errors import BrokerError, InputError, SettingsError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.monitor.logs import printable

@@ -73,16 +73,6 @@ class Lesson(Struct, frozen=True):
     def key(self) -> bytes:
         return lesson_key(self.scope, self.later.id, self.later.source)
 
-    @property
-    def seconds_apart(self) -> float | None:
-        if self.earlier is None or self.earlier.time is None or self.later.time is None:
-            return None
-        return abs(self.later.time - self.earlier.time) / 1000
-
-    @property
-    def same_outlet(self) -> bool:
-        return self.earlier is not None and bool(self.later.outlet) and self.later.outlet == self.earlier.outlet
-
     def as_pair(self) -> dict[str, Any]:
         """Returns it as a row that `evaluate` reads. That needs an `earlier` message."""
         earlier, later = (

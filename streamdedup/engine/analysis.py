@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamdedup import formats
-from streamdedup.compat.fingerprints import upgrade_part
+from streamdedup.compat import upgrade_part
 from streamdedup.kernels.fingerprints import Fingerprints
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.kernel_cache import COMPILER

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import astuple, replace
 
-from streamdedup.compat.index import upgrade_records
+from streamdedup.compat import upgrade_records
 from streamdedup.decisions.corrections import Lessons, lesson_key
 from streamdedup.decisions.entries import Details, Entry
 from streamdedup.decisions.log import DecisionLog, Found

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamdedup.compat.index import window_spanning
+from streamdedup.compat import window_spanning
 from streamdedup.errors import CorruptStateError, StateError
 from streamdedup.formats import require_same
 from streamdedup.index.clock import COUNT_BITS, Clock

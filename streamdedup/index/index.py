@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamdedup.compat.index import ROW_PREFIXES, upgrade_records
+from streamdedup.compat import ROW_PREFIXES, upgrade_records
 from streamdedup.errors import StateError
 from streamdedup.index.buckets import BucketReader, Buckets, StoredBuckets, distinct_keys
 from streamdedup.index.changes import Changes, padded

@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from streamdedup.web.addresses import names_loopback
-from streamdedup.web.pages import read_file
+from streamdedup.web.pages import read_file, render
 from streamdedup.web.server import Pacer
 
 _PAGE_FILES = {
@@ -87,7 +87,8 @@ async def _probe(find_problem: Callable[[], str | None], _: Request) -> Response
 
 
 async def _page_file(name: str, media_type: str, _: Request) -> Response:
-    return Response(read_file(name), headers=_HEADERS, media_type=media_type)
+    content = render(name) if name.endswith(".html") else read_file(name)
+    return Response(content, headers=_HEADERS, media_type=media_type)
 
 
 async def _not_found(_: Request, __: Exception) -> Response:

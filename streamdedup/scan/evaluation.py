@@ -1,5 +1,6 @@
 """The body of `evaluate`. Each pair goes through the real engine, so a copy that the index misses counts as missed."""
 
+import heapq
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,11 +11,10 @@ from typing import Any
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import THRESHOLDS, MatchSettings
-from streamdedup.model import Verdict
 from streamdedup.scan.comparison import judge_pairs, pair_engine
 from streamdedup.scan.outputs import refuse_overlap
-from streamdedup.scan.pairs import Label, LabelledPair, PairColumns, PairReader
-from streamdedup.scan.report.pages import ShownPair, TopItems, require_writable, write_page
+from streamdedup.scan.pairs import Label, PairColumns, PairReader
+from streamdedup.scan.report import ShownPair, certainty, require_writable, write_page
 
 # What it is called when a pair with this label is judged a duplicate.
 _HEADINGS = {Label.COPY: "copies caught", Label.DIFFERENT: "stories swallowed", Label.UPDATE: "updates withheld"}
@@ -93,7 +93,7 @@ def run_evaluation(
         refuse_overlap(reader.paths, [report])
         require_writable(report)
     evaluation = Evaluation(_results_to_fill(match))
-    mistakes = {label: TopItems[ShownPair](_MISTAKES_SHOWN) for label in Label}
+    mistakes: dict[str, list[ShownPair]] = {label.value: [] for label in Label}
 
     with ExitStack() as stack:
         settings = [replace(match, threshold=result.threshold) for result in evaluation.results]
@@ -106,14 +106,15 @@ def run_evaluation(
                     if verdict.is_duplicate:
                         result.withheld[pair.label] += 1
                     if result.is_chosen and verdict.is_duplicate != (pair.label is Label.COPY):
-                        _note_mistake(mistakes[pair.label], pair, verdict)
+                        mistakes[pair.label.value].append(ShownPair(pair.earlier, pair.later, verdict))
+            for label, shown in mistakes.items():
+                mistakes[label] = heapq.nlargest(_MISTAKES_SHOWN, shown, key=lambda pair: certainty(pair.verdict))
 
     if not evaluation.pairs:
         raise InputError(reader.first_problem or "no pair has a label")
     evaluation.left_out = reader.describe_left_out()
     if report:
-        shown = {label.value: pairs.highest_first() for label, pairs in mistakes.items()}
-        write_page(report, "evaluation_report.html", paths, match, evaluation=evaluation, mistakes=shown)
+        write_page(report, "evaluation_report.html", paths, match, evaluation=evaluation, mistakes=mistakes)
     return evaluation
 
 
@@ -124,11 +125,3 @@ def _results_to_fill(match: MatchSettings) -> list[ThresholdResult]:
     names = {threshold: name for name, threshold in THRESHOLDS.items()}
     thresholds = sorted({*_THRESHOLDS_TRIED, *names, match.least_score})
     return [ThresholdResult(each, names.get(each), is_chosen=each == match.least_score) for each in thresholds]
-
-
-def _note_mistake(mistakes: TopItems[ShownPair], pair: LabelledPair, verdict: Verdict) -> None:
-    """Keeps a pair for the report. The surest mistakes rank highest."""
-    score = verdict.score or 0
-    rank = (score if verdict.is_duplicate else -score,)
-    if mistakes.would_keep(rank):
-        mistakes.add(rank, ShownPair(pair.earlier, pair.later, verdict))

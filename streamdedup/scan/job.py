@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +88,10 @@ def run_scan(
             stack.callback(journal.close)
         judge = _Judge(engine, journal, rows, read_only, wants_stories=to.stories is not None)
 
-        with open_outputs(to, files, paths, feed, match, totals) as outputs:
+        with ExitStack() as opened:
+            outputs = [
+                opened.enter_context(closing(each)) for each in open_outputs(to, files, paths, feed, match, totals)
+            ]
             started = time.perf_counter()
             with _prefetched(batches, reader, judge) as prepared:
                 for pending in prepared:

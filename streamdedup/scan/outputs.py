@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +11,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from streamdedup.errors import SettingsError, StreamdedupError
-from streamdedup.feeds.files.base import RecordBatch, as_record
+from streamdedup.feeds.files.base import RecordBatch, as_record, content_suffix
 from streamdedup.feeds.files.parquet import ParquetOutput
 from streamdedup.feeds.files.reading import InputFiles
 from streamdedup.feeds.files.streams import STANDARD_INPUT
@@ -20,12 +19,11 @@ from streamdedup.feeds.reader import emitted_fields, emitted_text
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, RawRecord, Rejection
-from streamdedup.scan.report.scan_report import ScanReport
+from streamdedup.scan.report import ScanReport
 from streamdedup.scan.results import (
     Output,
     ScannedBatch,
     Totals,
-    content_suffix,
     create,
     keeping,
     open_scratch_database,
@@ -55,7 +53,6 @@ class Destinations:
         return [path for path in (*self.records.values(), self.report, self.stories) if path]
 
 
-@contextmanager
 def open_outputs(
     to: Destinations,
     files: InputFiles,
@@ -63,26 +60,17 @@ def open_outputs(
     feed: FeedSettings,
     match: MatchSettings,
     totals: Totals,
-) -> Iterator[list[Output]]:
-    """Opens every output, which empties its file, and closes them all at the end."""
-    outputs: list[Output] = []
-    with ExitStack() as stack:
-
-        def add(output: Output) -> None:
-            outputs.append(output)
-            stack.callback(output.close)
-
-        for outcome, path in to.records.items():
-            file = _open_record_file(path, outcome)
-            add(_ExtractedText(file) if feed.emit == "text" else file)
-        add(VerdictLines(to.verdicts, with_text=feed.emit == "text"))
-        if to.stories:
-            add(StoryFile(to.stories))
-        if to.report:
-            add(ScanReport(to.report, named_inputs, match, totals))
-        if to.progress:
-            add(ProgressBar(files, totals))
-        yield outputs
+) -> Iterator[Output]:
+    """Opens each output in turn, which empties its file. The caller closes them."""
+    for outcome, path in to.records.items():
+        yield RecordFile(path, outcome, as_text=feed.emit == "text")
+    yield VerdictLines(to.verdicts, with_text=feed.emit == "text")
+    if to.stories:
+        yield StoryFile(to.stories)
+    if to.report:
+        yield ScanReport(to.report, named_inputs, match, totals)
+    if to.progress:
+        yield ProgressBar(files, totals)
 
 
 def refuse_overlap(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
@@ -127,59 +115,61 @@ class VerdictLines(Output):
             self._stream.flush()
 
 
-def _open_record_file(path: Path, outcome: str) -> Output:
-    """Opens a file for the records of one outcome, in the format that its name asks for."""
-    suffix = content_suffix(path)
-    if path.suffix.lower() == ".parquet":
-        return _ParquetFile(path, outcome)
-    if suffix in (".xlsx", ".xls", ".ods", ".parquet"):
-        raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
-    return _RecordFile(path, outcome, _SEPARATORS.get(suffix))
+class RecordFile(Output):
+    """Writes the records of one outcome, in the format that the file's name asks for.
 
-
-class _ExtractedText(Output):
-    """Gives a file of records each message's title and text in place of its record. A dead letter stays as it is."""
-
-    def __init__(self, file: Output) -> None:
-        self._file = file
-
-    def write(self, batch: ScannedBatch) -> None:
-        items = list(batch.records.items)
-        for row, reading in enumerate(batch.readings):
-            if isinstance(reading, Document):
-                items[row] = RawRecord(emitted_text(reading), reading.source)
-            elif batch.records.are_whole_files:
-                items[row] = as_record(batch.records.record(row), reading.id)
-        self._file.write(batch._replace(records=RecordBatch(items, settings=batch.records.settings)))
-
-    def close(self) -> None:
-        self._file.close()
-
-
-class _RecordFile(Output):
-    """Writes the records of one outcome, one a line, and flushes each batch so that it can be read meanwhile.
-
-    With a `separator` it is a table, whose columns are the fields of the first batch that has records for it.
+    With `as_text`, each message's title and text take the place of its record.
     """
 
-    def __init__(self, path: Path, outcome: str, separator: str | None) -> None:
-        self._path, self._outcome, self._separator = path, outcome, separator
-        self._file = create(path)
-        self._columns: list[str] = []
+    def __init__(self, path: Path, outcome: str, as_text: bool) -> None:
+        self._path, self._outcome, self._as_text = path, outcome, as_text
+        suffix, is_parquet = content_suffix(path), path.suffix.lower() == ".parquet"
+        if suffix in (".xlsx", ".xls", ".ods", ".parquet") and not is_parquet:
+            raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
+        with writing(path):
+            self._file = ParquetOutput(path) if is_parquet else _LineOutput(path, _SEPARATORS.get(suffix))
 
     def write(self, batch: ScannedBatch) -> None:
-        rows = _rows_with(self._outcome, batch)
-        if self._separator:
-            encoded = self._as_table([batch.records.record(row) for row in rows], self._separator)
-        else:
-            encoded = b"".join([_as_line(batch.records, row) + b"\n" for row in rows])
+        rows = [row for row, verdict in enumerate(batch.verdicts) if verdict.verdict == self._outcome]
         with writing(self._path):
-            self._file.write(encoded)
-            self._file.flush()
+            self._file.write(_extracted(batch) if self._as_text else batch.records, rows)
 
     def close(self) -> None:
         with writing(self._path):
             self._file.close()
+
+
+def _extracted(batch: ScannedBatch) -> RecordBatch:
+    """Returns records of each message's title and text. A dead letter stays as it is."""
+    items = list(batch.records.items)
+    for row, reading in enumerate(batch.readings):
+        if isinstance(reading, Document):
+            items[row] = RawRecord(emitted_text(reading), reading.source)
+        elif batch.records.are_whole_files:
+            items[row] = as_record(batch.records.record(row), reading.id)
+    return RecordBatch(items, settings=batch.records.settings)
+
+
+class _LineOutput:
+    """Writes a record on each line, and flushes each batch so that the file can be read meanwhile.
+
+    With a `separator` it is a table, whose columns are the fields of the first batch that has records for it.
+    """
+
+    def __init__(self, path: Path, separator: str | None) -> None:
+        self._path, self._separator = path, separator
+        self._file = create(path)
+        self._columns: list[str] = []
+
+    def write(self, batch: RecordBatch, rows: Sequence[int]) -> None:
+        if self._separator:
+            self._file.write(self._as_table([batch.record(row) for row in rows], self._separator))
+        else:
+            self._file.write(b"".join([_as_line(batch, row) + b"\n" for row in rows]))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
 
     def _as_table(self, records: list[dict[str, Any]], separator: str) -> bytes:
         text = io.StringIO()
@@ -193,27 +183,6 @@ class _RecordFile(Output):
                 raise StreamdedupError(f"{self._path} has no column for the field {min(extra)!r}; write to .jsonl")
             writer.writerow(_as_cell(record.get(name)) for name in self._columns)
         return text.getvalue().encode(errors="replace")
-
-
-class _ParquetFile(Output):
-    """A Parquet file, which can be read only once it is closed."""
-
-    def __init__(self, path: Path, outcome: str) -> None:
-        self._path, self._outcome = path, outcome
-        with writing(path):
-            self._parquet = ParquetOutput(path)
-
-    def write(self, batch: ScannedBatch) -> None:
-        with writing(self._path):
-            self._parquet.write(batch.records, _rows_with(self._outcome, batch))
-
-    def close(self) -> None:
-        with writing(self._path):
-            self._parquet.close()
-
-
-def _rows_with(outcome: str, batch: ScannedBatch) -> list[int]:
-    return [row for row, verdict in enumerate(batch.verdicts) if verdict.verdict == outcome]
 
 
 def _as_line(records: RecordBatch, row: int) -> bytes:

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from xopen import xopen
+
 from streamdedup.errors import StreamdedupError
-from streamdedup.feeds.files.base import RecordBatch
+from streamdedup.feeds.files.base import COMPRESSION_OF_SUFFIX, RecordBatch
 from streamdedup.model import Document, Reading, Rejection, Verdict
 from streamdedup.stories.links import RecordUpdate
 
 _LONGEST_ID_SHOWN = 200
-
-_COMPRESSED = (".gz", ".zst", ".bz2", ".xz")
 
 
 class Judged(NamedTuple):
@@ -138,18 +138,9 @@ def writing(name: object) -> Iterator[None]:
 
 def create(path: Path) -> BinaryIO:
     """Opens an empty file, compressed if its name says so."""
+    codec = COMPRESSION_OF_SUFFIX.get(path.suffix.lower())
     with writing(path):
-        if path.suffix.lower() not in _COMPRESSED:
-            return path.open("wb")
-        from xopen import xopen
-
-        return xopen(path, "wb", threads=0, format=path.suffix.lower()[1:])
-
-
-def content_suffix(path: Path) -> str:
-    """Returns the suffix that names the format, in lower case: `.csv` for `clean.CSV.gz`."""
-    inner = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
-    return inner.suffix.lower()
+        return xopen(path, "wb", threads=0, format=codec) if codec else path.open("wb")
 
 
 def open_scratch_database(schema: str) -> sqlite3.Connection:

@@ -25,7 +25,7 @@ def outlet_of(document: Document) -> str:
 
 
 def outlets_of(documents: Sequence[Document]) -> list[str]:
-    """Does as `outlet_of` for many at once."""
+    """Returns each document's outlet, as `outlet_of` gives it. It skips the call for most documents."""
     return [each.outlet or (outlet_of(each) if each.url or "://" in each.id else "") for each in documents]
 
 

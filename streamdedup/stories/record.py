@@ -61,5 +61,5 @@ def story_name(story: int) -> str:
 
 
 def story_names(stories: Array) -> list[str]:
-    """Does as `story_name` for many at once."""
+    """Returns the id of each story as users see it."""
     return stories.astype(">u8").tobytes().hex(" ", 8).split()

@@ -103,7 +103,8 @@ def test_lessons_outlive_the_window_a_trimmed_changelog_and_the_app(app, tmp_pat
     app.correct("edited", "unique")
     [lesson] = lessons = app.engine.lessons
     assert (lesson.earlier.text, lesson.later.text, lesson.judged) == (FIRST.text, EDITED.text, "duplicate")
-    assert (lesson.seconds_apart, lesson.same_outlet, lesson.same_id) == (60, False, False)
+    assert (lesson.later.time - lesson.earlier.time, lesson.same_id) == (60_000, False)
+    assert (lesson.earlier.outlet, lesson.later.outlet) == (FIRST.outlet, EDITED.outlet)
     app.pass_time(10, 300)
     assert app.engine.lessons is lessons
     app.restore()

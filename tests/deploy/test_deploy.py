@@ -13,9 +13,8 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from streamdedup.cli.options import groups_of
+from streamdedup.cli.options import Sources, groups_of, settings_of
 from streamdedup.cli.run import run
-from streamdedup.cli.sources import Sources, settings_of
 from streamdedup.demo.samples import endless_feed
 from streamdedup.monitor.metrics import Metrics
 from tests.ops.app import STORIES, App

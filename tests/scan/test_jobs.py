@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from streamdedup.cli.sources import Sources, settings_of
+from streamdedup.cli.options import Sources, settings_of
 from streamdedup.feeds.settings import FeedSettings
 from tests.feeds.samples import PORT, page, read_file, read_one
 from tests.scan.commands import outcomes, scan

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from streamdedup.methods.settings import MatchSettings
-from streamdedup.scan.report.scan_report import have_nothing_in_common
+from streamdedup.scan.report import have_nothing_in_common
 from tests.feeds.samples import METRO, ORCHARD, PORT
 from tests.scan.commands import Outline, outcomes, scan
 

@@ -23,7 +23,7 @@ from streamdedup.feeds.settings import ROLES, FeedSettings, Format
 from streamdedup.model import RawRecord, Reading, Rejection
 
 MOST_BATCH_RECORDS = 4000
-_COMPRESSION_SUFFIXES = (".gz", ".zst", ".zstd", ".bz2", ".xz")
+COMPRESSION_OF_SUFFIX = {".gz": "gz", ".zst": "zst", ".zstd": "zst", ".bz2": "bz2", ".xz": "xz"}
 _OPENING_BYTES = 64 << 10
 _encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
@@ -108,9 +108,7 @@ class InputFile:
 
     @cached_property
     def suffix(self) -> str:
-        """The suffix that names the format, in lower case: `.csv` for `a.csv.gz`."""
-        path = PurePath(self.name.lower())
-        return PurePath(path.stem).suffix if path.suffix in _COMPRESSION_SUFFIXES else path.suffix
+        return content_suffix(PurePath(self.name))
 
     @cached_property
     def head(self) -> bytes:
@@ -189,6 +187,12 @@ def with_paths_changed(settings: FeedSettings, change: Callable[[str], str]) -> 
         paths = getattr(settings, f"{role}_field")
         changed[f"{role}_field"] = tuple("+".join(map(change, path.split("+"))) for path in paths)
     return replace(settings, **changed)
+
+
+def content_suffix(path: PurePath) -> str:
+    """Returns the suffix that names the format, in lower case: `.csv` for `clean.CSV.gz`."""
+    inner = PurePath(path.stem) if path.suffix.lower() in COMPRESSION_OF_SUFFIX else path
+    return inner.suffix.lower()
 
 
 def printable_name(name: str | PurePath) -> str:

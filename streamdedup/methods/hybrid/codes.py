@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamdedup.compat.evidence import Coded, decode
+from streamdedup.compat import Coded, decode_evidence
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid import evidence, signature
 from streamdedup.text import lexicon, uses
@@ -25,7 +25,7 @@ _MOST_UNITS = 20_000
 
 def compare_codes(new_evidence: bytes, old_evidence: bytes) -> tuple[bool, bool, float]:
     """Returns whether the two are identical, whether the new copies the old, and the share of it that is known."""
-    new, old = (None if evidence.text_in(each) else decode(each) for each in (new_evidence, old_evidence))
+    new, old = (None if evidence.text_in(each) else decode_evidence(each) for each in (new_evidence, old_evidence))
     has_noise = any(coded and not coded.text_hash for coded in (new, old))
     new, old = new or _encode(new_evidence, has_noise), old or _encode(old_evidence, has_noise)
     if new.units_hash == old.units_hash if has_noise else new.text_hash == old.text_hash:

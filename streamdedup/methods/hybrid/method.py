@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamdedup.compat.evidence import decode
+from streamdedup.compat import decode_evidence
 from streamdedup.kernels.fingerprints import COPY, DIFFERENT, UPDATE, Fingerprints, SearchPlan, Trait
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Spans
@@ -174,7 +174,7 @@ class Hybrid(Method):
         stored = prints.evidence.spans()
         hashes: Array = evidence.heads_of(stored)["text"].copy()
         for row in np.flatnonzero(hashes == 0).tolist():
-            hashes[row] = decode(stored.row(row)).text_hash
+            hashes[row] = decode_evidence(stored.row(row)).text_hash
         return hashes
 
     def traits(self, findings: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from streamdedup.compat.service import upgrade_envelope
+from streamdedup.compat import upgrade_envelope
 from streamdedup.errors import BrokerError
 from streamdedup.formats import HANDOFF
 from streamdedup.kafka.records import KafkaRecord, Quirk

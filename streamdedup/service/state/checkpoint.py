@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamdedup.compat.service import upgrade_checkpoint
+from streamdedup.compat import upgrade_checkpoint
 from streamdedup.errors import BrokerError
 from streamdedup.formats import CHANGELOG, require_same
 from streamdedup.index.settings import UNLIMITED

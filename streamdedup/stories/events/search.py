@@ -26,8 +26,16 @@ from streamdedup.stories.events.history import (
     tag_of,
     term_key,
 )
-from streamdedup.stories.events.profiles import LARGEST_SAMPLE, PROFILE_TERMS, size_of, weigh
-from streamdedup.stories.events.score import LOOKUP_SLOTS, WEIGHTS, index_terms, measure
+from streamdedup.stories.events.profiles import (
+    LARGEST_SAMPLE,
+    LOOKUP_SLOTS,
+    PROFILE_TERMS,
+    WEIGHTS,
+    index_terms,
+    measure,
+    size_of,
+    weigh,
+)
 
 _POSTINGS_A_TERM = 20
 _NEAREST = 8

@@ -1,5 +1,6 @@
-"""Gathers what `scan --report` shows. Texts wait in a temporary database, so memory does not grow with the input."""
+"""The HTML pages that `scan --report` and `evaluate --report` write."""
 
+import bisect
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import NamedTuple
 
 from streamdedup.methods.settings import MatchSettings
 from streamdedup.model import Document, Verdict
-from streamdedup.scan.report.pages import ShownPair, TopItems, require_writable, write_page
-from streamdedup.scan.results import Output, ScannedBatch, Totals, keeping, open_scratch_database
+from streamdedup.scan.results import Output, ScannedBatch, Totals, keeping, open_scratch_database, writing
 from streamdedup.text.characters import fold
+
+_INPUTS_NAMED = 5
 
 _BINS = 20
 _PAIRS = 25
@@ -39,6 +41,41 @@ _LARGEST_GROUPS = "SELECT id, scope, source, count(*) FROM copies GROUP BY 1, 2,
 _FIRST_COPIES = "SELECT copy_id, copy_heading FROM copies WHERE id = ? AND scope = ? AND source IS ? LIMIT ?"
 
 
+class ShownPair(NamedTuple):
+    """A message, its verdict, and the earlier message beside which it is shown: None if an earlier scan read that."""
+
+    earlier: Document | None
+    later: Document
+    verdict: Verdict
+
+
+def certainty(verdict: Verdict) -> tuple[float, float]:
+    """Returns a key that sorts verdicts of one outcome from the least sure to the surest."""
+    score, similarity = verdict.score or 0, verdict.similarity or 0
+    return (score, similarity) if verdict.is_duplicate else (-score, -similarity)
+
+
+def require_writable(path: Path) -> None:
+    """Fails now rather than after the whole job. It leaves no new file, and an older page stays as it is."""
+    with writing(path):
+        is_new = not path.exists()
+        path.open("ab").close()
+        if is_new:
+            path.resolve().unlink()
+
+
+def write_page(path: Path, template: str, inputs: Sequence[Path], match: MatchSettings, **values: object) -> None:
+    """Renders a template of `web/templates` with `values`. Raises StreamdedupError if `path` cannot be written."""
+    from streamdedup.web.pages import render  # Most scans write no report, and need not load Jinja2.
+
+    names = ", ".join(map(str, inputs[:_INPUTS_NAMED]))
+    if len(inputs) > _INPUTS_NAMED:
+        names += f" and {len(inputs) - _INPUTS_NAMED:,} more"
+    page = render(template, "en", inputs=names, match=match, **values)
+    with writing(path):
+        path.write_bytes(page)
+
+
 class CopyGroup(NamedTuple):
     """An original, how many copies it has, and the id and heading of the first few."""
 
@@ -63,13 +100,15 @@ class Histogram:
 
 
 class ScanReport(Output):
+    """Gathers what `scan --report` shows. Texts wait in a temporary database, so memory does not grow with them."""
+
     def __init__(self, path: Path, inputs: Sequence[Path], match: MatchSettings, totals: Totals) -> None:
         require_writable(path)
         self._path, self._inputs, self._match, self._totals = path, inputs, match, totals
         self._database = open_scratch_database(_SCHEMA)
         self._scores, self._similarities = Histogram(), Histogram()
         # For each outcome, the verdicts that came nearest to being the other.
-        self._borderline = {outcome: TopItems[ShownPair](_PAIRS) for outcome in ("unique", "duplicate")}
+        self._borderline: dict[str, list[ShownPair]] = {"unique": [], "duplicate": []}
         self._unlike_titles: dict[str, ShownPair] = {}  # The first for each original, by its id.
         self._unlike_title_count = 0
 
@@ -91,7 +130,7 @@ class ScanReport(Output):
             scores=self._scores,
             similarities=self._similarities,
             groups=groups,
-            borderline={outcome: pairs.highest_first() for outcome, pairs in self._borderline.items()},
+            borderline=self._borderline,
             unlike_titles=list(self._unlike_titles.values()),
             unlike_title_count=self._unlike_title_count,
         )
@@ -113,10 +152,11 @@ class ScanReport(Output):
     def _note_close_call(self, document: Document, verdict: Verdict, score: float, similarity: float) -> None:
         self._scores.add(score, verdict.verdict)
         self._similarities.add(similarity, verdict.verdict)
-        rank = (-score, -similarity) if verdict.is_duplicate else (score, similarity)
-        borderline = self._borderline[verdict.verdict]
-        if borderline.would_keep(rank):
-            borderline.add(rank, ShownPair(self._nearest(document, verdict), document, verdict))
+        pairs = self._borderline[verdict.verdict]
+        place = bisect.bisect(pairs, certainty(verdict), key=lambda pair: certainty(pair.verdict))
+        if place < _PAIRS:
+            pairs.insert(place, ShownPair(self._nearest(document, verdict), document, verdict))
+            del pairs[_PAIRS:]
 
     def _note_titles(self, document: Document, verdict: Verdict) -> None:
         original = self._nearest(document, verdict) if document.title else None

@@ -1,1 +1,0 @@
-"""The HTML pages that `scan --report` and `evaluate --report` write."""
