@@ -15,6 +15,9 @@ import msgspec
 from xopen import xopen
 
 from streamdedup import Document
+from streamdedup.api.history import History
+from streamdedup.api.shards import Shards, StoredShard
+from streamdedup.api.views import describe_story, pairs_to_review
 from streamdedup.decisions.entries import Query
 from streamdedup.engine.engine import Engine
 
@@ -65,7 +68,9 @@ def main() -> None:
             engine.flush()
             print(f"history {keeps_history}: {cost:.1f} µs and {engine.stats().disk_bytes / 1e5:.0f} B a message")
 
-    with Engine() as engine:
+    shards = Shards()
+    shards.set_topology(1, lambda _: 0)
+    with Engine() as engine, shards.offer(0, StoredShard(engine)):
         fill(engine, titles, options.messages)
         engine.flush()
         log, (top, *_) = engine.log, engine.top_stories(None)
@@ -76,13 +81,16 @@ def main() -> None:
             "the last page": lambda: log.search(Query(after=oldest.next)),
             "the story": lambda: log.search(Query(story=story)),
             "the story, by doubt": lambda: log.search(Query(story=story, order="doubt")),
-            "the story's outlets": lambda: log.count_by("outlet", Query(story=story)),
+            "the story's page": lambda: describe_story(engine, top.record, 0),
             "withheld, by doubt": lambda: log.search(Query(verdict="duplicate", order="doubt")),
             "1,000 by doubt": lambda: log.search(Query(order="doubt", limit=1000)),
+            "the pairs to review": lambda: pairs_to_review(History(shards), None),
             "an id that is not there": lambda: log.search(Query(id="nobody")),
             "an outlet": lambda: log.search(Query(outlet="site7.example")),
             "a word that is not there": lambda: log.search(Query(q="xyzzy")),
             "three common words": lambda: log.search(Query(q="the police said")),
+            "letters inside many words": lambda: log.search(Query(q="ing")),
+            "a common word, by doubt": lambda: log.search(Query(q="the", order="doubt")),
             "top stories": lambda: engine.top_stories(None),
         }
         for name, ask in questions.items():

@@ -131,7 +131,7 @@ class History:
 
     def scopes(self) -> list[str]:
         """Returns the named scopes that have the most messages, in alphabetical order."""
-        counted = _joined(self.ask(None, lambda engine: engine.log.count_by("scope", Query(), MOST_SCOPES)))
+        counted = _joined(self.ask(None, lambda engine: engine.log.select(Query()).count_by("scope", MOST_SCOPES)))
         counts = Counter({entry.scope: count for count, entry in counted if entry.scope})
         return sorted(scope for scope, _ in counts.most_common(MOST_SCOPES))
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -29,7 +30,7 @@ _MATCHES = 5
 _SEARCH_SECONDS = 5
 _PAIRS_TO_REVIEW = 12
 _PAIRS_TRIED = 100
-_CANDIDATES_TO_REVIEW = 1000
+_CANDIDATES_TO_REVIEW = 500
 _LONGEST_TO_REVIEW = 1_000_000  # Characters.
 _LESSONS_COMPARED = 60
 _FIGURE = re.compile(r"\d+")
@@ -68,25 +69,26 @@ class Story(NamedTuple):
 
 def describe_story(engine: Engine, record: StoryRecord, first_outlet: int) -> Story:
     log, everything = engine.log, Query(story=record.story, scope=record.scope)
-    delivered, withheld = replace(everything, verdict="unique"), replace(everything, verdict="duplicate")
-    page = log.search(replace(delivered, limit=_VERSIONS))
+    members = log.select(everything)
+    withheld = members.with_verdict("duplicate")
+    page = log.search(replace(everything, verdict="unique", limit=_VERSIONS))
     entries = {entry.verdict.version or 0: entry for entry in page.messages}
-    copy_counts = {first.verdict.version or 0: count for count, first in log.count_by("version", withheld)}
-    copies = log.search(replace(withheld, limit=_COPIES)).messages[::-1]
+    copy_counts = {first.verdict.version or 0: count for count, first in withheld.count_by("version")}
+    copies = withheld.last(_COPIES)
     versions = []
     for number in sorted(entries.keys() | copy_counts.keys())[-_VERSIONS:]:
         its_copies = [copy for copy in copies if copy.verdict.version == number][-_COPIES_OF_A_VERSION:]
         versions.append(Version(number, entries.get(number), copy_counts.get(number, 0), its_copies))
 
     end = first_outlet + _OUTLETS
-    outlets = [each for each in log.count_by("outlet", everything, end + 2) if each[1].outlet]
+    outlets = [each for each in members.count_by("outlet", end + 2) if each[1].outlet]
     mention = record.best or record.first
     best = log.search(Query(id=mention.id, scope=record.scope, source=mention.source, limit=1)).messages
     return Story(
         record=record,
         title=record.title or next((entry.title for entry in [*best, *page.messages] if entry.title), ""),
         best=best[0] if best else None,
-        timeline=_timeline(log.times(everything), log.times(delivered)),
+        timeline=_timeline(members.times(), members.with_verdict("unique").times()),
         versions=versions,
         has_more_versions=page.next is not None,
         outlets=outlets[first_outlet:end],
@@ -185,13 +187,17 @@ def pairs_to_review(history: History, scope: str | None) -> list[Pair]:
     close_calls = history.messages(Query(scope=scope, order="doubt", limit=_CANDIDATES_TO_REVIEW)).messages
     candidates = [entry for entry in close_calls if not entry.correction and _can_teach(entry)]
     shapes = [_shape(entry.title) for entry in candidates]
+    sizes, rows_with = [len(shape) for shape in shapes], defaultdict(list)
+    for row, shape in enumerate(shapes):
+        for run in shape:
+            rows_with[run].append(row)
     doubt = np.linspace(1, 0.5, len(candidates))
     novelty = np.ones(len(candidates))
 
     def discount_the_like_of(title: str) -> None:
         shape = _shape(title)
-        overlaps = [len(shape & other) / (min(len(shape), len(other)) or 1) for other in shapes]
-        np.minimum(novelty, np.maximum(1 - np.array(overlaps), 0.01), out=novelty)
+        shared = np.bincount([row for run in shape for row in rows_with.get(run, ())], minlength=len(shapes))
+        np.minimum(novelty, np.maximum(1 - shared / np.clip(sizes, 1, len(shape) or 1), 0.01), out=novelty)
 
     for lesson in history.lessons(scope)[:_LESSONS_COMPARED]:
         discount_the_like_of(lesson.later.title or lesson.later.text)

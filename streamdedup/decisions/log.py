@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -16,12 +16,14 @@ from streamdedup.decisions.pages import (
     FULL_SCORE,
     NO_SCORE,
     NO_TIME,
+    ROW,
     TITLES,
     UNIQUE,
     VERDICTS,
     Hit,
     Pages,
     Stretch,
+    Titles,
     page_name,
     short_hashes,
     text_key,
@@ -31,13 +33,16 @@ from streamdedup.index.index import Index
 from streamdedup.index.records import Records
 from streamdedup.kernels.jit import Array
 from streamdedup.kernels.ragged import Ragged
-from streamdedup.model import Verdict
+from streamdedup.model import Outcome, Verdict
 from streamdedup.stories.outlets import hash_outlet, hash_text
 
 # Counts look at no more than this many of the newest entries, so that they take a bounded time on any feed.
 _MOST_COUNTED = 2_000_000
 _CURSOR = re.compile("[0-9a-f]{44}")
 _MOST_WORDS = 80
+_READ_AT_ONCE = 64
+_FEW_TITLES = 0.1  # Below this share, copying the wanted titles out is quicker than searching all.
+_IS_ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 _SAMPLED_BYTES = 2048
 _ALL_BITS = (1 << 64) - 1
 
@@ -74,7 +79,9 @@ class DecisionLog:
         """Returns one page of results. Raises `InputError` if `query.after` is not a cursor."""
         if query.after is not None and not _CURSOR.fullmatch(query.after):
             raise InputError("after must be the `next` of an earlier page")
-        found = self._by_doubt(query) if query.order == "doubt" else self._read(self._newest_first(query))
+        found = (
+            self._by_doubt(query) if query.order == "doubt" else self._read(self._newest_first(query), query.limit + 1)
+        )
         entries = (entry for entry, _ in found if self._confirms(query, entry))
         messages = list(islice(entries, query.limit + 1))
         return Page.merged([Page(messages, None)], query.limit)
@@ -105,31 +112,9 @@ class DecisionLog:
                 return found.entry
         return None
 
-    def count_by(
-        self, column: Literal["outlet", "scope", "version"], query: Query, limit: int = 500
-    ) -> list[tuple[int, Entry]]:
-        """Counts the query's results by one column. Returns each count, the largest first, with its earliest entry."""
-        hits = list(self._counted(query))[::-1]
-        values = np.concatenate([np.empty(0, np.uint32), *(stretch[column][rows] for stretch, rows in hits)])
-        _, firsts, counts = np.unique(values, return_index=True, return_counts=True)
-        chosen = np.lexsort((firsts, -counts))[:limit]
-        chosen = chosen[firsts[chosen].argsort()]  # Entries are read quickest in the order of the log.
-        starts = np.cumsum([0, *(len(rows) for _, rows in hits)])
-        result = []
-        read = _Reader(self.pages).read
-        for first, count in zip(firsts[chosen].tolist(), counts[chosen].tolist(), strict=True):
-            part = int(starts.searchsorted(first, "right")) - 1
-            stretch, rows = hits[part]
-            if found := read(stretch.hit(int(rows[first - starts[part]]))):
-                result.append((count, found.entry))
-        return sorted(result, key=lambda each: -each[0])
-
-    def times(self, query: Query) -> Array:
-        """Returns the times of the query's results, in no order. It leaves out those that have none."""
-        parts = [stretch["time"][rows] for stretch, rows in self._counted(query)]
-        times = np.concatenate([np.empty(0, np.int64), *parts])
-        known: Array = times[times != NO_TIME]
-        return known
+    def select(self, query: Query) -> "Selection":
+        """Returns the query's results, to be counted. It goes by the columns alone, so `q` and `source` are ignored."""
+        return Selection(self.pages, list(self._counted(query))[::-1])
 
     def busiest_stories(self, first_number: int, scope: str | None, limit: int) -> list[tuple[int, int]]:
         """Returns the stories that have drawn the most messages since that number, each with how many.
@@ -150,12 +135,11 @@ class DecisionLog:
     def headings(self, stories: Collection[int]) -> dict[int, str]:
         """Returns the title of each story's newest entry."""
         headings: dict[int, str] = {}
-        read = _Reader(self.pages).read
         for stretch, live in self._counted(Query()) if stories else ():
             of_rows = stretch["story"][live]
             for story in set(stories) - headings.keys():
                 for at in live[of_rows == np.uint64(story)][-1:].tolist():
-                    found = read(stretch.hit(at))
+                    [found] = _read(self.pages, [stretch.hit(at)])
                     headings[story] = found.entry.title if found else ""
             if len(headings) == len(stories):
                 break
@@ -182,33 +166,31 @@ class DecisionLog:
             return self._index.records([number])[0] or self._index.store.get([text_key(number)])[0] or b""
 
     def _filtered(self, query: Query, first_number: int = 0, through: bytes | None = None) -> Iterator["_Rows"]:
-        """Yields, newest first, each stretch and those of its rows that the columns let through."""
-        first_number, words = max(first_number, self._index.clock.first_live), _words_of(query)
-        equal: dict[str, Any] = {}
+        """Yields, newest first, each stretch and those of its rows that the columns let through. It ignores `q`."""
+        first_number = max(first_number, self._index.clock.first_live)
+        equal: dict[str, int] = {}
         if query.verdict is not None:
             equal["verdict"] = VERDICTS.index(query.verdict)
         if query.story is not None:
             if not re.fullmatch("[0-9a-f]{16}", query.story):
                 return
-            equal["story"] = np.uint64(int(query.story, 16))
+            equal["story"] = int(query.story, 16)
         if query.scope is not None:
             equal["scope"] = scope_hash(query.scope)
         if query.outlet is not None:
             equal["outlet"] = outlet_hash(query.outlet)
-        id_hash = None if query.id is None else short_hashes(self._hash_ids([query.id]))[0]
+        id_hash = None if query.id is None else short_hashes(self._hash_ids([query.id])).item()
 
         for stretch in self.pages.stretches(first_number, through):
-            rows, is_wanted = stretch, stretch.is_from(first_number)
+            is_wanted = stretch.is_from(first_number)
             for column, value in equal.items():
-                is_wanted &= rows[column] == value
+                is_wanted &= stretch.equals(column, value)
             if id_hash is not None:
-                is_wanted &= (rows["id"] == id_hash) | (rows["address"] == id_hash)
+                is_wanted &= stretch.equals("id", id_hash) | stretch.equals("address", id_hash)
             if query.since is not None:
-                is_wanted &= rows["time"] >= max(query.since, NO_TIME + 1)
+                is_wanted &= stretch["time"] >= max(query.since, NO_TIME + 1)
             if query.until is not None:
-                is_wanted &= (rows["time"] < query.until) & (rows["time"] != NO_TIME)
-            if words and is_wanted.any():
-                is_wanted &= _may_have_words(stretch.titles(), words)
+                is_wanted &= (stretch["time"] < query.until) & (stretch["time"] != NO_TIME)
             yield stretch, np.flatnonzero(is_wanted)
 
     def _counted(self, query: Query, first_number: int = 0) -> Iterator["_Rows"]:
@@ -223,36 +205,43 @@ class DecisionLog:
         for stretch, rows in self._filtered(query, through=through):
             if query.after:
                 rows = rows[_is_from(stretch, rows, np.zeros(len(rows), np.int64), query.after)]
+            rows = rows[_may_have_words(stretch, rows, query)]
             yield from (stretch.hit(at) for at in rows[::-1].tolist())
 
     def _by_doubt(self, query: Query) -> Iterator[Found]:
-        """Takes a pass over the log for each page's worth of hits. One is enough, unless many are not confirmed."""
+        """Yields the least sure first. It goes through the log again whenever the caller wants more."""
         after, wanted, repeated = query.after, query.limit + 8, 0
         while True:
-            best: list[Hit] = []
-            for stretch, rows in self._filtered(query):
-                scores = stretch["score"][rows].astype(np.int32)
-                ranks = np.where(scores == NO_SCORE, NO_SCORE, np.abs(scores - self._threshold))
-                if len(best) == wanted:  # A tie goes to the newer entry, which was seen first.
-                    rows, ranks = rows[ranks < best[-1].rank], ranks[ranks < best[-1].rank]
-                if after:
-                    is_later = _is_from(stretch, rows, ranks, after)
-                    rows, ranks = rows[is_later], ranks[is_later]
-                chosen = ranks[::-1].astype(np.uint16).argsort(kind="stable")[:wanted]
-                best += [stretch.hit(at, rank) for at, rank in np.c_[rows, ranks][::-1][chosen].tolist()]
-                best = sorted(best, key=lambda hit: hit.rank)[:wanted]
-            in_order_of_log = sorted(
-                best[repeated:], key=lambda hit: hit.page + hit.place.to_bytes(4)
-            )  # Quicker to read.
-            yield from sorted(self._read(in_order_of_log), key=lambda found: found.entry.cursor)
+            best = self._least_sure(query, after, wanted)
+            yield from filter(None, _read(self.pages, best[repeated:]))
             if len(best) < wanted:
                 return
             last = best[-1].row[0]
             after = _cursor(best[-1].rank, int(last["number"]), int(last["serial"]), 0)
-            wanted, repeated = 4 * wanted, 1  # The next pass begins with the last hit of this one.
+            wanted, repeated = 4 * wanted, 1  # The next round begins with the last hit of this one.
 
-    def _read(self, hits: Iterable[Hit]) -> Iterator[Found]:
-        return filter(None, map(_Reader(self.pages).read, hits))
+    def _least_sure(self, query: Query, after: str | None, count: int) -> list[Hit]:
+        """Returns the hits whose scores are nearest the threshold, from the cursor on. A tie goes to the newer."""
+        stretches: dict[int, Stretch] = {}
+        best = np.empty((0, 3), np.int64)  # The rank, stretch and row of each.
+        for place, (stretch, rows) in enumerate(self._filtered(query)):
+            scores = stretch["score"][rows].astype(np.int32)
+            ranks = np.where(scores == NO_SCORE, NO_SCORE, np.abs(scores - self._threshold))
+            if len(best) == count:
+                rows, ranks = rows[ranks < best[-1, 0]], ranks[ranks < best[-1, 0]]
+            if after:
+                is_later = _is_from(stretch, rows, ranks, after)
+                rows, ranks = rows[is_later], ranks[is_later]
+            new = np.c_[ranks, np.full(len(rows), place), rows][_may_have_words(stretch, rows, query)]
+            best = np.concatenate([best, new[::-1]])
+            best = best[best[:, 0].argsort(kind="stable")[:count]]
+            stretches[place] = stretch
+            stretches = {each: stretches[each] for each in np.unique(best[:, 1]).tolist()}
+        return [stretches[place].hit(at, rank) for rank, place, at in best.tolist()]
+
+    def _read(self, hits: Iterator[Hit], at_once: int = _READ_AT_ONCE) -> Iterator[Found]:
+        while some := list(islice(hits, at_once)):
+            yield from filter(None, _read(self.pages, some))
 
     def _confirms(self, query: Query, entry: Entry) -> bool:
         """Checks what the columns hold only a short hash of, or nothing."""
@@ -272,26 +261,66 @@ class DecisionLog:
 _Rows = tuple[Stretch, Array]
 
 
-class _Reader:
-    """Turns hits into entries. It keeps the titles and details that it read last, since the next hit is often near."""
+class Selection:
+    """The rows that a query's filters let through, oldest first. One pass over the log serves many counts."""
 
-    def __init__(self, pages: Pages) -> None:
-        self._pages = pages
-        self._details: dict[bytes, Any] = {}
-        self._page, self._titles, self._bounds = b"", b"", np.empty(0, np.int64)
+    def __init__(self, pages: Pages, parts: list[_Rows]) -> None:
+        self._pages, self._parts = pages, parts
 
-    def read(self, hit: Hit) -> Found | None:
-        """Returns None for an entry that has been forgotten, or has just expired."""
-        details = self._pages.details(hit.row["serial"].item(), hit.row["slot"].item(), self._details)
-        if details is None or not details.judged:
-            return None
-        if hit.page != self._page:
-            self._page, self._titles = hit.page, hit.get([TITLES + hit.page])[0] or b""
-            self._bounds = np.append(-1, np.flatnonzero(np.frombuffer(self._titles, np.uint8) == 0))
-        if not self._titles:
-            return None
-        title = self._titles[self._bounds[hit.place] + 1 : self._bounds[hit.place + 1]].decode(errors="ignore")
-        return Found(entry_of(hit.row[0], title, details, hit.rank), hit.row)
+    def with_verdict(self, verdict: Outcome) -> "Selection":
+        code = VERDICTS.index(verdict)
+        parts = [(stretch, rows[stretch["verdict"][rows] == code]) for stretch, rows in self._parts]
+        return Selection(self._pages, parts)
+
+    def times(self) -> Array:
+        """Returns the times of the entries that have one."""
+        times = self._column("time")
+        known: Array = times[times != NO_TIME]
+        return known
+
+    def last(self, count: int) -> list[Entry]:
+        """Returns the newest entries, oldest first."""
+        total = sum(len(rows) for _, rows in self._parts)
+        return [found.entry for found in self._read(np.arange(max(total - count, 0), total)) if found]
+
+    def count_by(self, column: Literal["outlet", "scope", "version"], limit: int = 500) -> list[tuple[int, Entry]]:
+        """Counts the entries by one column. Returns each count, the largest first, with its earliest entry."""
+        _, firsts, counts = np.unique(self._column(column), return_index=True, return_counts=True)
+        chosen = np.lexsort((firsts, -counts))[:limit]
+        counted = zip(counts[chosen].tolist(), self._read(firsts[chosen]), strict=True)
+        return [(count, found.entry) for count, found in counted if found]
+
+    def _column(self, name: str) -> Array:
+        return np.concatenate([np.empty(0, ROW[name]), *(stretch[name][rows] for stretch, rows in self._parts)])
+
+    def _read(self, places: Array) -> list[Found | None]:
+        starts = np.cumsum([0, *(len(rows) for _, rows in self._parts)])
+        hits = []
+        for place, part in zip(places, starts.searchsorted(places, "right") - 1, strict=True):
+            stretch, rows = self._parts[part]
+            hits.append(stretch.hit(int(rows[place - starts[part]])))
+        return _read(self._pages, hits)
+
+
+def _read(pages: Pages, hits: Sequence[Hit]) -> list[Found | None]:
+    """Returns each hit's entry, or None for one that has been forgotten or has just expired."""
+    details = pages.details(np.frombuffer(b"".join([hit.row.tobytes() for hit in hits]), ROW))
+    places_by_page: dict[bytes, list[int]] = {}
+    for place, hit in enumerate(hits):
+        places_by_page.setdefault(hit.page, []).append(place)
+
+    found: list[Found | None] = [None] * len(hits)
+    for page, places in places_by_page.items():
+        [value] = hits[places[0]].get([TITLES + page])
+        if not value:
+            continue
+        bounds = Titles.decode(value).bounds()
+        for place in places:
+            hit, its = hits[place], details[place]
+            if its and its.judged:
+                title = value[bounds[hit.place] : bounds[hit.place + 1] - 1].decode()
+                found[place] = Found(entry_of(hit.row[0], title, its, hit.rank), hit.row)
+    return found
 
 
 def entry_of(row: Any, title: str, details: Details, rank: int = 0) -> Entry:
@@ -343,14 +372,29 @@ def _is_from(stretch: Stretch, rows: Array, ranks: Array, cursor: str) -> Array:
 
 
 def _words_of(query: Query) -> list[str]:
-    """A title holds no more words than this, so any beyond them could only slow the search."""
+    """Returns the distinct words of `q`, up to as many as a title can hold."""
     return list(dict.fromkeys((query.q or "").replace("\0", " ").split()))[:_MOST_WORDS]
 
 
-def _may_have_words(titles: bytes, words: Sequence[str]) -> Array | bool:
-    """Tells which of the titles may hold all the words. It ignores the bits in which a letter's two cases differ."""
-    text, (word, *others) = np.frombuffer(titles, np.uint8), sorted(words, key=len, reverse=True)
-    pattern = [pair for letter in word for pair in _bytes_in_any_case(letter)]
+def _may_have_words(stretch: Stretch, rows: Array, query: Query) -> Array:
+    """Returns the places among `rows` of those whose titles may hold all the query's words."""
+    places, words = np.arange(len(rows)), sorted(_words_of(query), key=len, reverse=True)
+    if not (words and len(rows)):
+        return places
+    titles = stretch.titles()
+    for word in words:
+        if len(rows) < _FEW_TITLES * len(titles.sizes):
+            titles, rows = titles.take(rows), np.arange(len(rows))
+        has_word = _may_have_word(titles, word)[rows]
+        places, rows = places[has_word], rows[has_word]
+        if not len(rows):
+            break
+    return places
+
+
+def _may_have_word(titles: Titles, word: str) -> Array:
+    """Tells which of the titles may hold the word. It ignores the bits in which a letter's two cases differ."""
+    text, pattern = titles.text, [pair for letter in word for pair in _bytes_in_any_case(letter)]
     starts = max(len(text) - len(pattern) + 1, 0)
     # Its two rarest bytes rule out most places, in whole passes. The others are checked only at the places left.
     frequencies = np.bincount(text[:_SAMPLED_BYTES] | 0x20, minlength=256)
@@ -359,19 +403,14 @@ def _may_have_words(titles: bytes, words: Sequence[str]) -> Array | bool:
     places = np.flatnonzero(passes[0] & passes[-1])
     for offset, (value, mask) in checks[2:]:
         places = places[text[places + offset] & mask == value]
-    if not len(places):
-        return False
-
-    bounds = np.append(0, np.flatnonzero(text == 0) + 1)
-    has_all = np.zeros(len(bounds) - 1, np.bool_)
-    has_all[bounds.searchsorted(places, "right") - 1] = True
-    if others:
-        rows = np.flatnonzero(has_all)
-        spans = zip(bounds[rows].tolist(), bounds[rows + 1].tolist(), strict=True)
-        has_all[rows] = _may_have_words(b"".join([titles[start:end] for start, end in spans]), others)
-    return has_all
+    if _must_begin_a_word(word):
+        places = places[~_IS_ALPHANUMERIC[text[places - 1]]]
+    has_word = np.zeros(len(titles.sizes), np.bool_)
+    has_word[titles.bounds().searchsorted(places, "right") - 1] = True
+    return has_word
 
 
+@functools.lru_cache(maxsize=1024)
 def _bytes_in_any_case(letter: str) -> list[tuple[int, int]]:
     """Returns each byte of the letter as a value and a mask."""
     own = letter.encode(errors="replace")
@@ -384,7 +423,11 @@ def _bytes_in_any_case(letter: str) -> list[tuple[int, int]]:
     return [(value & mask, mask) for value, mask in zip(own, masks, strict=True)]
 
 
-def _has_word(title: str, word: str) -> bool:
+def _must_begin_a_word(word: str) -> bool:
     """A word in Latin letters or digits must begin a word of the title. Any other may be anywhere, as in Chinese."""
-    start = "(?<![a-z0-9])" if word[0].isascii() and word[0].isalnum() else ""
+    return word[0].isascii() and word[0].isalnum()
+
+
+def _has_word(title: str, word: str) -> bool:
+    start = "(?<![a-z0-9])" if _must_begin_a_word(word) else ""
     return re.search(start + re.escape(word), title, re.IGNORECASE) is not None

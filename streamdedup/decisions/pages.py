@@ -3,7 +3,7 @@
 | key                     | value                                                                    |
 | ----------------------- | ------------------------------------------------------------------------ |
 | `lp` + number + serial  | a page: the `ROW`s of consecutive entries, named after the last of them  |
-| `lt` + number + serial  | that page's titles, each ended by a zero byte                            |
+| `lt` + number + serial  | that page's titles, each ended by a zero byte; their sizes; their count  |
 | `ln` + number + serial  | nothing: these keys list the pages                                       |
 | `ld` + serial           | the `Details` of up to 64 entries, from that serial on                   |
 | `lx` + number           | the record of a withheld message whose text differs from its original's  |
@@ -53,7 +53,7 @@ ROW = np.dtype(
         ("slot", "u1"),  # Its place among the details that are stored together.
     ]
 )
-_FIELDS = {name: field[:2] for name, field in (ROW.fields or {}).items()}
+_OFFSETS = {name: field[1] for name, field in (ROW.fields or {}).items()}
 VERDICTS = "unique", "duplicate", "dead-letter"
 UNIQUE, DUPLICATE, DEAD_LETTER = range(3)
 NO_TIME = np.iinfo(np.int64).min
@@ -78,6 +78,46 @@ class _Head(msgspec.Struct, array_like=True):
     small_pages: list[tuple[bytes, int]] = []
 
 
+class Titles(NamedTuple):
+    """The titles of consecutive entries, as an array of bytes. Each ends in a zero byte, which its size includes."""
+
+    text: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, titles: Sequence[str]) -> "Titles":
+        joined = "\0".join(titles)
+        if joined.count("\0") >= len(titles):
+            joined = "\0".join(title.replace("\0", " ") for title in titles)
+        text = np.frombuffer((joined + "\0").encode(errors="replace"), np.uint8)
+        return cls(text, np.diff(np.flatnonzero(text == 0), prepend=-1))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Titles"]) -> "Titles":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def decode(cls, value: bytes) -> "Titles":
+        count = int.from_bytes(value[-4:])
+        end = len(value) - 4 - 2 * count
+        return cls(np.frombuffer(value, np.uint8, end), np.frombuffer(value, "<u2", count, end))
+
+    def encode(self) -> bytes:
+        return self.text.tobytes() + self.sizes.astype("<u2").tobytes() + len(self.sizes).to_bytes(4)
+
+    def bounds(self) -> Array:
+        """Returns where each title starts, and then where the last one ends."""
+        return np.append(0, self.sizes.cumsum(dtype=np.int64))
+
+    def take(self, rows: Array) -> "Titles":
+        sizes = self.sizes[rows].astype(np.int64)
+        shifts = np.repeat(self.bounds()[rows + 1] - sizes.cumsum(), sizes)
+        return Titles(self.text[shifts + np.arange(len(shifts))], sizes)
+
+    def to_list(self) -> list[str]:
+        return self.text.tobytes().decode().split("\0")[:-1]
+
+
 class Stretch:
     """Some consecutive pages. Their titles are read with `get` when they are needed."""
 
@@ -93,35 +133,34 @@ class Stretch:
     def __getitem__(self, name: str) -> Array:
         """Returns a column of `ROW`."""
         if name not in self._columns:
-            kind, offset = _FIELDS[name]
-            table = np.empty((len(self), kind.itemsize), np.uint8)
-            for planes, start in zip(self._planes, self.starts, strict=False):
-                for byte in range(kind.itemsize):
-                    table[start : start + planes.shape[1], byte] = planes[offset + byte]
-            self._columns[name] = table.view(kind).ravel()
+            self._columns[name] = np.stack(list(self._planes_of_column(name)), axis=1).view(ROW[name]).ravel()
         return self._columns[name]
 
-    def row(self, at: int) -> Array:
-        """Returns a copy of one row, in an array of one."""
-        page = self._page_of(at)
-        return self._planes[page][:, at - self.starts[page]].copy().view(ROW)
+    def equals(self, name: str, value: int) -> Array:
+        """Tells which rows have this value in a column. It is quicker than putting the column together."""
+        wanted = np.array([value], ROW[name]).view(np.uint8)
+        is_equal: Array = (self._planes_of_column(name) == wanted[:, None]).all(axis=0)
+        return is_equal
 
     def hit(self, at: int, rank: int = 0) -> "Hit":
-        page = self._page_of(at)
-        return Hit(self.row(at), self.names[page], at - self.starts[page], self._get, rank)
+        page = bisect_right(self.starts, at) - 1
+        place = at - self.starts[page]
+        return Hit(self._planes[page][:, place].copy().view(ROW), self.names[page], place, self._get, rank)
 
     def is_from(self, number: int) -> Array:
         """Tells which rows have this number or a later one."""
-        is_from: Array = np.ones(len(self), np.bool_) if self.row(0)["number"] >= number else self["number"] >= number
+        is_all = self.hit(0).row["number"] >= number
+        is_from: Array = np.ones(len(self), np.bool_) if is_all else self["number"] >= number
         return is_from
 
-    def titles(self) -> bytes:
-        """Returns the titles, each ended by a zero byte. Those of a page that has just expired are empty."""
-        found, sizes = self._get([TITLES + name for name in self.names]), np.diff(self.starts).tolist()
-        return b"".join(titles or bytes(size) for titles, size in zip(found, sizes, strict=True))
+    def titles(self) -> Titles:
+        """Returns a title for each row. Those of a page that has just expired are empty."""
+        found = zip(self._get([TITLES + name for name in self.names]), np.diff(self.starts).tolist(), strict=True)
+        return Titles.joined([Titles.decode(value) if value else Titles.of([""] * size) for value, size in found])
 
-    def _page_of(self, row: int) -> int:
-        return bisect_right(self.starts, row) - 1
+    def _planes_of_column(self, name: str) -> Array:
+        start = _OFFSETS[name]
+        return np.concatenate([planes[start : start + ROW[name].itemsize] for planes in self._planes], axis=1)
 
 
 class Hit(NamedTuple):
@@ -170,23 +209,23 @@ class Pages:
             kept = len(small) - _TINY_PAGE
         else:
             kept = len(small)
-        page, page_titles = rows, _joined(titles)
+        page, page_titles = rows, Titles.of(titles)
         if merged := [prefix + name for prefix in (PAGES, TITLES) for name, _ in small[kept:]]:
             stored = zip(merged, self.get(merged), strict=True)
             values = [writes.get(key) or value or b"" for key, value in stored]  # Some may have expired.
             page = np.concatenate([*map(_rows_of, values[: len(values) // 2]), rows])
             page["number"][page["number"] == 0] = rows["number"][0]
-            page_titles = b"".join([*values[len(values) // 2 :], page_titles])
+            page_titles = Titles.joined([*map(Titles.decode, filter(None, values[len(values) // 2 :])), page_titles])
             writes.update(dict.fromkeys([*merged, *(NAMES + name for name, _ in small[kept:])]))
 
         name = page_name(int(page["number"][-1]), int(page["serial"][-1]))
-        writes |= {NAMES + name: b"", PAGES + name: _page_of(page), TITLES + name: page_titles}
+        writes |= {NAMES + name: b"", PAGES + name: _page_of(page), TITLES + name: page_titles.encode()}
         still_small = [*small[:kept], (name, len(page))] if len(page) < _FULL_PAGE else []
         writes[_HEAD] = pack(_Head(head.next_serial + count, still_small))
 
     def rewrite(self, edits: Sequence[Edit], writes: Writes) -> None:
         """Adds to `writes` new contents for entries that are stored."""
-        pages: dict[bytes, tuple[Array, list[bytes]]] = {}
+        pages: dict[bytes, tuple[Array, list[str]]] = {}
         chunks: dict[bytes, list[msgspec.Raw]] = {}
         for row, title, details in edits:
             serial, slot = int(row["serial"][0]), int(row["slot"][0])
@@ -194,19 +233,19 @@ class Pages:
             # A correction is first tried on another thread, while pages are merged and expire.
             with self._lock:
                 name = self._page_holding(page_name(int(row["number"][0]), serial)) or b""
-                rows, titles, chunk = self._store.get([PAGES + name, TITLES + name, key], fills_cache=False)
-            if not (rows and chunk):
+                rows, titles, chunk = self._store.get([PAGES + name, TITLES + name, key])
+            if not (rows and titles and chunk):
                 continue
             if name not in pages:
-                pages[name] = _rows_of(rows), (titles or b"").split(b"\0")
+                pages[name] = _rows_of(rows), Titles.decode(titles).to_list()
             page, page_titles = pages[name]
             at = int(page["serial"].searchsorted(serial))
-            page[at], page_titles[at] = row[0], _joined([title])[:-1]
+            page[at], page_titles[at] = row[0], title
             if key not in chunks:
                 chunks[key] = _split_details(chunk)
             chunks[key][slot] = msgspec.Raw(pack(details))
         for name, (page, page_titles) in pages.items():
-            writes[PAGES + name], writes[TITLES + name] = _page_of(page), b"\0".join(page_titles)
+            writes[PAGES + name], writes[TITLES + name] = _page_of(page), Titles.of(page_titles).encode()
         writes.update({key: pack(chunk) for key, chunk in chunks.items()})
 
     def stretches(self, first_number: int, through: bytes | None = None) -> Iterator[Stretch]:
@@ -236,18 +275,18 @@ class Pages:
                 with self._lock:
                     names_before = self._names(page_name(first_number, 0), names[0], _NAMES_READ_AT_ONCE, True)
 
-    def details(self, serial: int, slot: int, cache: dict[bytes, list[msgspec.Raw]]) -> Details | None:
-        """Returns an entry's details, or None if it has just expired. `cache` lasts for one query."""
-        key = DETAILS + (serial - slot).to_bytes(8)
-        if key not in cache:
-            cache.clear()
-            (value,) = self.get([key])
-            cache[key] = _split_details(value) if value else []
-        return _decode_details(cache[key][slot]) if cache[key] else None
+    def details(self, rows: Array) -> list[Details | None]:
+        """Returns the details of each row's entry, or None for one that has just expired."""
+        firsts = (rows["serial"] - rows["slot"]).tolist()
+        distinct = list(set(firsts))
+        values = self.get([DETAILS + first.to_bytes(8) for first in distinct])
+        chunks = {first: _split_details(value) for first, value in zip(distinct, values, strict=True) if value}
+        places = zip(firsts, rows["slot"].tolist(), strict=True)
+        return [_decode_details(chunks[first][slot]) if first in chunks else None for first, slot in places]
 
     def get(self, keys: list[bytes]) -> list[bytes | None]:
         with self._lock:
-            return self._store.get(keys, fills_cache=False)  # A query would push the index out of the cache.
+            return self._store.get(keys)
 
     def all_details(self) -> Iterator[Details]:
         """Yields those of every entry that is still stored. For the thread that writes the store."""
@@ -321,10 +360,3 @@ def _rows_of(page: bytes) -> Array:
 
 def _number_in(name: bytes) -> int:
     return int.from_bytes(name[:8])
-
-
-def _joined(titles: Sequence[str]) -> bytes:
-    text = "\0".join(titles)
-    if text.count("\0") >= len(titles):
-        text = "\0".join(title.replace("\0", " ") for title in titles)
-    return (text + "\0").encode(errors="replace")

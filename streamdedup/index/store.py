@@ -49,8 +49,6 @@ class Store:
         self._memory = memory
         self._write_options = rocksdict.WriteOptions()
         self._write_options.disable_wal = access is Access.UNLOGGED  # type: ignore[method-assign, assignment]
-        self._uncached = rocksdict.ReadOptions()
-        self._uncached.fill_cache(False)  # type: ignore[call-arg]
         self._db: Any = None
         Store._opened.add(self)
         self._open()
@@ -79,9 +77,9 @@ class Store:
         if self._db is None:
             raise StateError("the index is closed")
 
-    def get(self, keys: Sequence[bytes], fills_cache: bool = True) -> list[bytes | None]:
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         with self._failures():
-            return self._db.get(keys, read_opt=None if fills_cache else self._uncached) if keys else []
+            return self._db.get(keys) if keys else []
 
     def items_between(self, start: bytes, end: bytes, limit: int, backwards: bool = False) -> list[tuple[bytes, bytes]]:
         """Returns the first `limit` entries from `start` up to but not including `end`, or the last `backwards`."""

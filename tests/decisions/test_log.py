@@ -39,14 +39,19 @@ def test_it_has_every_verdict_newest_first(busy):
 def test_each_filter_finds_what_a_plain_search_does(busy):
     app, sent = busy
     some, its = sent[-70]
-    word = some.title.split()[2].strip(".,").lower()
+    other, word = (each.strip(".,").lower() for each in some.title.split()[1:3])
+
+    def has(message, *words):
+        return all(any(each.startswith(word) for each in message.title.lower().split()) for word in words)
+
     for filters, wants in [
         ({"id": some.id}, lambda each, _: each.id == some.id),
         ({"verdict": "unique"}, lambda _, verdict: not verdict.is_duplicate),
         ({"story": its.story}, lambda _, verdict: verdict.story == its.story),
         ({"scope": "other", "outlet": "O3"}, lambda each, _: (each.scope, each.outlet) == ("other", "o3")),
         ({"since": at(3), "until": at(4)}, lambda each, _: at(3) <= each.time < at(4)),
-        ({"q": word.upper()}, lambda each, _: any(w.startswith(word) for w in each.title.lower().split())),
+        ({"q": f"{word} {other}", "verdict": "unique"}, lambda each, v: not v.is_duplicate and has(each, word, other)),
+        ({"q": word.upper()}, lambda each, _: has(each, word)),
     ]:
         expected = [each.id for each, verdict in sent if wants(each, verdict)]
         assert expected
@@ -59,18 +64,27 @@ def test_doubt_puts_the_scores_nearest_the_threshold_first(busy):
     early = [verdict for each, verdict in sent if each.time < at(15.5)]
     early.sort(key=lambda verdict: 9 if verdict.score is None else round(abs(verdict.score - 0.5), 4))
     assert ids(app.entries(order="doubt", until=at(15.5), limit=23)) == [verdict.id for verdict in early]
+    word = sent[-70][0].title.split()[2].strip(".,")
+    with_word = set(ids(app.entries(q=word)))
+    expected = [verdict.id for verdict in early if verdict.id in with_word]
+    assert ids(app.entries(order="doubt", until=at(15.5), q=word, limit=5)) == expected != []
 
 
 def test_a_story_is_counted_by_outlet(busy):
     app, sent = busy
     story = sent[0][1].story
     members = [each for each, verdict in reversed(sent) if verdict.story == story]
-    counted = app.engine.log.count_by("outlet", Query(story=story))
+    selected = app.engine.log.select(Query(story=story))
+    counted = selected.count_by("outlet")
     expected = {name: [each.id for each in members if each.outlet == name] for name in {m.outlet for m in members}}
     assert {entry.outlet: (count, entry.verdict.id) for count, entry in counted} == {
         name: (len(its), its[0]) for name, its in expected.items()
     }
-    assert sorted(app.engine.log.times(Query(story=story))) == sorted(each.time for each in members)
+    assert sorted(selected.times()) == sorted(each.time for each in members)
+    copies = [each.id for each, verdict in reversed(sent) if verdict.story == story and verdict.is_duplicate]
+    assert ids(selected.with_verdict("duplicate").last(5)) == copies[-5:]
+    assert ids(selected.with_verdict("duplicate").last(10_000)) == copies
+    assert app.engine.log.select(Query(story="no such")).count_by("outlet") == []
 
 
 def test_one_cursor_pages_through_several_shards(tmp_path):
