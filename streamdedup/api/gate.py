@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamdedup.api.refusals import RefusalError
+from streamdedup.monitor.callers import can_tell_users, is_from_another_user
 from streamdedup.monitor.metrics import Route
 from streamdedup.monitor.monitor import Monitor
 from streamdedup.web.addresses import is_loopback, names_loopback
@@ -24,6 +26,7 @@ from streamdedup.web.addresses import is_loopback, names_loopback
 OPENAPI_PATH = "/openapi.json"
 SESSION_SECONDS = 7 * 86_400
 _OPEN_PATHS = (OPENAPI_PATH, "/sign-in", "/style.css", "/console.js")
+_PATHS_THAT_CAN_OMIT_TEXT = re.compile("/v1/(check|documents|stories/[^/]*)")
 _DISCARD_SECONDS = 10
 _PREFLIGHT_HEADERS = {
     "Access-Control-Allow-Methods": "GET, POST",
@@ -57,7 +60,8 @@ class Access:
     has the token accepts it. The write token also lets its holder read.
 
     On loopback, the danger is a web page in a browser on this machine. It may point its own host name at 127.0.0.1,
-    which the Host header gives away, or call across origins, which the Origin header does.
+    which the Host header gives away, or call across origins, which the Origin header does. And with no token, the
+    machine's other users get no stored text.
     """
 
     def __init__(self, token: str | None, listens_on_loopback: bool, write_token: str | None = None) -> None:
@@ -65,6 +69,7 @@ class Access:
         self._tokens = [each for each in (write_token, token) if each is not None]
         self.needs_token = token is not None or not listens_on_loopback
         self.takes_corrections = write_token is not None
+        self.tells_users = not self.needs_token and can_tell_users()
 
     def check_caller(self, headers: Mapping[str, str]) -> None:
         """Raises RefusalError for a request that may have come from a stranger's web page."""
@@ -73,10 +78,21 @@ class Access:
         if "origin" in headers and not self.allows_origin(headers["origin"]) and not _is_same_origin(headers):
             raise RefusalError("foreign-host", "with no token set, only pages served on loopback may call the API")
 
-    def check_read(self, headers: Mapping[str, str]) -> None:
-        """Raises RefusalError if a token is needed and the request does not have it."""
+    def check_read(self, scope: Scope) -> None:
+        """Raises RefusalError unless the caller may have what is at the request's path."""
+        headers = Headers(scope=scope)
         if self.needs_token and not self.rights_of(headers).may_read:
             raise _no_token(headers, "token")
+        if not _PATHS_THAT_CAN_OMIT_TEXT.fullmatch(scope["path"]) and self.hides_text(scope):
+            raise RefusalError(
+                "other-user",
+                "with no token set, only the user who runs streamdedup may read its texts; start it with "
+                "--api-token-file, and send that token",
+            )
+
+    def hides_text(self, scope: Scope) -> bool:
+        """Whether a request that was let in must get no stored text."""
+        return self.tells_users and not self.rights_of(Headers(scope=scope)).may_write and is_from_another_user(scope)
 
     def check_write(self, headers: Mapping[str, str]) -> None:
         """Raises RefusalError unless the request has the write token, and comes from no other origin's page."""
@@ -185,7 +201,7 @@ class Gate:
             if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
                 return Response(status_code=HTTPStatus.NO_CONTENT, headers=_PREFLIGHT_HEADERS)  # It has no token yet.
             if scope["path"] not in _OPEN_PATHS:
-                self._access.check_read(headers)
+                self._access.check_read(scope)
         except RefusalError as error:
             return self._refusal(Request(scope), error)
         return self._app

@@ -335,6 +335,16 @@ class Questions:
                     trim(0)
 
 
+def without_quotations(answer: Any) -> Any:
+    """Returns an `Answer`, or one of its items, with nothing that quotes a stored text."""
+    if isinstance(answer, list):
+        return list(map(without_quotations, answer))
+    if not isinstance(answer, Verdict) or answer.nearest is None:
+        return answer
+    reason = "the reason quotes a stored text, which needs a token" if '"' in answer.reason else answer.reason
+    return replace(answer, reason=reason, changes=None)
+
+
 def _length_of(readings: Iterable[Reading]) -> int:
     return sum(len(reading.text) for reading in readings if isinstance(reading, Document))
 

@@ -10,6 +10,7 @@ STATUS_OF = {
     "bad-request": HTTPStatus.BAD_REQUEST,
     "no-token": HTTPStatus.UNAUTHORIZED,
     "foreign-host": HTTPStatus.FORBIDDEN,
+    "other-user": HTTPStatus.FORBIDDEN,
     "read-only": HTTPStatus.FORBIDDEN,
     "not-found": HTTPStatus.NOT_FOUND,
     "wrong-method": HTTPStatus.METHOD_NOT_ALLOWED,

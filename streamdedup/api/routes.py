@@ -17,7 +17,15 @@ from streamdedup.api.admission import Admission
 from streamdedup.api.corrections import Corrector, Receipt, Wish
 from streamdedup.api.gate import OPENAPI_PATH, Access, json_response, refusal_response
 from streamdedup.api.limits import ApiLimits
-from streamdedup.api.questions import Check, CorrectionList, FoundDocument, MessagePage, MessageText, Questions
+from streamdedup.api.questions import (
+    Check,
+    CorrectionList,
+    FoundDocument,
+    MessagePage,
+    MessageText,
+    Questions,
+    without_quotations,
+)
 from streamdedup.api.refusals import Refusal, RefusalError
 from streamdedup.decisions import entries
 from streamdedup.model import Outcome
@@ -71,7 +79,8 @@ def build_app(
             if not body and not media_type:
                 raise RefusalError("bad-request", "the body is empty; send a record, or a JSON list of them")
             asked = Check(body, is_json, format, scope, key.encode() if key else None, headers)
-            return json_response(await admission.check(asked))
+            answer = await admission.check(asked)
+        return json_response(without_quotations(answer) if access.hides_text(request.scope) else answer)
 
     @app.get("/v1/documents", operation_id="document", openapi_extra=answers(FoundDocument))
     async def document(id: _Id, scope: _Scope = None) -> Response:
@@ -79,9 +88,10 @@ def build_app(
         return json_response(await admission.look_up(partial(questions.document, id, scope)))
 
     @app.get("/v1/stories/{story}", operation_id="story", openapi_extra=answers(StoryRecord))
-    async def story(story: _Story, scope: _Scope = None) -> Response:
+    async def story(request: Request, story: _Story, scope: _Scope = None) -> Response:
         """Gives a story's current record."""
-        return json_response(await admission.look_up(partial(questions.story, story, scope)))
+        record = await admission.look_up(partial(questions.story, story, scope))
+        return json_response(msgspec.structs.replace(record, title="") if access.hides_text(request.scope) else record)
 
     @app.get("/v1/stories/{story}/best", operation_id="best", openapi_extra=answers(MessageText))
     async def best(story: _Story, scope: _Scope = None) -> Response:

@@ -58,9 +58,8 @@ class ApiServer:
             self._monitor.set_api(self.port)
             stack.callback(self._monitor.set_api, None)
             self._stack = stack.pop_all()
-        log.info(
-            "console and API at %s, %s", self.url, "with a token" if access.needs_token else "for this machine only"
-        )
+        readers = "for this user only" if access.tells_users else "for every user of this machine"
+        log.info("console and API at %s, %s", self.url, "with a token" if access.needs_token else readers)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from streamdedup.monitor.callers import can_tell_users, is_from_another_user
 from streamdedup.web.addresses import names_loopback
 from streamdedup.web.pages import read_file, render
 from streamdedup.web.server import Pacer
@@ -76,9 +77,11 @@ def build_app(source: StatusSource, registry: CollectorRegistry, status_thread: 
 
 
 def _is_asked_on_loopback(request: Request) -> bool:
-    """False for a proxy's request, and for a web page whose own host name was pointed at 127.0.0.1."""
+    """False for a proxy, for another user of the machine, and for a web page whose host name points at 127.0.0.1."""
     is_proxied = "x-forwarded-for" in request.headers or "forwarded" in request.headers
-    return not is_proxied and names_loopback(request.headers.get("host", ""))
+    if is_proxied or not names_loopback(request.headers.get("host", "")):
+        return False
+    return not (can_tell_users() and is_from_another_user(request.scope))
 
 
 async def _probe(find_problem: Callable[[], str | None], _: Request) -> Response:

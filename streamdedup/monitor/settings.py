@@ -16,7 +16,7 @@ class MonitorSettings:
     )
     metrics_port: int = setting(9464, "Serves /metrics, /healthz, /readyz and a status page; 0 takes any free port.")
     status_titles: Literal["loopback", "always", "never"] = setting(
-        "loopback", "When the status page may show titles: only while the port listens on loopback, always or never."
+        "loopback", "When the status page may show titles: only to this user on loopback, always or never."
     )
 
     def __post_init__(self) -> None:

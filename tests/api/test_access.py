@@ -1,5 +1,9 @@
 """Who may ask."""
 
+import http.client
+import os
+import socket
+
 import pytest
 
 from streamdedup.api.gate import Access
@@ -8,14 +12,15 @@ from streamdedup.api.settings import ApiSettings
 from streamdedup.api.shards import Shards
 from streamdedup.errors import SettingsError
 from streamdedup.feeds.settings import FeedSettings
-from tests.api.served import SAMPLES, TOKEN, serving
+from streamdedup.monitor.callers import is_from_another_user
+from tests.api.served import SAMPLES, TOKEN, WRITE_TOKEN, WRITER, ask, serving
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
 @pytest.fixture(scope="module")
 def open_api():
-    with serving() as served:
+    with serving(write_token=WRITE_TOKEN) as served:
         yield served
 
 
@@ -84,6 +89,49 @@ def test_on_loopback_a_foreign_host_or_page_is_refused(open_api, headers, status
     reply = open_api.ask("/v1/check", b"text", headers)
     assert reply.status == status
     assert reply.headers["Access-Control-Allow-Origin"] == (headers.get("Origin") if status == 200 else None)
+
+
+def become_another_user(monkeypatch):
+    """Root can give its sockets away. Anyone else can only have the server think that it is someone else."""
+    connect, user = http.client.HTTPConnection.connect, os.geteuid()
+
+    def connect_as_nobody(connection):
+        connect(connection)
+        os.fchown(connection.sock.fileno(), 65534, -1)
+
+    if user == 0:
+        monkeypatch.setattr(http.client.HTTPConnection, "connect", connect_as_nobody)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: user + 1)
+
+
+def test_with_no_token_another_user_of_the_machine_gets_verdicts_and_no_stored_text(open_api, monkeypatch):
+    secret = {"id": "secret", "text": "The inquiry into the harbour dredging contract will hear from Xyzzy on Monday."}
+    story = open_api.feed(secret, secret | {"id": "copy"})[0].story
+    probe = secret | {"text": secret["text"].replace("Xyzzy", "someone")}
+    with_text = ["/v1/messages", "/v1/messages/text?id=copy", f"/v1/stories/{story}/best", "/", "/message?id=copy"]
+
+    def answers():
+        replies = [open_api.ask("/v1/check", probe), open_api.ask("/v1/check", [probe])]
+        return [*replies, ask(open_api.monitor.port, "/status.json"), open_api.ask(f"/v1/stories/{story}")]
+
+    assert all("Xyzzy" in str(reply.body) for reply in [*answers()[:3], *map(open_api.ask, with_text)])
+    become_another_user(monkeypatch)
+
+    assert all(reply.status == 200 and "Xyzzy" not in str(reply.body) for reply in answers())
+    assert answers()[0].body["updates"] == open_api.ask("/v1/documents?id=secret").body["id"] == "secret"
+    for path in [*with_text, "/v1/corrections", "/v1/corrections/export", "/search?q=inquiry"]:
+        reply = open_api.ask(path)
+        assert reply.status == 403 and "--api-token-file" in str(reply.body) and "Xyzzy" not in str(reply.body)
+    assert open_api.ask("/v1/messages", headers=WRITER).status == 200
+
+
+def test_a_caller_that_has_hung_up_does_not_pass_for_root():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()) as caller:
+            request = {"client": caller.getsockname(), "server": listener.getsockname()}
+            assert not is_from_another_user(request)
+        assert is_from_another_user(request)
 
 
 def test_the_host_is_checked_on_loopback_even_with_a_token_and_nowhere_else(guarded):
