@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 from rich.console import Console
 
@@ -166,7 +167,14 @@ def _routing_as_dict(routing: "Routing", match: MatchSettings) -> dict[str, Any]
     if routing.earlier and routing.later:
         comparison = compare_pair(routing.earlier, routing.later, match).to_dict()
     place = {"went_to": record and record.source, "timestamp": record and record.timestamp}
-    return fields | place | {"comparison": comparison}
+    return fields | place | {"changes": _changes(dedup.get("changes", "")), "comparison": comparison}
+
+
+def _changes(text: str) -> dict[str, list[str]] | None:
+    try:
+        return msgspec.json.decode(text, type=dict[str, list[str]])
+    except msgspec.DecodeError:
+        return None
 
 
 def _number(text: str) -> float | None:

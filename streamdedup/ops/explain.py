@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -189,6 +190,8 @@ def _routing_of(engine: Engine, entry: Entry) -> Routing:
     fields = entry.verdict.to_dict() | {"source": entry.source, "scope": entry.scope, "correction": entry.correction}
     if entry.judged.verdict == "unique":  # A correction that makes it a copy writes no output.
         fields["written_as"] = "unique"
+    if entry.verdict.changes is not None:
+        fields["changes"] = json.dumps(entry.verdict.changes)
     dedup = {name.replace("_", "-"): str(value) for name, value in fields.items() if value not in (None, "")}
     routing = Routing({"id": "", "reason": ""} | dedup)
     later, earlier = engine.log.texts(entry)

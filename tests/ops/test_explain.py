@@ -60,6 +60,8 @@ def test_json_has_the_same_facts_and_is_printed_even_for_a_message_that_is_not_f
     assert (record["verdict"], record["duplicate_of"], record["source"]) == ("duplicate", "en-1", f"{app.input}:0:1")
     assert record["version"] == 1 and 0.5 < record["similarity"] <= 1 and record["updates"] is None
     assert record["comparison"]["verdict"] == "duplicate"
+    assert record["changes"] is None
+    assert "faulty heater" in " ".join(explained("en-8")["records"][0]["changes"]["added"])
     assert explained("en-1")["duplicates"] == {"count": 2, "ids": ["en-3", HOSTILE_ID]}
     assert [entry["seeded"] for entry in explained("zh-1")["indexed"]] == [True]
     assert explained("waiting", status=1)["in_input"] == f"{app.input}:0:14"
@@ -104,12 +106,13 @@ def test_the_log_answers_when_the_topics_no_longer_can_and_keeps_to_a_scope(new_
 
 def test_what_the_log_lacks_is_looked_for_in_the_topics(new_app):
     app = new_app()
-    app.send(STORIES["en-1"], STORIES["en-3"])
+    app.send(*(STORIES[name] for name in ("en-1", "en-3", "en-7", "en-8")))
     running = app.start()
-    app.read(2)
+    app.read(4)
     running.stop()
     app.cluster.delete_topics(app.changelog)
     assert "the ship" in app.command("explain", "en-3")
     app.trim(app.input)
     assert "the ship" in app.command("explain", "en-3")
     assert "Duplicates of it: 1 (en-3)" in app.command("explain", "en-1")
+    assert json.loads(call_command("explain", "en-8", "--json", *app.flags).stdout)["records"][0]["changes"]["added"]
