@@ -35,6 +35,8 @@ from streamdedup.stories.ledger import Ledger, Move, member
 from streamdedup.stories.record import story_name
 
 CORRECTED = reason("corrected")
+# Of one shard, since every process holds them in memory.
+MOST_LESSONS, MOST_LESSON_CHARACTERS = 20_000, 50_000_000
 
 
 class _RefusedError(Exception):
@@ -60,6 +62,7 @@ class Corrector:
         self._analyzer, self._index, self._log, self._ledger, self._lessons = analyzer, index, log, ledger, lessons
         self._memory, self._last_number = memory, index.head.last_number
         self._last_order = lessons.all[-1].order if lessons.all else 0
+        self._lesson_count, self._lesson_characters = len(lessons.all), sum(map(_characters_in, lessons.all))
         self._writes: Writes = {}
         self._edits: list[Edit] = []
         self._new_entries: list[Edit] = []
@@ -158,6 +161,8 @@ class Corrector:
     def _amended(self, entry: Entry, row: Array, choice: Choice | None, document: Document | None) -> Edit:
         """Returns the entry with the verdict `choice`, or else the judge's, and notes all that follows from it."""
         details, judged, verdict = entry.details, entry.judged, entry.verdict
+        if choice and not entry.correction:
+            self._require_room()
         if document is None and (text := self._log.text_at(details.text)):
             labels = entry.time, entry.scope, entry.source, entry.outlet, entry.url
             document = Document(judged.id, text.text, text.title, *labels, key=details.key)
@@ -177,12 +182,21 @@ class Corrector:
         if lesson:
             signals = self._memory.signals_of(lesson, int(row["number"][0]), self._index.clock.first_live)
             lesson = replace(lesson, signals=signals)
+            self._lesson_count += not entry.correction
+            self._lesson_characters += 0 if entry.correction else _characters_in(lesson)
         self._writes[lesson_key(entry.scope, judged.id, entry.source)] = pack(lesson) if lesson else None
         row = row.copy()
         row["verdict"], row["version"] = VERDICTS.index(verdict.verdict), verdict.version or 0
         row["story"] = int(verdict.story or "0", 16)
         corrected = None if verdict == judged else list(astuple(verdict))
         return Edit(row, entry.title, replace(details, correction=choice, corrected=corrected))
+
+    def _require_room(self) -> None:
+        if self._lesson_count >= MOST_LESSONS or self._lesson_characters >= MOST_LESSON_CHARACTERS:
+            raise _RefusedError(
+                f"the limit of {MOST_LESSONS:,} corrections, or {MOST_LESSON_CHARACTERS:,} characters of their texts, "
+                "is reached; export the oldest and undo them, which changes no verdict that has left the window"
+            )
 
     def _make_unique(self, entry: Entry, judged: Verdict, document: Document | None) -> tuple[Verdict, Details]:
         if document is None:
@@ -273,3 +287,7 @@ class Corrector:
             keys=np.concatenate([batch.keys for batch in batches]),
             records=[batch.records.to_bytes()[0] for batch in batches],
         )
+
+
+def _characters_in(lesson: Lesson) -> int:
+    return sum(len(side.title) + len(side.text) for side in (lesson.later, lesson.earlier) if side)

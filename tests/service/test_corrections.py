@@ -145,6 +145,23 @@ def test_a_correction_that_comes_just_before_its_message_is_refused_and_can_be_m
     assert correct(desk, release("copy"))[0].delivered and len(released(app)) == 1
 
 
+def test_a_version_that_is_delivered_while_a_release_is_being_prepared_is_not_undone(app, desk_of, monkeypatch):
+    app.send([story(1), story(1, "page")], key="page")
+    running, prepare = app.start(), Preparation.prepare
+    app.read(2)
+
+    def overtaken_by_the_feed(*arguments):
+        group = prepare(*arguments)
+        app.send([story(2, "page")], key="page")
+        running.wait_until(lambda: running.metric("messages_total") == 3, "the newer version")
+        return group
+
+    monkeypatch.setattr(Preparation, "prepare", overtaken_by_the_feed)
+
+    assert "a newer version was delivered" in correct(desk_of(), release("page"))[0].problem
+    assert released(app) == []
+
+
 def test_a_message_that_has_left_the_input_is_taken_from_the_duplicates(app, desk_of):
     app.send([story(1), story(1, "copy", note="kept")], key="a")
     app.send([story(1, "deleted"), None], key="b")
