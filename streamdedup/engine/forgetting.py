@@ -1,6 +1,7 @@
 """Decides what forgetting a message removes: all that holds or quotes its text, its id or its address."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from streamdedup.errors import InputError
 from streamdedup.index.changes import Changes
 from streamdedup.index.index import Index
 from streamdedup.index.records import Records, as_labels, number_of, record_keys
-from streamdedup.index.store import Writes
+from streamdedup.index.store import Store, Writes
 from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.reasons import reason
 from streamdedup.model import Verdict
@@ -29,6 +30,10 @@ FORGOTTEN = reason("forgotten")
 
 _NAMING_COLUMNS = "id", "address", "nearest"
 _READ_AT_ONCE = 1024
+# Under this prefix, the place in the input of each text that was erased. The input may hold it for longer than the
+# window, so these never expire: an app that replaces this one must not index them again.
+_ERASED, _PAST_ERASED = b"e", b"f"
+_PLACE = re.compile(r"[\w.-]+:\d+:\d+", re.ASCII)
 
 
 class Trace(NamedTuple):
@@ -98,15 +103,17 @@ class Forgetter:
         writes: Writes = {text_key(number): None for number in numbers}
         for each in (each for each in traces if each.name):
             writes |= {receipt_key(self.index.head.last_number, each.name, scope): b"" for scope in (each.scope, None)}
-        edits, renewals = [], set[int]()
+        edits, renewals, sources = [], set[int](), {source for _, source, _ in names}
         for found in (found for found in others if found.entry.details.nearest in numbers):
             entry = found.entry
             edits.append(_without_nearest(found, writes))
             if entry.correction:
                 writes[lesson_key(entry.scope, entry.verdict.id, entry.source)] = None
             if entry.verdict.is_duplicate:
+                sources.add(entry.source)
                 stories.add(int(entry.verdict.story or "0", 16))
                 renewals.update(_own_numbers(entry))  # A repeat that renews the window indexes its original again.
+        writes |= {_ERASED + source.encode(): b"" for source in sources if _PLACE.fullmatch(source)}
         self.log.pages.rewrite([*edits, *map(_erased, own)], writes)
         for lesson in self.lessons.all:
             if any(side and is_named(side.id, side.source, lesson.scope) for side in (lesson.later, lesson.earlier)):
@@ -148,6 +155,16 @@ class Forgetter:
                     raise InputError(f"{id!r} was stored with no scope; leave --scope out, and name it as {source!r}")
                 if scope is None or number in self.index.numbers_under(key_of(id, scope)):
                     yield Trace(id, source, scope, number, int(records.heads["story"][row]), name)
+
+
+def erased_in(store: Store) -> set[str]:
+    """Returns the sources of all the messages whose texts were erased."""
+    return erased_among(key for key, _ in store.items_between(_ERASED, _PAST_ERASED, 1 << 62))
+
+
+def erased_among(keys: Iterable[bytes]) -> set[str]:
+    """Does as `erased_in` for the keys of some writes."""
+    return {key[len(_ERASED) :].decode() for key in keys if _ERASED <= key < _PAST_ERASED}
 
 
 def _own_numbers(entry: Entry) -> Iterator[int]:

@@ -1,7 +1,8 @@
 """Writes what is stored to the changelog again, a step with each batch, so that the older records can be trimmed.
 
-There are two reasons to. Corrections and what the judge has learned never expire, so they are rewritten twice a window.
-And a forgotten text is still in the changelog's old records, so a *purge* rewrites everything that is live.
+There are two reasons to. Corrections, the places of forgotten messages and what the judge has learned never expire, so
+they are rewritten twice a window. And a forgotten text is still in the changelog's old records, so a *purge* rewrites
+everything that is live.
 
 A step copies entries as they stand in that transaction. A replica that has them already is not changed by it, and one
 that restores from the purge's first transaction has them all by its last. No verdict depends on when steps are taken.
@@ -22,7 +23,7 @@ from streamdedup.index.store import PAST_ALL_KEYS, Writes
 
 PURGE_INTERVAL_SECONDS = 86_400
 
-_LASTING = [(b"c", b"d"), (b"f", b"g")]
+_LASTING = [(b"c", b"d"), (b"e", b"f"), (b"f", b"g")]
 _LASTING_PREFIXES = tuple(start for start, _ in _LASTING)
 _STEP_BYTES = 4 << 20
 _BYTES_AN_ENTRY = 100  # Bounds the work of a step of small entries.

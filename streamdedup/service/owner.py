@@ -136,6 +136,7 @@ class Owner:
 
         # Only an app that --replaces another waits here, so as not to get ahead of that one.
         self._checkpoint = self._replacement.admit(batch, self._checkpoint, check_running)
+        batch = self._replacement.without_forgotten(batch, self._checkpoint)
         if self._checkpoint.problem and (batch.records or not batch.progress.has_backlog):
             self._checkpoint = replace(self._checkpoint, problem=None)  # It is over, if this commits.
         if self._moves_the_feed(batch):

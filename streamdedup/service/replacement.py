@@ -3,21 +3,26 @@
 The checkpoint's `Phase` says how far that has come, so it survives any restart.
 """
 
+import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import ExitStack
+from itertools import compress
 
 from msgspec.structs import replace
 
 from streamdedup.decisions.corrections import Correction, Lesson, lessons_in
+from streamdedup.engine.forgetting import Trace, erased_among, erased_in
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.index.changes import Changes
 from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.records import Positions
+from streamdedup.kafka.records import KafkaRecord, Positions
 from streamdedup.kafka.topics import find_targets
+from streamdedup.model import Document
 from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.browse import Browser
 from streamdedup.service.corrections.desk import CORRECTION, decode_correction, encode
@@ -36,7 +41,8 @@ log = logging.getLogger(__name__)
 _FRESH_SECONDS = 10  # Reaching positions that the predecessor had longer ago than this is not catching up.
 
 
-_LESSONS_SECONDS = 2  # Between two reads of the predecessor's changelogs.
+_POLL_SECONDS = 0.05
+_INHERITANCE_SECONDS = 2  # Between two reads of the predecessor's changelogs.
 _LOOK_SECONDS = 0.5
 _LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
 
@@ -46,7 +52,8 @@ class Replacement:
 
     def __init__(self, runtime: Runtime, layout: TopicLayout, replica: Replica, writer: ShardWriter) -> None:
         self._runtime, self._layout, self._replica, self._writer = runtime, layout, replica, writer
-        self._lessons: _LessonReader | None = None
+        self._inheritance: _Inheritance | None = None
+        self._erased: set[str] = set()  # The sources of forgotten messages, which the input may still hold.
         self._input_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._warm_up: _WarmUp | None = None
 
@@ -61,8 +68,10 @@ class Replacement:
         if checkpoint.replaces and checkpoint.phase is Phase.WARMING_UP:
             predecessor = Predecessor(runtime, Names(checkpoint.replaces), self._input_ids)
             self._warm_up = _WarmUp(runtime, predecessor, self._input_ids)
-            self._lessons = _LessonReader(changelogs_of(runtime.cluster, Names(checkpoint.replaces)))
+            self._inheritance = _Inheritance(changelogs_of(runtime.cluster, Names(checkpoint.replaces)))
             log.info("warming up in silence behind app %s", checkpoint.replaces)
+        if checkpoint.phase is not Phase.INDEPENDENT:
+            self._erased = erased_in(self._replica.engine.index.store)
         return checkpoint
 
     def no_later_than_predecessor(self, fresh: Positions) -> Positions:
@@ -82,8 +91,8 @@ class Replacement:
             assert self._warm_up
             final_positions = self._warm_up.admit(batch, checkpoint, check_running)
             if final_positions is None:
-                return checkpoint
-            checkpoint = self._inherit_corrections(checkpoint)
+                return self._inherit_erasures(checkpoint, check_running)
+            checkpoint = self._inherit_erasures(self._inherit_corrections(checkpoint), check_running)
             return replace(checkpoint, silent_until=final_positions, inherited=final_positions)
         if checkpoint.phase is Phase.CATCHING_UP:
             final = flattened(checkpoint.silent_until or {})
@@ -91,25 +100,52 @@ class Replacement:
                 return replace(checkpoint, silent_until={})
         return checkpoint
 
+    def without_forgotten(self, batch: Batch, checkpoint: Checkpoint) -> Batch:
+        """Leaves out the messages that the predecessor has routed and then forgotten."""
+        if checkpoint.phase is Phase.INDEPENDENT or self._erased.isdisjoint(each.source for each in batch.records):
+            return batch
+        ours, engine = self._is_ours(checkpoint), self._replica.engine
+        is_kept = [each.source not in self._erased or ours(each) for each in batch.records]
+        rest = Batch(batch.progress, list(compress(batch.records, is_kept)), list(compress(batch.readings, is_kept)))
+        if batch.prepared is None or not (documents := rest.documents()):
+            return rest
+        are_documents_kept = compress(is_kept, [isinstance(each, Document) for each in batch.readings])
+        analysis = engine.analyzer.join(list(compress(batch.prepared.analysis.split(), are_documents_kept)))
+        return dataclasses.replace(rest, prepared=engine.prepare(documents, analysis, rest.arrival()))
+
     def ours_to_write(self, routed: RoutedRecords, checkpoint: Checkpoint) -> RoutedRecords:
         """Leaves out the records whose output is the predecessor's."""
         if checkpoint.phase is Phase.INDEPENDENT:
             return routed
-        if checkpoint.phase is Phase.WARMING_UP:
-            return RoutedRecords()
-        final = flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
-        rows = enumerate(routed.records)
-        return routed.only([at for at, each in rows if each.offset >= final.get((each.topic, each.partition), 0)])
+        is_ours = self._is_ours(checkpoint)
+        return routed.only([at for at, record in enumerate(routed.records) if is_ours(record)])
 
     def close(self) -> None:
-        if self._lessons:
-            self._lessons.close()
+        if self._inheritance:
+            self._inheritance.close()
+
+    def _is_ours(self, checkpoint: Checkpoint) -> Callable[[KafkaRecord], bool]:
+        if checkpoint.phase is Phase.WARMING_UP:
+            return lambda _: False
+        final = flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
+        return lambda record: record.offset >= final.get((record.topic, record.partition), 0)
+
+    def _inherit_erasures(self, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
+        """Forgets what the predecessor has, whether or not this shard has come to it yet."""
+        assert self._inheritance
+        if not (sources := self._inheritance.wait_for_erased(check_running) - self._erased):
+            return checkpoint
+        engine = self._replica.engine
+        self._writer.commit(checkpoint, engine.forget([*engine.trace(sources), *(Trace("", each) for each in sources)]))
+        self._erased |= sources
+        assert self._replica.checkpoint
+        return self._replica.checkpoint
 
     def _inherit_corrections(self, checkpoint: Checkpoint) -> Checkpoint:
         """Commits this shard's part of the retired app's corrections: those that it applied, and any still waiting."""
-        assert self._lessons and self._warm_up
+        assert self._inheritance and self._warm_up
         shard, shards, topic = self._replica.changelog.shard, self._layout.shards, self._layout.corrections
-        lessons = [each for each in self._lessons.finish() if shard_of(each.scope, shards) == shard]
+        lessons = [each for each in self._inheritance.finish() if shard_of(each.scope, shards) == shard]
         waiting = self._warm_up.predecessor.waiting_corrections() if topic else []
         with self._writer.transaction(checkpoint, self._replica.engine.adopt(lessons)) as producer:
             for correction in waiting:
@@ -119,12 +155,25 @@ class Replacement:
         return self._replica.checkpoint
 
 
-class _LessonReader:
-    """Follows the predecessor's changelogs in a thread of its own, so that the takeover has little left to read."""
+class _Inheritance:
+    """Follows the predecessor's changelogs in a thread of its own, for its corrections and what it has forgotten.
+
+    `erased` has the sources of the latter, and is replaced whole. It is None until all has been read once.
+    """
 
     def __init__(self, changelogs: list[Changelog]) -> None:
+        self.erased: frozenset[str] | None = None
         self._is_final, self._is_closed = threading.Event(), False
         self._lessons = in_background(lambda: lessons_in(self._transactions(changelogs)))
+
+    def wait_for_erased(self, check_running: Callable[[], None]) -> frozenset[str]:
+        """Raises what reading has raised."""
+        while self.erased is None or self._lessons.done():
+            check_running()
+            if wait([self._lessons], _POLL_SECONDS).done:
+                self._lessons.result()
+                break
+        return self.erased or frozenset()
 
     def finish(self) -> list[Lesson]:
         """Call it once the predecessor is retired. Returns its corrections, or raises what reading them raised."""
@@ -136,9 +185,9 @@ class _LessonReader:
         self._is_final.set()
 
     def _transactions(self, changelogs: list[Changelog]) -> Iterator[Changes]:
-        positions, is_last_round = dict.fromkeys(changelogs, 0), False
+        positions, erased, is_last_round = dict.fromkeys(changelogs, 0), set[str](), False
         while not is_last_round:
-            is_last_round = self._is_final.wait(_LESSONS_SECONDS)
+            is_last_round = self._is_final.wait(0 if self.erased is None else _INHERITANCE_SECONDS)
             for changelog in changelogs:
                 start, values = max(positions[changelog], changelog.start()), []
                 for entry in changelog.read(start, changelog.end(stable=True)):
@@ -147,8 +196,12 @@ class _LessonReader:
                     if entry.kind == CHANGES:
                         values.append(entry.value)
                     elif entry.kind == CHECKPOINT:
-                        yield from [Changes.decode(values)] if values else []
+                        if values:
+                            yield (changes := Changes.decode(values))
+                            erased |= erased_among(changes.writes)
                         positions[changelog], values = entry.offset + 1, []
+            if self.erased is None or len(erased) > len(self.erased):
+                self.erased = frozenset(erased)
 
 
 class _WarmUp:

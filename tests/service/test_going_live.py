@@ -3,6 +3,9 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
+from streamdedup.kafka.topics import zstd
 from tests.service.app import copies, stories, story
 from tests.support.cluster import headers_of
 from tests.support.process import call_command
@@ -94,6 +97,38 @@ def test_a_new_app_warms_up_in_silence_and_takes_over_where_the_old_one_stopped(
     app.delete_topic(app.changelog)
     app.inputs.append(app.cluster.create_topic(f"{app.id}-added"))
     app.start("new", **new).wait_state("owner")
+
+
+@pytest.mark.parametrize("roles", [["all"], ["decide", "fingerprint"]])
+def test_what_an_app_has_forgotten_stays_forgotten_in_those_that_replace_it(app, roles):
+    app.send([*stories(range(4)), *copies([0]), {"id": "dead"}])
+    old = app.start("old", method="hybrid")
+    app.read(6)
+    assert call_command("forget", "story-0", *app.connection()).returncode == 0
+    new = {"app_id": f"{app.id}-2", "replaces": app.id, "method": "hybrid", "shards": len(roles)}
+    new["vanished_predecessor"] = 1  # `forget` has just fenced the old owner, which then cannot say that it stops.
+    second = [app.start("second", role=role, **new) for role in roles]
+    second[0].wait_until(lambda: second[0].metric("index_documents") == 3, "the warm-up")
+    stored = changes_in(app, new["app_id"])
+    assert [each["text"].encode() in stored for each in stories([0, 1])] == [False, True]
+    assert call_command("forget", "story-1", *app.connection()).returncode == 0
+    second[0].wait_until(lambda: second[0].metric("index_documents") == 2, "it to forget too")
+    old.stop()
+    app.send([story(4)])
+    app.read(7)
+
+    app.start("third", app_id=f"{app.id}-3", replaces=new["app_id"], method="hybrid").wait_state("owner")
+    second[0].wait_until(lambda: second[0].metric("lag_messages") == 0, "the shards to drain")
+    for running in reversed(second):
+        running.stop()
+    app.send([story(number, f"again-{number}") for number in range(3)])
+    verdicts = app.verdicts(10)
+    assert [verdicts[f"again-{number}"] for number in range(3)] == ["unique", "unique", "story-2"]
+
+
+def changes_in(app, app_id):
+    records = app.cluster.stream(f"{app_id}-changelog")
+    return b"".join(zstd.decompress(each.value()) if b".zst" in each.key() else each.value() for each in records)
 
 
 def test_a_successor_says_that_it_is_level_only_when_it_is(app, caplog):
