@@ -15,8 +15,9 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.records import KafkaRecord
 from streamdedup.model import Document
 from streamdedup.service.input.positions import GroupOffsets
-from streamdedup.service.sharded.handoff import HANDOFF_KEY, Envelope, open_envelope
+from streamdedup.service.sharded.handoff import HANDOFF_KEY, Envelope, open_envelope, shard_of
 from tests.service.app import HOUR, copies, stories, story
+from tests.support.process import call_command
 
 SCOPED = {"scope_field": ("tenant",), "shards": 3}
 TENANTS = "abcdefgh"
@@ -24,6 +25,10 @@ TENANTS = "abcdefgh"
 
 def for_each_tenant(numbers, prefix="story"):
     return [story(number, f"{prefix}-{tenant}-{number}", tenant=tenant) for number in numbers for tenant in TENANTS]
+
+
+def doctor_of(app, *flags):
+    return " ".join(call_command("doctor", *app.command()[1:], "--role", "decide", *flags).stdout.split())
 
 
 def test_workers_and_shards_join_and_leave_while_the_feed_flows(bare_app):
@@ -71,6 +76,7 @@ def test_workers_whose_offsets_are_lost_repeat_nothing(app, mishap):
     if mishap == "reset":
         app.reset_group(10)
         assert "--recover adopt-group" in app.start(role="fingerprint", **SCOPED).failure()
+        assert "--recover adopt-group" in doctor_of(app, "--scope-field", "tenant")
     else:
         app.expire_group()
     app.send(for_each_tenant([1], "copy"))
@@ -109,6 +115,18 @@ def test_a_worker_whose_rebalance_fails_starts_afresh(app, monkeypatch):
     assert worker.metric("broker_errors_total") >= 1
 
 
+def test_doctor_names_what_holds_a_worker_up_until_that_is_over(app):
+    app.send([story(1, padding="x" * 9_000_000)], compression="zstd")
+    app.start(role="decide", shards=1).wait_state("owner")
+    too_small = {"receive.message.max.bytes": "2000000", "fetch.max.bytes": "1000000"}
+    stuck = app.start(role="fingerprint", properties=too_small)
+    stuck.wait_until(lambda: "a worker is held up: cannot read" in doctor_of(app), "doctor to name it").stop()
+
+    app.start(role="fingerprint")
+    app.read(1)
+    assert "No problems found" in doctor_of(app)
+
+
 def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
     decider, worker = app.start(role="decide", shards=1), app.start(role="fingerprint", shards=1)
     app.send(stories(range(5)))
@@ -121,11 +139,38 @@ def test_records_lost_with_the_handoff_topic_can_be_handed_over_again(app):
 
     app.start(role="fingerprint").wait_problem("was created anew").stop()
     assert "move the workers' group back" in app.start(role="decide").failure()
+    assert "move the workers' group back" in doctor_of(app)
 
     app.reset_group(0)
     app.start(role="decide", recover=("skip-lost",))
     app.start(role="fingerprint", recover=("adopt-group",))
     assert app.check_invariants() == {"unique": 15}
+
+
+@pytest.mark.parametrize("recover", [("skip-lost", "adopt-group"), ("adopt-group",)])
+def test_after_a_lost_handoff_topic_no_delete_is_repeated_or_lost(app, recover):
+    settings = {"scope_field": ("tenant",), "shards": 2}
+    first, second = (next(each for each in TENANTS if shard_of(each, 2) == shard) for shard in range(2))
+    decider, worker = app.start(role="decide", **settings), app.start(role="fingerprint", **settings)
+    app.send([story(0, tenant=second), None, story(1, tenant=second)], key="back")
+    app.read(3)
+    # One shard decides what follows, and the other's part is lost.
+    decider.stop()
+    app.send([story(2, tenant=first), None], key="lost")
+    app.send([story(3, tenant=second)], key="lost in another scope")
+    worker.wait_until(lambda: worker.metric("fingerprinted_total") == 6, "the handoff").stop()
+    app.delete_records(app.handoff, app.log_range(app.handoff)[1])
+    decider = app.start(role="decide", recover=("skip-lost",), **settings)
+    app.read(4)
+    decider.stop()
+    app.delete_topic(app.handoff)
+
+    app.reset_group(1)  # So the first delete comes without the record that it followed.
+    app.start(role="decide", recover=("skip-lost",), **settings)
+    app.start(role="fingerprint", recover=recover, batch_size=1, **settings)
+    app.send([story(4, tenant=first)], key="last")
+
+    assert app.check_invariants() == {"unique": 7}
 
 
 def test_each_keys_records_and_deletes_keep_their_order_across_shards_and_a_reset(app):

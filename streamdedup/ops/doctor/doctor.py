@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.errors import BrokerError, SettingsError, StateError
 from streamdedup.kafka.clients import GroupMember
-from streamdedup.kafka.cluster import Cluster, partitions_of
+from streamdedup.kafka.cluster import Cluster, Topic, partitions_of
 from streamdedup.kafka.failures import RefusedError, as_broker_error, broker_error
 from streamdedup.kafka.records import Partition
 from streamdedup.kafka.transaction import TransactionalProducer
@@ -23,6 +23,7 @@ from streamdedup.service.input.fields import require_same_fields
 from streamdedup.service.input.positions import GroupOffsets, Resumption
 from streamdedup.service.replacement import checkpoints_of, require_new
 from streamdedup.service.settings import Names
+from streamdedup.service.sharded.worker import worker_positions
 from streamdedup.service.state.changelog import Changelog, changelogs_of
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
 from streamdedup.service.story_topic import require_unshared
@@ -138,16 +139,36 @@ class Doctor:
             raise BrokerError(f"its feed is held up: {problem}")
         # A running app moves its checkpoint and its group's offsets between our two reads.
         if self._is_stopped and not self._service.is_sharded:
-            self._require_resumable(checkpoint or current)
+            self._require_resumable(self._names.input_group, self._topic_checks.inputs, checkpoint or current)
+        elif self._service.is_sharded and checkpoint:
+            self._require_handoff_works(checkpoints)
 
-    def _require_resumable(self, checkpoint: Checkpoint) -> None:
-        cluster, name, inputs = self._cluster, self._names.input_group, self._topic_checks.inputs
-        partitions = partitions_of(inputs)
-        with closing(cluster.clients.consumer(name)) as consumer:
-            group = GroupOffsets(consumer, name, {topic.name: topic.id for topic in inputs})
-            in_group, _ = group.read(partitions)
-            resumption = Resumption(cluster, self._names, group, self._service.recover)
-            resumption.resolve(partitions, checkpoint.topics, in_group, cluster.starts(partitions))
+    def _require_handoff_works(self, checkpoints: list[Checkpoint]) -> None:
+        """Raises what keeps failing for a running worker, or what a worker or a shard would stop at."""
+        names = self._names
+        inputs = [topic for topic in self._topic_checks.inputs if topic.name in checkpoints[0].topics]
+        if self._is_stopped and (handoff := self._cluster.describe([names.handoff]).get(names.handoff)):
+            for shard, checkpoint in enumerate(checkpoints):
+                self._require_resumable(names.handoff_group, [handoff], checkpoint, [(handoff.name, shard)])
+        with self._resumption(names.input_group, inputs) as resumption:
+            if problem := resumption.group.problem(partitions_of(inputs)):
+                raise BrokerError(f"a worker is held up: {problem}")
+            if not self._cluster.active_groups([names.input_group]):
+                worker_positions(resumption, partitions_of(inputs), lambda: checkpoints)
+
+    def _require_resumable(
+        self, group: str, topics: list[Topic], checkpoint: Checkpoint, partitions: list[Partition] | None = None
+    ) -> None:
+        partitions = partitions or partitions_of(topics)
+        with self._resumption(group, topics) as resumption:
+            in_group, _ = resumption.group.read(partitions)
+            resumption.resolve(partitions, checkpoint.topics, in_group, self._cluster.starts(partitions))
+
+    @contextmanager
+    def _resumption(self, name: str, topics: list[Topic]) -> Iterator[Resumption]:
+        with closing(self._cluster.clients.consumer(name)) as consumer:
+            group = GroupOffsets(consumer, name, {topic.name: topic.id for topic in topics})
+            yield Resumption(self._cluster, self._names, group, self._service.recover)
 
     def _check_gaps(self) -> Iterator[Finding]:
         """Reports what retention has taken from the changelog.

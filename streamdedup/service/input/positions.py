@@ -18,6 +18,8 @@ from streamdedup.service.state.checkpoint import TopicPositions
 
 log = logging.getLogger(__name__)
 
+_LONGEST_PROBLEM = 1000  # Bytes. A broker takes 4,096 with an offset, by default.
+
 
 def first_positions(cluster: Cluster, partitions: Collection[Partition], start: Start) -> Positions:
     if isinstance(start, datetime):
@@ -26,7 +28,10 @@ def first_positions(cluster: Cluster, partitions: Collection[Partition], start: 
 
 
 class GroupOffsets:
-    """A consumer group's offsets in some topics. We commit the topic's id with each, which a reset leaves out."""
+    """A consumer group's offsets in some topics. We commit the topic's id with each, which a reset leaves out.
+
+    A worker has no checkpoint, so it writes any problem that holds it up after that id.
+    """
 
     def __init__(self, consumer: Consumer, name: str, topic_ids: Mapping[str, str], timeout: float = 30) -> None:
         self._consumer, self.name, self.topic_ids, self._timeout = consumer, name, topic_ids, timeout
@@ -36,10 +41,11 @@ class GroupOffsets:
         """A member of the group must call this before each commit, since a rebalance changes its metadata."""
         self._metadata = self._consumer.consumer_group_metadata()
 
-    def at(self, positions: Positions) -> GroupCommit:
+    def at(self, positions: Positions, problem: str = "") -> GroupCommit:
         """Returns what to commit for `positions`, leaving out other topics."""
+        note = problem.encode(errors="replace")[:_LONGEST_PROBLEM].decode(errors="ignore")
         offsets = [
-            TopicPartition(topic, number, offset, self.topic_ids[topic])
+            TopicPartition(topic, number, offset, f"{self.topic_ids[topic]} {note}".strip())
             for (topic, number), offset in positions.items()
             if topic in self.topic_ids
         ]
@@ -49,16 +55,23 @@ class GroupOffsets:
         """Returns the committed offsets, and those among them that are ours. Blocks while a transaction holds any."""
         found: Positions = {}
         signed: Positions = {}
-        if not partitions:
-            return found, signed
-        for each in self._consumer.committed([TopicPartition(*each) for each in partitions], self._timeout):
-            if each.error:
-                raise broker_error(each.error, f"read the offsets of group {self.name}")
-            if each.offset >= 0:
-                found[each.topic, each.partition] = each.offset
-                if each.metadata and same_topic(each.metadata, self.topic_ids[each.topic]):
-                    signed[each.topic, each.partition] = each.offset
+        for each in self._committed(partitions):
+            found[each.topic, each.partition] = each.offset
+            if each.metadata and same_topic(each.metadata.partition(" ")[0], self.topic_ids[each.topic]):
+                signed[each.topic, each.partition] = each.offset
         return found, signed
+
+    def problem(self, partitions: Collection[Partition]) -> str | None:
+        """Returns what a worker has said is holding up any of the partitions."""
+        notes = ((each.metadata or "").partition(" ")[2] for each in self._committed(partitions))
+        return next(filter(None, notes), None)
+
+    def _committed(self, partitions: Collection[Partition]) -> list[TopicPartition]:
+        wanted = [TopicPartition(*each) for each in partitions]
+        found = self._consumer.committed(wanted, self._timeout) if wanted else []
+        if errors := [each.error for each in found if each.error]:
+            raise broker_error(errors[0], f"read the offsets of group {self.name}")
+        return [each for each in found if each.offset >= 0]
 
 
 @dataclass(frozen=True)

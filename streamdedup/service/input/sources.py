@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamdedup.engine.analysis import Analyzer
 from streamdedup.feeds.reader import RecordReader
-from streamdedup.kafka.cluster import partitions_of
+from streamdedup.kafka.cluster import partitions_of, same_topic
 from streamdedup.kafka.records import KafkaRecord, Partition, Positions
 from streamdedup.service.batch import Batch, BatchSize, Progress, Size
 from streamdedup.service.input.intake import Intake
@@ -83,9 +83,12 @@ class SourceOpener:
         outputs = Outputs(runtime.config, layout.outputs, runtime.clock)
         unread = UnreadInputs(inputs, handoff, lambda: watch.latest, runtime.limits.stale_index)
         merge = BacklogMerge(runtime.limits.silent_partition, runtime.clock)
-        checkpoint = self.checkpoint.moved(start, layout.topic_ids)
-        read = HandoffReader(intake, handoff, merge, unread, analyzer, outputs, checkpoint, layout.topic_ids).read
-        return Source(intake, read, self.batch_size, outputs, group, layout.topic_ids, self.checkpoint, start)
+        checkpoint, moved = self.checkpoint, self.checkpoint.moved(start, layout.topic_ids)
+        before, after = checkpoint.topics.get(handoff[0]), moved.topics[handoff[0]]
+        if before and (before.offsets != after.offsets or not same_topic(before.id, after.id)):
+            checkpoint = replace(checkpoint, at_handoff_loss=checkpoint.topics)
+        read = HandoffReader(intake, handoff, merge, unread, analyzer, outputs, moved, layout.topic_ids).read
+        return Source(intake, read, self.batch_size, outputs, group, layout.topic_ids, checkpoint, start)
 
     def _open(self, group: str, topics: Collection[str]) -> tuple[Intake, GroupOffsets]:
         intake = self.stack.enter_context(closing(Intake(self.runtime, group)))

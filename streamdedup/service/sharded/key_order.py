@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 from streamdedup.feeds.rejections import is_dead_letter
 from streamdedup.kafka.records import KafkaRecord
-from streamdedup.model import Document, Reading
+from streamdedup.model import Reading
 
 _MOST_KEYS = 100_000  # Then it lets the shards catch up, and starts afresh.
 
 
 class Parcel(NamedTuple):
-    """A record with its rejection, or its document in each scope. Bit N of `shards` is set if shard N has a scope."""
+    """A record with its rejection, or its document in each scope. Bit N of `shards` is set if shard N has a scope.
+
+    A delete has none. If it has `shards`, it must go to one of those.
+    """
 
     record: KafkaRecord
     readings: list[Reading]
@@ -23,8 +26,8 @@ class Parcel(NamedTuple):
     shards: int
 
     @property
-    def is_delete(self) -> bool:
-        return not isinstance(self.readings[0], Document) and not is_dead_letter(self.readings[0])
+    def is_keyed_delete(self) -> bool:
+        return not (self.analyses or self.record.key is None or is_dead_letter(self.readings[0]))
 
 
 class KeyOrder:
@@ -50,7 +53,7 @@ class KeyOrder:
         placed: list[Parcel] = []
         values: dict[bytes | None, int] | None = None
         for parcel in parcels:
-            key, shards, is_delete = parcel.record.key, parcel.shards, not parcel.shards and parcel.is_delete
+            key, shards, is_delete = parcel.record.key, parcel.shards, parcel.is_keyed_delete
             if key is None or self._has_one_shard or not (shards or is_delete):
                 placed.append(parcel if shards else parcel._replace(shards=1))
                 continue
@@ -59,8 +62,9 @@ class KeyOrder:
             earlier, had_delete = divmod(self._handed.get(hash(key), 0), 2)
             if is_delete:
                 if values is None:  # With no earlier record to follow, it goes where the key's next one will.
-                    values = {each.record.key: each.shards for each in reversed(parcels) if each.shards}
-                choices = earlier or values.get(key, 1)
+                    values = {each.record.key: each.shards for each in reversed(parcels) if each.analyses}
+                allowed = shards or -1
+                choices = earlier & allowed or values.get(key, 0) & allowed or allowed
                 shards = choices & -choices  # The lowest of them.
                 parcel = parcel._replace(shards=shards)
             if earlier and (is_delete or had_delete or self._is_compacted) and (earlier | shards).bit_count() > 1:

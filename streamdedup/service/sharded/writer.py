@@ -8,7 +8,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError, KafkaException
 
 from streamdedup.kafka.failures import RetriableError
-from streamdedup.kafka.records import Positions
+from streamdedup.kafka.records import Partition, Positions
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.model import Document
 from streamdedup.service.batch import Batch, BatchSize
@@ -17,7 +17,7 @@ from streamdedup.service.outputs import stub
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.sharded.handoff import FLUSH_KEY, HANDOFF_KEY, Envelope, shard_of
 from streamdedup.service.sharded.key_order import KeyOrder, Parcel
-from streamdedup.service.state.checkpoint import flattened, furthest, still_valid
+from streamdedup.service.sharded.replay import ReplayedDeletes
 from streamdedup.service.topics import TopicLayout
 
 _COMMIT_ATTEMPTS = 3
@@ -42,23 +42,34 @@ class HandoffWriter:
         self._runtime, self._layout, self._target = runtime, layout, layout.handoff
         self._producer, self._group = producer, group
         self._order = KeyOrder(layout.shards, layout.outputs[runtime.config.topics.unique_topic].needs_keys)
-        self._decided: Positions | None = None  # How far the shards had come in the input, when first asked.
+        self._replayed: ReplayedDeletes | None = None
+        self._noted: Positions = {}  # The group's offsets that carry a problem.
         self._flush_due = runtime.clock.monotonic() + runtime.limits.idle_append
 
     def note_new_partitions(self) -> None:
         self._order.forget()
-        self._decided = None
+        self._replayed = None
+
+    def note_lost_partitions(self, partitions: list[Partition]) -> None:
+        self._noted = {partition: offset for partition, offset in self._noted.items() if partition not in partitions}
+
+    def note_problem(self, problem: str, positions: Positions) -> None:
+        """Commits the positions with what keeps failing, for `doctor`. The next `hand_over` takes it away."""
+        self._commit([], positions, problem)
+        self._noted |= positions
 
     def hand_over(self, batch: Batch, analyses: list[bytes], batch_size: BatchSize) -> None:
         """Commits a batch to the shards: at once or, if a key's order needs that, in parts with a wait between."""
-        parcels = _as_parcels(batch, analyses, self._target.partitions)
+        parcels = self._undecided(_as_parcels(batch, analyses, self._target.partitions))
         while True:
             placed = self._order.place(parcels)
             parcels = parcels[len(placed) :]
             reached = {(each.record.topic, each.record.partition): each.record.offset + 1 for each in placed}
             if placed or not parcels:
+                positions = self._noted | (reached if parcels else batch.progress.positions)
                 with batch_size.timing_commit(len(placed)):
-                    self._commit(self._envelopes(placed), reached if parcels else batch.progress.positions)
+                    self._commit(self._envelopes(placed), positions)
+                self._noted = {}
                 self._runtime.monitor.committed(fingerprinted=len(placed))
             if not parcels:
                 return
@@ -73,7 +84,7 @@ class HandoffWriter:
 
     def _envelopes(self, parcels: list[Parcel]) -> list[_Carrier]:
         carriers = []
-        for record, readings, analyses, shards in [each for each in parcels if not self._was_decided(each)]:
+        for record, readings, analyses, shards in parcels:
             topic_id = self._layout.topic_ids[record.topic]
             parts = {shards.bit_length() - 1: Envelope(topic_id, record, readings, analyses)}
             if shards.bit_count() > 1:
@@ -86,18 +97,13 @@ class HandoffWriter:
             carriers += [_Carrier(shard, HANDOFF_KEY, value) for shard, value in values.items()]
         return carriers
 
-    def _was_decided(self, parcel: Parcel) -> bool:
-        """Tells a delete that is read again after the group was moved back.
-
-        A shard drops what it has seen, but a delete might not go to the shard that it went to before.
-        """
-        record, runtime, ids = parcel.record, self._runtime, self._layout.topic_ids
-        may_move = self._target.partitions > 1 and record.key is not None and parcel.is_delete
-        if not may_move or "skip-lost" in runtime.settings.recover:  # Then the handoff topic may have lost it.
-            return False
-        if self._decided is None:
-            self._decided = flattened(still_valid(furthest(runtime.last_checkpoints(), ids), ids))
-        return record.offset < self._decided.get((record.topic, record.partition), 0)
+    def _undecided(self, parcels: list[Parcel]) -> list[Parcel]:
+        if self._target.partitions == 1 or not any(parcel.is_keyed_delete for parcel in parcels):
+            return parcels
+        if self._replayed is None:
+            self._wait_for_shards()
+            self._replayed = ReplayedDeletes(self._runtime, self._layout.topic_ids)
+        return self._replayed.undecided(parcels)
 
     def _wait_for_shards(self) -> None:
         """Blocks until the shards have decided all that they were handed. Raises `RetriableError` if they are slow."""
@@ -122,7 +128,7 @@ class HandoffWriter:
     def _flush(self, shards: Iterable[int]) -> None:
         self._commit([_Carrier(shard, FLUSH_KEY, b"") for shard in shards], {})
 
-    def _commit(self, carriers: list[_Carrier], positions: Positions) -> None:
+    def _commit(self, carriers: list[_Carrier], positions: Positions, problem: str = "") -> None:
         """The group's generation fences a worker that has lost its partitions."""
         monitor, producer, group = self._runtime.monitor, self._producer, self._group
         for attempts_left in reversed(range(_COMMIT_ATTEMPTS)):
@@ -133,7 +139,7 @@ class HandoffWriter:
                         producer.send(self._target.name, value, key, shard)
                 with monitor.stage("commit"):
                     group.refresh_metadata()
-                    producer.send_offsets(group.at(positions))
+                    producer.send_offsets(group.at(positions, problem))
                     producer.commit()
                 return
             except KafkaException as error:

@@ -64,6 +64,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     # Cuts of the changelog up to this offset were made by an owner that left no proof of them. None stands for all.
     start_at_upgrade: int | None = 0
     former_inputs: list[FormerInput] = []
+    at_handoff_loss: dict[str, TopicPositions] = {}  # `topics` as they stood when handoff records were last lost.
     stories: str = "copies"  # The last owner's `--stories`.
     prefer: str = ""  # The last owner's `--prefer`.
     fields: dict[str, Any] | None = None  # The last owner's `shaping_fields`.
