@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +16,7 @@ from streamdedup.methods.settings import MatchSettings
 from streamdedup.stories.settings import StorySettings
 
 _CLOSED_PIPE = 141  # What a shell reports of any filter whose reader went away.
+_STUCK_SECONDS = 2
 
 
 def scan(
@@ -60,8 +60,6 @@ def scan(
     from streamdedup.scan.outputs import Destinations
 
     collect_seldom()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So a temporary index is removed.
-    sys.unraisablehook = _repeat_lost_signal
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)
     records = {"unique": unique_out, "duplicate": duplicate_out, "dead-letter": dead_letter_out}
@@ -85,18 +83,43 @@ def scan(
             read_only=read_only,
             resume=not no_resume,
             corrections=corrections,
+            check_stop=_Signals().check,
         )
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on the way out.
+        _discard_output()
         raise typer.Exit(_CLOSED_PIPE) from None
+    signal.alarm(0)  # A signal that came too late to stop the scan does not make it a failure.
     if not quiet:
         print(totals.describe(), file=sys.stderr)
 
 
-def _repeat_lost_signal(lost: "sys.UnraisableHookArgs") -> None:
-    """Sends a signal again if its exception was swallowed, as happens in a callback while Numba loads a kernel."""
-    if isinstance(lost.exc_value, SystemExit | KeyboardInterrupt):
-        number = signal.SIGTERM if isinstance(lost.exc_value, SystemExit) else signal.SIGINT
-        threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
-    else:
-        sys.__unraisablehook__(lost)
+class _Signals:
+    """Turns SIGINT and SIGTERM into a SystemExit that `check` raises, so that the scan cleans up after itself.
+
+    An exception from a signal handler could land anywhere: NumPy and Numba can swallow it, and it can leave a lock
+    held that the clean-up then waits for. So only a scan that is stuck, as on a full pipe, is interrupted in that way.
+    """
+
+    def __init__(self) -> None:
+        self._received = 0
+        signal.signal(signal.SIGALRM, lambda *_: self.check())
+        signal.signal(signal.SIGTERM, self._note)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # A shell makes its background jobs ignore it.
+            signal.signal(signal.SIGINT, self._note)
+
+    def check(self) -> None:
+        """Raises SystemExit if a signal has come. After that, another one ends the process at once."""
+        if self._received:
+            signal.alarm(0)
+            signal.signal(self._received, signal.SIG_DFL)
+            _discard_output()
+            sys.exit(128 + self._received)
+
+    def _note(self, number: int, _frame: object) -> None:
+        self._received = number
+        signal.alarm(_STUCK_SECONDS)
+
+
+def _discard_output() -> None:
+    """Python flushes standard output on the way out, which would fail on a closed pipe and wait on a full one."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

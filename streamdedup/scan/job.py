@@ -8,9 +8,9 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ from streamdedup.stories.settings import StorySettings
 log = logging.getLogger(__name__)
 
 _BATCHES_AHEAD = 2
-_SIGNAL_CHECK_SECONDS = 0.5
+_STOP_CHECK_SECONDS = 0.1
 
 
 def run_scan(
@@ -51,10 +51,12 @@ def run_scan(
     read_only: bool = False,
     resume: bool = True,
     corrections: Path | None = None,
+    check_stop: Callable[[], None] = lambda: None,
 ) -> Totals:
     """Judges every record of `paths` and writes the results. Raises a `StreamdedupError` that names any failure.
 
     If `state` holds an interrupted scan of the same input, this finishes it, unless `resume` is False.
+    `check_stop` is called between batches and while waiting for one. It stops the scan by raising.
     """
     if read_only and not state:
         raise SettingsError("--read-only asks an index that is kept; name it with --state DIR")
@@ -93,7 +95,7 @@ def run_scan(
                 opened.enter_context(closing(each)) for each in open_outputs(to, files, paths, feed, match, totals)
             ]
             started = time.perf_counter()
-            with _prefetched(batches, reader, judge) as prepared:
+            with _prefetched(batches, reader, judge, check_stop) as prepared:
                 for pending in prepared:
                     # The outputs come first, so that a kept index never holds a story that was not handed on.
                     with judge.deciding(pending) as scanned:
@@ -243,7 +245,9 @@ def _prepare_parts(batch: RecordBatch, first_record: int, reader: RecordReader, 
 
 
 @contextmanager
-def _prefetched(batches: Iterator[RecordBatch], reader: RecordReader, judge: _Judge) -> Iterator[Iterator[_Pending]]:
+def _prefetched(
+    batches: Iterator[RecordBatch], reader: RecordReader, judge: _Judge, check_stop: Callable[[], None]
+) -> Iterator[Iterator[_Pending]]:
     """Gives the batches in order, prepared in other threads. An error is raised at its place in the order.
 
     Leaving the block closes `reader`, so that a stopped scan does not wait for its pages.
@@ -267,15 +271,24 @@ def _prefetched(batches: Iterator[RecordBatch], reader: RecordReader, judge: _Ju
             failed.set_exception(error)
             futures.put(failed)
 
-    def next_future() -> Future[Iterator[_Pending]] | None:
+    def in_order() -> Iterator[_Pending]:
         while True:
-            with suppress(queue.Empty):  # A signal that another thread received is handled only between waits.
-                return futures.get(timeout=_SIGNAL_CHECK_SECONDS)
+            check_stop()
+            try:
+                future = futures.get(timeout=_STOP_CHECK_SECONDS)
+            except queue.Empty:
+                continue
+            check_stop()  # Ctrl-C also ends the pipe's writer, and that is not the end of the input.
+            if future is None:
+                return
+            while not wait([future], _STOP_CHECK_SECONDS).done:
+                check_stop()
+            yield from future.result()
 
     # A daemon, since it may be waiting on standard input when the scan is stopped.
     threading.Thread(target=submit_all, name="read", daemon=True).start()
     try:
-        yield (part for future in iter(next_future, None) for part in future.result())
+        yield in_order()
     finally:
         reader.close()
         executor.shutdown(cancel_futures=True)

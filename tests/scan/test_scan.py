@@ -9,7 +9,6 @@ import re
 import signal
 import subprocess
 import sys
-from functools import partial
 
 import pyarrow.parquet
 import pytest
@@ -78,18 +77,40 @@ def test_standard_input_is_answered_as_it_arrives_and_a_closed_pipe_ends_quietly
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_scan_leaves_no_temporary_index(tmp_path, stop):
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
-    # A test run in the background inherits an ignored SIGINT.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen([*SCAN, "--quiet", "-"], bufsize=0, env=environment, preexec_fn=heed, **PIPES) as process:
+# NumPy drops any exception that is raised while it looks up an operand's attribute, and so does this.
+SWALLOWS_A_SIGNAL = """
+import contextlib, signal
+from streamdedup.cli.app import main
+from streamdedup.engine.engine import Engine
+
+def sweep(engine):
+    with contextlib.suppress(BaseException):
+        signal.raise_signal(signal.SIGINT)
+
+Engine.sweep = sweep
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits an ignored one.
+main()
+"""
+
+
+def test_a_scan_stops_wherever_the_signal_lands_and_leaves_no_temporary_index(tmp_path):
+    command = [sys.executable, "-c", SWALLOWS_A_SIGNAL, "scan", "--quiet", "-"]
+    with subprocess.Popen(command, bufsize=0, env=os.environ | {"TMPDIR": str(tmp_path)}, **PIPES) as process:
         process.stdin.write(json_lines(FEED[:1]).encode())
         assert process.stdout.readline()
-        assert any(tmp_path.iterdir())
-        process.send_signal(stop)
-        assert (process.stderr.read().strip(), process.wait()) == (b"", 128 + stop)
+        assert (process.wait(60), process.stderr.read()) == (128 + signal.SIGINT, b"")
     assert not any(tmp_path.iterdir())
+
+
+def test_a_scan_stops_while_nobody_reads_its_output(tmp_path, feed):
+    feed.write_text(json_lines([{"id": f"{n:0900}", "text": PORT} for n in range(100)]))
+    (scratch := tmp_path / "scratch").mkdir()
+    with subprocess.Popen([*SCAN, "-q", feed], env=os.environ | {"TMPDIR": str(scratch)}, **PIPES) as process:
+        assert process.stdout.readline()  # The rest of that batch's verdicts are more than a pipe holds.
+        assert any(scratch.iterdir())
+        process.terminate()
+        assert (process.wait(60), process.stderr.read()) == (128 + signal.SIGTERM, b"")
+    assert not any(scratch.iterdir())
 
 
 def test_a_terminal_shows_progress(feed):
