@@ -58,7 +58,7 @@ def test_version():
     assert re.match(r"streamdedup \d+\.\d", streamdedup("--version").stdout)
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS])
+@pytest.mark.parametrize("command", ["", *(command.__name__ for command in COMMANDS)])
 def test_help_shows_no_python_type_and_ends_with_examples_that_parse(command):
     shown = streamdedup(*command.split(), "--help").stdout
     assert not re.search(r"<(bool|str|int|list|path)", shown, re.IGNORECASE)

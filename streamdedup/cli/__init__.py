@@ -1,1 +1,1 @@
-"""The command line. Each command has a small module; `app` gathers them, and `options` reads their settings."""
+"""The command line. Each command is a function; `app` gathers them, and `options` reads their settings."""

@@ -1,33 +1,19 @@
-"""The `streamdedup` command and its help. Each command's module imports what is slow to load only once it runs."""
+"""The `streamdedup` command and its help. Each command imports what is slow to load only once it runs."""
 
-import importlib
 import sys
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from streamdedup.cli.explain import explain
+from streamdedup.cli.operator import correct, doctor, forget, redrive, release, seed
 from streamdedup.cli.options import groups_of, settings_of, with_options
+from streamdedup.cli.run import console, demo, run
+from streamdedup.cli.scan import compare, evaluate, idf, scan
 from streamdedup.errors import SettingsError, StreamdedupError
 
-# Each is a function of that name, in the module of that name unless `_MODULES` gives another.
-COMMANDS = (
-    "demo",
-    "run",
-    "scan",
-    "console",
-    "compare",
-    "evaluate",
-    "doctor",
-    "seed",
-    "explain",
-    "forget",
-    "correct",
-    "release",
-    "redrive",
-    "idf",
-)
-_MODULES = {"release": "correct"}
+COMMANDS = demo, run, scan, console, compare, evaluate, doctor, seed, explain, forget, correct, release, redrive, idf
 
 # The flags that most users need. `--help` shows them first, in this order.
 MAIN_FLAGS = {
@@ -88,12 +74,9 @@ def _root(
 def build_app() -> typer.Typer:
     app = typer.Typer(cls=PlainGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(epilog=examples_of("streamdedup"))(_root)
-    commands = [
-        getattr(importlib.import_module(f"streamdedup.cli.{_MODULES.get(name, name)}"), name) for name in COMMANDS
-    ]
-    groups = {group for command in commands for group in groups_of(command).values()}
+    groups = {group for command in COMMANDS for group in groups_of(command).values()}
     known = [setting for group in groups for setting in settings_of(group)]
-    for command in commands:
+    for command in COMMANDS:
         app.command(cls=PlainCommand, epilog=examples_of(command.__name__))(with_options(command, known))
     return app
 
