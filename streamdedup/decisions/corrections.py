@@ -30,8 +30,8 @@ class Correction(Struct, frozen=True):
 class Corrected(Struct, frozen=True):
     """What came of a correction. If it was refused, `problem` says why.
 
-    `entry` is the message as it now stands, if the log has it. The caller must `deliver` it when that is true, which
-    it is once at most in a message's life.
+    `entry` is the message as it now stands, if the log has it. If `deliver` is true, the caller must write the message
+    to the unique output. That happens at most once for each message.
     """
 
     correction: Correction
@@ -85,14 +85,14 @@ _decode = msgspec.msgpack.Decoder(Lesson).decode
 
 
 class Lessons:
-    """The stored corrections, in memory. `all` has them oldest first, and is the same object until they change."""
+    """The stored corrections, in memory. `all` lists them oldest first, and is replaced only when they change."""
 
     def __init__(self, store: Store) -> None:
         self.by_key = {key: _decode(value) for key, value in store.items_between(_PREFIX, _PAST_PREFIX, 1 << 62)}
         self.all = _in_order(self.by_key.values())
 
     def follow(self, writes: Writes) -> None:
-        """Call it with whatever has been written to the store."""
+        """Updates the copy in memory. Call it with every batch of writes that the store has taken."""
         if changed := list(_lessons_among(writes)):
             by_key = {key: lesson for key, lesson in (self.by_key | dict(changed)).items() if lesson}
             if by_key != self.by_key:

@@ -57,7 +57,7 @@ class Found(NamedTuple):
 
 
 class DecisionLog:
-    """Any thread may call it. Every method blocks on RocksDB, and may raise `StateError`.
+    """Queries the decision log, from any thread. Every method blocks on RocksDB, and may raise `StateError`.
 
     `hash_ids` is the index's hash of ids and addresses, `text_of` reads a record's evidence, and `threshold` is the
     least score of a copy. `lock` is the one that is held while the store is written.
@@ -209,7 +209,7 @@ class DecisionLog:
             yield from (stretch.hit(at) for at in rows[::-1].tolist())
 
     def _by_doubt(self, query: Query) -> Iterator[Found]:
-        """Yields the least sure first. It goes through the log again whenever the caller wants more."""
+        """Yields the entries whose scores are nearest the threshold first. Each further round scans the log again."""
         after, wanted, repeated = query.after, query.limit + 8, 0
         while True:
             best = self._least_sure(query, after, wanted)
@@ -244,7 +244,7 @@ class DecisionLog:
             yield from filter(None, _read(self.pages, some))
 
     def _confirms(self, query: Query, entry: Entry) -> bool:
-        """Checks what the columns hold only a short hash of, or nothing."""
+        """Checks an entry against the filters that the columns cannot settle: they hold only a hash, or no value."""
         if query.id is not None:
             wanted, *its = self._hash_ids([query.id, entry.verdict.id, entry.url or entry.verdict.id]).tolist()
             if wanted not in its:
@@ -412,7 +412,7 @@ def _may_have_word(titles: Titles, word: str) -> Array:
 
 @functools.lru_cache(maxsize=1024)
 def _bytes_in_any_case(letter: str) -> list[tuple[int, int]]:
-    """Returns each byte of the letter as a value and a mask."""
+    """Returns each UTF-8 byte of the letter, with a mask that hides the bits in which its cases differ."""
     own = letter.encode(errors="replace")
     cases = [
         each for case in (letter.lower(), letter.upper()) if len(each := case.encode(errors="replace")) == len(own)

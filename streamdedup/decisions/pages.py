@@ -61,7 +61,7 @@ NO_SCORE, FULL_SCORE = 0xFFFF, 10_000
 
 _DETAILS_A_KEY = 64
 _FULL_PAGE = 2048
-_TINY_PAGE = 32  # So many pages of fewer rows than this become one.
+_TINY_PAGE = 32  # When this many pages in a row each have fewer rows than this, they are merged.
 _PAGES_READ_AT_ONCE = 8
 _NAMES_READ_AT_ONCE = 256
 _PAST_NAMES = b"\xff" * 17
@@ -289,7 +289,7 @@ class Pages:
             return self._store.get(keys)
 
     def all_details(self) -> Iterator[Details]:
-        """Yields those of every entry that is still stored. For the thread that writes the store."""
+        """Yields the details of every stored entry. Only the thread that writes the store may call it."""
         start = DETAILS
         while found := self._store.items_between(start, DETAILS + PAST_ALL_KEYS, _PAGES_READ_AT_ONCE):
             start = found[-1][0] + b"\0"
@@ -336,7 +336,10 @@ def text_key(number: int) -> bytes:
 
 
 def receipt_key(number: int, name: str, scope: str | None) -> bytes:
-    """The receipt lets `forget` be run twice. It holds only a hash, and expires with the document of this number."""
+    """Returns the key that records that `name` was forgotten, so that a second `forget` can say so.
+
+    It holds only a hash of the name, and expires with the document of this number.
+    """
     return _RECEIPTS + number.to_bytes(8) + hashlib.blake2b(ascii((name, scope)).encode(), digest_size=8).digest()
 
 

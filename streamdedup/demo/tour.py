@@ -18,7 +18,7 @@ from datetime import datetime
 from confluent_kafka import OFFSET_BEGINNING, Message, Producer, TopicPartition
 from rich import box
 from rich.console import Console, Group
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from streamdedup.api.shards import Shards
@@ -141,11 +141,8 @@ def feed_forever(service: EmbeddedService) -> None:
 
 
 def _show_verdicts(console: Console, feed: Sequence[Sample], routed: Mapping[str, OutputRecord]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("id", no_wrap=True)
-    table.add_column("message")
-    table.add_column("went to", no_wrap=True)
-    table.add_column("why")
+    columns = Column("id", no_wrap=True), Column("message"), Column("went to", no_wrap=True), Column("why")
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
     for message in feed:
         lines = [Text(f"({message['note']})", "dim")]
         if "title" in message:
@@ -161,12 +158,9 @@ def _show_story(
     console: Console, feed: Sequence[Sample], routed: Mapping[str, OutputRecord], record: StoryRecord
 ) -> None:
     console.print(f'\nThe other {len(feed)} are one story as it develops: "{record.title}".')
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("id", no_wrap=True)
-    table.add_column("at", no_wrap=True)
-    table.add_column("outlet")
-    table.add_column("went to", no_wrap=True)
-    table.add_column("version", justify="right", no_wrap=True)
+    id, at, went_to, version = (Column(name, no_wrap=True) for name in ("id", "at", "went to", "version"))
+    version.justify = "right"
+    table = Table(id, at, "outlet", went_to, version, box=box.SIMPLE_HEAD, pad_edge=False)
     for message in feed:
         output = routed[message["id"]]
         outlet = Group(message["site"], Text(f"({message['note']})", "dim"))

@@ -27,6 +27,9 @@ class RecordError(Exception):
     def __str__(self) -> str:
         return self.reason
 
+    def rejection(self, id: str) -> Rejection:
+        return Rejection(id, self.code, self.reason)
+
 
 def is_dead_letter(reading: Reading) -> bool:
     """Says whether `run` sends it to the dead-letter topic. A delete is not judged either, but goes on to `unique`."""

@@ -140,7 +140,10 @@ class _Judge:
         self._records_to_replay = journal.records_to_replay if journal else 0
 
     def prepare(self, records: RecordBatch, readings: list[Reading], first_record: int) -> list[_Pending]:
-        """Fingerprints a batch, and cuts it where it must. `first_record` counts the scan's records before it."""
+        """Fingerprints a batch. It is split where the replayed records end, and around each record to be corrected.
+
+        `first_record` counts the scan's records before it.
+        """
         replayed = min(max(self._records_to_replay - first_record, 0), len(readings))
         cuts = {0, replayed, len(readings)}
         if ids := self._corrections.ids:  # A record that may be corrected is a batch of its own.

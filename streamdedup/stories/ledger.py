@@ -90,7 +90,10 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
             self._rank(message)
 
     def uncount(self, message: Member, is_unique: bool) -> None:
-        """Takes a message out. Its outlet goes with it only if no two messages share one: that is all that is known."""
+        """Takes a message out.
+
+        The sketch has no count for each outlet, so the outlet is removed only if every message has a different one.
+        """
         if len(self.outlet_sketch) == self.messages and (hashed := hash_outlet(message.outlet)) in self.outlet_sketch:
             self.outlet_sketch.remove(hashed)
             self.outlet_names = [name for name in self.outlet_names if hash_outlet(name) != hashed]
@@ -100,7 +103,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         self.replace_members(lambda each: None if (each.id, each.source) == (message.id, message.source) else each)
 
     def replace_members(self, replacement: Callable[[Member], Member | None]) -> None:
-        """Where the replacement is None, the story's first message takes that place."""
+        """Applies `replacement` to each named message. Where it returns None, the first message stands in."""
         first, self.latest, self.longest, self.preferred = (each and replacement(each) for each in self.members())
         self.first = first or self.longest or self.latest or self.first
 
@@ -121,7 +124,7 @@ _decode = msgspec.msgpack.Decoder(Tally).decode
 
 
 class Ledger:
-    """A story stays in the window for as long as its last message does, unique or not. Any thread may call it."""
+    """Keeps each story's tally until its last message, unique or not, has expired. Any thread may call it."""
 
     def __init__(self, store: Store, prefer: Sequence[str]) -> None:
         self.table = ExpiringTable(store, b"t")
@@ -210,9 +213,9 @@ class Ledger:
     def forget(
         self, stories: Collection[int], is_named: Callable[[str, str, str], bool], writes: Writes
     ) -> Sequence[RecordUpdate]:
-        """Takes the title out of each story, and the id and source of each message that `is_named` by those and scope.
+        """Erases each story's title, and the id and source of each message for which `is_named(id, source, scope)`.
 
-        Copies and updates tend to share a title, so it goes whichever of them it came from. The counts stay.
+        Copies and updates tend to share a title, so it is erased whichever message it came from. The counts stay.
         """
         tallies = {}
         for story, (stamp, value) in self.table.get(stories).items():
@@ -227,7 +230,7 @@ class Ledger:
         return _Updates(self, [], tallies)
 
     def mentions(self) -> Iterator[tuple[int, str, Member]]:
-        """Yields each message that a stored tally names, after the story and its scope."""
+        """Yields the story, the scope and the message, for each message that a stored tally names."""
         for story, (_, value) in self.table.items(read_at_once=_READ_AT_ONCE):
             tally = _decode(value)
             yield from ((story, tally.scope, each) for each in tally.members() if each)

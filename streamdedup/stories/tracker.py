@@ -86,7 +86,7 @@ class StoryTracker:
         read_cursors(self._store, self._tables)
 
     def reread_events(self) -> None:
-        """Call it when older pages of events may have been stored behind the newest, as by a purge."""
+        """Drops the events held in memory. Call it after older pages of them were rewritten, as a purge does."""
         if self._events:
             self._events.start_again()
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
+from itertools import takewhile
 from pathlib import PurePath
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -29,6 +30,7 @@ _encoder = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
 # A Rejection stands for a record that could not even be cut out of its file.
 Item = RawRecord | Rejection
+_Part = TypeVar("_Part")
 
 
 class RecordBatch(NamedTuple):
@@ -84,13 +86,8 @@ class RecordBatch(NamedTuple):
         if len(results) == len(self.items):
             return results
         remaining = iter(results)
-        readings = []
-        for item in self.items:
-            reading = next(remaining, None) if isinstance(item, RawRecord) else item
-            if reading is None:
-                break
-            readings.append(reading)
-        return readings
+        readings = (next(remaining, None) if isinstance(item, RawRecord) else item for item in self.items)
+        return cast("list[Reading]", list(takewhile(lambda reading: reading is not None, readings)))
 
 
 @dataclass
@@ -156,28 +153,36 @@ def as_record(fields: Any, source: str) -> RawRecord:
 
 
 def in_batches(items: Iterable[Item], settings: FeedSettings | None = None) -> Iterator[RecordBatch]:
-    """Groups JSON records into batches. If `items` raises InputError, those before the error are given first."""
-    group: list[Item] = []
-    size = 0
+    """Groups JSON records into batches."""
+    return (RecordBatch(group, settings=settings) for group in grouped(items, size_of))
+
+
+def grouped(
+    parts: Iterable[_Part],
+    bytes_of: Callable[[_Part], int],
+    records_of: Callable[[_Part], int] = lambda _: 1,
+    most_bytes: int = BLOCK_BYTES,
+) -> Iterator[list[_Part]]:
+    """Yields lists of parts that fill a batch. If `parts` raises InputError, those before the error are given first."""
+    group: list[_Part] = []
+    size = records = 0
     try:
-        for item in items:
-            group.append(item)
-            size += size_of(item)
-            if is_full(len(group), size):
-                yield RecordBatch(group, settings=settings)
-                group, size = [], 0
+        for part in parts:
+            group.append(part)
+            size, records = size + bytes_of(part), records + records_of(part)
+            if size >= most_bytes or records >= MOST_BATCH_RECORDS:
+                yield group
+                group, size, records = [], 0, 0
     except InputError:
-        yield RecordBatch(group, settings=settings)
+        if group:
+            yield group
         raise
-    yield RecordBatch(group, settings=settings)
+    if group:
+        yield group
 
 
 def size_of(item: Item) -> int:
     return len(item.value) if isinstance(item, RawRecord) else 0
-
-
-def is_full(records: int, size: int) -> bool:
-    return records >= MOST_BATCH_RECORDS or size >= BLOCK_BYTES
 
 
 def with_paths_changed(settings: FeedSettings, change: Callable[[str], str]) -> FeedSettings:

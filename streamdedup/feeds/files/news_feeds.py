@@ -19,6 +19,7 @@ from streamdedup.feeds.files.base import (
     in_batches,
     with_paths_changed,
 )
+from streamdedup.feeds.files.streams import read_at_most
 from streamdedup.feeds.records.values import digest
 
 # Declarations and comments, and then the root element.
@@ -51,7 +52,7 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
 
 
 def _read_items(file: InputFile) -> Iterator[Item]:
-    content = file.stream.read_at_most(file.most_held_bytes + 1)
+    content = read_at_most(file.stream.blocks(), file.most_held_bytes + 1)
     if len(content) > file.most_held_bytes:
         raise InputError(f"{file.name}: the feed is over {file.most_held_bytes:,} bytes; raise --max-record-size")
     xml = to_text(content, file.settings.charset).strip()

@@ -9,7 +9,7 @@ import msgspec
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import to_text
-from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch, as_record, import_extra, is_full
+from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch, as_record, grouped, import_extra
 from streamdedup.feeds.records.fields import columns_used
 
 # The file's first page header follows the magic word. No text starts with its byte.
@@ -28,7 +28,7 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
     try:
         with file.stream.random_access() as content:
             reader = parquet.ParquetFile(content, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
-            for pieces in _pieces_by_batch(reader):
+            for pieces in grouped(_pieces_of(reader), lambda piece: piece.nbytes, len):
                 table = arrow.Table.from_batches(pieces)
                 rows = enumerate(_as_fields(arrow, table, file), rows_read + 1)
                 yield RecordBatch([as_record(row, f"{file.name}:{number}") for number, row in rows], arrow_rows=table)
@@ -38,18 +38,9 @@ def _read(file: InputFile) -> Iterator[RecordBatch]:
         raise InputError(f"{file.name}: the Parquet file is unreadable after row {rows_read}: {cause}") from None
 
 
-def _pieces_by_batch(reader: Any) -> Iterator[list[Any]]:
-    pieces, rows, size = [], 0, 0
+def _pieces_of(reader: Any) -> Iterator[Any]:
     for row_group in range(reader.num_row_groups):
-        for piece in reader.iter_batches(_ROWS_AT_A_TIME, row_groups=[row_group], use_threads=False):
-            pieces.append(piece)
-            rows += piece.num_rows
-            size += piece.nbytes
-            if is_full(rows, size):
-                yield pieces
-                pieces, rows, size = [], 0, 0
-    if pieces:
-        yield pieces
+        yield from reader.iter_batches(_ROWS_AT_A_TIME, row_groups=[row_group], use_threads=False)
 
 
 def _as_fields(arrow: Any, table: Any, file: InputFile) -> Iterator[dict[str, Any]]:
@@ -118,7 +109,8 @@ class ParquetOutput:
             return
         schema = self._common_schema()
         with self._file, self._waiting, self._parquet.ParquetWriter(self._file, schema) as writer:
-            for row_group in self._row_groups(schema):
+            tables = self._waiting_tables(schema)
+            for row_group in grouped(tables, lambda table: table.nbytes, most_bytes=_ROW_GROUP_BYTES):
                 writer.write_table(self._arrow.concat_tables(row_group))
 
     def _as_table(self, records: list[dict[str, Any]]) -> Any:
@@ -157,18 +149,11 @@ class ParquetOutput:
             return False
         return True
 
-    def _row_groups(self, schema: Any) -> Iterator[list[Any]]:
+    def _waiting_tables(self, schema: Any) -> Iterator[Any]:
         self._waiting.seek(0)
-        tables, total = [], 0
         for size in self._waiting_sizes:
             table = self._arrow.ipc.open_stream(self._waiting.read(size)).read_all()
-            tables.append(self._arrow.table([self._column(table, field) for field in schema], schema=schema))
-            total += size
-            if total >= _ROW_GROUP_BYTES:
-                yield tables
-                tables, total = [], 0
-        if tables:
-            yield tables
+            yield self._arrow.table([self._column(table, field) for field in schema], schema=schema)
 
     def _column(self, table: Any, field: Any) -> Any:
         if field.name not in table.column_names:

@@ -6,6 +6,7 @@ To add a format, write a module beside this one that defines a `FileFormat`, and
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from streamdedup.errors import InputError
@@ -15,7 +16,7 @@ from streamdedup.feeds.files.base import (
     FileFormat,
     InputFile,
     RecordBatch,
-    is_full,
+    grouped,
     printable_name,
     size_of,
 )
@@ -127,23 +128,12 @@ def _read_file(file: InputFile, archives_around: int = 0) -> Iterator[RecordBatc
 
 def _join_whole_files(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:
     """Merges the batches of files that are one message each, which would be slow to judge one at a time."""
-    joined, size = None, 0
-    try:
-        for batch in batches:
-            if joined and (not batch.are_whole_files or is_full(len(joined.items), size)):
-                yield joined
-                joined, size = None, 0
-            if batch.are_whole_files:
-                joined = joined._replace(items=[*joined.items, *batch.items]) if joined else batch
-                size += sum(map(size_of, batch.items))
-            else:
-                yield batch
-    except InputError:
-        if joined:
-            yield joined
-        raise
-    if joined:
-        yield joined
+    for are_whole_files, run in groupby(batches, key=lambda batch: batch.are_whole_files):
+        if not are_whole_files:
+            yield from run
+            continue
+        for group in grouped(run, lambda batch: size_of(batch.items[0])):
+            yield group[0]._replace(items=[batch.items[0] for batch in group])
 
 
 def _start_small(batches: Iterator[RecordBatch]) -> Iterator[RecordBatch]:

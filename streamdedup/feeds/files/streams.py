@@ -54,14 +54,6 @@ class Stream:
         """Yields the decompressed bytes, as far as any damage. A block ends early when the writer pauses."""
         return self._blocks
 
-    def read_at_most(self, size: int) -> bytes:
-        content = bytearray()
-        for block in self._blocks:
-            content += block
-            if len(content) >= size:
-                break
-        return bytes(content[:size])
-
     @contextmanager
     def random_access(self) -> Iterator[IO[bytes]]:
         """Gives a seekable file. Anything but a plain file on disk is copied to a temporary one."""
@@ -146,6 +138,15 @@ class _CountedSource(io.RawIOBase):
         return int(self._file.seek(offset, whence))
 
 
+def read_at_most(blocks: Iterable[bytes], size: int) -> bytes:
+    content = bytearray()
+    for block in blocks:
+        content += block
+        if len(content) >= size:
+            break
+    return bytes(content[:size])
+
+
 def peek(blocks: Iterator[bytes], is_enough: Callable[[bytes], bool], limit: int) -> tuple[bytes, Iterator[bytes]]:
     """Reads until `is_enough` or past `limit`. Returns what was read, and all the blocks, with that as the first."""
     head = b""
@@ -165,7 +166,7 @@ def _fail_later(error: InputError) -> Iterator[bytes]:
 
 
 def refuse_inflation(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
-    """Raises InputError for what would have to be held whole, and has inflated beyond reason."""
+    """Raises InputError for a likely decompression bomb. Call it on data that must be held or copied whole."""
     if unpacked_bytes > max(_HARMLESS_BYTES, _HIGHEST_INFLATION * packed_bytes):
         raise InputError(
             f"{name} inflates to over {_HIGHEST_INFLATION} times its size; if it is sound, unpack it first"
@@ -173,7 +174,7 @@ def refuse_inflation(name: str, packed_bytes: int, unpacked_bytes: int) -> None:
 
 
 def as_utf8(blocks: Iterator[bytes], charset: str | None) -> Iterator[bytes]:
-    """Recodes a file as a whole, in the charset that its first text beyond ASCII shows. `charset` is the user's."""
+    """Recodes a file to UTF-8. One charset, `charset` or else detected at the first non-ASCII text, serves for all."""
     for block in blocks:
         if not block.isascii() or ((charset or b"\x1b" in block) and _NOT_ASCII.search(block)):
             break

@@ -33,7 +33,7 @@ _PARTS_OF_A_WORKBOOK = (b"xl/workbook", b"xl/worksheets/", b"opendocument.spread
 
 
 def find_header(rows: Sequence[Sequence[str]], settings: FeedSettings) -> int | None:
-    """Returns the index of the first of the rows that name the most columns we would read."""
+    """Returns the index of the row that names the most known columns, or None. A tie goes to the first."""
     counts = [len(columns_used(row, settings)) for row in rows[:ROWS_SEARCHED]]
     return counts.index(max(counts)) if any(counts) else None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import is_binary
 from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch
-from streamdedup.feeds.files.streams import split_lines
+from streamdedup.feeds.files.streams import read_at_most, split_lines
 from streamdedup.feeds.html import markup
 from streamdedup.feeds.settings import Format
 from streamdedup.model import RawRecord
@@ -37,7 +37,7 @@ def read_lines(
 
 
 def refuse_binary(file: InputFile) -> None:
-    """Raises InputError if the file does not start as text. A line of JSON shows that only a part is damaged."""
+    """Raises InputError if the file starts as binary data, unless a line of JSON shows it to be damaged text."""
     if is_binary(file.opening.decode(errors="replace")) and not _LINE_OF_JSON.search(file.opening):
         raise InputError(
             f"{file.name} is binary data; if it is text after all, such as UTF-16, set --charset or --format"
@@ -60,7 +60,7 @@ def _read_text(file: InputFile) -> Iterator[RecordBatch]:
 
 def _read_whole_file(file: InputFile) -> Iterator[RecordBatch]:
     # One byte past the limit is enough for the reader to refuse it.
-    content = file.stream.read_at_most(file.settings.max_record_size + 1)
+    content = read_at_most(file.stream.blocks(), file.settings.max_record_size + 1)
     # The reader recognises a page in a text too, so pages and texts can share a batch.
     format: Format = "html" if file.settings.format == "html" else "text"
     yield RecordBatch([RawRecord(content, file.name)], format, are_whole_files=True, settings=file.settings)

@@ -8,7 +8,8 @@ from w3lib.encoding import http_content_type_encoding
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import decompress, is_binary, to_text
-from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, in_batches
+from streamdedup.feeds.files.base import FileFormat, InputFile, Item, as_record, in_batches
+from streamdedup.feeds.files.streams import read_at_most
 from streamdedup.feeds.rejections import MALFORMED, RecordError, too_large
 from streamdedup.model import Rejection
 
@@ -18,10 +19,6 @@ _READ_BYTES = 1 << 20
 # Some crawlers store a body decoded, wholly or partly, and keep the headers that say it is not. These are FastWARC's
 # names for undoing both of Transfer-Encoding and Content-Encoding, one of them, or neither.
 _DECODINGS = ("all", "content", "transfer", "none")
-
-
-def _read(file: InputFile) -> Iterator[RecordBatch]:
-    return in_batches(_read_pages(file))
 
 
 def _read_pages(file: InputFile) -> Iterator[Item]:
@@ -52,7 +49,7 @@ def _page_of(record: Any, source: str, file: InputFile) -> Item | None:
     content_type, status = record.headers.get("Content-Type"), None
     limit = file.settings.max_record_size
     try:
-        content = _read_at_most(record, limit + 1)
+        content = _content_of(record, limit + 1)
         if record.is_http:
             response = _parse_response(content, "none")
             content_type, status = response.http_headers.get("Content-Type"), response.http_headers.status_code
@@ -68,7 +65,7 @@ def _page_of(record: Any, source: str, file: InputFile) -> Item | None:
             raise RecordError(MALFORMED, "the archived response is cut short")
         body = _body_of(content, limit) if record.is_http else content
     except RecordError as error:
-        return Rejection(url, error.code, error.reason)
+        return error.rejection(url)
     except (OSError, ValueError):
         return Rejection(url, MALFORMED, "the archived response is damaged")
     text = to_text(body, file.settings.charset or http_content_type_encoding(content_type))
@@ -82,7 +79,7 @@ def _body_of(response: bytes, limit: int) -> bytes:
     """Returns the body, undoing as many of the encodings that the headers name as it really has."""
     for decoding in _DECODINGS:
         try:
-            body = _read_at_most(_parse_response(response, decoding), limit + 1)
+            body = _content_of(_parse_response(response, decoding), limit + 1)
         except (OSError, ValueError):
             continue
         if len(body) > limit:
@@ -103,11 +100,8 @@ def _parse_response(response: bytes, decoding: Any) -> Any:
     return record
 
 
-def _read_at_most(record: Any, size: int) -> bytes:
-    content = bytearray()
-    while len(content) < size and (part := record.reader.read(_READ_BYTES)):
-        content += part
-    return bytes(content)
+def _content_of(record: Any, size: int) -> bytes:
+    return read_at_most(iter(lambda: record.reader.read(_READ_BYTES), b""), size)
 
 
 def _label(header: str) -> str:
@@ -115,7 +109,7 @@ def _label(header: str) -> str:
     return ascii(header.partition(";")[0].strip().lower()[:40])[1:-1]
 
 
-class _BlocksAsFile:
+class _BlocksAsFile(io.IOBase):
     """The file object that FastWARC reads. FastWARC hides our errors behind its own, so `error` keeps the first."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
@@ -135,16 +129,12 @@ class _BlocksAsFile:
         self._position += len(data)
         return data
 
-    def tell(self) -> int:
-        return self._position
-
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if (offset, whence) not in ((0, io.SEEK_CUR), (self._position, io.SEEK_SET)):
             raise io.UnsupportedOperation("seek")
         return self._position
 
-    def close(self) -> None:
-        self._block.close()
 
-
-WARC = FileFormat("warc", _read, has_signature=lambda file: file.head.startswith(b"WARC/"))
+WARC = FileFormat(
+    "warc", lambda file: in_batches(_read_pages(file)), has_signature=lambda file: file.head.startswith(b"WARC/")
+)

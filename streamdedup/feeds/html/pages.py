@@ -125,7 +125,10 @@ def _parse(html: str) -> Any:
 
 
 def _read_fragment(html: str, record: Markup | None = None) -> str:
-    """Returns all the text of a title or of `record`. One of hardly any words gets the addresses that it shows."""
+    """Returns the text of an HTML fragment: a title, or the text of `record`.
+
+    A record with hardly any words also gets the URLs of its pictures and links, which are all that tells it apart.
+    """
     if not has_markup(html) or mentions_tags(html):
         return unescape(html).strip()
     tree = _parse(html)

@@ -1,4 +1,4 @@
-"""Turns a record's title and text into what is judged: removes markup, and rejects
+"""Turns a record's title and text into what is judged: removes markup, and rejects placeholders.
 
 A placeholder, such as an error page or a cookie wall, stands where an article should be. Many URLs share its text,
 and they are not copies of each other.
@@ -12,7 +12,7 @@ from streamdedup.feeds.html import markup
 from streamdedup.feeds.html.markup import Extract, Markup, Selectors
 from streamdedup.feeds.records import values
 from streamdedup.feeds.rejections import NO_TEXT, PLACEHOLDER, TOO_LARGE, RecordError
-from streamdedup.model import Document, Reading, Rejection
+from streamdedup.model import Document, Reading
 
 _MOST_TAGS = 250_000
 _SHELL_MARK = "\ufffc"  # Starts the hash that is judged in place of a page with no text.
@@ -98,9 +98,9 @@ _LONGEST_BARE_ERROR = 40
 
 
 def clean_all(results: list[Reading], are_pages: bool, selectors: Selectors) -> dict[int, Markup]:
-    """Finishes the documents in place, but for those with HTML. Returns that by place, for a worker and `complete`.
+    """Cleans, in place, the documents that have no HTML. Returns the HTML of the others, by their index in `results`.
 
-    `are_pages` says that each text is a page, whatever it looks like.
+    A worker process then reads that, and `complete` takes the outcome. With `are_pages`, every text counts as a page.
     """
     pages = {}
     for place, document in enumerate(results):
@@ -120,14 +120,14 @@ def clean_all(results: list[Reading], are_pages: bool, selectors: Selectors) -> 
                     continue  # The commonest case, in which there is nothing to check.
                 _require_story(document)
         except RecordError as error:
-            results[place] = Rejection(document.id, error.code, error.reason)
+            results[place] = error.rejection(document.id)
     return pages
 
 
 def complete(document: Document, html: Markup, outcome: Extract | RecordError) -> Reading:
     """Returns the document with what a worker made of its HTML."""
     if isinstance(outcome, RecordError):
-        return Rejection(document.id, outcome.code, outcome.reason)
+        return outcome.rejection(document.id)
     try:
         if html.is_page:
             return _with_page(document, outcome)
@@ -135,7 +135,7 @@ def complete(document: Document, html: Markup, outcome: Extract | RecordError) -
         _require_story(document)
         return document
     except RecordError as error:
-        return Rejection(document.id, error.code, error.reason)
+        return error.rejection(document.id)
 
 
 def readable_text(document: Document) -> str:

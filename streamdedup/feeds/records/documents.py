@@ -20,7 +20,7 @@ from streamdedup.feeds.records.registry import RegistryUnavailableError
 from streamdedup.feeds.records.times import AmbiguousDateError, parse_time
 from streamdedup.feeds.rejections import BAD_TIME, DELETED, MALFORMED, NO_SCOPE, NO_TEXT, RecordError, unexpected
 from streamdedup.feeds.settings import MOST_SCOPES, FeedSettings, Format, zone_named
-from streamdedup.model import Document, RawRecord, Reading, Rejection
+from streamdedup.model import Document, RawRecord, Reading
 
 _MOST_SHAPES = 1000
 _LONGEST_SHAPE = 10_000  # In characters of field names.
@@ -86,14 +86,13 @@ class DocumentBuilder:
             name = self._id(record, layout, raw)
             document = self._document(record, layout, raw, name)
         except RecordError as error:
-            return Rejection(name or raw.source, error.code, error.reason), None
+            return error.rejection(name or raw.source), None
         except RegistryUnavailableError as error:
             raise RegistryUnavailableError(f"cannot read {raw.source}: {error}") from None
         except StreamdedupError:
             raise
         except Exception as cause:
-            failure = unexpected(cause)
-            return Rejection(name or raw.source, failure.code, failure.reason), None
+            return unexpected(cause).rejection(name or raw.source), None
         is_bare_json = raw.value.startswith(b"{") and format not in ("text", "html")
         return document, shape.flat_reader if is_bare_json else None
 

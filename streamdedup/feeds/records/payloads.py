@@ -1,4 +1,4 @@
-"""A message's bytes to a record (a dict of fields) or a bare text."""
+"""Decodes a message's bytes as a record (a dict of fields) or a bare text."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A field's value, of whatever shape, as a text, a name or an outlet."""
+"""Converts a field's value, of whatever shape, to a text, a name or an outlet."""
 
 import hashlib
 import re

@@ -53,7 +53,7 @@ class EventMatcher:
     def match(
         self, links: Links, documents: Sequence[Document], features: Sequence[bytes], stories: Array, alone: bool
     ) -> Placement:
-        """Takes the `stories` that the links alone give, and changes nothing in the store."""
+        """Returns each row's story once events are considered, given its story by links alone. It writes nothing."""
         rows = np.flatnonzero(links.is_unique)
         batch = batch_of(rows, links, documents, features, stories)
         has_joined = np.zeros(len(rows), bool)
