@@ -7,7 +7,9 @@ CHECKING_BOUNDS := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.cache/checked
 demo: .venv/installed
 	@$(BIN)/streamdedup demo
 
+# The tests start many processes. Under PYTHONDONTWRITEBYTECODE, each would compile the package's source again.
 test: .venv/installed-dev
+	$(BIN)/python -m compileall -q streamdedup
 	$(BIN)/pytest --numprocesses 4
 
 # Numba does not check indexes, so a kernel that reads past an array would otherwise go unnoticed.
