@@ -1,5 +1,6 @@
 """Watches over a consumer's fetches: how large they may be, and whether they have stopped."""
 
+import math
 import time
 from concurrent.futures import Future
 from functools import partial
@@ -12,8 +13,9 @@ from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import Partition, Positions
 
-_SMALL_FETCH, _LARGE_FETCH = 64 << 10, 1 << 20
-_MOST_INFLATION = 32  # Of a large fetch, once it is decompressed.
+_SMALL_FETCH = 64 << 10
+# Each size of fetch, and how many times its records may inflate. The largest is for those that are not compressed.
+_MOST_INFLATION = {_SMALL_FETCH: math.inf, 1 << 20: 32, 4 << 20: 2.5}
 
 FETCH_DEFAULTS = {
     "fetch.max.bytes": _SMALL_FETCH,
@@ -47,17 +49,17 @@ class FetchSize:
         """Returns the defaults for a new consumer, whose statistics then come here."""
         self._totals = _Totals()
         statistics = {"statistics.interval.ms": 250, "stats_cb": self._note_statistics}
-        return {**FETCH_DEFAULTS, "fetch.max.bytes": self._size, **statistics}
+        sizes = {"fetch.max.bytes": self._size, "max.partition.fetch.bytes": self._size}
+        return {**FETCH_DEFAULTS, **({} if self._is_fixed else sizes), **statistics}
 
     def adapt(self, is_starved: bool) -> bool:
         """Says whether the size has changed. A reader `is_starved` if a backlog arrives too slowly to fill a batch."""
         if self._is_fixed or self._inflation is None:
             return False
         before = self._size
-        if self._inflation > _MOST_INFLATION:
-            self._size = _SMALL_FETCH
-        elif is_starved and self._inflation < _MOST_INFLATION / 2:
-            self._size = _LARGE_FETCH
+        safe = max(size for size, most in _MOST_INFLATION.items() if self._inflation < most / 2)
+        if self._inflation > _MOST_INFLATION[before] or (is_starved and safe > before):
+            self._size = safe
         return self._size != before
 
     def _note_statistics(self, text: str) -> None:

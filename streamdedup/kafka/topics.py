@@ -20,6 +20,8 @@ else:
     from backports import zstd as zstd
 
 DEFAULT_MESSAGE_BYTES = 1_048_588  # Kafka's own default for max.message.bytes.
+# librdkafka sends a partition one batch of records for each round trip, so small batches are slow at a distance.
+BATCH_BYTES = 4 << 20
 _CLIENT_MESSAGE_BYTES = 100_000_000  # librdkafka's consumers refuse a larger response by default.
 _TIMESTAMP_MARGIN_MS = 120_000  # For the time in flight, and a broker whose clock differs from ours.
 _FOREVER = 1 << 62

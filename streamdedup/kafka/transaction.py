@@ -15,9 +15,7 @@ from streamdedup.errors import SettingsError
 from streamdedup.kafka.clients import in_background
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError, as_broker_error
-from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Target
-
-_DEFAULT_BATCH_BYTES = 1_000_000
+from streamdedup.kafka.topics import BATCH_BYTES, DEFAULT_MESSAGE_BYTES, Target
 
 # Closing tries to abort once more, and may fail where we did. The next producer settles that.
 warnings.filterwarnings("ignore", "Producer .* during close", RuntimeWarning)
@@ -65,7 +63,7 @@ class TransactionalProducer:
         required = {
             "transactional.id": transactional_id,
             "message.max.bytes": max((target.max_uncompressed_bytes for target in targets), default=largest),
-            "batch.size": min(smallest, int(properties.get("batch.size", _DEFAULT_BATCH_BYTES))),
+            "batch.size": min(smallest, int(properties.get("batch.size", BATCH_BYTES))),
             "error_cb": self._note_error,
         }
         defaults: dict[str, Any] = {"transaction.timeout.ms": int(self._transaction_seconds * 1000)}

@@ -112,7 +112,7 @@ class BatchAllowance:
 
 
 class BatchSize:
-    """Halves one loop's batches while their commits are slow, and doubles them while they are quick.
+    """Halves one loop's batches while their commits are slow, and grows them while they are quick.
 
     It outlives a failed commit, so that a slow output cannot fail the same batch for ever. The committing thread
     changes it, and the reading thread only calls `most`.
@@ -136,7 +136,8 @@ class BatchSize:
                 self._adjust(records, self._allowance.clock.monotonic() - began)
 
     def _adjust(self, records: int, seconds: float) -> None:
-        if seconds > self._allowance.limits.slow_commit:
+        slow = self._allowance.limits.slow_commit
+        if seconds > slow:
             self._records = max(min(records, self._records) // 2, 1)
         else:
-            self._records = min(self._records * 2, self._allowance.records)
+            self._records = min(self._records * (4 if seconds < slow / 4 else 2), self._allowance.records)

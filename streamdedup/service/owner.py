@@ -5,9 +5,11 @@ Read it from the top. `read_batch` turns Kafka's records into a batch that is re
 """
 
 import dataclasses
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 
 from confluent_kafka import KafkaException
 from msgspec.structs import replace
@@ -28,6 +30,8 @@ from streamdedup.service.state.checkpoint import Checkpoint
 from streamdedup.service.state.replica import Replica
 from streamdedup.service.state.writer import ShardWriter
 from streamdedup.service.story_topic import StoryTopic
+
+_BUSY_RECORDS = 500  # A batch of this many shows a backlog, however large the next may be.
 
 
 class Owner:
@@ -54,9 +58,9 @@ class Owner:
         self._engine, self._stage = replica.engine, runtime.monitor.stage
         self._outputs: Outputs = source.outputs
         self._checkpoint: Checkpoint = source.checkpoint  # The next commit builds on it.
-        self._next_batch: Future[Batch] | None = None
+        self._ahead: deque[Future[Batch | None]] = deque()  # Up to two batches, read one after the other.
         self._committed_at = 0.0
-        self._has_work_left = True
+        self._has_work_left, self._has_ended = True, False
 
     def read_batch(self) -> Batch:
         """Does all that does not depend on earlier batches, so another thread may run it during a commit."""
@@ -97,7 +101,8 @@ class Owner:
         # the writer adds the stories and the changelog, commits, and only then writes RocksDB.
         checkpoint = source.after(batch.progress, self._checkpoint)
         checkpoint, decision = self._stories.add_repairs(checkpoint, decision)
-        with self._writer.transaction(checkpoint, decision, source.group.at(batch.progress.positions)) as producer:
+        offsets = source.group.at(batch.progress.positions)
+        with self._writer.transaction(checkpoint, decision, offsets, partial(self._read_further, batch)) as producer:
             self._outputs.send(producer, routed)
             self._stories.sign(producer, checkpoint)
 
@@ -120,19 +125,18 @@ class Owner:
             self._note_clean_stop()
             raise
         finally:
-            if self._next_batch:
-                wait([self._next_batch])  # It is using the consumer, which is about to be closed.
+            self._has_ended = True
+            wait(self._ahead)  # One may be using the consumer, which is about to be closed.
 
     def _take_turn(self, check_running: Callable[[], None]) -> None:
-        ahead, self._next_batch = self._next_batch, None
         try:
-            batch = ahead.result() if ahead else self.read_batch()
+            batch = self._next_batch()
         except RegistryUnavailableError as error:
             self._runtime.problems.wait_out(RetriableError(str(error)))
             return
         self._runtime.problems.clear()
-        if batch.progress.has_backlog:
-            self._next_batch = in_background(self.read_batch)
+        if batch.progress.has_backlog and not self._ahead:
+            self._ahead.append(in_background(self.read_batch))
 
         # Only an app that --replaces another waits here, so as not to get ahead of that one.
         self._checkpoint = self._replacement.admit(batch, self._checkpoint, check_running)
@@ -147,6 +151,26 @@ class Owner:
         else:
             self._engine.sweep()
         self._reporter.turn_ended(batch.progress)
+
+    def _next_batch(self) -> Batch:
+        while self._ahead:
+            if batch := self._ahead.popleft().result():
+                return batch
+        return self.read_batch()
+
+    def _read_further(self, committing: Batch) -> None:
+        """Asks for the batch after the next, so that the wait for a commit is spent on reading.
+
+        On a live feed that would only add delay, and a batch of a few huge records is enough to have in hand.
+        """
+        is_busy = len(committing.records) >= min(self._source.batch_size.most().records, _BUSY_RECORDS)
+        if is_busy and len(self._ahead) == 1:
+            self._ahead.append(in_background(partial(self._read_after, self._ahead[0])))
+
+    def _read_after(self, earlier: Future[Batch | None]) -> Batch | None:
+        """Waits its turn at the intake. It reads nothing after a failure, or once the backlog is over."""
+        batch = None if earlier.exception() else earlier.result()
+        return self.read_batch() if batch and batch.progress.has_backlog and not self._has_ended else None
 
     def _note_commit(self, decision: Decision) -> None:
         assert self._replica.checkpoint

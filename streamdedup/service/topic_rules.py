@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from streamdedup.kafka.cluster import Cluster, Topic
 from streamdedup.kafka.failures import RefusedError
-from streamdedup.kafka.topics import DEFAULT_MESSAGE_BYTES, Choices, Target, TopicSpec, is_compacted
+from streamdedup.kafka.topics import BATCH_BYTES, DEFAULT_MESSAGE_BYTES, Choices, Target, TopicSpec, is_compacted
 
 # What one document's changes, or its fingerprint, may take, with room for framing.
 LARGEST_DOCUMENT = 520 << 10
@@ -64,7 +64,8 @@ class InputTraits:
 
     def compacted_spec(self, name: str, partitions: int) -> TopicSpec:
         """For the story topic, and for the receipts of `redrive`."""
-        return self._spec(name, partitions, {"cleanup.policy": ["compact"]}, {COMPACTION_LAG: [str(PURGE_MS)]})
+        optional = {COMPACTION_LAG: [str(PURGE_MS)], "max.message.bytes": [str(BATCH_BYTES)]}
+        return self._spec(name, partitions, {"cleanup.policy": ["compact"]}, optional)
 
     def internal_spec(
         self, name: str, shards: int, window: timedelta | None, largest_output: int | None = None
@@ -82,6 +83,7 @@ class InputTraits:
             "retention.bytes": ["-1", str(1 << 40), str(100 << 30), str(10 << 30)],
             "segment.bytes": [str(_SEGMENT_BYTES)],
             SEGMENT_AGE: [str(PURGE_MS)],
+            "max.message.bytes": [str(BATCH_BYTES)],
         }
         if largest_output is not None:
             optional["max.message.bytes"] = [str(largest_output + LARGEST_DOCUMENT), str(largest_output)]

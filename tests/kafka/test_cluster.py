@@ -116,3 +116,5 @@ def test_fetches_grow_for_a_starved_reader_only_while_records_inflate_little(clu
     assert not size.adapt(is_starved=True)  # Nothing is known of the records yet.
     steps = [(1 << 16, 1 << 26, True), (1 << 16, 1 << 18, False), (1 << 16, 1 << 18, True), (1 << 20, 1 << 26, True)]
     assert [after(*step) for step in steps] == [64, 64, 1024, 64]
+    uncompressed, compressed = (1 << 20, 1 << 20, True), (1 << 20, 1 << 22, False)
+    assert [after(*uncompressed), after(*compressed)] == [4096, 1024]

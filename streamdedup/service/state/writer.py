@@ -55,10 +55,15 @@ class ShardWriter:
 
     @contextmanager
     def transaction(
-        self, checkpoint: Checkpoint, decision: Decision | None = None, offsets: GroupCommit | None = None
+        self,
+        checkpoint: Checkpoint,
+        decision: Decision | None = None,
+        offsets: GroupCommit | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Iterator[TransactionalProducer]:
         """Commits, all or nothing, what the block sends, the `decision`, the `checkpoint` and a group's `offsets`.
 
+        It calls `meanwhile` when all is sent, and only the wait for the brokers is left.
         Raises `KafkaException` or `BrokerError`. Afterwards the replica has the checkpoint as it was committed.
         """
         producer, changelog, replica = self._producer, self._changelog, self._replica
@@ -80,6 +85,7 @@ class ShardWriter:
 
         # 3. Commit. From then on, all of it has happened.
         with self._stage("commit"):
+            meanwhile()
             producer.commit()
 
         # 4. RocksDB comes last, so it is never ahead of Kafka. A crash before this write costs only a restore.
