@@ -25,6 +25,7 @@ def share_one_heap() -> None:
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)
-        # What one batch frees is kept for the next, which then takes no page faults.
-        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        # What one batch frees is kept for the next, which then takes no page faults. The copies of a huge record
+        # are given back, since they would leave holes that nothing else fills.
+        mallopt(_MMAP_THRESHOLD, 8 << 20)
         mallopt(_TRIM_THRESHOLD, 128 << 20)
