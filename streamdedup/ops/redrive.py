@@ -24,6 +24,9 @@ from streamdedup.ops.stand_in import TRANSACTION_TIMEOUT, retried
 from streamdedup.service.browse import Browser, OffsetRanges, OutputRecord, Place
 from streamdedup.service.config import AppConfig
 from streamdedup.service.corrections.overwrite import OverwriteGuard
+from streamdedup.service.settings import Names
+from streamdedup.service.state.changelog import changelogs_of
+from streamdedup.service.state.checkpoint import Checkpoint, Phase, flattened
 from streamdedup.service.topics import TopicFinder
 
 _LETTERS_A_TRANSACTION = 200
@@ -46,7 +49,8 @@ class Selection:
 class Redriver:
     """Deals only with dead letters that came from the inputs named in `config`: apps may share a dead-letter topic.
 
-    A receipt, in a compacted topic that keeps every key for good, marks each letter that has been sent.
+    A receipt, in a compacted topic that keeps every key for good, marks each letter that has been sent. Those of the
+    apps that this one has replaced count too.
     """
 
     def __init__(self, cluster: Cluster, browser: Browser, config: AppConfig, selection: Selection) -> None:
@@ -65,13 +69,17 @@ class Redriver:
 
     def waiting(self) -> Generator[OutputRecord, None, None]:
         """Yields the selected dead letters that have no receipt."""
-        browser, self.sent_before = self._browser, 0
-        receipts = {message.key(): message.value() for message in browser.scan(browser.ranges([self._receipts]))}
-        for letter in browser.outputs([self._topics.dead_letter_topic], self._selection.since):
+        self.sent_before = 0
+        receipts = self._receipts_of([self._names.app_id])
+        last = next((each.last_checkpoint() for each in changelogs_of(self._cluster, self._names)), None)
+        earlier_apps = last.earlier_apps if last else []
+        for letter in self._browser.outputs([self._topics.dead_letter_topic], self._selection.since):
             is_ours = letter.origin is not None and letter.origin.topic in self._topics.inputs
             if not (is_ours and letter.dedup["verdict"] == "dead-letter" and self._selection.allows(letter)):
                 continue
             self.unmatched_ids -= {letter.dedup["id"], letter.dedup["source"]}
+            if last and earlier_apps and _is_inherited(letter, last):  # Only then, since it takes those apps' ACLs.
+                receipts, earlier_apps = self._receipts_of(earlier_apps) | receipts, []
             if self._was_sent(letter, receipts):
                 self.sent_before += 1
             else:
@@ -87,6 +95,10 @@ class Redriver:
         targets[self._receipts] = finder.receipts(self._receipts)
         with RecordReader(self._config.feed) as reader:
             retried(lambda: self._send(targets, reader))
+
+    def _receipts_of(self, app_ids: list[str]) -> dict[bytes | None, bytes | None]:
+        held = self._browser.ranges([Names(app_id).redrive_receipts for app_id in app_ids])
+        return {message.key(): message.value() for message in self._browser.scan(held)}
 
     def _send(self, targets: Mapping[str, Target], reader: RecordReader) -> None:
         browser, inputs, name = self._browser, self._topics.inputs, self._names.redrive_transaction
@@ -191,6 +203,13 @@ class Redriver:
         # While the cluster keeps no topic ids, only the value tells a letter from one at the same offset of an earlier
         # topic. An old receipt has none.
         return receipts.get(_receipt_key(UNKNOWN_ID, letter)) in (b"", _receipt_value(letter))
+
+
+def _is_inherited(letter: OutputRecord, checkpoint: Checkpoint) -> bool:
+    """Whether an app that this one replaces may have written the letter, and so may have sent it back."""
+    assert letter.origin, "only letters from the inputs are waiting"
+    topic, partition, offset = letter.origin
+    return checkpoint.phase is Phase.WARMING_UP or offset < flattened(checkpoint.inherited).get((topic, partition), 0)
 
 
 def _without_value(letter: OutputRecord) -> KafkaRecord:

@@ -63,8 +63,8 @@ class Replacement:
         old, app_id = runtime.settings.replaces, runtime.names.app_id
         if old is not None and old != checkpoint.replaces:
             require_new(checkpoint, old, app_id)
-            checkpoints_of(runtime.cluster, Names(old), app_id)
-            checkpoint = replace(checkpoint, replaces=old)
+            its_own = checkpoints_of(runtime.cluster, Names(old), app_id)[0]
+            checkpoint = replace(checkpoint, replaces=old, ancestors=its_own.earlier_apps)
         if checkpoint.replaces and checkpoint.phase is Phase.WARMING_UP:
             predecessor = Predecessor(runtime, Names(checkpoint.replaces), self._input_ids)
             self._warm_up = _WarmUp(runtime, predecessor, self._input_ids)

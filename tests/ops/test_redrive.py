@@ -64,6 +64,23 @@ def test_no_letter_is_sent_over_a_delete_or_a_compacted_keys_newer_value(cluster
     assert [each.key() for each in cluster.read(app.input)][5:] == sent
 
 
+def test_a_letter_that_a_replaced_app_sent_back_is_not_sent_again(app):
+    app.send(b"{broken")
+    settings = {"method": "exact", "format": "json", "retry_pause": 0.05}
+    running = app.start(**settings)
+    app.read(1)
+    assert "Sent 1 " in app.command("redrive", "--send")
+    app.read(2)  # It is still broken, so there is a second letter.
+    old = app.id
+    for count, new in enumerate([f"{app.id}-2", f"{app.id}-3"], 3):
+        running.stop()
+        running, old = app.start(app_id=new, replaces=old, **settings), new
+        app.send(story(count))
+        app.read(count)
+
+    assert "Sent 1 back to the input. 1 had been sent before" in app.command("redrive", "--send", "--app-id", old)
+
+
 def dead_letter(app, **fields):
     app.send(b"{broken", **fields)
     app.cluster.create_topic(app.dead)

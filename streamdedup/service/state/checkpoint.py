@@ -56,6 +56,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     # What to read next. A shard that reads the handoff topic also notes how far it has seen each input.
     topics: dict[str, TopicPositions] = {}
     replaces: str | None = None  # This app's predecessor.
+    ancestors: list[str] = []  # The apps that came before that one.
     silent_until: dict[str, TopicPositions] | None = None  # The predecessor's final positions; empty once passed.
     inherited: dict[str, TopicPositions] = {}  # The same, for good: the predecessor wrote what lies before them.
     successor: str | None = None  # The app that has retired this one.
@@ -94,6 +95,11 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     @property
     def positions(self) -> Positions:
         return flattened(self.topics)
+
+    @property
+    def earlier_apps(self) -> list[str]:
+        """Every app that this one has replaced, directly or not."""
+        return [*self.ancestors, self.replaces] if self.replaces else []
 
     @property
     def phase(self) -> Phase:
