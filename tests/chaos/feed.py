@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 SCOPES = ("north", "south", "east", "west", "centre")
 CORRECTED_SCOPES = ("desk-a", "desk-d")
+PAGE = "page-"  # Begins the id of a page that is crawled again and again.
 MS_BETWEEN_MESSAGES = 10
 _DAY_MS = 86_400_000
 _AGE_MS = 10 * _DAY_MS
@@ -48,6 +49,7 @@ class Feed:
         self._words = ["".join(self._random.choices(letters, k=self._random.randint(3, 9))) for _ in range(50_000)]
         self._articles: list[Article] = []
         self._breaking: deque[Article] = deque(maxlen=50)
+        self._pages: deque[tuple[Article, list[str]]] = deque(maxlen=10)
         self._start = int(1000 * time.time()) - _AGE_MS
         self._serial = 0
 
@@ -86,6 +88,9 @@ class Feed:
         if kind < 0.015:
             return self._record({"id": f"empty-{self._serial}", "scope": SCOPES[0], "code": "no-text"})
 
+        if kind > 0.96:
+            return self._crawl()
+
         name = self._serial
         if kind < 0.4 and self._articles:
             article, is_credited = self._copy(), chance.random() < 0.3
@@ -95,7 +100,7 @@ class Feed:
                 name = article.family
             elif is_credited:
                 # Faults reorder partitions, so how many copies are withheld must not depend on which comes first.
-                # An edit under one id, or a second credit, could be news in one order and not in the other.
+                # A second credit could be news in one order and not in the other. `_crawl` has the edits under one id.
                 article = article._replace(text=f"{article.text} Via {self._words[article.family % len(self._words)]}.")
         elif kind < 0.42 and self._articles:
             article = chance.choice(self._breaking)
@@ -112,6 +117,22 @@ class Feed:
             fields["text"] = f"<p>{article.text}</p>"
         record = self._record(fields)
         return record._replace(timestamp=self._wrong_date()) if chance.random() < wrong_dates else record
+
+    def _crawl(self) -> Record:
+        """A page's first or next crawl, in which one sentence has any of three wordings.
+
+        Its crawls share an id and a key, and nothing else copies it. So no fault can change the order of its family.
+        """
+        chance = self._random
+        oldest = self._serial - self._window_ms / 8 / MS_BETWEEN_MESSAGES
+        pages = [page for page in self._pages if page[0].family > oldest]
+        if not pages or chance.random() < 0.2:
+            article = Article(self._serial, chance.choice(SCOPES), self._sentence(4), self._sentence())
+            pages = [(article, [self._sentence(8) for _ in range(3)])]
+            self._pages += pages
+        article, wordings = chance.choice(pages)
+        name, text = f"{PAGE}{article.family}", f"{article.text} {chance.choice(wordings)}"
+        return self._record({"id": name, **article._asdict(), "text": text})._replace(key=name.encode())
 
     def _copy(self) -> Article:
         """Breaking articles are copied within a batch or two, and old ones across restarts and restores."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.chaos.checks.clean_run import check_duplicates
 from tests.chaos.checks.corrections import check_corrections, check_log
-from tests.chaos.checks.delivery import check_delivery
+from tests.chaos.checks.delivery import check_crawls, check_delivery
 from tests.chaos.checks.findings import Findings
 from tests.chaos.checks.records import read_inputs, read_outputs
 from tests.chaos.checks.recount import check_stories
@@ -91,6 +91,7 @@ class Chaos:
         outputs = read_outputs(topics.cluster.stream(*topics.outputs.values()))
         findings = Findings()
         check_delivery(sent, outputs, topics.outputs, window_ms, findings)
+        check_crawls(sent, outputs, findings)
         if self._plan.corrects:
             check_corrections(sent, outputs, topics.cluster.stream(f"{topics.app}-corrections"), findings)
             check_log(sent, outputs, self._log, window_ms, findings)

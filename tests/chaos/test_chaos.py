@@ -20,6 +20,7 @@ def test_nothing_is_lost_doubled_or_orphaned(broker, tmp_path, topology):
     assert chaos.replicas.crashes == []
     assert findings.figures["input records"] >= 12_000
     assert findings.figures["messages that they delivered"] >= 4
+    assert findings.figures["edited re-crawls"] >= 100
     assert set(findings.verdicts) == {"unique", "duplicate", "dead-letter"}
 
 

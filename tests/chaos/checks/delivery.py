@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tests.chaos.checks.findings import Findings
 from tests.chaos.checks.records import Output, Sent
+from tests.chaos.feed import PAGE
 
 _HOUR_MS = 3_600_000
 _RETENTION_MS = 7 * 24 * _HOUR_MS  # Of the outputs.
@@ -54,6 +55,21 @@ def check_delivery(
             breaches["mismatched"].append(copy.source)
     for source in _repeated(uniques, window_ms):
         breaches["forgotten"].append(source)
+
+
+def check_crawls(sent: dict[str, Sent], outputs: list[Output], findings: Findings) -> None:
+    """A page's crawl is withheld if, and only if, it has the text of the crawl before it."""
+    verdicts = {output.source: output.verdict for output in outputs}
+    crawls = {source: record for source, record in sent.items() if (record.id or "").startswith(PAGE)}
+    latest: dict[str | None, str | None] = {}
+    edited = 0
+    for source, crawl in sorted(crawls.items(), key=lambda each: each[1].offset):
+        is_unchanged = latest.get(crawl.id) == crawl.text
+        edited += crawl.id in latest and not is_unchanged
+        if verdicts.get(source) != ("duplicate" if is_unchanged else "unique"):
+            findings.breaches["misjudged"].append(source)
+        latest[crawl.id] = crawl.text
+    findings.figures["edited re-crawls"] = edited
 
 
 def _reordered(sent: dict[str, Sent], delivered: dict[str, Output]) -> Iterator[str]:

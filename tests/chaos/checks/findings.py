@@ -29,6 +29,7 @@ BREACHES = {
     **DELIVERY_BREACHES,
     **STORY_BREACHES,
     "shortfall": "too few of a clean run's duplicates",
+    "misjudged": "crawls of a page that changed and were withheld, or did not and were delivered",
     "reapplied": "corrections that were not applied exactly once",
     "misreleased": "corrected messages that were not delivered exactly once, and others that were delivered",
     "mislogged": "messages on which the decision log and the outputs disagree",

@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka import Message
 
-from tests.chaos.checks.delivery import check_delivery
+from tests.chaos.checks.delivery import check_crawls, check_delivery
 from tests.chaos.checks.findings import DELIVERY_BREACHES, Findings
 from tests.chaos.checks.records import read_inputs, read_outputs
 from tests.chaos.checks.samples import START, TOPICS, WINDOW_MS, output, record
@@ -76,3 +76,12 @@ def test_a_slow_page_must_be_a_dead_letter_for_that_reason():
     assert breaches([slow], [output(slow, "dead-letter", code="too-slow")]) == []
     assert breaches([slow], [output(slow, "dead-letter", code="crashed")]) == ["misread"]
     assert breaches([slow], [output(slow)]) == ["misread"]
+
+
+@pytest.mark.parametrize("wrong", [None, 1, 2, 3])
+def test_only_an_unchanged_crawl_may_be_withheld(wrong):
+    crawls = [record(number, text, 0, id="page-0") for number, text in enumerate(["open", "open", "shut", "open"])]
+    outputs = [output(each, "duplicate" if (at == 1) != (at == wrong) else "unique") for at, each in enumerate(crawls)]
+    findings = Findings()
+    check_crawls(read_inputs(crawls), read_outputs(outputs), findings)
+    assert findings.breaches["misjudged"] == ([] if wrong is None else [f"in:0:{wrong}"])
