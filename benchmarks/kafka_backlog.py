@@ -1,6 +1,8 @@
 """How fast `run` works through a backlog: from a distant broker, and with a list of scopes on each message.
 
-python -m benchmarks.kafka_backlog [CORPUS.jsonl.gz ...]
+python -m benchmarks.kafka_backlog [CORPUS.jsonl.gz ...] [--only distance|scopes]
+
+The distance is a proxy that delays every packet. It does not limit the bandwidth, as a real network's buffers may.
 """
 
 import itertools
@@ -13,7 +15,7 @@ from statistics import median
 
 from benchmarks.corpus import load
 from benchmarks.kafka_rig import Rig, corpus_parser, messages
-from benchmarks.kafka_run import PARTITIONS, drain, show_costs
+from benchmarks.kafka_run import PARTITIONS, bare_loop, drain, show_costs
 from tests.support.broker import Broker
 from tests.support.cluster import Cluster
 from tests.support.proxy import Proxy
@@ -42,6 +44,7 @@ def distance(
     """The `far` rig reaches the broker through the proxy."""
     topic = rig.cluster.create_topic(rig.name(), PARTITIONS)
     rig.cluster.produce(topic, itertools.islice(messages(articles), count))
+    bare_loop(rig, topic, count)  # Warms the broker's JVM, which would otherwise slow only the first, near run.
 
     def at(delay: float) -> dict[str, float]:
         proxy.delay = delay / 2
@@ -66,7 +69,7 @@ def scopes(rig: Rig, articles: list[dict], rounds: int) -> None:
 def main() -> None:
     parser = corpus_parser(__doc__)
     parser.add_argument("--only", choices=("distance", "scopes"))
-    parser.add_argument("--messages", type=int, default=100_000, help="in each run from a distance")
+    parser.add_argument("--messages", type=int, default=200_000, help="in each run from a distance")
     parser.add_argument("--round-trip", type=float, default=0.04, help="in seconds")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

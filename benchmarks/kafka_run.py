@@ -1,6 +1,8 @@
 """`run` on Apache Kafka: throughput against a bare transactional copy loop, restore, costs by stage, and latency.
 
-python -m benchmarks.kafka_run [CORPUS.jsonl.gz ...]
+python -m benchmarks.kafka_run [CORPUS.jsonl.gz ...] [--only throughput|roles|latency]
+
+During the latency run, someone opens a page of the console every second.
 """
 
 import itertools
@@ -13,13 +15,15 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from benchmarks.corpus import load
 from benchmarks.kafka_rig import QUICK_FETCH, Rig, SteadyFeed, corpus_parser, logged_at, messages, open_rig
 from benchmarks.timing import peak_memory
-from tests.support.process import Process
+from tests.support.process import Process, http_get
+from tests.support.waiting import free_port
 
 PARTITIONS = 4
 BATCH = 4000
 STAGES = ("consume", "read", "fingerprint", "decide", "produce", "commit", "apply")
 # The first HTML of a feed starts a process. That pause comes once, so it belongs in the warm-up.
 STARTS_HTML_WORKER = b'{"pass": 0, "id": "warm-up", "text": "<p>Warming up.</p>"}'
+CONSOLE_PAGES = ("/", "/withheld", "/messages", "/review")
 
 
 def bare_loop(rig: Rig, topic: str, count: int) -> float:
@@ -90,11 +94,16 @@ def each_role(rig: Rig, topic: str, count: int, shards: int, options: list[str])
 def latencies(rig: Rig, articles: list[dict], seconds: int, options: list[str]) -> list[float]:
     """Milliseconds from each message's sending to its arrival at a `read_committed` reader, after a warm-up."""
     app, topic, warm_up = rig.name(), rig.cluster.create_topic(rig.name(), PARTITIONS), 10
-    owner = rig.start(app, topic, *options)
+    port = free_port()
+    owner = rig.start(app, topic, *options, "--api-port", port)
     owner.wait_log("is the owner")
     values = itertools.chain([STARTS_HTML_WORKER], messages(articles))
     feed, began = SteadyFeed(rig, app, topic, values, rate=1000), time.time()
-    time.sleep(warm_up + seconds)
+    pages = itertools.cycle(CONSOLE_PAGES)
+    while time.time() < began + warm_up + seconds:
+        time.sleep(1)
+        status, _ = http_get(port, page := next(pages))
+        assert status == 200 or time.time() < began + warm_up, f"{page} answered {status}"
     journeys = feed.finish(owner)
     owner.stop()
     return [1000 * (arrived - sent) for sent, arrived in journeys if sent > began + warm_up]
@@ -106,33 +115,40 @@ def show_costs(title: str, figures: dict[str, float]) -> None:
     print(f"{title:<20}{figures['rate']:>9,.0f} /s   {costs}")
 
 
+def throughput(rig: Rig, topic: str, count: int, rounds: int, options: list[str]) -> None:
+    bare_loop(rig, topic, count)  # Warms the broker's JVM.
+    results = [one_round(rig, topic, count, options) for _ in range(rounds)]
+    figures = {name: median(each[name] for each in results) for name in results[0]}
+    print(f"{'bare copy loop':<20}{figures['bare']:>9,.0f} /s")
+    show_costs("--role all", figures)
+    print(f"{'restore':<20}{figures['restore']:>9,.0f} /s")
+    print(f"run / bare loop: {figures['rate'] / figures['bare']:.2f}, from the medians of {rounds} round(s)")
+    print(f"restore / first processing: {figures['restore'] / figures['rate']:.1f}", flush=True)
+
+
 def main() -> None:
     parser = corpus_parser(__doc__)
+    parser.add_argument("--only", choices=("throughput", "roles", "latency"))
     parser.add_argument("--messages", type=int, default=100_000, help="in each round")
-    parser.add_argument("--rounds", type=int, default=3, help="0 skips throughput")
+    parser.add_argument("--rounds", type=int, default=3, help="of throughput")
     parser.add_argument("--shards", type=int, default=1, help="in the one `decide` process")
-    parser.add_argument("--seconds", type=int, default=30, help="of the latency run; 0 skips it")
+    parser.add_argument("--seconds", type=int, default=30, help="of the latency run")
     parser.add_argument("--option", action="append", default=[], help="for `run`, as in --option=--method=simhash")
     arguments = parser.parse_args()
-    articles, count, options = load(arguments.corpus), arguments.messages, arguments.option
+    articles, count, options, only = load(arguments.corpus), arguments.messages, arguments.option, arguments.only
 
     with open_rig() as rig:
-        if arguments.rounds:
-            topic, values = rig.cluster.create_topic(rig.name(), PARTITIONS), messages(articles)
-            rig.cluster.produce(topic, itertools.islice(values, count))
+        if only != "latency":
+            topic = rig.cluster.create_topic(rig.name(), PARTITIONS)
+            rig.cluster.produce(topic, itertools.islice(messages(articles), count))
             size = sum(map(len, itertools.islice(messages(articles), count))) / count
-            print(f"{count:,} messages of {size:,.0f} bytes; medians of {arguments.rounds} round(s)", flush=True)
-            bare_loop(rig, topic, count)  # Warms the broker's JVM.
-            rounds = [one_round(rig, topic, count, options) for _ in range(arguments.rounds)]
-            figures = {name: median(each[name] for each in rounds) for name in rounds[0]}
-            print(f"{'bare copy loop':<20}{figures['bare']:>9,.0f} /s")
-            show_costs("--role all", figures)
-            print(f"{'restore':<20}{figures['restore']:>9,.0f} /s")
+            print(f"{count:,} messages of {size:,.0f} bytes", flush=True)
+        if only in (None, "throughput"):
+            throughput(rig, topic, count, arguments.rounds, options)
+        if only in (None, "roles"):
             for role, costs in each_role(rig, topic, count, arguments.shards, options).items():
                 show_costs(f"--role {role}", costs)
-            print(f"run / bare loop: {figures['rate'] / figures['bare']:.2f}")
-            print(f"restore / first processing: {figures['restore'] / figures['rate']:.1f}", flush=True)
-        if arguments.seconds:
+        if only in (None, "latency"):
             delays = latencies(rig, articles, arguments.seconds, options)
             cuts = quantiles(delays, n=100)
             print(f"latency at 1,000 /s: median {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, worst {max(delays):.0f} ms")
