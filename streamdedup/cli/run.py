@@ -4,6 +4,7 @@ import faulthandler
 import os
 import signal
 import sys
+import sys
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -44,6 +45,9 @@ def run(
     Start the same command again, with a --state and --metrics-port of its own, for a warm standby.
     """
     share_one_heap()
+    # A batch lets go of the interpreter's lock hundreds of times. By default, a thread that is busy with a page of the
+    # console would keep it for 5 ms each time.
+    sys.setswitchinterval(0.0005)
     stop = stop_on_signals()
 
     from streamdedup.api.shards import Shards
