@@ -21,7 +21,7 @@ from benchmarks import peers
 from benchmarks.corpus import load, write_lines
 from benchmarks.timing import scan_seconds, seconds_of
 from streamdedup import Document, MatchSettings
-from streamdedup.cli.memory import collect_seldom
+from streamdedup.cli.memory import collect_seldom, keep_freed_memory
 from streamdedup.engine.engine import Engine
 
 _BATCH = 4000
@@ -136,6 +136,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print(*(f"{name} {importlib.metadata.version(name)}" for name in ("rensa", "gaoya", "datasketch", "simhash")))
     corpora = named_corpora(arguments.corpus)
+    keep_freed_memory()
     collect_seldom()  # As `scan` does, and here for the peers too.
     with tempfile.TemporaryDirectory() as name:
         rates = {corpus: report(corpus, records, Path(name), arguments.rounds) for corpus, records in corpora.items()}

@@ -18,8 +18,8 @@ from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.hybrid import history
 from streamdedup.methods.hybrid.alignment import share_little
-from streamdedup.methods.hybrid.boilerplate import CUE_PLACES
-from streamdedup.methods.hybrid.differences import PAIR, compare
+from streamdedup.methods.hybrid.comparison import PAIR, compare
+from streamdedup.methods.hybrid.glossary import shipped_glossary
 from streamdedup.methods.hybrid.tokens import TOKEN, Tokens, tokenize
 from streamdedup.methods.settings import MatchSettings, MethodName
 from streamdedup.model import Document
@@ -52,8 +52,8 @@ def compile_part(method: MethodName, part: str) -> None:
     if method == "hybrid":
         feed, nothing = history.Feed.unknown(1), Ragged.empty(1)
         history.truncate(history.look(*feed, nothing, adds=False).history, 0)
-        no_tokens, cues = Tokens(np.empty(0, TOKEN), np.zeros(3, np.int64)), np.zeros(CUE_PLACES, np.uint32)
-        compare(np.empty(0, np.uint32), no_tokens, cues, np.zeros(1, PAIR), feed)
+        no_tokens = Tokens(np.empty(0, TOKEN), np.zeros(3, np.int64))
+        compare(np.empty(0, np.uint32), no_tokens, shipped_glossary(), np.zeros(1, PAIR), feed)
         share_little(nothing.spans(np.arange(1)), nothing.spans(np.arange(1)))
 
 

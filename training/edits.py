@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from streamdedup import Document
 from streamdedup.text.phrases import listed_phrases
+from training.glossary import read_lines
 
 _HAN = re.compile(r"[\u4e00-\u9fff]")
 _WORD = re.compile(r"(?<![\w/.@#$'’])[^\W\d_\u4e00-\u9fff]{4,}(?![\w/'’])")
@@ -21,23 +22,7 @@ _SENTENCE = re.compile(r".+?(?:[。！？]|[.!?]\s+|\n|$)", re.DOTALL)
 _ENDING = re.compile(r"\s[-|]\s.*$|https?://\S+")
 _DAYS = ("Monday", "Friday", "March 4", "June 19", "12月3日", "5月21日", "10:30", "18:45")
 _OUTLETS = ("Upland Post", "Tarn Daily News", "tarnwire.com", "The Moss Gazette", "柳溪网", "松岗晚报")
-_FURNITURE = (
-    "Subscribe to {outlet}.",
-    "Share this",
-    "Reporting by {name} {other}; editing by {other} {name}.",
-    "Follow us for more from {name}.",
-    "Sponsored by {name} {other}, makers of fine {other}. Use code {name} for 15% off.",
-    "© {outlet}. All rights reserved.",
-    "Read our privacy policy at {outlet} to learn how we look after your details.",
-    "Photo: {name} {other}",
-)
-_HAN_FURNITURE = (
-    "（来源：{outlet}）",
-    "责任编辑：{name}",
-    "欢迎关注{outlet}公众号。",
-    "版权所有，未经许可不得转载。",
-    "求扩散！",
-)
+_FURNITURE, _STATEMENTS = ({han: [line for line in lines if bool(_HAN.search(line)) == han] for han in (False, True)} for lines in read_lines())
 _LISTED = {use: [phrase for phrase, name, _ in listed_phrases() if name == use] for use in ("turn", "up", "down")}
 
 Pair = tuple[Document, Document]
@@ -124,9 +109,8 @@ class Editor:
         """Adds a publisher's own lines at an end, or puts them in place of another publisher's."""
 
         def furnished() -> Document:
-            pool = _HAN_FURNITURE if _HAN.search(document.text) else _FURNITURE
-            names = {"outlet": self._rng.choice(_OUTLETS), "name": self._other_name(), "other": self._other_name()}
-            lines = " ".join(self._rng.sample(pool, self._rng.randint(1, 3))).format(**names)
+            pool = _FURNITURE[bool(_HAN.search(document.text))]
+            lines = self._rng.choice(" \n").join(self._rng.sample(pool, self._rng.choice([1, 1, 2, 3, 6])))
             shape = self._rng.choice(["{text}\n{lines}", "{text}\n{lines}", "{text} {lines}", "{lines}\n{text}"])
             return replace(document, text=shape.format(text=document.text, lines=lines))
 
@@ -314,6 +298,12 @@ class Editor:
         openings = [opening for opening in openings if len(opening) <= 0.81 * len(document.text)]
         return _with(document, self._rng.choice(openings + openings[-1:] * len(openings)), document.text)
 
+    def add_statement(self, document: Document) -> Pair:
+        """Adds a short line of news, where furniture might stand."""
+        line = self._rng.choice(_STATEMENTS[bool(_HAN.search(document.text))])
+        shape = self._rng.choice(["{text}\n{line}", "{line}\n{text}", "{line} {text}"])
+        return _with(document, document.text, shape.format(text=document.text, line=line))
+
     def follow_up(self, document: Document) -> Pair:
         figure = self._rng.randrange(2, 500)
         return _with(
@@ -338,7 +328,7 @@ BRIEF_EDITS = {
     **dict.fromkeys([Editor.swap_figure, Editor.swap_word, Editor.swap_label, Editor.swap_date], "distinct"),
     **dict.fromkeys([Editor.swap_brackets, Editor.swap_ending, Editor.reverse, Editor.trade_places], "distinct"),
     **dict.fromkeys([Editor.lengthen_name, Editor.list_other_tickers, Editor.trade_figures], "distinct"),
-    **dict.fromkeys([Editor.turn, Editor.follow_up], "update"),
+    **dict.fromkeys([Editor.turn, Editor.follow_up, Editor.add_statement], "update"),
 }
 ARTICLE_EDITS = {
     **dict.fromkeys([Editor.dress, Editor.mistype, Editor.mistype_character, Editor.tease, Editor.excerpt], "copy"),

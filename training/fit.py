@@ -29,9 +29,9 @@ ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 # For each kind of feed, the share of its look-alikes and of its updates that may be withheld, and how many of its
 # unrelated records.
 MOST_LOST = {
-    "articles": (0.02, 0.105, 6),
-    "headlines": (0.025, 0.09, 70),
-    "posts": (0.025, 0.17, 65),
+    "articles": (0.022, 0.105, 8),
+    "headlines": (0.025, 0.09, 69),
+    "posts": (0.025, 0.17, 68),
     "alerts": (0.025, 0.05, 0),
 }
 _LOSSES = ("distinct", "update", "unrelated")
@@ -57,38 +57,39 @@ PARAMETERS = {
 
 # Lost news is worse than a missed copy, and an update is news. Made-up pairs are many, so each counts for little.
 LABEL_WEIGHTS = {
-    "articles": {"copy": 1, "distinct": 2, "update": 4, "unrelated": 4},
-    "headlines": {"copy": 1.5, "distinct": 3, "update": 3, "unrelated": 1.5},
-    "posts": {"copy": 3, "distinct": 4, "update": 3, "unrelated": 2},
+    "articles": {"copy": 1, "distinct": 2, "update": 4, "unrelated": 15},
+    "headlines": {"copy": 1.5, "distinct": 3, "update": 3, "unrelated": 2.5},
+    "posts": {"copy": 3, "distinct": 4, "update": 3, "unrelated": 3},
     "alerts": {"copy": 2, "distinct": 3, "update": 3, "unrelated": 3},
-    "made-up": {"copy": 0.4, "distinct": 0.3, "update": 0.4},
+    "made-up": {"copy": 0.2, "distinct": 0.15, "update": 0.2},
     "cases": {"copy": 1.5, "distinct": 6, "update": 6},
 }
-ORIGIN_WEIGHTS = {"edit": 0.1, "bare": 0.5, "untimed": 0.4}
+ORIGIN_WEIGHTS = {"edit": 0.06, "bare": 0.5, "untimed": 0.4}
 EDITED_COPY_WEIGHT = 4  # They stand against the many made-up edits that are news.
 STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 
 # Signals that only the hard rules and the reasons read.
-_UNUSED = """are_bare changes corrections cut_endings cut_passages is_brief is_close is_keyed is_version old_excused
-    similarity subject_swaps"""
+_UNUSED = """are_bare changes corrections cut_endings cut_passages is_brief is_close is_keyed is_version late_swaps
+    old_excused similarity subject_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
-_AGAINST = """added added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps date_swaps
-    dropped_figures dropped_in_sentences exchanges figure_density figure_swaps framed_figure_swaps furniture growth
-    inserted_facts label_swaps lone_swaps most_novel most_on_topic most_rare most_rare_swap most_replaced_inside
-    most_sentence mutual_novel_share name_swaps new_figures new_figures_inside new_names new_states novel novel_ending
-    novel_in_sentences novel_inside novel_share novel_swaps novel_unbracketed outlets rare replaced reversals
+_AGAINST = """added added_asides added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps
+    date_swaps dropped_figures dropped_in_sentences exchanges field_swaps figure_density figure_swaps
+    framed_figure_swaps furniture growth inserted_facts insertions label_swaps lone_swaps most_novel most_on_topic
+    most_rare most_rare_swap most_replaced_inside most_sentence mutual_novel_share name_swaps new_figures
+    new_figures_inside new_names new_states novel novel_ending novel_in_sentences novel_inside novel_share
+    novel_statements novel_swaps novel_unbracketed outlets rare recasts repeated_swaps replaced reversals
     sentence_share sentences sentences_inside series_days series_figures series_same_outlet series_titles sign_swaps
-    slot_swaps swap_share swaps tag_swaps tail_swaps title_figure_swaps title_new_figures title_not_in_body
-    title_not_in_lead title_novel title_novel_share title_slot_swaps title_states title_subject title_swaps turns
-    unaccounted"""
+    slot_swaps swap_share swaps tag_swaps tail_swaps title_additions title_figure_swaps title_new_figures
+    title_not_in_body title_not_in_lead title_novel title_novel_share title_slot_swaps title_states title_subject
+    title_swaps turns unaccounted"""
 _FOR = "phrase_overlap is_only_cut known mean_run overlap own_share own_shared"
 
 
 class Rows(NamedTuple):
     """Columns, with an entry for each pair.
 
-    `origins` says where a pair came from: the stream's `labels`, our `own` labels, a `search` that found a candidate
-    for a record that is no copy, a labelled pair made `bare`, an `edit` made up from a record, or a written `case`.
+    `origins` says where a pair came from: the stream's `labels`, our `own` or `held-out` labels, a `search` that found
+    a candidate for a record that is no copy, a labelled pair made `bare`, an `edit` made up from a record, or a `case`.
     """
 
     streams: Array

@@ -22,10 +22,20 @@ def share_one_heap() -> None:
 
     By default glibc gives each thread a heap of its own, and each would grow to hold a batch.
     """
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_ARENA_MAX, 1)
-        # What one batch frees is kept for the next, which then takes no page faults. The copies of a huge record
-        # are given back, since they would leave holes that nothing else fills.
-        mallopt(_MMAP_THRESHOLD, 8 << 20)
-        mallopt(_TRIM_THRESHOLD, 128 << 20)
+    if "MALLOC_ARENA_MAX" not in os.environ:
+        _set_allocator(_ARENA_MAX, 1)
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """Keeps what one batch frees for the next, which then takes no page faults.
+
+    The copies of a huge record are given back, since they would leave holes that nothing else fills.
+    """
+    _set_allocator(_MMAP_THRESHOLD, 12 << 20)
+    _set_allocator(_TRIM_THRESHOLD, 128 << 20)
+
+
+def _set_allocator(option: int, value: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(option, value)

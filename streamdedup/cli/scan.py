@@ -13,7 +13,7 @@ import typer
 from rich import box
 from rich.table import Column, Table
 
-from streamdedup.cli.memory import collect_seldom
+from streamdedup.cli.memory import collect_seldom, keep_freed_memory
 from streamdedup.cli.terminal import plain_console, show_pair
 from streamdedup.errors import InputError
 from streamdedup.feeds.settings import FeedSettings
@@ -71,6 +71,7 @@ def scan(
     from streamdedup.scan.job import run_scan
     from streamdedup.scan.outputs import Destinations
 
+    keep_freed_memory()
     collect_seldom()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamdedup").setLevel(logging.WARNING if quiet else logging.INFO)

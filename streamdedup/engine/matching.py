@@ -157,7 +157,7 @@ class _RecordPool:
     def __init__(self, index: Index, records: Ragged, numbers: Array) -> None:
         self._index, self._numbers = index, numbers
         self.numbers = numbers  # Of every row, the stored ones too.
-        self._values, self._starts = records.values[: records.starts[-1]], records.starts
+        self._values, self._starts = records.values, records.starts
 
     def fetch(self, numbers: Array) -> Array:
         """Returns each document's row, or `_FORGOTTEN`. It adds those that are stored, and so may block on RocksDB."""

@@ -93,7 +93,8 @@ def pack_records(ids: Sequence[str], sources: Sequence[str], id_hashes: Array, e
         heads[name] = sizes
 
     columns = Ragged.of_table(heads[:, None]), *labels, evidence
-    records = Ragged(np.empty(sum(column.starts[-1] for column in columns), np.uint8), np.zeros(len(ids) + 1, np.int64))
+    room = sum(column.starts[-1] for column in columns) * 3 // 2  # The batch's stored candidates are put after it.
+    records = Ragged(np.empty(room, np.uint8), np.zeros(len(ids) + 1, np.int64))
     _join_columns(*columns, records)
     return records
 

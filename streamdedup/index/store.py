@@ -21,7 +21,8 @@ from streamdedup.index.folders import make_private
 _LARGEST_WRITE_BUFFER = 16 << 20
 _FILES_MERGED_AT_ONCE = 16
 _MEMORY_A_KEY = 3  # Its filter and index take about two bytes, in a cache that must hold data too.
-# A block holds only an article or two, so each file gets a dictionary, sampled from its first few megabytes.
+_RECORD_BLOCK, _BUCKET_BLOCK = 16 << 10, 4 << 10  # Larger blocks compress better and sooner, but are slower to read.
+# A block holds only a few articles, so each file gets a dictionary, sampled from its first few megabytes.
 _COMPRESSION = "{level=3;max_dict_bytes=131072;max_dict_buffer_bytes=8388608}"
 _IN_PARTS = "{partition_filters=true;index_type=kTwoLevelIndexSearch;metadata_block_size=16384}"
 
@@ -179,8 +180,8 @@ class Store:
         self._open()
 
     def _open(self) -> None:
-        options = _options(self._memory)
-        self._bucket_options = _options(self._memory)
+        options = _options(self._memory, _RECORD_BLOCK)
+        self._bucket_options = _options(self._memory, _BUCKET_BLOCK)
         self._bucket_options.set_compression_type(rocksdict.DBCompressionType.none())  # Hashes do not compress.
         if self.is_read_only and not self.path.exists():
             raise StateError(f"state directory {self.path.parent} holds no index to read; check --state")
@@ -249,11 +250,12 @@ def _read_through(path: Path) -> None:
             pass
 
 
-def _options(memory: int) -> rocksdict.Options:
+def _options(memory: int, block_size: int) -> rocksdict.Options:
     write_buffer = min(memory // 8, _LARGEST_WRITE_BUFFER)
     table = rocksdict.BlockBasedOptions()
     # The LRU cache is cut into 64 shards, each too small to hold on to a whole filter. This one has a few large ones.
     table.set_block_cache(rocksdict.Cache.new_hyper_clock_cache(memory - 3 * write_buffer, 0))
+    table.set_block_size(block_size)
     table.set_bloom_filter(10, False)
     # Filters and block indexes grow with the data, so they live in the capped cache.
     table.set_cache_index_and_filter_blocks(True)

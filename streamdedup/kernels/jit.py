@@ -105,3 +105,16 @@ def table_size(entries: int) -> int:
     while size < 2 * entries:
         size *= 2
     return size
+
+
+@tight
+def first_from(rows: Array, number: Any) -> int:
+    """Returns the first of some rows, in the order of their field `number`, with this number or a greater one."""
+    low, high = 0, len(rows)
+    while low < high:
+        middle = (low + high) // 2
+        if rows[middle]["number"] < number:
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -22,9 +22,8 @@ class Spans(NamedTuple):
         return self.values[self.starts[row] : self.ends[row]].tobytes()
 
     def to_bytes(self) -> list[bytes]:
-        whole, width = self.values[: self.ends.max(initial=0)].tobytes(), self.values.strides[0]
-        starts, ends = (self.starts * width).tolist(), (self.ends * width).tolist()
-        return [whole[start:end] for start, end in zip(starts, ends, strict=True)]
+        data, bounds = self.values.data, zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [data[start:end].tobytes() for start, end in bounds]
 
 
 class Ragged(NamedTuple):

@@ -1,13 +1,9 @@
 """Tells which passages are the publisher's and not the story's: by the feed's history, or else by their look."""
 
-import functools
-import itertools
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from streamdedup.kernels.jit import Array, helper, i64, tight, u64
+from streamdedup.methods.hybrid.glossary import STEPS_A_LOG_ODDS, furniture_odds
 from streamdedup.methods.hybrid.history import BOILERPLATE_SIGHTINGS, History, count_witnesses, is_rotating
 from streamdedup.methods.hybrid.tokens import (
     ADDRESS,
@@ -20,10 +16,9 @@ from streamdedup.methods.hybrid.tokens import (
     TURN,
     UNMATCHED,
     is_timestamp,
-    tokenize,
 )
 from streamdedup.text.characters import PAUSE, STOP, code_at, kind_at
-from streamdedup.text.marking import NEW_PASSAGE, is_full_stop, mark_texts
+from streamdedup.text.marking import NEW_PASSAGE, is_full_stop
 
 OTHER_OUTLET, UNKNOWN_OUTLET, SAME_OUTLET = -1, 0, 1
 SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # What a token's passage looks like, if largely unshared.
@@ -33,32 +28,16 @@ SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # What a token's p
 _ARTICLE, _POST, _HEADLINE = 100, 28, 12
 _LONGEST_STATUS = 15  # Tokens.
 _ROTATING = BOILERPLATE_SIGHTINGS + 1  # As a token's `witnesses`.
-# By weight. A story's own paragraph can have such a word as "photo", so only so much is taken on its look.
-_LONGEST_FURNITURE, _MOST_FURNITURE = 70, 160
+_LONGEST_FURNITURE, _MOST_FURNITURE = 120, 400  # By weight. Only so much is taken for furniture on its look.
+# The least odds of furniture: for a passage that is set apart or stands at an end, and for one amid the story's own.
+_LIKELY, _ALMOST_SURE = STEPS_A_LOG_ODDS, 3 * STEPS_A_LOG_ODDS
+_LEAST_DOUBTFUL = -3 * STEPS_A_LOG_ODDS // 2
 _LONGEST_CREDIT = 6  # Tokens.
-CUE_PLACES = 1 << 16
-
-
-@functools.cache
-def furniture_cues() -> Array:
-    """Returns a hash table of the entries of furniture.txt. Of two that meet in one place, the earlier is kept."""
-    lines = Path(__file__).with_name("furniture.txt").read_text(encoding="utf-8").splitlines()
-    entries = [entry.strip() for entry in "".join(line for line in lines if line[:1] != "#").split(",")]
-    # The words around it keep an entry that is also a filler from being dropped as noise.
-    tokens = tokenize(mark_texts([f"x{each}x" if "ぁ" <= each < "가" else f"x {each} x" for each in entries[::-1]]))
-    cues = np.zeros(CUE_PLACES, np.uint32)
-    cues[0] = 1  # Left empty, this place would match the term 0, which ends every passage of an unspaced script.
-    for start, end in itertools.pairwise(tokens.starts.tolist()):
-        entry = tokens.values[start + 1 : end - 1]
-        terms = entry["term"][: len(entry) - int(entry["weight"][0] == 1)].tolist()
-        cue = (terms[0] + 31 * sum(terms[1:2])) % (1 << 32)
-        cues[cue % CUE_PLACES] = cue
-    return cues
 
 
 @helper
 def look_up_passages(
-    text: Array, tokens: Array, history: History, view: Any, cues: Array, is_version: bool, is_new: bool
+    text: Array, tokens: Array, history: History, view: Any, glossary: Array, is_version: bool, is_new: bool
 ) -> int:
     """Gives the tokens of each largely unshared passage their `witnesses` and their `look`.
 
@@ -88,23 +67,48 @@ def look_up_passages(
         is_quoted = kind_at(text, after) == PAUSE and _is_stop(text, after + 1)
         look = SENTENCE if is_quoted or _is_stop(text, after) else FRAGMENT
         follows_furniture = start > 0 and tokens[start - 1]["look"] == FURNITURE and unshared * 3 > 2 * (end - start)
+        said = tokens[start + _dateline_size(tokens[start:end]) : end]  # A dateline must not hide the news after it.
+        odds = furniture_odds(glossary, said) if weight <= _LONGEST_FURNITURE else 3 * _LEAST_DOUBTFUL
+        least = _ALMOST_SURE if _is_amid_story(text, tokens, start, end) else _LIKELY
         has_room = weight <= _LONGEST_FURNITURE and furniture + weight <= _MOST_FURNITURE
-        if has_room and (follows_furniture or _has_cue(tokens[start:end], cues)):
+        if has_room and (odds >= least or (follows_furniture and look == FRAGMENT and odds >= 2 * _LEAST_DOUBTFUL)):
             look, furniture = FURNITURE, furniture + weight
-        for at in range(start, end):
-            tokens[at]["witnesses"], tokens[at]["look"] = witnesses, look
+        for token in tokens[start:end]:
+            token["witnesses"], token["look"], token["is_doubtful"] = witnesses, look, odds >= _LEAST_DOUBTFUL
+    if furniture:
+        _spread_furniture(text, tokens)
     return own_shared
 
 
+@tight
+def _dateline_size(tokens: Array) -> int:
+    """Counts the tokens of a dateline and byline that open a passage, if more that is unshared follows them."""
+    size = 0
+    while size < len(tokens) and (tokens[size]["class"] == CREDIT or (size and tokens[size]["is_aside"])):
+        size += 1
+    return size if size < len(tokens) and tokens[size]["partner"] == UNMATCHED else 0
+
+
 @helper
-def is_credit(tokens: Array, cues: Array) -> bool:
+def _spread_furniture(text: Array, tokens: Array) -> None:
+    """Takes a doubtful passage for furniture too if it stands next to some on one line, as in a long footer."""
+    for step in (1, -1):
+        for nth in range(1, len(tokens)):
+            at = nth if step > 0 else len(tokens) - 1 - nth
+            is_beside = tokens[at]["is_doubtful"] and tokens[at - step]["look"] == FURNITURE
+            if is_beside and _is_on_one_line(text, tokens, max(at, at - step)):
+                tokens[at]["look"] = FURNITURE
+
+
+@helper
+def is_credit(tokens: Array, glossary: Array) -> bool:
     """Returns whether a few unshared tokens at an end of a text are furniture, though their passage is shared."""
     has_outlet = False
     for token in tokens[:_LONGEST_CREDIT]:
         has_outlet = has_outlet or token["is_outlet"] != 0
-    return (has_outlet and len(tokens) <= _LONGEST_CREDIT) or (
-        len(tokens) <= 2 * _LONGEST_CREDIT and _has_cue(tokens, cues)
-    )
+    if has_outlet and len(tokens) <= _LONGEST_CREDIT:
+        return True
+    return len(tokens) <= 2 * _LONGEST_CREDIT and furniture_odds(glossary, tokens) >= _ALMOST_SURE
 
 
 @helper
@@ -152,20 +156,16 @@ def _is_stop(text: Array, at: int) -> bool:
 
 
 @tight
+def _is_amid_story(text: Array, tokens: Array, start: int, end: int) -> bool:
+    """Returns whether a passage goes on a line of shared text, and has more after it."""
+    is_between = start > 0 and end < len(tokens) and min(tokens[start - 1]["partner"], tokens[end]["partner"]) >= 0
+    return is_between and _is_on_one_line(text, tokens, start)
+
+
+@helper
 def _is_on_one_line(text: Array, tokens: Array, at: int) -> bool:
     """Returns whether no line break parts a token from the one before."""
     is_parted = False
     for place in range(tokens[at - 1]["end"], tokens[at]["start"]):
         is_parted |= code_at(text, place) == ord("\n")
     return not is_parted
-
-
-@helper
-def _has_cue(tokens: Array, cues: Array) -> bool:
-    """Returns whether some tokens have a link, or a word by which a publisher speaks of itself."""
-    for at in range(len(tokens)):
-        one = u64(tokens[at]["term"])
-        two = (one + u64(31) * u64(tokens[min(at + 1, len(tokens) - 1)]["term"])) & u64(0xFFFFFFFF)
-        if cues[one % u64(CUE_PLACES)] == one or cues[two % u64(CUE_PLACES)] == two or tokens[at]["class"] == ADDRESS:
-            return True
-    return False

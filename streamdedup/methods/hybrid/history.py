@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, count_bits, helper, i64, kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, count_bits, first_from, helper, i64, kernel, mix, tight, u64
 from streamdedup.kernels.ragged import Ragged
 from streamdedup.methods.hybrid import observations as row_has
 
@@ -140,8 +140,9 @@ def _look(history: History, views: Array, observations: Ragged, adds: bool) -> N
         view, words = views[row], observations.values[observations.starts[row] : observations.starts[row + 1]]
         if not len(words):  # It was fingerprinted by a release that stored no text, and so sees nothing.
             continue
-        view["end"] = history.used[1] if adds else history.firsts[_first_from(history, view["number"])]
-        view["start"] = max(history.used[1] - HORIZON, history.firsts[_first_from(history, view["first_live"])])
+        messages = history.messages[: history.used[0]]
+        view["end"] = history.used[1] if adds else history.firsts[first_from(messages, view["number"])]
+        view["start"] = max(history.used[1] - HORIZON, history.firsts[first_from(messages, view["first_live"])])
         view["title"] = u64(words[row_has.TITLE]) | u64(words[row_has.TITLE + 1]) << u64(32)
         view["lead"] = u64(words[row_has.LEAD]) | u64(words[row_has.LEAD + 1]) << u64(32)
         view["figures"] = words[row_has.FIGURES]
@@ -330,16 +331,3 @@ def _add_key(history: History, salted: Any) -> None:
 def _end_message(history: History) -> None:
     history.used[0] += 1
     history.firsts[history.used[0]] = history.used[1]
-
-
-@tight
-def _first_from(history: History, number: Any) -> int:
-    """Returns the first message with this number or a greater one."""
-    low, high = 0, i64(history.used[0])
-    while low < high:
-        middle = (low + high) // 2
-        if history.messages[middle]["number"] < number:
-            low = middle + 1
-        else:
-            high = middle
-    return low

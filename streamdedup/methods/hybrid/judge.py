@@ -18,7 +18,7 @@ _LONGEST_CAPTION = 24
 _LONGEST_ASIDE = 60
 _LONGEST_TEASER = 160
 _LONGEST_STATUS = 400
-_MOST, _SOME = 0.6, 0.3  # Shares of a title.
+_NEARLY_ALL, _MOST, _SOME = 0.85, 0.6, 0.3  # Shares of a title or a text.
 _SURE = 12.0  # Log-odds that round to a score of 1.
 
 
@@ -64,7 +64,7 @@ def vetoes(signals: Signals) -> dict[Cause, Array]:
         Cause.OTHER_LINK: (signals["are_bare"] > 0) & (signals["same_link"] == 0),
         Cause.OTHER_TITLE: _has_other_title(signals),
         Cause.NEW_FACT: _changes_a_fact(signals),
-        Cause.EXCHANGED: (signals["exchanges"] > 0) & (signals["small_edits"] + signals["title_swaps"] <= 2),
+        Cause.EXCHANGED: (signals["exchanges"] > 0) & (signals["small_edits"] + 2 * signals["title_edits"] <= 2),
         Cause.RECURS: _may_recur(signals),
     }
 
@@ -75,34 +75,36 @@ def _changes_a_fact(signals: Signals) -> Array:
     small_edits = signals["small_edits"] + signals["title_swaps"]
     swaps_figure = (signals["framed_figure_swaps"] > 0) & (small_edits <= 6)
     swaps_figure |= is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
+    # A form that is filled in anew, or a notice that comes again with other dates, is about something else.
+    swaps_figure |= (signals["field_swaps"] >= 2) | ((signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS))
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
     is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
+    is_turned |= (signals["new_states"] * is_brief + signals["title_states"] > 0) & (edits <= 1)
     swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
+    adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
+    # "Threatens to resign" has become "resigns", or "out of stock" has become "in stock".
+    is_recast = is_brief & (signals["recasts"] > 0) & (edits <= 1)
 
     # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     adds_passage |= (signals["replaced"] >= _LONGEST_CAPTION) & (signals["novel_ending"] == 0) & (edits <= 1)
     is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
-    is_own_edit |= (signals["lone_swaps"] > 0) & (edits <= 1)
+    is_own_edit |= (signals["lone_swaps"] + signals["insertions"] > 0) & (edits <= 1)
+    is_own_edit |= (signals["title_additions"] >= 4) & (edits <= 1)
     # A word that changes in the title and in the body alike is the subject.
     changes_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
     is_own_edit |= changes_subject & (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
+    is_own_edit |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
     is_own_edit |= (signals["outlets"] == SAME_OUTLET) & (signals["framed_figure_swaps"] >= 2)
     is_own_edit &= signals["outlets"] != OTHER_OUTLET
-    return np.asarray(swaps_figure | is_negated | is_turned | swaps_address | is_own_edit)
-
-
-def _adds_much(signals: Signals) -> Array:
-    """So much that the feed has never shown is news from any outlet.
-
-    It is not among the `vetoes`, whose pairs are left out of the fit, since these teach the model about smaller ones.
-    """
-    return np.asarray((signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2))
+    return np.asarray(swaps_figure | is_negated | is_turned | swaps_address | adds_much | is_recast | is_own_edit)
 
 
 def _has_other_title(signals: Signals) -> Array:
     """A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one."""
-    is_lead_apart = (signals["title_not_in_lead"] >= _MOST) & (signals["title_changed"] > _MOST)
+    may_be_sidebar = (signals["edits"] <= 1) & (signals["outlets"] != OTHER_OUTLET)
+    is_lead_apart = signals["title_not_in_lead"] >= np.where(may_be_sidebar, _MOST, _NEARLY_ALL)
+    is_lead_apart &= signals["title_changed"] > _MOST
     has_swaps = signals["title_slot_swaps"] + signals["tail_swaps"] > 0
     return np.asarray(is_lead_apart | (has_swaps & (signals["title_not_in_body"] >= _SOME) & (signals["edits"] == 0)))
 
@@ -153,7 +155,6 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
 
     # Between versions of one thing, any change that is not noise is news. The first rule that holds decides.
     forbidden = vetoes(signals)
-    forbidden[Cause.NEW_FACT] = forbidden[Cause.NEW_FACT] | _adds_much(signals)
     has_changed = signals["changes"] + signals["moves"] + signals["tail_swaps"] + signals["added_tails"] > 0
     rules = {
         Cause.CHANGED: is_version & ((has_changed & ~is_teaser(signals)) | forbidden[Cause.OTHER_LINK]),
@@ -193,10 +194,19 @@ def changes_state(signals: Signals, relations: Array) -> Array:
     swaps_one_word = (signals["edits"] <= 1) & (signals["title_edits"] <= 1) & (signals["moves"] == 0)
     swaps_one_word &= (signals["word_swaps"] > 0) & (signals["word_swaps"] == signals["edits"] + signals["title_edits"])
     swaps_one_word &= signals["figure_swaps"] + signals["label_swaps"] + signals["address_swaps"] == 0
-    may_be_status = (
-        (relations == UPDATE) & (signals["outlets"] != OTHER_OUTLET) & (signals["length"] <= _LONGEST_STATUS)
-    )
-    return np.asarray(may_be_status & (swaps_one_word | _states_otherwise(signals)))
+    is_update = relations == UPDATE
+    # A status names its subject first, so other words late in it are most often another state.
+    subjects = sum(signals[f"{name}_swaps"] for name in ("name", "address", "figure", "date"))
+    ends_otherwise = (signals["late_swaps"] > 0) & (signals["edits"] + signals["title_edits"] == 1)
+    turns_state = ends_otherwise | ((_states(signals) > 0) & (signals["label_swaps"] == 0))
+    turns_state &= (subjects == 0) & (signals["similarity"] >= _MOST) & (relations != COPY)
+    may_be_status = (signals["outlets"] != OTHER_OUTLET) & (signals["length"] <= _LONGEST_STATUS)
+    return np.asarray(may_be_status & ((is_update & (swaps_one_word | _states_otherwise(signals))) | turns_state))
+
+
+def _states(signals: Signals) -> Array:
+    """Counts the differences in a word or a sign that is known to give a state."""
+    return np.asarray(signals["turns"] + signals["bare_negations"] + signals["reversals"] + signals["sign_swaps"])
 
 
 def _states_otherwise(signals: Signals) -> Array:
@@ -204,7 +214,7 @@ def _states_otherwise(signals: Signals) -> Array:
 
     Only under one title may much else differ too, as when a status page swaps one stock paragraph for another.
     """
-    states = signals["turns"] + signals["bare_negations"] + signals["reversals"] + signals["sign_swaps"]
+    states = _states(signals)
     subjects = signals["label_swaps"] + signals["address_swaps"] + signals["subject_swaps"]
     others = signals["edits"] + signals["title_edits"] - signals["figure_swaps"] - signals["clock_swaps"]
     differs_little = (others <= states) & (signals["novel"] + signals["old_novel"] <= 12) & (signals["moves"] == 0)

@@ -1,7 +1,7 @@
 """The hybrid method, put together. It stores each text, and judges a pair from the two texts and the feed's history.
 
-A message is signed by signature.py. A pair is cut into tokens (tokens.py) and aligned (alignment.py); differences.py
-lists what differs, signals.py sums that up, judge.py rules on it, and explanation.py says why.
+A message is signed by signature.py. A pair is cut into tokens (tokens.py) and compared (comparison.py), which
+lists what differs. signals.py sums that up, judge.py rules on it, and explanation.py says why.
 """
 
 import functools
@@ -17,11 +17,12 @@ from streamdedup.kernels.ragged import Spans
 from streamdedup.methods.base import Filled, Judgements, Method, Pairs, slices_of
 from streamdedup.methods.hybrid import evidence, judge, keys, signature
 from streamdedup.methods.hybrid.alignment import share_little
-from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET, UNKNOWN_OUTLET, furniture_cues
+from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET, UNKNOWN_OUTLET
 from streamdedup.methods.hybrid.codes import compare_codes
-from streamdedup.methods.hybrid.differences import PAIR, compare
+from streamdedup.methods.hybrid.comparison import PAIR, compare
 from streamdedup.methods.hybrid.explanation import FINDINGS, Compared, changes_in, details_of, reasons_for
 from streamdedup.methods.hybrid.forest import Model
+from streamdedup.methods.hybrid.glossary import shipped_glossary
 from streamdedup.methods.hybrid.history import Feed
 from streamdedup.methods.hybrid.judge import Cause
 from streamdedup.methods.hybrid.signals import UNKNOWN, Circumstances, measure
@@ -61,9 +62,8 @@ class Hybrid(Method):
         return [text for document in documents for text in (document.title, document.text)]
 
     def _fill(self, documents: Sequence[Document], texts: list[str], sketches: Array, keys: Array) -> Filled:
-        signed = signature.sign(texts, sketches, keys, self.clean)
         heads = np.zeros(len(documents), evidence.HEAD)
-        heads["text"], heads["outlet"] = signed.text_hashes, [_hash_outlet(each.outlet) for each in documents]
+        heads["outlet"] = [_hash_outlet(each.outlet) for each in documents]
         if rows := [row for row, each in enumerate(documents) if each.key or each.url or "://" in each.id]:
             heads["is_keyed"][rows] = [bool(documents[row].key) for row in rows]
             addresses = [_address_of(documents[row]) for row in rows]
@@ -72,7 +72,8 @@ class Hybrid(Method):
             ]
             hosts = [_hash_outlet(address.partition("/")[0]) for address in addresses]
             heads["outlet"][rows] = np.where(heads["outlet"][rows], heads["outlet"][rows], hosts)
-        return Filled(evidence.pack(heads, texts), signed.observations)
+        heads["text"], observations = signature.sign(texts, sketches, keys, heads["thing"] != 0, self.clean)
+        return Filled(evidence.pack(heads, texts), observations)
 
     def judge(self, pairs: Pairs) -> Judgements:
         new, old = evidence.heads_of(pairs.later.evidence), evidence.heads_of(pairs.earlier.evidence)
@@ -130,7 +131,7 @@ class Hybrid(Method):
         rows["new_minute"], rows["old_minute"] = np.where((apart < _SAME_DAY) & minutes.any(axis=0), minutes, -1)
         tokens = tokenize(marked, with_slots=bool(rows["is_version"].any()))
         comparison = compare(
-            marked.folded.values, tokens, furniture_cues(), rows, pairs.feed or Feed.unknown(len(rows))
+            marked.folded.values, tokens, shipped_glossary(), rows, pairs.feed or Feed.unknown(len(rows))
         )
 
         main_parts = np.arange(0, len(texts), 2) + (np.diff(marked.units.starts)[1::2] > 0)

@@ -30,15 +30,18 @@ _LONGEST_SLOT, _LONGEST_COUNTER, _LONGEST_LABEL = 40, 13, 4  # Units.
 MOST_WORDS = SLOTS + 2 * MOST_SLOTS + _FIRST_WORDS + 2 * (_FIRST_PASSAGES + _LAST_PASSAGES)
 
 
-def observe(marked: Marked, keys: Array, text_hashes: Array) -> Ragged:
-    """Returns each document's row as bytes. `marked` has a title and a body for each row of `keys`."""
+def observe(marked: Marked, keys: Array, text_hashes: Array, is_page: Array) -> Ragged:
+    """Returns each document's row as bytes. `marked` has a title and a body for each row of `keys`.
+
+    Only a page, which has an address and so can be crawled again, has slots.
+    """
     words, starts = np.empty(MOST_WORDS * len(keys), np.uint32), np.zeros(len(keys) + 1, np.int64)
-    _observe_rows(marked, keys, text_hashes, np.empty(MOST_BRIEF_UNITS, np.uint64), words, starts)
+    _observe_rows(marked, keys, text_hashes, is_page, np.empty(MOST_BRIEF_UNITS, np.uint64), words, starts)
     return Ragged(words[: starts[-1]].view(np.uint8), 4 * starts)
 
 
 @kernel
-def _observe_rows(marked: Marked, keys: Array, text_hashes: Array, room: Array, words: Array, starts: Array) -> None:
+def _observe_rows(marked: Marked, keys: Array, text_hashes: Array, is_page: Array, room: Array, words: Array, starts: Array) -> None:
     for row in range(len(keys)):
         out, title, body = words[starts[row] :], units_of(marked, 2 * row), units_of(marked, 2 * row + 1)
         lead = body if len(body.values) else title  # A headline alone counts as a body.
@@ -49,7 +52,8 @@ def _observe_rows(marked: Marked, keys: Array, text_hashes: Array, room: Array, 
             out[MIN_HASHES + column - FIRST_MIN_HASH] = keys[row, column] >> u64(32)
 
         text = marked.folded.values[marked.folded.starts[2 * row + 1] :]
-        out[SLOT_COUNT] = _write_slots(text, body, out[SLOTS:]) if len(body.values) > MOST_BRIEF_UNITS else 0
+        has_slots = is_page[row] and len(body.values) > MOST_BRIEF_UNITS
+        out[SLOT_COUNT] = _write_slots(text, body, out[SLOTS:]) if has_slots else 0
         size = SLOTS + 2 * i64(out[SLOT_COUNT])
         for unit in lead.values[:_FIRST_WORDS]:
             out[size] = word_key(unit)

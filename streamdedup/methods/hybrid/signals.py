@@ -10,7 +10,7 @@ import numpy as np
 
 from streamdedup.kernels.jit import Array
 from streamdedup.methods.hybrid import tokens as kind
-from streamdedup.methods.hybrid.differences import Comparison
+from streamdedup.methods.hybrid.comparison import Comparison
 from streamdedup.methods.hybrid.history import SERIES, UNSEEN
 
 Signals = dict[str, Array]
@@ -163,6 +163,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_turn = is_short & is_plain & (states + (old_counts[kind.TURN] + old_counts[kind.SIGN]) * ~is_whole > 0)
     endings = counts[kind.TAIL] + counts[kind.CREDIT]
     is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
+    is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
     is_insertion = in_body & is_short & ~is_whole & (old_weight == 0) & is_fact
     return {
         # What is new, and where.
@@ -170,26 +171,31 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "novel_inside": fresh * inside,
         "novel_ending": fresh * at_ending,
         "novel_in_sentences": fresh * (in_body & ~is_whole),
+        "novel_statements": (fresh - new["doubtful"] * ~is_stub) * in_body,
         "novel_unbracketed": np.maximum(fresh - new["aside"], 0) * in_body,
         "rare": rare * in_body,
         "most_novel": fresh * in_body,
         "most_on_topic": np.minimum(new["on_topic"], new["sentences"]) * in_body,
         "sentences_inside": new["sentences"] * inside,
         "added": (weight - new["furniture"]) * in_body,
+        "added_asides": np.minimum(fresh - new["doubtful"], new["aside"]) * (old_weight == 0),
         "dropped_figures": (old_figures > 0) & (figures == 0) & is_short & ~is_whole,
         "most_rare": new["rarest"] * (fresh > 0) * (in_body & ~is_whole),
-        "most_sentence": new["sentences"] * (in_body & ~is_stub & (~at_opening | (new["sentences"] > 12))),
+        "most_sentence": new["sentences"] * (in_body & ~is_stub),
         "sentences": new["sentences"] * in_body,
         "inserted_facts": (is_insertion | (is_short & in_title & (old_weight == 0)))
         * (novel_counts[kind.NAME] + novel_counts[kind.NUMBER] + novel_counts[kind.LABEL] > 0)
         * (~at_opening & (new["aside"] == 0) & (differences["left"] >= 2)),
+        "insertions": is_insertion
+        & (novel > new["aside"])
+        & (np.minimum(differences["left"], differences["right"]) > 0),
         "lone_swaps": is_slot & (novel + old_novel > 0) & ~is_whole & ~(at_opening & both[kind.CLOCK]),
         "furniture": new["furniture"],
         "excused": new["excused"] * in_body,
         "new_figures": (novel_counts[kind.NUMBER] + novel_counts[kind.LABEL]) * (is_fact & in_body),
         "new_figures_inside": novel_counts[kind.NUMBER] * (is_fact & inside),
         "new_names": novel_counts[kind.NAME] * (is_fact & in_body & ~is_whole),
-        "new_states": (novel_counts[kind.TURN] + novel_counts[kind.SIGN]) * (is_fact & in_body),
+        "new_states": novel_counts[[kind.NEGATION, kind.TURN, kind.SIGN]].sum(axis=0) * (is_fact & in_body),
         "corrections": counts[kind.CORRECTION] * (in_title | at_opening),
         # What is gone.
         "old_novel": old_novel * in_body,
@@ -204,6 +210,10 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "word_swaps": is_swap & (np.maximum(weight, old_weight) <= 4),
         "novel_swaps": is_word_swap & (novel > 0) & (old_novel > 0),
         "slot_swaps": is_slot & in_body,
+        "repeated_swaps": is_swap & is_plain & (new["repeated"] > 0) & (old["repeated"] > 0),
+        "field_swaps": is_swap & is_plain & (differences["is_field"] > 0) & (novel > 0) & (old_novel > 0),
+        "late_swaps": is_late & is_edit & (np.maximum(weight, old_weight) <= 4) & (new["end"] > 0) & (old["end"] > 0),
+        "recasts": is_short & (counts[kind.RESPELT] + counts[kind.LIGHT] > 0) & (weight == 0) & (old_novel > 0),
         "most_rare_swap": np.minimum(new["rarest"], old["rarest"]) * is_word_swap,
         "figure_swaps": is_figure_swap,
         "framed_figure_swaps": is_figure_swap & is_framed & (inside | in_title),
@@ -234,6 +244,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         # The titles.
         "title_edits": (is_edit | both[kind.TAIL]) & in_title,
         "title_novel": novel * in_title,
+        "title_additions": (fresh - new["doubtful"]) * (in_title & (old_weight == 0) & (differences["before"] > 0)),
         "title_subject": new["subject"],
         "title_swaps": is_swap & in_title,
         "title_slot_swaps": is_swap & in_title & (novel > 0) & (old_novel > 0),

@@ -44,7 +44,7 @@ class _Room(NamedTuple):
     keys: KeyRoom
 
 
-def sign(texts: list[str], sketches: Array, keys: Array, clean: Cleaner | None) -> Signed:
+def sign(texts: list[str], sketches: Array, keys: Array, is_page: Array, clean: Cleaner | None) -> Signed:
     """Writes a row of `sketches` and `keys` for each title and body in `texts`.
 
     Every document is signed as it came. The few that Python must first rewrite are then signed again, but keep their
@@ -52,7 +52,7 @@ def sign(texts: list[str], sketches: Array, keys: Array, clean: Cleaner | None) 
     """
     hashes, marked = np.zeros((len(keys), 2), np.uint64), mark_texts(texts)
     bare_links = _sign(marked, hashes, sketches, keys)
-    observations = observe(marked, keys, hashes[:, 1].copy())
+    observations = observe(marked, keys, hashes[:, 1].copy(), is_page)
     rewritten = rewrite(texts, marked, clean)
     if rows := list(rewritten):
         new_sketches, new_keys = sketches[rows], keys[rows]
@@ -60,7 +60,8 @@ def sign(texts: list[str], sketches: Array, keys: Array, clean: Cleaner | None) 
         bare_links[rows] = _sign(marked, hashes[rows], new_sketches, new_keys)
         sketches[rows], keys[rows] = new_sketches, new_keys
         parts = observations.to_bytes()
-        for row, replacement in zip(rows, observe(marked, new_keys, hashes[rows, 1]).to_bytes(), strict=True):
+        observed_again = observe(marked, new_keys, hashes[rows, 1], is_page[rows])
+        for row, replacement in zip(rows, observed_again.to_bytes(), strict=True):
             parts[row] = replacement
         observations = Ragged.of_bytes(parts)
     return Signed(_with_links(hashes[:, 1], bare_links), observations)

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, tight, u64
 from streamdedup.methods.hybrid.observations import passage_end, passage_key, slot_key, word_key
 from streamdedup.methods.hybrid.signature import hash_without_commas
 from streamdedup.text import lexicon, uses
-from streamdedup.text.characters import CAPITAL, CODE, DIGIT, HAN, LETTER, SYMBOL, code_at, hash_span, kind_at
+from streamdedup.text.characters import CAPITAL, DIGIT, HAN, LETTER, code_at, hash_span, kind_at
 from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, TextUnits, units_of
 from streamdedup.text.tags import link_around
 from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
@@ -45,13 +45,13 @@ _CLASS_OF_ROLE[[lexicon.LIGHT, lexicon.NEGATION, lexicon.QUALIFIER]] = LIGHT, TU
 # Two tokens match if they have one `key`. A token is *novel* if the other document has no token with its `term`, which
 # is a word's stem, or a character with the one after it. `start` and `end` are its place among all the folded texts.
 # Its `weight` is 1 for a character and 2 for a word. `word`, and for the first of a passage `passage` and `slot`, are
-# keys of the feed's history. The last three fields, and `class`, are filled in anew for each pair.
+# keys of the feed's history. The last four fields, and `class`, are filled in anew for each pair.
 TOKEN = np.dtype(
     [
         *[(name, "<u4") for name in ("key", "term", "word", "passage", "slot")],
         *[(name, "<i4") for name in ("start", "end")],
         *[(name, "u1") for name in ("class", "weight", "break", "is_aside", "is_outlet")],
-        *[("witnesses", "u1"), ("look", "u1"), ("partner", "<i4")],
+        *[("witnesses", "u1"), ("look", "u1"), ("is_doubtful", "u1"), ("partner", "<i4")],
     ],
     align=True,
 )
@@ -60,9 +60,6 @@ UNMATCHED = -1  # The `partner` of a token that has none.
 _LONGEST_HOST = 64
 _LONGEST_SHORT_LINK = 24
 _LONG_FIGURE = 13
-_FIRST_JAMO, _LAST_JAMO = 0x1100, 0x11FF  # Folding takes each Korean syllable apart into these letters.
-_FIRST_ACCENT, _LAST_ACCENT = 0x300, 0x36F
-_IS_VOWEL = np.isin(np.arange(128), list(b"aeiouy"))
 _STEM_LETTERS = 5
 
 
@@ -106,8 +103,11 @@ def _tokenize(text: Array, units: TextUnits, with_slots: bool, out: Array) -> in
         token = out[u64(count)]
         token["start"], token["end"], token["break"], token["word"] = start, stop, pending_break, word_key(unit)
         token["is_aside"], token["is_outlet"] = unit & u64(ASIDE) != 0, use == uses.OUTLET
-        token["witnesses"], token["look"], token["partner"] = 0, 0, UNMATCHED
-        if use == uses.NOISE:
+        token["witnesses"], token["look"], token["is_doubtful"], token["partner"] = 0, 0, 0, UNMATCHED
+        if use == uses.NOISE and _is_circled_figure(code_at(text, start)):
+            token["key"], token["term"], token["weight"] = word_key(unit), word_key(unit), 2
+            token["class"] = LABEL if pending_break != NEW_PASSAGE else LIGHT  # There it only numbers a list.
+        elif use == uses.NOISE:
             link_end = _read_address(text, start, token)
             if not token["key"]:
                 continue
@@ -128,6 +128,12 @@ def _tokenize(text: Array, units: TextUnits, with_slots: bool, out: Array) -> in
             token["slot"] = slot_key(text, units, passage_start, passage_stop) if with_slots else u64(0)
         count, pending_break = count + 1, NO_BREAK
     return count
+
+
+@tight
+def _is_circled_figure(code: int) -> bool:
+    """These lie among the pictographs, which are noise."""
+    return ord("①") <= code <= ord("⓿") or ord("❶") <= code <= ord("➓")
 
 
 @tight
@@ -229,89 +235,6 @@ def _find_names(text: Array, tokens: Array) -> None:
             token = tokens[u64(at)]
             if token["class"] == WORD and token["break"] != NEW_PASSAGE and text[u64(token["start"])] & CAPITAL:
                 token["class"] = NAME
-
-
-@helper
-def are_one_word(text: Array, new: Any, old: Any) -> bool:
-    """Returns whether two unequal tokens are forms or spellings of one word, so that the swap changes no fact."""
-    if new["weight"] != 2 or old["weight"] != 2 or not (_may_be_respelt(new) and _may_be_respelt(old)):
-        return False
-    first, second = text[new["start"] : new["end"]], text[old["start"] : old["end"]]
-    shorter, longer = min(len(first), len(second)), max(len(first), len(second))
-    prefix = suffix = 0
-    while prefix < shorter and (first[prefix] ^ second[prefix]) & CODE == 0:
-        prefix += 1
-    while prefix + suffix < shorter and (first[-1 - suffix] ^ second[-1 - suffix]) & CODE == 0:
-        suffix += 1
-    initial, last, other_last = code_at(first, 0), code_at(first, len(first) - 1), code_at(second, len(second) - 1)
-    if new["term"] == old["term"] and initial <= 0x24F:
-        is_other_word = prefix == shorter == longer - 1 and (
-            last == ord("e") or other_last == ord("e")
-        )  # Car and care.
-        is_done = (last == ord("d")) != (other_last == ord("d"))  # Closing and closed.
-        return not (is_other_word or (is_done and (last == ord("g") or other_last == ord("g") or new["class"] == TURN)))
-    if _is_abbreviation(text, new, old) or _is_abbreviation(text, old, new):
-        return True
-    if _FIRST_JAMO <= initial <= _LAST_JAMO:
-        return prefix == shorter >= 4  # A particle or an ending was added.
-    if initial > 0x24F:
-        return prefix >= max(4, longer - 3) or (longer >= 6 and prefix + suffix == longer - 1 and prefix > 1)
-    if new["class"] != WORD or old["class"] != WORD or shorter < 5 or not prefix:
-        return False
-    # One letter wrong, or two that changed places. Turkish negates a verb with an m.
-    has_added_m = longer > shorter and code_at(first if len(first) == longer else second, prefix) == ord("m")
-    is_exchange = longer == shorter == prefix + suffix + 2 and (first[prefix] ^ second[prefix + 1]) & CODE == 0
-    return (prefix + suffix == longer - 1 and not has_added_m) or is_exchange or prefix >= max(6, longer - 2)
-
-
-@tight
-def _may_be_respelt(token: Any) -> bool:
-    return bool(token["class"] <= NAME or token["class"] == DATE or TURN <= token["class"] <= DOWN)
-
-
-@tight
-def _is_abbreviation(text: Array, short: Any, long: Any) -> bool:
-    """Returns whether one word abbreviates another: Rd for Road, or after a figure, min for minutes."""
-    start, end, at = i64(short["start"]), i64(short["end"]), i64(long["start"])
-    if long["end"] - at < max(4, end - start + 2) or code_at(text, start) != code_at(text, at):
-        return False
-    vowels = 0
-    for letter in range(start + 1, end):
-        code, at = code_at(text, letter), at + 1
-        vowels += int(code > ord("z") or _IS_VOWEL[code])
-        while at < long["end"] and code_at(text, at) != code:
-            at += 1
-    is_unit = kind_at(text, start - 1) == DIGIT or kind_at(text, start - 2) == DIGIT
-    return bool(at < long["end"] and (is_unit or (end - start > 1 and not vowels)))
-
-
-@helper
-def hash_spelling(text: Array, tokens: Array) -> Any:
-    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 for a link or a grade.
-
-    So "front lines" equals "frontlines", "Ipê" equals "Ipe", "2 200" equals "2200" and "5,1" equals "5.1".
-    """
-    for token in tokens:
-        is_grade = kind_at(text, i64(token["start"])) == DIGIT or code_at(text, i64(token["end"])) in (
-            ord("+"),
-            ord("-"),
-        )
-        if token["class"] == ADDRESS or (token["class"] == LABEL and is_grade):
-            return u64(0)
-    start, end = i64(tokens[0]["start"]), i64(tokens[len(tokens) - 1]["end"])
-    state = u64(1 + int(kind_at(text, start) == DIGIT and code_at(text, start - 1) == ord("-")))
-    for at in range(start, end):
-        code = code_at(text, at)
-        if kind_at(text, at) >= SYMBOL:
-            state = state if _FIRST_ACCENT <= code <= _LAST_ACCENT else absorb(state, code)
-        elif code == ord("+") or code == ord("#"):
-            state = absorb(state, code)
-        elif kind_at(text, at + 1) == DIGIT:
-            is_mark = kind_at(text, at - 1) == DIGIT and (code == ord(",") or code == ord(".") or code == ord(" "))
-            is_thousands = is_mark and kind_at(text, at + 3) == DIGIT and kind_at(text, at + 4) != DIGIT
-            if not is_thousands and (code != ord(" ") or is_mark):
-                state = absorb(state, ord(".") if code == ord(",") else code)
-    return mix(state)
 
 
 @helper
