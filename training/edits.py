@@ -22,7 +22,9 @@ _SENTENCE = re.compile(r".+?(?:[。！？]|[.!?]\s+|\n|$)", re.DOTALL)
 _ENDING = re.compile(r"\s[-|]\s.*$|https?://\S+")
 _DAYS = ("Monday", "Friday", "March 4", "June 19", "12月3日", "5月21日", "10:30", "18:45")
 _OUTLETS = ("Upland Post", "Tarn Daily News", "tarnwire.com", "The Moss Gazette", "柳溪网", "松岗晚报")
-_FURNITURE, _STATEMENTS = ({han: [line for line in lines if bool(_HAN.search(line)) == han] for han in (False, True)} for lines in read_lines())
+_FURNITURE, _STATEMENTS = (
+    {han: [line for line in lines if bool(_HAN.search(line)) == han] for han in (False, True)} for lines in read_lines()
+)
 _LISTED = {use: [phrase for phrase, name, _ in listed_phrases() if name == use] for use in ("turn", "up", "down")}
 
 Pair = tuple[Document, Document]

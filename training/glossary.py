@@ -39,7 +39,10 @@ _MEANING_OF_HEADING = {"light": glossary.SAYS_NOTHING, "per cent": glossary.PER_
 _THOUSANDS = "{n}000, {n}k, {n} thousand, {n} тыс, {n} тысяч, {n} bin, {n} mil, {n} ribu, {n}천"
 _ON_THE_HOUR = "{h}:00, {h}h, {h}h00, {h} uhr, {h}:00 uhr, {h}点, {h}时, {h}点整, {h}時, {h}시"
 _HALF_PAST = "{h}:30, {h}h30, {h}点半, {h}点30分, {h}时30分, {h}時半, {h}時30分"
-_MORNING = "{h}am, {h}:00am, 上午{h}点, 上午{h}时, 早上{h}点, 午前{h}時, 오전 {h}시", "{h}:30am, 上午{h}点半, 早上{h}点半"
+_MORNING = (
+    "{h}am, {h}:00am, 上午{h}点, 上午{h}时, 早上{h}点, 午前{h}時, 오전 {h}시",
+    "{h}:30am, 上午{h}点半, 早上{h}点半",
+)
 _AFTERNOON = (
     "{h}pm, {h}:00pm, 下午{h}点, 下午{h}时, 晚上{h}点, 晚{h}点, 晚{h}时, 午後{h}時, 오후 {h}시",
     "{h}:30pm, {h}.30pm, 下午{h}点半, 晚上{h}点半, 晚{h}点半",
@@ -100,7 +103,9 @@ def meanings() -> dict[int, int]:
         for phrase in line.split(",")
     ]
     # The words around a phrase keep one that is also a filler from being dropped as noise.
-    texts = [f"x {phrase} x" if phrase.isascii() or not "ぁ" <= phrase < "가" else f"x{phrase}x" for _, phrase in phrases]
+    texts = [
+        f"x {phrase} x" if phrase.isascii() or not "ぁ" <= phrase < "가" else f"x{phrase}x" for _, phrase in phrases
+    ]
     found: dict[int, int] = {}
     for (meaning, _), passages in zip(phrases, passages_of(texts), strict=True):
         words = [word for passage in passages for word in passage][1:-1]
@@ -154,7 +159,9 @@ def fit_weights(found: list[tuple[Passage, bool]], written: list[tuple[Passage, 
     phrases, columns = np.unique(np.concatenate(rows), return_inverse=True)
     table = sparse.csr_array((np.ones(len(columns)), columns, np.cumsum([0, *map(len, rows)]))).tocsc()
     uses = costs @ table
-    priors = (glossary.FIRST_ODDS + glossary.ODDS_A_TOKEN * np.array(list(map(len, passages)))) / glossary.STEPS_A_LOG_ODDS
+    priors = (
+        glossary.FIRST_ODDS + glossary.ODDS_A_TOKEN * np.array(list(map(len, passages)))
+    ) / glossary.STEPS_A_LOG_ODDS
     kept = np.flatnonzero(uses >= _LEAST_USES)
     weights = _regress(table[:, kept], priors, np.array(targets), costs)
     kept = kept[np.argsort(-np.abs(weights) * np.log1p(uses[kept]))[:_MOST_FEATURES]]

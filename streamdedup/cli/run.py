@@ -4,7 +4,6 @@ import faulthandler
 import os
 import signal
 import sys
-import sys
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import replace

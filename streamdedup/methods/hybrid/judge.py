@@ -76,7 +76,9 @@ def _changes_a_fact(signals: Signals) -> Array:
     swaps_figure = (signals["framed_figure_swaps"] > 0) & (small_edits <= 6)
     swaps_figure |= is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
     # A form that is filled in anew, or a notice that comes again with other dates, is about something else.
-    swaps_figure |= (signals["field_swaps"] >= 2) | ((signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS))
+    swaps_figure |= (signals["field_swaps"] >= 2) | (
+        (signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS)
+    )
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
     is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
     is_turned |= (signals["new_states"] * is_brief + signals["title_states"] > 0) & (edits <= 1)

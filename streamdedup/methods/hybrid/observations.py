@@ -41,7 +41,9 @@ def observe(marked: Marked, keys: Array, text_hashes: Array, is_page: Array) -> 
 
 
 @kernel
-def _observe_rows(marked: Marked, keys: Array, text_hashes: Array, is_page: Array, room: Array, words: Array, starts: Array) -> None:
+def _observe_rows(
+    marked: Marked, keys: Array, text_hashes: Array, is_page: Array, room: Array, words: Array, starts: Array
+) -> None:
     for row in range(len(keys)):
         out, title, body = words[starts[row] :], units_of(marked, 2 * row), units_of(marked, 2 * row + 1)
         lead = body if len(body.values) else title  # A headline alone counts as a body.

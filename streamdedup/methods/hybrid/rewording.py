@@ -175,7 +175,9 @@ def _sound_of(letter: int) -> int:
 def _is_past_in_russian(word: Array) -> bool:
     """A verb's past ends in -л, -ла, -ло or -ли, after a vowel."""
     end = len(word) - int(code_at(word, len(word) - 1) in (ord("а"), ord("о"), ord("и")))
-    return bool(code_at(word, end - 1) == ord("л") and code_at(word, end - 2) in (ord("а"), ord("и"), ord("ы"), ord("я")))
+    return bool(
+        code_at(word, end - 1) == ord("л") and code_at(word, end - 2) in (ord("а"), ord("и"), ord("ы"), ord("я"))
+    )
 
 
 @tight
