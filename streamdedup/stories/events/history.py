@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamdedup.kernels.jit import Array, absorb, kernel, mix, tight, u64
+from streamdedup.kernels.jit import Array, absorb, first_from, kernel, mix, tight, u64
 from streamdedup.stories.events.profiles import FREQUENCY_SLOTS, PROFILE, frequency_slot, size_of
 from streamdedup.stories.events.terms import HASH_SHIFT
 
@@ -130,14 +130,7 @@ def move_oldest(history: History, row: int) -> None:
 @tight
 def first_row_from(history: History, number: int) -> int:
     """Returns the first row whose document number is `number` or greater."""
-    low, high = 0, int(history.marks[COUNT])
-    while low < high:
-        middle = (low + high) // 2
-        if history.profiles[middle]["number"] < number:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return first_from(history.profiles[: history.marks[COUNT]], number)
 
 
 @tight
