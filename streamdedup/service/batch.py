@@ -15,7 +15,7 @@ from streamdedup.model import Document, Reading, Rejection, Verdict
 from streamdedup.service.config import ServiceLimits, WallClock
 from streamdedup.service.state.checkpoint import FormerInput
 
-_FIRST_BATCH = 256
+_FIRST_BATCH = 1000
 
 
 class RoutedRecords(NamedTuple):
@@ -121,6 +121,7 @@ class BatchSize:
     def __init__(self, allowance: BatchAllowance) -> None:
         self._allowance = allowance
         self._records = min(_FIRST_BATCH, allowance.records)
+        self.was_quick = False  # The last commit.
 
     def most(self) -> Size:
         share = self._allowance.share()
@@ -137,7 +138,8 @@ class BatchSize:
 
     def _adjust(self, records: int, seconds: float) -> None:
         slow = self._allowance.limits.slow_commit
-        if seconds > slow:
+        self.was_quick = seconds <= slow
+        if not self.was_quick:
             self._records = max(min(records, self._records) // 2, 1)
         else:
             self._records = min(self._records * (4 if seconds < slow / 4 else 2), self._allowance.records)

@@ -97,8 +97,8 @@ class Owner:
         routed = route(batch, decision.verdicts)
         routed = self._replacement.ours_to_write(routed, self._checkpoint)  # All, unless this app --replaces another.
 
-        # 6. Send each record to its output, with the group's offsets for tools that watch lag. On leaving the block,
-        # the writer adds the stories and the changelog, commits, and only then writes RocksDB.
+        # 6. Send each record to its output, with the group's offsets for tools that watch lag. The writer adds the
+        # changelog and the stories, commits on leaving the block, and only then writes RocksDB.
         checkpoint = source.after(batch.progress, self._checkpoint)
         checkpoint, decision = self._stories.add_repairs(checkpoint, decision)
         offsets = source.group.at(batch.progress.positions)
@@ -161,10 +161,12 @@ class Owner:
     def _read_further(self, committing: Batch) -> None:
         """Asks for the batch after the next, so that the wait for a commit is spent on reading.
 
-        On a live feed that would only add delay, and a batch of a few huge records is enough to have in hand.
+        On a live feed that would only add delay, and a batch of a few huge records is enough to have in hand. After a
+        slow commit, it would put off the smaller batches.
         """
-        is_busy = len(committing.records) >= min(self._source.batch_size.most().records, _BUSY_RECORDS)
-        if is_busy and len(self._ahead) == 1:
+        size = self._source.batch_size
+        is_busy = len(committing.records) >= min(size.most().records, _BUSY_RECORDS)
+        if is_busy and size.was_quick and len(self._ahead) == 1:
             self._ahead.append(in_background(partial(self._read_after, self._ahead[0])))
 
     def _read_after(self, earlier: Future[Batch | None]) -> Batch | None:

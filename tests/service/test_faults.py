@@ -49,7 +49,8 @@ def test_an_unreachable_broker_is_retried_visibly_and_sigterm_ends_the_wait(laun
 
 def test_a_slow_output_with_a_full_queue_gets_smaller_batches_and_loses_nothing(app):
     app.send([*stories(range(370)), *copies(range(370))])
-    running = app.start(slow_commit=0.001, properties={"queue.buffering.max.messages": "7", "linger.ms": "10"})
+    properties = {"queue.buffering.max.messages": "7", "linger.ms": "10"}
+    running = app.start(batch_size=256, slow_commit=0.001, properties=properties)
 
     assert app.check_invariants() == {"unique": 370, "duplicate": 370}
     assert running.metric("transactions_total", outcome="committed") > 5

@@ -70,17 +70,19 @@ class ShardWriter:
         checkpoint = self._brought_up_to_date(checkpoint, decision)
 
         with self._stage("produce"):
-            # 1. The offsets, and the caller's records, such as the outputs.
+            # 1. The offsets and the index's changes. Both take several round trips, so they set out first.
             producer.begin()
             if offsets:
                 producer.send_offsets(offsets)
-            yield producer
-
-            # 2. The changed stories, the index's changes, and last the checkpoint from which the next owner resumes.
             if decision:
-                self._send_stories(checkpoint, decision)
                 values = decision.changes.encode(self._targets[changelog.topic].value_bytes)
                 changelog.append(producer, CHANGES, values)
+
+            # 2. The caller's records, such as the outputs; the changed stories; and last the checkpoint, from which
+            # the next owner resumes.
+            yield producer
+            if decision:
+                self._send_stories(checkpoint, decision)
             changelog.append_checkpoint(producer, checkpoint)
 
         # 3. Commit. From then on, all of it has happened.
