@@ -159,7 +159,9 @@ def _are_one_word(text: Array, new: Any, old: Any, may_be_slip: bool) -> bool:
     letter, other = code_at(first, prefix), code_at(second, prefix)
     if longer > shorter:
         added = letter if len(first) == longer else other
-        return may_be_slip and prefix + suffix == longer - 1 and added != ord("m")
+        return (
+            may_be_slip and prefix + suffix == longer - 1 and (added != ord("m") or code_at(first, prefix - 1) == added)
+        )
     if prefix + suffix == longer - 1:  # Another letter makes another word, as in nitrate and nitrite.
         return may_be_slip and _sound_of(letter) == _sound_of(other)
     return may_be_slip and prefix + suffix == longer - 2 and letter == code_at(second, prefix + 1)

@@ -1,8 +1,8 @@
 """Learns from editors' corrections: a small kernel logistic regression for each scope, added to the judge's log-odds.
 
-It has two parts. The *general* part is linear in the signals, and so is a ridge regression. It counts for little until
-there are corrections in both directions, since editors mostly correct in one. The *local* part reaches only pairs of
-the same template that differ in the same way, and only it can overrule a hard rule.
+It has two parts. The *general* part reaches pairs that differ in much the same way, and all others a little, as a ridge
+regression does. It counts for little until there are corrections in both directions, since editors mostly correct in
+one. The *local* part reaches only pairs of the same template, and only it can overrule a hard rule.
 """
 
 from typing import NamedTuple
@@ -16,10 +16,11 @@ from streamdedup.methods.hybrid.judge import Cause, Opinion
 MOST_LESSONS = 600  # The latest of a scope, which the regression is fitted on.
 
 # The prior variances of the parts, in log-odds.
-_OFFSET, _GENERAL, _LOCAL = 0.5, 30.0, 15.0
+_ALIKE, _LINEAR, _LOCAL = 13.0, 5.0, 15.0
 _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
-_WIDTH = 0.4  # The mean squared distance of standardised signals at which the local part has fallen to 1/e.
-_NEWS_COST = 5  # Withholding news is so many times as bad as passing a copy.
+# The mean squared distance of standardised signals at which each part has fallen to 1/e.
+_ALIKE_WIDTH, _LOCAL_WIDTH = 0.12, 0.4
+_NEWS_COST = 10  # Withholding news is so many times as bad as passing a copy.
 _LEAST_SPREAD = 0.35
 _RULE_LOG_ODDS = 2.0  # How sure a hard rule is taken to be, at least.
 _SUREST = 5.0
@@ -121,7 +122,8 @@ class _Regression:
         distances = (signals**2).mean(axis=1)[:, None] + (self._signals**2).mean(axis=1) - 2 * products
         bits = np.bitwise_count(sketches[:, None] ^ self._sketches).astype(np.float64)
         same_template = np.exp(-((2 * bits / _TEMPLATE_BITS) ** 2) / 2) * (bits < _TEMPLATE_BITS)
-        return self._balance * (_OFFSET + _GENERAL * products), _LOCAL * same_template * np.exp(-distances / _WIDTH)
+        general = _ALIKE * np.exp(-distances / _ALIKE_WIDTH) + _LINEAR * products
+        return self._balance * general, _LOCAL * same_template * np.exp(-distances / _LOCAL_WIDTH)
 
 
 def _prior(opinion: Opinion) -> Array:

@@ -1,0 +1,95 @@
+"""What the judge knows before it has seen a feed: synonyms, spellings and publishers' own lines. All are made up."""
+
+import pytest
+
+from streamdedup import Deduplicator, Document
+from streamdedup.methods.hybrid import glossary
+from tests.methods.test_articles import ARTICLE, TITLE
+from training.cases import read_lines
+from training.glossary import meanings
+
+FLASH = (
+    "柳溪县气象台发布消息，受冷空气影响，今天夜里到明天白天全县将出现大风降温天气，山区道路可能结冰，请市民减少外出，"
+)
+FLASH += "农户要及时加固大棚，为牲畜做好保暖。"
+
+
+def verdicts(*texts, title=""):
+    with Deduplicator() as dedup:
+        return dedup.check_many(Document(str(n), text, title) for n, text in enumerate(texts))
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    """Reads lines with {earlier~later} in them."""
+
+    def read(*lines):
+        (tmp_path / "pairs").write_text("\n".join(["## any", *lines]), encoding="utf-8")
+        return [(earlier.text, later.text) for earlier, later, _ in read_lines(tmp_path / "pairs")]
+
+    return read
+
+
+def test_another_word_or_spelling_for_the_same_thing_makes_a_copy(pairs):
+    found = pairs(
+        "Upland Mills agrees to {buy~acquire} the last family bakery in the Tarn Valley",
+        "Rents across the Tarn Valley rose {7%~7 percent} last year, a council survey shows",
+        "柳溪县上半年接待游客数量同比增长{20%~百分之二十}，创历史新高",
+        "Tarn Valley council plans to {modernise~modernize} its fleet of winter gritting lorries",
+        "Tarn Valley council opens new {accommodation~accomodation} for seasonal orchard workers",
+    )
+    assert [later for earlier, later in found if not verdicts(earlier, later)[1].is_duplicate] == []
+
+
+def test_a_word_that_only_looks_like_another_is_news(pairs):
+    found = pairs(
+        "Laboratory finds too much {sulphate~sulphite} in the wells of the Tarn Valley",
+        "The {tidyslug~tinyslug} package for {tidyslug~tinyslug} users has a serious security flaw",
+        "柳溪药业宣布投资三亿{元~美元}建设新的研发中心",
+        "The blue camping stove is {out of~in} stock at the harbour shop",
+        "Tarn Foods chairman {threatens to resign~resigns} over the bakery closure",
+        "Плотину в долине Тарна {откроют~открыли} для рыбаков после ремонта",
+        "Harbour swimming gala on Saturday afternoon at the old lido{~ (sold out)}",
+    )
+    assert [later for earlier, later in found if verdicts(earlier, later)[1].is_duplicate] == []
+
+
+@pytest.mark.parametrize(
+    ("story", "footer"),
+    [
+        (ARTICLE, "Copyright Upland Press. All rights reserved. Sign up for our newsletter and follow us for more."),
+        (FLASH, "声明：本文转载自网络，版权归原作者所有，如有侵权请联系删除。更多精彩内容请下载客户端。"),
+    ],
+)
+def test_a_footer_that_the_feed_has_never_shown_makes_no_news_and_hides_none(story, footer):
+    fact = "One worker has died." if story.isascii() else "已有两人受伤。"
+    assert verdicts(story, f"{story}\n{footer}")[1].is_duplicate
+    assert not verdicts(story, f"{story} {fact}\n{footer}")[1].is_duplicate
+    assert not verdicts(story, f"{fact}\n{story}\n{footer}")[1].is_duplicate
+
+
+def test_a_dateline_hides_no_news_that_follows_it():
+    assert verdicts(FLASH, f"本报讯（记者 林某）{FLASH}")[1].is_duplicate
+    assert not verdicts(FLASH, f"本报讯（记者 林某）两人被困。{FLASH}")[1].is_duplicate
+
+
+def test_a_title_that_goes_on_to_say_more_is_news():
+    with Deduplicator() as dedup:
+        found = dedup.check_many([Document("a", ARTICLE, TITLE), Document("b", ARTICLE, f"{TITLE} as inspector quits")])
+    assert not found[1].is_duplicate
+
+
+def test_any_state_can_come_back_but_a_shorter_wording_is_no_state(pairs):
+    found = pairs(
+        "The pump at the lower lock is running on {battery~mains} power",
+        "The blue camping stove is {in~out of} stock at the shop",
+        "柳溪大桥南引桥目前{禁止~允许}货车通行",
+    )
+    assert [a for a, b in found if any(verdict.is_duplicate for verdict in verdicts(a, b, a))] == []
+    short = "Tarn Valley dam reopens to anglers"
+    assert verdicts(short, f"{short} with a lakeside fishing contest", short)[2].is_duplicate
+
+
+def test_the_shipped_glossary_has_the_meanings_of_the_committed_synonyms():
+    shipped = {entry >> 32: entry >> 16 & 0xFFFF for entry in glossary.shipped_glossary().tolist()}
+    assert {phrase: meaning for phrase, meaning in shipped.items() if meaning} == meanings()
