@@ -1,6 +1,6 @@
 """Compiles the kernels into Numba's cache, so that no later start waits for them: python -m streamdedup.warmup
 
-Given a method and a part, it compiles only that. The engine runs it so, to compile both parts at once.
+Given a method and a part, it compiles only that. The engine runs it so, to compile all the parts at once.
 """
 
 import gc
@@ -39,22 +39,23 @@ def compile_everything() -> None:
 
 
 def compile_part(method: MethodName, part: str) -> None:
-    """The two parts take about as long. Each is called with made-up input, so that it needs no kernel of the other."""
+    """Each part is called with made-up input, so that it needs no kernel of another."""
     if part == "fingerprint":
         build_method(MatchSettings(method=method)).fingerprint(_DOCUMENTS)
         if method == "hybrid":
             tokenize(mark_texts(_TEXTS))
-        return
-    with Engine(match=MatchSettings(method="url")) as engine:
-        ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
-        analysis = Analysis.of(Fingerprints.of(ones, ones))
-        engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
-    if method == "hybrid":
-        feed, nothing = history.Feed.unknown(1), Ragged.empty(1)
-        history.truncate(history.look(*feed, nothing, adds=False).history, 0)
+    elif part == "decide":
+        with Engine(match=MatchSettings(method="url")) as engine:
+            ones = np.ones((len(_DOCUMENTS), 1), np.uint64)
+            analysis = Analysis.of(Fingerprints.of(ones, ones))
+            engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
+        if method == "hybrid":
+            nothing = Ragged.empty(1)
+            history.truncate(history.look(*history.Feed.unknown(1), nothing, adds=False).history, 0)
+            share_little(nothing.spans(np.arange(1)), nothing.spans(np.arange(1)))
+    elif method == "hybrid":
         no_tokens = Tokens(np.empty(0, TOKEN), np.zeros(3, np.int64))
-        compare(np.empty(0, np.uint32), no_tokens, shipped_glossary(), np.zeros(1, PAIR), feed)
-        share_little(nothing.spans(np.arange(1)), nothing.spans(np.arange(1)))
+        compare(np.empty(0, np.uint32), no_tokens, shipped_glossary(), np.zeros(1, PAIR), history.Feed.unknown(1))
 
 
 def main() -> None:

@@ -52,7 +52,7 @@ class Analyzer:
     """Any thread may call it. `identity` names the stored formats and every setting that shapes fingerprints."""
 
     def __init__(self, match: MatchSettings, stories: StorySettings | None = None) -> None:
-        parts = ("fingerprint", "decide")
+        parts = ("fingerprint", "decide", "judge")
         COMPILER.plan([[sys.executable, "-m", "streamdedup.warmup", match.method, part] for part in parts])
         self.method = build_method(match)
         self.stories = stories or StorySettings()

@@ -81,7 +81,7 @@ def _changes_a_fact(signals: Signals) -> Array:
     )
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
     is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
-    is_turned |= (signals["new_states"] * is_brief + signals["title_states"] > 0) & (edits <= 1)
+    is_turned |= (signals["new_states"] * is_brief + signals["title_states"] * signals["has_titles"] > 0) & (edits <= 1)
     swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
     adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
     # "Threatens to resign" has become "resigns", or "out of stock" has become "in stock".
