@@ -207,3 +207,17 @@ def test_a_pattern_that_would_never_finish_is_skipped_for_that_text(caplog):
         verdicts = [dedup.check(text), dedup.check(text)]
     assert [verdict.is_duplicate for verdict in verdicts] == [False, True]
     assert "was not applied" in caplog.text
+
+
+def test_a_text_s_neighbour_in_the_batch_does_not_change_how_it_is_read():
+    places = [Document(name, f"{name} opens a new customs post on its border road") for name in ("Nigeria", "Niger")]
+    neighbours = [(Document("a", text), Document("b", f"! {text}")) for text in ("Ferry 7", "Ferry 77")]
+    assert judged([neighbours[0], places, neighbours[1]])[1] == judged([places])[0]
+
+
+def test_a_huge_text_with_no_full_stops_and_many_edits_gives_changes_of_a_bounded_size():
+    words = ["".join(letters) for letters in np.random.default_rng(0).choice(list("bcdfghaeiou"), (100_000, 7))]
+    edited = [*words[:50_000], "ferry", *words[50_001:]]
+    changes = verdicts(" ".join(words), " ".join(edited), id="a")[1].changes
+    assert "ferry" in changes["added"][0]
+    assert len(changes["added"][0].split()) < 500

@@ -21,10 +21,10 @@ from streamdedup.text.characters import PAUSE, STOP, code_at, kind_at
 from streamdedup.text.marking import NEW_PASSAGE, is_full_stop
 
 OTHER_OUTLET, UNKNOWN_OUTLET, SAME_OUTLET = -1, 0, 1
-SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # What a token's passage looks like, if largely unshared.
+SHARED, FRAGMENT, SENTENCE, FURNITURE, _TIMESTAMP = range(5)  # How a token's passage looks, if a third is unshared.
 
-# Recurring text is boilerplate only around so much shared text of its own, by weight. One outlet's messages all have
-# its footer, so recurring text that comes and goes among them is more often a stock phrase that states the news.
+# A recurring passage is ignored only if the pair shares so much other text, by weight. Within one outlet that is more,
+# since all its messages have its footer, and a passage that comes and goes there is more often the news.
 _ARTICLE, _POST, _HEADLINE = 100, 28, 12
 _LONGEST_STATUS = 15  # Tokens.
 _ROTATING = BOILERPLATE_SIGHTINGS + 1  # As a token's `witnesses`.
@@ -39,7 +39,7 @@ _LONGEST_CREDIT = 6  # Tokens.
 def look_up_passages(
     text: Array, tokens: Array, history: History, view: Any, glossary: Array, is_version: bool, is_new: bool
 ) -> int:
-    """Gives the tokens of each largely unshared passage their `witnesses` and their `look`.
+    """Gives the tokens their `witnesses` and their `look`, in each passage of which a third or more is unshared.
 
     Returns, of the new document, the weight of the shared tokens that are no boilerplate.
     """
@@ -76,7 +76,7 @@ def look_up_passages(
         for token in tokens[start:end]:
             token["witnesses"], token["look"], token["is_doubtful"] = witnesses, look, odds >= _LEAST_DOUBTFUL
     if furniture:
-        _spread_furniture(text, tokens)
+        _spread_furniture(text, tokens, _MOST_FURNITURE - furniture)
     return own_shared
 
 
@@ -90,14 +90,19 @@ def _dateline_size(tokens: Array) -> int:
 
 
 @helper
-def _spread_furniture(text: Array, tokens: Array) -> None:
-    """Takes a doubtful passage for furniture too if it stands next to some on one line, as in a long footer."""
+def _spread_furniture(text: Array, tokens: Array, room: int) -> None:
+    """Takes doubtful passages for furniture too, up to this weight, where they share a line with some."""
     for step in (1, -1):
         for nth in range(1, len(tokens)):
             at = nth if step > 0 else len(tokens) - 1 - nth
-            is_beside = tokens[at]["is_doubtful"] and tokens[at - step]["look"] == FURNITURE
-            if is_beside and _is_on_one_line(text, tokens, max(at, at - step)):
-                tokens[at]["look"] = FURNITURE
+            is_beside = tokens[at]["look"] != FURNITURE and tokens[at - step]["look"] == FURNITURE
+            if (
+                is_beside
+                and room > 0
+                and tokens[at]["is_doubtful"]
+                and _is_on_one_line(text, tokens, max(at, at - step))
+            ):
+                tokens[at]["look"], room = FURNITURE, room - i64(tokens[at]["weight"])
 
 
 @helper

@@ -25,8 +25,8 @@ _DOCUMENT = np.dtype(
         for name in ("body", "shared", "title", "title_shared", "title_in_body", "title_in_lead", "figures", "handles")
     ]
 )
-# The caller fills in the first line: the two documents' rows, how their outlets compare, and whether they are versions
-# of one thing. `own_shared` leaves out boilerplate. An exchange of places spans `exchange` in the folded texts.
+# The caller sets `new_row` to `old_minute`, and `compare` sets the rest. `own_shared` leaves out boilerplate. An
+# exchange of places spans `exchange` in the folded texts.
 PAIR = np.dtype(
     [
         *[(name, "<i4") for name in ("new_row", "old_row", "outlets", "is_version", "new_minute", "old_minute")],
@@ -40,7 +40,7 @@ PAIR = np.dtype(
 )
 
 _LEAD = 60  # Tokens.
-_LEAST_SHARED = 0.45  # Of the shorter document. A pair that shares less is close only if it has one title.
+_LEAST_SHARED = 0.45  # Of the shorter document. A pair that shares less is close only if its titles match.
 _SHORTEST_TITLE = 12
 
 
@@ -85,9 +85,9 @@ def _compare_rows(
     room: _Room,
     pairs: Array,
     differences: Array,
-    words: Array,
+    raw_rows: Array,
 ) -> int:
-    """`words` is the same memory as `differences`, by which each is cleared before it is used."""
+    """`raw_rows` is `differences` seen as integers, through which a row is zeroed before it is used."""
     count = 0
     for row in range(len(pairs)):
         # 1. Settle which parts are to be aligned. A text with no title may be the other's headline.
@@ -95,8 +95,8 @@ def _compare_rows(
         new_title, new_body, used = _title_and_body(tokens, i64(pair["new_row"]), room.tokens)
         old_title, old_body, old_used = _title_and_body(tokens, i64(pair["old_row"]), room.tokens[used:])
         terms = room.terms[: table_size(used + old_used)]
-        has_one_title = (len(new_title) == 0) != (len(old_title) == 0)
-        if has_one_title:
+        only_one_has_title = (len(new_title) == 0) != (len(old_title) == 0)
+        if only_one_has_title:
             _note_terms(terms, Aligned(new_title, old_title), Aligned(new_body, old_body), pair)
             if len(old_title) and _is_title_of_other(terms, new_body, OLD_SHIFT):
                 old_title, old_body = old_title[:0], old_title
@@ -111,7 +111,7 @@ def _compare_rows(
         if not (pair["is_close"] or pair["is_version"]):
             continue
         pair["phrase_overlap"] = _phrase_overlap(bodies)
-        if not has_one_title:
+        if not only_one_has_title:
             _note_terms(terms, titles, bodies, pair)
 
         # 3. Ask the feed's history which passages are boilerplate, and whether the new document is one of a series.
@@ -124,7 +124,7 @@ def _compare_rows(
         # 4. List what is left.
         work = Listing(text, feed.history, view, pair, glossary, terms, differences[count:])
         for in_title in (True, False):
-            list_differences(work, titles if in_title else bodies, in_title, words[count:])
+            list_differences(work, titles if in_title else bodies, in_title, raw_rows[count:])
         for _ in range(pair["differences"]):
             differences[count]["pair"] = row
             count += 1
@@ -193,8 +193,8 @@ def _is_close(titles: Aligned, bodies: Aligned, new: Any, old: Any) -> bool:
     new["body"], new["shared"] = _weigh(bodies.new)
     old["body"], old["shared"] = _weigh(bodies.old)
     shorter = min(new["title"] + new["body"], old["title"] + old["body"])
-    have_one_title = new["title_shared"] * 5 >= 4 * max(min(new["title"], old["title"]), _SHORTEST_TITLE)
-    return bool(new["shared"] + new["title_shared"] >= _LEAST_SHARED * shorter or have_one_title)
+    titles_match = new["title_shared"] * 5 >= 4 * max(min(new["title"], old["title"]), _SHORTEST_TITLE)
+    return bool(new["shared"] + new["title_shared"] >= _LEAST_SHARED * shorter or titles_match)
 
 
 @helper

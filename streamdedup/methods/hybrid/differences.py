@@ -27,7 +27,10 @@ SIDE = np.dtype(
         ("furniture", "<i4"),  # The novel weight in passages that look like a publisher's own lines.
         ("doubtful", "<i4"),  # The novel weight in other passages that are not far from looking so.
         ("repeated", "<i4"),  # The novel weight that its own document has more than once.
-        ("sentences", "<i4"),  # The novel weight in other passages that are mostly new, and end in a full stop.
+        (
+            "sentences",
+            "<i4",
+        ),  # The novel weight in other passages that are a third or more new, and end in a full stop.
         ("on_topic", "<i4"),  # The weight in those passages that is not novel, and so ties them to the story.
         ("aside", "<i4"),  # The weight in brackets.
         ("subject", "<i4"),  # For a title, the novel weight that its own body has too.
@@ -47,6 +50,7 @@ MOST_DIFFERENCES = 200  # For a pair. The last one takes in all that are left.
 _CONTEXT = 8
 _SHORT = 6  # Tokens. A longer difference is cut where passages end.
 _MOST_RARITIES, _USUAL_RARITY = 4, UNSEEN * 2 // 3  # Only a difference's first novel words are looked up.
+_LONGEST_QUOTED = 200  # Tokens on each side of a difference that count as its passage, in a text with no full stops.
 _LISTED = -2  # The partner of an old token that is part of a difference already.
 
 
@@ -71,7 +75,7 @@ class _Place(NamedTuple):
 
 
 @helper
-def list_differences(work: Listing, parts: Aligned, in_title: bool, words: Array) -> None:
+def list_differences(work: Listing, parts: Aligned, in_title: bool, raw_rows: Array) -> None:
     new, old = parts
     moves, exchanges, first, total = count_moves(parts)
     if exchanges and not work.pair["exchanges"]:
@@ -90,7 +94,7 @@ def list_differences(work: Listing, parts: Aligned, in_title: bool, words: Array
             if start < end:
                 old_start, old_end = (start, end) if side else counterpart(parts, start, end)
                 place = _Place(in_title, before, total - before, _run(tokens, start - 1, -1), _run(tokens, end, 1))
-                _add_gap(work, parts, place, (0, 0) if side else (start, end), (old_start, old_end), words)
+                _add_gap(work, parts, place, (0, 0) if side else (start, end), (old_start, old_end), raw_rows)
                 for at in range(old_start, old_end):
                     old[at]["partner"] = _LISTED
             before += int(end < len(tokens) and tokens[u64(end)]["partner"] >= 0)
@@ -107,7 +111,7 @@ def _run(tokens: Array, at: int, step: int) -> int:
 
 
 @tight
-def _add_gap(work: Listing, parts: Aligned, place: _Place, gap: Span, old_gap: Span, words: Array) -> None:
+def _add_gap(work: Listing, parts: Aligned, place: _Place, gap: Span, old_gap: Span, raw_rows: Array) -> None:
     """Adds a gap as up to three differences: the end of a shared passage, whole passages, and the start of the next."""
     cuts, old_cuts = _cuts(parts.new, gap[0], gap[1]), _cuts(parts.old, old_gap[0], old_gap[1])
     is_whole = (cuts[1], cuts[2]) == gap and (old_cuts[1], old_cuts[2]) == old_gap
@@ -121,8 +125,8 @@ def _add_gap(work: Listing, parts: Aligned, place: _Place, gap: Span, old_gap: S
         if max(len(new), len(old)) <= 2 * _SHORT:
             mark_rewording(work.text, work.glossary, work.terms, parts, spans[0], spans[1])
         if work.pair["differences"] < MOST_DIFFERENCES:
-            for word in range(words.shape[1]):
-                words[work.pair["differences"], word] = 0
+            for word in range(raw_rows.shape[1]):
+                raw_rows[work.pair["differences"], word] = 0
             work.pair["differences"] += 1
         difference = work.differences[work.pair["differences"] - 1]
         difference["in_title"], difference["is_whole"] = place.in_title, piece == 1
@@ -158,13 +162,15 @@ def _describe(work: Listing, tokens: Array, span: Span, shift: int, in_title: bo
     start, end = span
     if not side["end"]:
         first = start
-        while first and tokens[first]["break"] != NEW_PASSAGE:
+        while first > max(start - _LONGEST_QUOTED, 0) and tokens[first]["break"] != NEW_PASSAGE:
             first -= 1
         side["start"], side["passage_start"] = tokens[start]["start"], tokens[first]["start"]
-    side["end"], side["passage_end"] = tokens[end - 1]["end"], tokens[passage_end(tokens, end - 1) - 1]["end"]
-    is_at_edge = (start == 0 or end == len(tokens)) and passage_end(tokens, start) >= end
+    last = min(end + _LONGEST_QUOTED, len(tokens))
+    side["end"], side["passage_end"] = tokens[end - 1]["end"], tokens[passage_end(tokens[:last], end - 1) - 1]["end"]
+    is_at_edge = (start == 0 or end == len(tokens)) and passage_end(tokens[:end], start) == end
     is_edge_credit = is_at_edge and is_credit(tokens[start:end], work.glossary)
-    looked_up = _MOST_RARITIES if shift and end - start > 2 * _SHORT else 0  # What is gone matters only in a swap.
+    # The old text's rarities are used only for short swaps, so a long span's are not looked up.
+    looked_up = _MOST_RARITIES if shift and end - start > 2 * _SHORT else 0
     for at in range(start, end):
         token, places = tokens[u64(at)], places_of(work.terms, tokens, at)
         kind, weight, is_novel = token["class"], i64(token["weight"]), not (places >> (OLD_SHIFT - shift)) & ANYWHERE

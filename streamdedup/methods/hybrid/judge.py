@@ -184,7 +184,9 @@ def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Mode
     only_goes_on = (
         (signals["reused"] >= 0.9) & (signals["swaps"] == 0) & (signals["novel_ending"] >= 0.8 * signals["novel"])
     )
-    is_sure = (causes == Cause.CORRECTS) | (only_goes_on & (signals["title_edits"] == 0)) | _states_otherwise(signals)
+    is_sure = (
+        (causes == Cause.CORRECTS) | (only_goes_on & (signals["title_edits"] == 0)) | _changes_status_word(signals)
+    )
     is_update = (is_related & (is_likely | is_sure)) | (
         (causes == Cause.CHANGED) & (is_close | (signals["is_keyed"] > 0))
     )
@@ -192,7 +194,7 @@ def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Mode
 
 
 def changes_state(signals: Signals, relations: Array) -> Array:
-    """Returns whether each pair is one source's word on two states of one thing, such as firing and resolved."""
+    """Returns whether one source reports a changed status in each pair, such as firing and then resolved."""
     swaps_one_word = (signals["edits"] <= 1) & (signals["title_edits"] <= 1) & (signals["moves"] == 0)
     swaps_one_word &= (signals["word_swaps"] > 0) & (signals["word_swaps"] == signals["edits"] + signals["title_edits"])
     swaps_one_word &= signals["figure_swaps"] + signals["label_swaps"] + signals["address_swaps"] == 0
@@ -203,7 +205,7 @@ def changes_state(signals: Signals, relations: Array) -> Array:
     turns_state = ends_otherwise | ((_states(signals) > 0) & (signals["label_swaps"] == 0))
     turns_state &= (subjects == 0) & (signals["similarity"] >= _MOST) & (relations != COPY)
     may_be_status = (signals["outlets"] != OTHER_OUTLET) & (signals["length"] <= _LONGEST_STATUS)
-    return np.asarray(may_be_status & ((is_update & (swaps_one_word | _states_otherwise(signals))) | turns_state))
+    return np.asarray(may_be_status & ((is_update & (swaps_one_word | _changes_status_word(signals))) | turns_state))
 
 
 def _states(signals: Signals) -> Array:
@@ -211,7 +213,7 @@ def _states(signals: Signals) -> Array:
     return np.asarray(signals["turns"] + signals["bare_negations"] + signals["reversals"] + signals["sign_swaps"])
 
 
-def _states_otherwise(signals: Signals) -> Array:
+def _changes_status_word(signals: Signals) -> Array:
     """Returns whether a word that is known to give a state differs, and the subject does not.
 
     Only under one title may much else differ too, as when a status page swaps one stock paragraph for another.

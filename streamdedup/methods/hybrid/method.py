@@ -36,6 +36,8 @@ from streamdedup.text.urls import canonical_url, is_url
 LONGEST_TEXT = 1_000_000  # Bytes. A longer text is a duplicate only of an identical one.
 _FAR_BITS = 14
 _SAME_DAY = 20 * 3_600_000
+_RECURRENCE = 120 * 3_600_000  # After five days, a similar text may be a new notice.
+_PADDING = "    "  # The texts are compared in one array, and a look past the end of one must not reach the next.
 _LONGEST_STATUS_BYTES = 1500
 _shipped_model = functools.cache(Model.shipped)
 
@@ -119,11 +121,12 @@ class Hybrid(Method):
         new_texts, rows["new_row"] = _distinct_texts(pairs.later.evidence)
         old_texts, old_rows = _distinct_texts(pairs.earlier.evidence)
         texts, rows["old_row"] = new_texts + old_texts, old_rows + len(new_texts) // 2
-        marked = mark_texts(texts)
+        padded = [text + _PADDING for text in texts]
+        marked = mark_texts(padded)
         if rewritten := signature.rewrite(texts, marked, self.clean):
             for row, document in rewritten.items():
-                texts[2 * row : 2 * row + 2] = document
-            marked = mark_texts(texts)
+                padded[2 * row : 2 * row + 2] = [text + _PADDING for text in document]
+            marked = mark_texts(padded)
 
         # A feed that is stamped on the hour says nothing of the minute at which a message was sent.
         apart = np.abs(pairs.later.times - pairs.earlier.times)
@@ -145,7 +148,7 @@ class Hybrid(Method):
             is_keyed=heads[0]["is_keyed"],
         )
         signals, telling = measure(comparison, circumstances)
-        return Compared(texts, marked.folded.starts.tolist(), *comparison, telling, signals)
+        return Compared(padded, marked.folded.starts.tolist(), *comparison, telling, signals)
 
     def _rule(self, compared: Compared, pairs: Pairs, new: Array, old: Array) -> tuple[Array, Array]:
         """Returns the findings and the score of each pair. `new` and `old` are the heads of their evidence."""
@@ -198,9 +201,7 @@ def _compare_outlets(new: Array, old: Array) -> Array:
 
 def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, scores: Array) -> None:
     is_same, is_copy, known = compare_codes(pairs.later.evidence.row(row), pairs.earlier.evidence.row(row))
-    is_late = (
-        abs(pairs.later.times[row] - pairs.earlier.times[row]) > 6 * _SAME_DAY
-    )  # A notice may have come round again.
+    is_late = abs(pairs.later.times[row] - pairs.earlier.times[row]) > _RECURRENCE
     is_copy = is_same or (is_copy and not is_version and not is_late)
     is_update = known >= (0.3 if is_version else 0.7)
     finding = findings[row]

@@ -38,7 +38,7 @@ def mark_rewording(text: Array, glossary: Array, terms: Array, parts: Aligned, g
             elif meaning > SAYS_NOTHING and end > first and not side:
                 _mark_synonym(glossary, tokens[start:end], phrase, parts.old, old_gap)
     if len(new) and len(old) > 1 and new[0]["class"] == old[1]["class"] == RESPELT and _is_to(text, old[0]):
-        old[0]["class"] = TURN  # In a headline, "to open" is not yet "opens".
+        old[0]["class"] = TURN  # "To open" is not yet "opens".
 
 
 @tight

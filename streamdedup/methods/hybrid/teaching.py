@@ -45,7 +45,7 @@ class Lessons(NamedTuple):
 
 
 class Teaching:
-    """All that has been taught. It never changes, so any thread may use it."""
+    """All that has been taught. Its lessons never change, so any thread may use it."""
 
     def __init__(self, lessons: Lessons) -> None:
         self._lessons = lessons
@@ -75,6 +75,7 @@ class Teaching:
             for fold in range(_FOLDS):
                 in_scope = lessons.salts == salt
                 tried, taught = in_scope & (folds == fold), in_scope & (folds != fold)
+                tried &= lessons.opinion.causes != Cause.LITTLE_SHARED
                 if tried.any() and taught.any():
                     regression = _Regression(lessons.where(taught))
                     scores[tried] = regression.scores(lessons.opinion.where(tried), lessons.sketches[tried])
@@ -83,13 +84,13 @@ class Teaching:
 
 
 class _Regression:
-    """One scope's."""
+    """A kernel logistic regression, fitted to one scope's latest corrections."""
 
     def __init__(self, lessons: Lessons) -> None:
         lessons = lessons.where(np.arange(len(lessons.is_copy))[-MOST_LESSONS:])
         signals, copies = _compressed(lessons.opinion.table), int(lessons.is_copy.sum())
         self._centre, self._spread = signals.mean(axis=0), signals.std(axis=0) + _LEAST_SPREAD
-        self._signals, self._sketches = (signals - self._centre) / self._spread, lessons.sketches
+        self._signals, self._sketches = self._standardised(lessons.opinion), lessons.sketches
         self._is_copy = lessons.is_copy
         # A stray correction the other way does not yet show where the line lies.
         fewer = min(copies, len(signals) - copies)
@@ -115,9 +116,12 @@ class _Regression:
         is_against = np.where(opinion.scores > 0, local_shifts < -1, local_shifts > 1)
         return np.where(is_ruled & ~is_against, opinion.scores, scores)
 
+    def _standardised(self, opinion: Opinion) -> Array:
+        return np.asarray(np.clip((_compressed(opinion.table) - self._centre) / self._spread, -3, 3))
+
     def _kernels(self, opinion: Opinion, sketches: Array) -> tuple[Array, Array]:
         """Returns how alike each pair is to each corrected one, in the general part and in the local."""
-        signals = np.clip((_compressed(opinion.table) - self._centre) / self._spread, -3, 3)
+        signals = self._standardised(opinion)
         products = signals @ self._signals.T / signals.shape[1]
         distances = (signals**2).mean(axis=1)[:, None] + (self._signals**2).mean(axis=1) - 2 * products
         bits = np.bitwise_count(sketches[:, None] ^ self._sketches).astype(np.float64)
