@@ -1,6 +1,6 @@
 """Checks that each record came out once, unchanged and in order, and that each duplicate has an original."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tests.chaos.checks.findings import Findings
@@ -48,10 +48,20 @@ def check_delivery(
         breaches["undeleted"].append(source)
 
     uniques = {source: sent[source] for source, output in delivered.items() if output.topic == topic_of["unique"]}
-    for copy in (output for output in delivered.values() if output.topic == topic_of["duplicate"]):
+    copies = [output for output in delivered.values() if output.topic == topic_of["duplicate"]]
+    twins: defaultdict[tuple, list[Sent]] = defaultdict(list)
+    for copy in copies:
+        twins[copy.original_source, sent[copy.source].text].append(sent[copy.source])
+    for copy in copies:
         if copy.original_source not in uniques:
             breaches["orphaned"].append(copy.source)
-        elif not _may_copy(sent[copy.source], sent[copy.original_source], copy.duplicate_of, window_ms):
+            continue
+        record, original = sent[copy.source], sent[copy.original_source]
+        # An unchanged re-crawl renews its original, and then stands in for it.
+        crawls = [each for each in twins[copy.original_source, original.text] if each.id == original.id]
+        stand_ins = [original, *(each for each in crawls if each.true_time < record.true_time)]
+        is_near = any(_is_near(record, each, twins[copy.original_source, record.text], window_ms) for each in stand_ins)
+        if not (is_near and _is_earlier_kin(record, original, copy.duplicate_of)):
             breaches["mismatched"].append(copy.source)
     for source in _repeated(uniques, window_ms):
         breaches["forgotten"].append(source)
@@ -114,11 +124,15 @@ def _repeated(uniques: dict[str, Sent], window_ms: int) -> Iterator[str]:
         last_seen[record.scope, record.text] = record.true_time
 
 
-def _may_copy(copy: Sent, original: Sent, named_id: str | None, window_ms: int) -> bool:
+def _is_earlier_kin(copy: Sent, original: Sent, named_id: str | None) -> bool:
     # Only within one input partition do the topics show which of two records came first.
     is_earlier = original.partition != copy.partition or original.offset < copy.offset
+    return is_earlier and (original.id, original.family, original.scope) == (named_id, copy.family, copy.scope)
+
+
+def _is_near(copy: Sent, original: Sent, twins: list[Sent], window_ms: int) -> bool:
+    """`twins` have the copy's text and were withheld for this original. If one rightly was, its repeats may be."""
+    was_withheld = any(each.is_misdated or abs(each.true_time - original.true_time) <= window_ms for each in twins)
     # Where the dates do not count, the original has only to be in the index, whose expiry may wait for a partition.
-    do_dates_count = copy.text != original.text and not copy.is_misdated and not original.is_misdated
-    is_near = abs(copy.true_time - original.true_time) <= (window_ms if do_dates_count else 2 * window_ms)
-    is_kin = (original.id, original.family, original.scope) == (named_id, copy.family, copy.scope)
-    return is_earlier and is_near and is_kin
+    do_dates_count = copy.text != original.text and not was_withheld and not original.is_misdated
+    return abs(copy.true_time - original.true_time) <= (window_ms if do_dates_count else 2 * window_ms)

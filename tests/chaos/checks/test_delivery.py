@@ -66,6 +66,18 @@ def test_a_copy_from_beyond_the_window_must_be_unique_unless_the_dates_do_not_co
     assert withheld == ([] if may_be_withheld else ["mismatched"])
 
 
+@pytest.mark.parametrize(("first_at", "found"), [(WINDOW_MS, []), (WINDOW_MS + 1, ["mismatched"])])
+def test_a_late_repeat_may_be_withheld_only_if_its_text_rightly_was(first_at, found):
+    copies = [record(number, "a, edited", family=1, at=at) for number, at in [(1, first_at), (2, WINDOW_MS + 2)]]
+    assert breaches([A, *copies], [FIRST, *(output(each, "duplicate", original=0) for each in copies)]) == found
+
+
+@pytest.mark.parametrize(("name", "found"), [("m0", []), ("another", ["mismatched"])])
+def test_only_a_repeat_under_the_same_id_renews_the_window(name, found):
+    copies = [record(1, "a", family=1, at=10, id=name), record(2, "a, edited", family=1, at=WINDOW_MS + 10)]
+    assert breaches([A, *copies], [FIRST, *(output(each, "duplicate", original=0) for each in copies)]) == found
+
+
 def test_a_wrong_date_does_not_excuse_an_identical_copy_that_passes():
     copy = record(1, "a", family=1, timestamp=1000)
     assert breaches([A, copy], [FIRST, output(copy)]) == ["forgotten"]
