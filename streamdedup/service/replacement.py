@@ -43,7 +43,6 @@ _FRESH_SECONDS = 10  # Reaching positions that the predecessor had longer ago th
 
 _POLL_SECONDS = 0.05
 _INHERITANCE_SECONDS = 2  # Between two reads of the predecessor's changelogs.
-_LOOK_SECONDS = 0.5
 _LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
 
 
@@ -278,14 +277,14 @@ class Predecessor:
         return flattened(self._written(self._checkpoints()))
 
     def has_stopped(self) -> bool:
-        """Says whether it is safe to take it for stopped. Asks the cluster twice a second at most.
+        """Says whether it is safe to take it for stopped. Asks the cluster once in each `retry_pause` at most.
 
         Its groups are also empty while a lone owner restarts, or waits out a failure. So unless it said that it was
         stopping, they must stay empty for long.
         """
         if self._runtime.clock.monotonic() < self._next_look:
             return False
-        self._next_look = self._runtime.clock.monotonic() + _LOOK_SECONDS
+        self._next_look = self._runtime.clock.monotonic() + self._runtime.limits.retry_pause
         if self._groups & self._cluster.active_groups(self._groups):
             if not self._has_asked_for_a_stop:
                 log.info("level with app %s; stop it, and this app takes over", self._names.app_id)
@@ -300,7 +299,7 @@ class Predecessor:
             return True
         if self._empty_looks == _LOOKS_AFTER_A_CLEAN_STOP:
             log.info("app %s is not running; taking over if it stays away for %.0f s", self._names.app_id, patience)
-        return self._empty_looks * _LOOK_SECONDS >= patience
+        return self._empty_looks * self._runtime.limits.retry_pause >= patience
 
     def retire(self) -> dict[str, TopicPositions]:
         """Fences it, leaves it a checkpoint that refuses to be started from, and returns its final positions."""

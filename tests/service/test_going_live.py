@@ -71,7 +71,7 @@ def test_a_forgotten_story_stops_suppressing_copies_on_every_replica(app):
 
 def test_a_new_app_warms_up_in_silence_and_takes_over_where_the_old_one_stopped(bare_app):
     app = bare_app.create_input(partitions=2)
-    new = {"app_id": f"{app.id}-2", "method": "simhash", "batch_size": 30}
+    new = {"app_id": f"{app.id}-2", "method": "simhash", "batch_size": 30, "retry_pause": 0.1}
     app.send(stories(range(100)), partition=0)
     old = app.start("old")
     app.read(100)
@@ -106,6 +106,7 @@ def test_what_an_app_has_forgotten_stays_forgotten_in_those_that_replace_it(app,
     app.read(6)
     assert call_command("forget", "story-0", *app.connection()).returncode == 0
     new = {"app_id": f"{app.id}-2", "replaces": app.id, "method": "hybrid", "shards": len(roles)}
+    new["retry_pause"] = 0.1
     new["vanished_predecessor"] = 1  # `forget` has just fenced the old owner, which then cannot say that it stops.
     second = [app.start("second", role=role, **new) for role in roles]
     second[0].wait_until(lambda: second[0].metric("index_documents") == 3, "the warm-up")
@@ -117,7 +118,8 @@ def test_what_an_app_has_forgotten_stays_forgotten_in_those_that_replace_it(app,
     app.send([story(4)])
     app.read(7)
 
-    app.start("third", app_id=f"{app.id}-3", replaces=new["app_id"], method="hybrid").wait_state("owner")
+    third = app.start("third", app_id=f"{app.id}-3", replaces=new["app_id"], method="hybrid", retry_pause=0.1)
+    third.wait_state("owner")
     second[0].wait_until(lambda: second[0].metric("lag_messages") == 0, "the shards to drain")
     for running in reversed(second):
         running.stop()
