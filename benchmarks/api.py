@@ -18,12 +18,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from benchmarks.corpus import load
-from benchmarks.kafka_rig import SteadyFeed, corpus_parser, messages, open_rig
+from benchmarks.kafka_rig import WARM_UP_SECONDS, SteadyFeed, corpus_parser, messages, open_rig
 from tests.support.waiting import free_port
 
 CONNECTIONS = 32
 QUESTIONS = 2000
-WARM_UP_SECONDS = 45  # A new broker spends most of a core on compiling until then.
 
 
 def requests_about(articles: list[dict]) -> list[bytes]:

@@ -19,6 +19,7 @@ from tests.support.cluster import Cluster, unique_name
 from tests.support.process import Process
 from tests.support.waiting import free_port
 
+WARM_UP_SECONDS = 45  # A new broker spends most of a core on compiling until then.
 QUICK_FETCH = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "socket.nagle.disable": True}
 
 

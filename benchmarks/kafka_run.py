@@ -13,7 +13,16 @@ from statistics import median, quantiles
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.corpus import load
-from benchmarks.kafka_rig import QUICK_FETCH, Rig, SteadyFeed, corpus_parser, logged_at, messages, open_rig
+from benchmarks.kafka_rig import (
+    QUICK_FETCH,
+    WARM_UP_SECONDS,
+    Rig,
+    SteadyFeed,
+    corpus_parser,
+    logged_at,
+    messages,
+    open_rig,
+)
 from benchmarks.timing import peak_memory
 from tests.support.process import Process, http_get
 from tests.support.waiting import free_port
@@ -93,7 +102,7 @@ def each_role(rig: Rig, topic: str, count: int, shards: int, options: list[str])
 
 def latencies(rig: Rig, articles: list[dict], seconds: int, options: list[str]) -> list[float]:
     """Milliseconds from each message's sending to its arrival at a `read_committed` reader, after a warm-up."""
-    app, topic, warm_up = rig.name(), rig.cluster.create_topic(rig.name(), PARTITIONS), 10
+    app, topic, warm_up = rig.name(), rig.cluster.create_topic(rig.name(), PARTITIONS), WARM_UP_SECONDS
     port = free_port()
     owner = rig.start(app, topic, *options, "--api-port", port)
     owner.wait_log("is the owner")
