@@ -93,3 +93,15 @@ def test_any_state_can_come_back_but_a_shorter_wording_is_no_state(pairs):
 def test_the_shipped_glossary_has_the_meanings_of_the_committed_synonyms():
     shipped = {entry >> 32: entry >> 16 & 0xFFFF for entry in glossary.shipped_glossary().tolist()}
     assert {phrase: meaning for phrase, meaning in shipped.items() if meaning} == meanings()
+
+
+def test_a_form_that_is_filled_in_anew_is_news_though_its_values_recur():
+    fields = "**Post number:** {}\n\n**Grade:** {}\n\n**Hours:** {}\n\n"
+    others = [fields.format(n, 4, 37) + text for n, text in enumerate((FLASH, FLASH[::-1]), 70_001)]
+    posts = [fields.format(80_415, 4, 20) + ARTICLE, fields.format(80_415, 4, 37) + ARTICLE]
+    assert not any(verdict.is_duplicate for verdict in verdicts(*others, *posts))
+
+
+def test_a_lone_swap_is_news_even_if_the_text_has_both_words_elsewhere():
+    offer = f"The prize goes to the {{}} team this year.\n{ARTICLE}\nThe harbour team and the orchard team took part."
+    assert not verdicts(offer.format("harbour"), offer.format("orchard"))[1].is_duplicate

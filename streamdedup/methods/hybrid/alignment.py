@@ -14,7 +14,7 @@ _SEED = 4  # A run is found by its first tokens.
 _LONG_RUN = 8  # A shorter one may be a stock phrase, so it counts only near where the last run ended.
 _NEAR = 32
 _MOST_TRIES = 32
-_LONGEST_GAP = 24  # Runs shorter than a seed are sought only in gaps up to this long.
+_LONGEST_GAP = 40  # Runs shorter than a seed are sought only in gaps up to this long.
 _PROBES, _PROBE_BYTES = 16, 15  # Five Chinese characters, or about three words.
 _LEAST_HITS = 3  # With two thirds of the text in common, fewer happens to one pair in 10,000.
 

@@ -11,6 +11,7 @@ from streamdedup.methods.hybrid.tokens import (
     CORRECTION,
     CREDIT,
     LIGHT,
+    NUMBER,
     SIGN,
     TAIL,
     TURN,
@@ -141,9 +142,11 @@ def _excuse_passage(tokens: Array, pair: Any, in_title: bool) -> None:
         least = _ARTICLE
     if is_rotating or pair["own_shared"] >= least:
         is_short = len(tokens) <= _LONGEST_STATUS and (in_title or pair["own_shared"] < _ARTICLE)
+        is_field = tokens[0]["partner"] != UNMATCHED and len(tokens) <= _LONGEST_CREDIT  # A form's values recur too.
         for token in tokens:
             kind = i64(token["class"])
-            if not (kind in (ADDRESS, CORRECTION) or (is_short and not is_rotating and kind in (TURN, SIGN))):
+            is_state = (is_short and kind in (TURN, SIGN)) or (is_field and kind == NUMBER)
+            if not (kind in (ADDRESS, CORRECTION) or (is_state and not is_rotating)):
                 token["class"] = BOILERPLATE
 
 

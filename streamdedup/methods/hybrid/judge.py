@@ -91,7 +91,8 @@ def _changes_a_fact(signals: Signals) -> Array:
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     adds_passage |= (signals["replaced"] >= _LONGEST_CAPTION) & (signals["novel_ending"] == 0) & (edits <= 1)
     is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
-    is_own_edit |= (signals["lone_swaps"] + signals["insertions"] > 0) & (edits <= 1)
+    is_own_edit |= (signals["lone_swaps"] + signals["slot_swaps"] + signals["insertions"] > 0) & (edits <= 1)
+    is_own_edit |= signals["field_swaps"] > 0
     is_own_edit |= (signals["title_additions"] >= 4) & (edits <= 1)
     # A word that changes in the title and in the body alike is the subject.
     changes_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)

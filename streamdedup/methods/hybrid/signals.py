@@ -163,6 +163,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_turn = is_short & is_plain & (states + (old_counts[kind.TURN] + old_counts[kind.SIGN]) * ~is_whole > 0)
     endings = counts[kind.TAIL] + counts[kind.CREDIT]
     is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
+    is_novel_swap = (novel > 0) & (old_novel > 0)
     is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
     is_insertion = in_body & is_short & ~is_whole & (old_weight == 0) & is_fact
     return {
@@ -208,10 +209,10 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "small_edits": is_short & in_body & ~is_whole,
         "swaps": is_word_swap,
         "word_swaps": is_swap & (np.maximum(weight, old_weight) <= 4),
-        "novel_swaps": is_word_swap & (novel > 0) & (old_novel > 0),
+        "novel_swaps": is_word_swap & is_novel_swap,
         "slot_swaps": is_slot & in_body,
         "repeated_swaps": is_swap & is_plain & (new["repeated"] > 0) & (old["repeated"] > 0),
-        "field_swaps": is_swap & is_plain & (differences["is_field"] > 0) & (novel > 0) & (old_novel > 0),
+        "field_swaps": is_swap & (differences["is_field"] > 0) & ((is_plain & is_novel_swap) | both[kind.NUMBER]),
         "late_swaps": is_late & is_edit & (np.maximum(weight, old_weight) <= 4) & (new["end"] > 0) & (old["end"] > 0),
         "recasts": is_short & (counts[kind.RESPELT] + counts[kind.LIGHT] > 0) & (weight == 0) & (old_novel > 0),
         "most_rare_swap": np.minimum(new["rarest"], old["rarest"]) * is_word_swap,
@@ -247,7 +248,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "title_additions": (fresh - new["doubtful"]) * (in_title & (old_weight == 0) & (differences["before"] > 0)),
         "title_subject": new["subject"],
         "title_swaps": is_swap & in_title,
-        "title_slot_swaps": is_swap & in_title & (novel > 0) & (old_novel > 0),
+        "title_slot_swaps": is_swap & in_title & is_novel_swap,
         "title_figure_swaps": in_title & (is_figure_swap | is_label_swap),
         "title_new_figures": (novel_counts[kind.NUMBER] + novel_counts[kind.LABEL]) * in_title,
         "title_states": in_title & (is_turn | is_negation | is_reversal) & (novel + old_novel > 0),
