@@ -14,7 +14,8 @@ _SEED = 4  # A run is found by its first tokens.
 _LONG_RUN = 8  # A shorter one may be a stock phrase, so it counts only near where the last run ended.
 _NEAR = 32
 _MOST_TRIES = 32
-_LONGEST_GAP = 40  # Runs shorter than a seed are sought only in gaps up to this long.
+# Runs shorter than a seed are sought only in gaps up to this long, and single tokens only in shorter ones still.
+_LONGEST_GAP, _LONGEST_LOOSE_GAP = 40, 24
 _PROBES, _PROBE_BYTES = 16, 15  # Five Chinese characters, or about three words.
 _LEAST_HITS = 3  # With two thirds of the text in common, fewer happens to one pair in 10,000.
 
@@ -42,15 +43,16 @@ def align(pair: Aligned, seeds: SeedTable) -> None:
     """Fills in the partners: long runs first, and then short ones in the gaps that those leave."""
     _match_long_runs(pair, seeds)
     if max(len(pair.new), len(pair.old)) <= MOST_BRIEF_UNITS:
-        _match_short_runs(pair, 0, len(pair.new), 0, len(pair.old))
+        _match_short_runs(pair, 0, len(pair.new), 0, len(pair.old), 1)
         return
     end = 0
     while end < len(pair.new):
         start, end = end, gap_end(pair.new, end)
         if start < end <= start + _LONGEST_GAP:
             old_start, old_end = counterpart(pair, start, end)
-            if old_end - old_start <= _LONGEST_GAP:
-                _match_short_runs(pair, start, end, old_start, old_end)
+            size = max(end - start, old_end - old_start)
+            if size <= _LONGEST_GAP:
+                _match_short_runs(pair, start, end, old_start, old_end, 1 if size <= _LONGEST_LOOSE_GAP else 2)
         end += 1
 
 
@@ -146,9 +148,9 @@ def _match_long_runs(pair: Aligned, seeds: SeedTable) -> None:
 
 
 @helper
-def _match_short_runs(pair: Aligned, start: int, end: int, old_start: int, old_end: int) -> None:
-    """Matches runs of three tokens, then two, then one, each with the one nearest to where its neighbour went."""
-    for least in range(_SEED - 1, 0, -1):
+def _match_short_runs(pair: Aligned, start: int, end: int, old_start: int, old_end: int, shortest: int) -> None:
+    """Matches runs of three tokens, then shorter ones, each with the one nearest to where its neighbour went."""
+    for least in range(_SEED - 1, shortest - 1, -1):
         expected = old_start
         for at in range(start, end):
             if pair.new[at]["partner"] == UNMATCHED:

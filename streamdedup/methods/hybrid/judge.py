@@ -89,7 +89,8 @@ def _changes_a_fact(signals: Signals) -> Array:
 
     # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
-    adds_passage |= (signals["replaced"] >= _LONGEST_CAPTION) & (signals["novel_ending"] == 0) & (edits <= 1)
+    is_replaced = np.minimum(signals["novel_statements"], signals["old_novel"]) >= _LONGEST_CAPTION
+    adds_passage |= is_replaced & (signals["novel_ending"] == 0) & (edits <= 2)
     is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
     is_own_edit |= (signals["lone_swaps"] + signals["slot_swaps"] + signals["insertions"] > 0) & (edits <= 1)
     is_own_edit |= signals["field_swaps"] > 0
