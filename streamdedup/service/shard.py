@@ -135,9 +135,12 @@ class Shard:
         if followed_to is None:
             return "it is being restored"
         ends = watch.recent_ends()
+        # This comes first: an owner that is held up in a transaction keeps the standby from the changelog's end too.
+        if ends is not None and not watch.has_kept_up(partitions):
+            return "its owner has a backlog, or there is no owner"
         if ends is None or followed_to < ends[self._replica.changelog.partition]:
             return "this standby has not caught up with its owner"
-        return None if watch.has_kept_up(partitions) else "its owner has a backlog, or there is no owner"
+        return None
 
     def _stand_by(self) -> Lease:
         """Follows the changelog, unless `--no-standby` says not to, until the shard is assigned to this process."""
