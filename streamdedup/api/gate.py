@@ -21,7 +21,7 @@ from streamdedup.api.refusals import RefusalError
 from streamdedup.monitor.callers import can_tell_users, is_from_another_user
 from streamdedup.monitor.metrics import Route
 from streamdedup.monitor.monitor import Monitor
-from streamdedup.web.addresses import is_loopback, names_loopback
+from streamdedup.web.addresses import is_loopback, is_proxied, names_loopback
 
 OPENAPI_PATH = "/openapi.json"
 SESSION_SECONDS = 7 * 86_400
@@ -86,13 +86,19 @@ class Access:
         if not _PATHS_THAT_CAN_OMIT_TEXT.fullmatch(scope["path"]) and self.hides_text(scope):
             raise RefusalError(
                 "other-user",
-                "with no token set, only the user who runs streamdedup may read its texts; start it with "
+                "with no token set, only the user who runs streamdedup may read its texts, and not through a proxy or "
+                "another site's page; start it with "
                 "--api-token-file, and send that token",
             )
 
     def hides_text(self, scope: Scope) -> bool:
         """Whether a request that was let in must get no stored text."""
-        return self.tells_users and not self.rights_of(Headers(scope=scope)).may_write and is_from_another_user(scope)
+        headers = Headers(scope=scope)
+        if self.needs_token or self.rights_of(headers).may_write:
+            return False
+        # A proxy calls as the user who runs it, and so does that user's browser on behalf of another's page.
+        is_for_another = is_proxied(headers) or ("origin" in headers and not _is_same_origin(headers))
+        return is_for_another or (self.tells_users and is_from_another_user(scope))
 
     def check_write(self, headers: Mapping[str, str]) -> None:
         """Raises RefusalError unless the request has the write token, and comes from no other origin's page."""

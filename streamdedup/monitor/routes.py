@@ -17,7 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from streamdedup.monitor.callers import can_tell_users, is_from_another_user
-from streamdedup.web.addresses import names_loopback
+from streamdedup.web.addresses import is_proxied, names_loopback
 from streamdedup.web.pages import read_file, render
 from streamdedup.web.server import Pacer
 
@@ -78,8 +78,7 @@ def build_app(source: StatusSource, registry: CollectorRegistry, status_thread: 
 
 def _is_asked_on_loopback(request: Request) -> bool:
     """False for a proxy, for another user of the machine, and for a web page whose host name points at 127.0.0.1."""
-    is_proxied = "x-forwarded-for" in request.headers or "forwarded" in request.headers
-    if is_proxied or not names_loopback(request.headers.get("host", "")):
+    if is_proxied(request.headers) or not names_loopback(request.headers.get("host", "")):
         return False
     return not (can_tell_users() and is_from_another_user(request.scope))
 

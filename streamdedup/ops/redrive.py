@@ -71,7 +71,7 @@ class Redriver:
         """Yields the selected dead letters that have no receipt."""
         self.sent_before = 0
         receipts = self._receipts_of([self._names.app_id])
-        last = next((each.last_checkpoint() for each in changelogs_of(self._cluster, self._names)), None)
+        last = self._last_checkpoint()
         earlier_apps = last.earlier_apps if last else []
         for letter in self._browser.outputs([self._topics.dead_letter_topic], self._selection.since):
             is_ours = letter.origin is not None and letter.origin.topic in self._topics.inputs
@@ -90,11 +90,23 @@ class Redriver:
 
         A record goes to its own partition with its key, value, own headers and, if still accepted, timestamp.
         """
+        self._require_in_charge()
         targets = find_targets(self._cluster, self._topics.inputs)
         finder = TopicFinder(self._cluster, [self._found[name] for name in self._topics.inputs])
         targets[self._receipts] = finder.receipts(self._receipts)
         with RecordReader(self._config.feed) as reader:
             retried(lambda: self._send(targets, reader))
+
+    def _last_checkpoint(self) -> Checkpoint | None:
+        return next((each.last_checkpoint() for each in changelogs_of(self._cluster, self._names)), None)
+
+    def _require_in_charge(self) -> None:
+        """An app never reads its successor's receipts, so only one of the two may send at a time."""
+        last, app_id = self._last_checkpoint(), self._names.app_id
+        if last and last.successor:
+            raise BrokerError(f"app {app_id} was replaced by {last.successor}; use --app-id {last.successor}")
+        if last and last.phase is Phase.WARMING_UP and last.earlier_apps:
+            raise BrokerError(f"app {app_id} has not yet taken over; give the --app-id of the one that it replaces")
 
     def _receipts_of(self, app_ids: list[str]) -> dict[bytes | None, bytes | None]:
         held = self._browser.ranges([Names(app_id).redrive_receipts for app_id in app_ids])

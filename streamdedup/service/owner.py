@@ -83,7 +83,7 @@ class Owner:
             with self._stage("fingerprint"):
                 analysis = engine.analyzer.analyze(documents)
 
-        # 4. Fetch from disk the parts of the index that they will be compared with.
+        # 4. Fetch the parts of the index that they will be compared with. Step 5 fetches again any that have changed.
         with self._stage("decide"):
             return dataclasses.replace(batch, prepared=engine.prepare(documents, analysis, batch.arrival()))
 
@@ -104,7 +104,7 @@ class Owner:
         offsets = source.group.at(batch.progress.positions)
         with self._writer.transaction(checkpoint, decision, offsets, partial(self._read_further, batch)) as producer:
             self._outputs.send(producer, routed)
-            self._stories.sign(producer, checkpoint)
+            self._stories.sign(producer, checkpoint)  # Now and then, marks the story topic as this app's.
 
         if self._moves_the_feed(batch) or decision.story_records:  # An empty commit must not pass for progress.
             self._reporter.committed(batch, routed, decision, clock_before)

@@ -116,6 +116,9 @@ def test_with_no_token_another_user_of_the_machine_gets_verdicts_and_no_stored_t
         return [*replies, ask(open_api.monitor.port, "/status.json"), open_api.ask(f"/v1/stories/{story}")]
 
     assert all("Xyzzy" in str(reply.body) for reply in [*answers()[:3], *map(open_api.ask, with_text)])
+    for headers in ({"Origin": "http://localhost:8000"}, {"X-Forwarded-For": "192.0.2.7"}):
+        assert open_api.ask(with_text[1], headers=headers).status == 403
+        assert "Xyzzy" not in str(open_api.ask("/v1/check", probe, headers).body)
     become_another_user(monkeypatch)
 
     assert all(reply.status == 200 and "Xyzzy" not in str(reply.body) for reply in answers())

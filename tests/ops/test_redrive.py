@@ -79,6 +79,7 @@ def test_a_letter_that_a_replaced_app_sent_back_is_not_sent_again(app):
         app.read(count)
 
     assert "Sent 1 back to the input. 1 had been sent before" in app.command("redrive", "--send", "--app-id", old)
+    assert f"was replaced by {app.id}-2" in app.command("redrive", "--send", status=1)
 
 
 def dead_letter(app, **fields):
