@@ -6,7 +6,8 @@ lists what differs. signals.py sums that up, judge.py rules on it, and explanati
 
 import functools
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -35,6 +36,7 @@ from streamdedup.text.urls import canonical_url, is_url
 
 LONGEST_TEXT = 1_000_000  # Bytes. A longer text is a duplicate only of an identical one.
 _FAR_BITS = 14
+_LEAST_BYTES_TO_SHARE = 1 << 16
 _SAME_DAY = 20 * 3_600_000
 _RECURRENCE = 120 * 3_600_000  # After five days, a similar text may be a new notice.
 _PADDING = "    "  # The texts are compared in one array, and a look past the end of one must not reach the next.
@@ -96,9 +98,12 @@ class Hybrid(Method):
         far = np.flatnonzero(is_open & is_far & ~is_version)
         hopeless = far[share_little(pairs.later.evidence.where(far), pairs.earlier.evidence.where(far))]
         findings["cause"][hopeless], is_open[hopeless] = Cause.LITTLE_SHARED, False
-        for rows in _in_slices(np.flatnonzero(is_open), sizes):
+
+        def judge_slice(rows: Array) -> None:
             some = pairs.where(rows)
             findings[rows], scores[rows] = self._rule(self.compare(some, is_version[rows]), some, new[rows], old[rows])
+
+        _for_each_slice(judge_slice, np.flatnonzero(is_open), sizes)
 
         is_copy, is_version = findings["relation"] == COPY, is_version & (findings["relation"] != DIFFERENT)
         may_be_status = (_compare_outlets(new, old) != OTHER_OUTLET) & (sizes <= _LONGEST_STATUS_BYTES)
@@ -209,9 +214,19 @@ def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, s
     finding["relation"], scores[row] = COPY if is_copy else UPDATE if is_update else DIFFERENT, is_copy
 
 
-def _in_slices(rows: Array, sizes: Array) -> Iterator[Array]:
-    for start, end in slices_of(np.cumsum(sizes[rows])):
-        yield rows[start:end]
+def _for_each_slice(work: Callable[[Array], None], rows: Array, sizes: Array) -> None:
+    """Gives the rows to `work` in slices. Judging holds up the feed, so a large job is shared with a second thread."""
+
+    def work_through(some: Array) -> None:
+        for start, end in slices_of(np.cumsum(sizes[some])):
+            work(some[start:end])
+
+    if len(rows) < 2 or sizes[rows].sum() < _LEAST_BYTES_TO_SHARE:
+        return work_through(rows)
+    with ThreadPoolExecutor(1, "judge") as second_thread:
+        other_half = second_thread.submit(work_through, rows[: len(rows) // 2])
+        work_through(rows[len(rows) // 2 :])
+        return other_half.result()
 
 
 def _distinct_texts(stored: Spans) -> tuple[list[str], Array]:
