@@ -1,6 +1,6 @@
 """streamdedup and its peers side by side, in one run.
 
-    python -m benchmarks [[NAME=]CORPUS.jsonl[.gz] ...] [--rounds 7] [--chart FILE.svg]
+    python -m benchmarks [[NAME=]CORPUS.jsonl[.gz] ...] [--rounds 7]
 
 A corpus has `id`, `title` and `text`. Files are grouped by name, or else by language. With none, articles are made up.
 """
@@ -112,7 +112,7 @@ def seconds_to_first_verdict(path: Path) -> float:
     return seconds
 
 
-def report(corpus: str, records: Records, folder: Path, rounds: int) -> dict[str, float]:
+def report(corpus: str, records: Records, folder: Path, rounds: int) -> None:
     print(f"\n{corpus}, {len(records):,} articles, records a second, median of {rounds} rounds")
     rates = measure_speed(records, folder, rounds)
     for name, rate in rates.items():
@@ -125,27 +125,22 @@ def report(corpus: str, records: Records, folder: Path, rounds: int) -> dict[str
         print(f"  {name:24}{floods[name]:>9,.0f}   {floods[name] / floods['ordinary news']:.2f} of ordinary news")
     for method in ("hybrid", "simhash"):
         print(f"  disk, {method:18}{bytes_on_disk(records, method):>9,.0f} B a kept article", flush=True)
-    return rates
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", nargs="*")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--chart", type=Path)
     arguments = parser.parse_args()
     print(*(f"{name} {importlib.metadata.version(name)}" for name in ("rensa", "gaoya", "datasketch", "simhash")))
     corpora = named_corpora(arguments.corpus)
     keep_freed_memory()
     collect_seldom()  # As `scan` does, and here for the peers too.
     with tempfile.TemporaryDirectory() as name:
-        rates = {corpus: report(corpus, records, Path(name), arguments.rounds) for corpus, records in corpora.items()}
+        for corpus, records in corpora.items():
+            report(corpus, records, Path(name), arguments.rounds)
         few = write_lines(next(iter(corpora.values()))[:5] * 2, Path(name, "few.jsonl"))
         print(f"\nstart to first verdict: {min(seconds_to_first_verdict(few) for _ in range(5)):.2f} s")
-    if arguments.chart:
-        from benchmarks.chart import draw
-
-        draw(rates, arguments.chart)
 
 
 if __name__ == "__main__":

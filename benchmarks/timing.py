@@ -12,10 +12,10 @@ from streamdedup.scan.job import run_scan
 from streamdedup.scan.outputs import Destinations
 
 
-def scan_seconds(path: Path, method: str = "hybrid", state: Path | None = None) -> float:
+def scan_seconds(path: Path, method: str = "hybrid") -> float:
     """From the first read to the last write, with the index in a state directory and its write-ahead log on."""
     with tempfile.TemporaryDirectory() as empty, Path(os.devnull).open("wb") as nowhere:
-        match, state = MatchSettings(method=method), state or Path(empty)
+        match, state = MatchSettings(method=method), Path(empty)
         return run_scan([path], Destinations(nowhere), FeedSettings(), match, IndexSettings(), state).seconds
 
 

@@ -31,7 +31,7 @@ ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 MOST_LOST = {
     "articles": (0.022, 0.105, 8),
     "headlines": (0.025, 0.09, 69),
-    "posts": (0.025, 0.17, 65),
+    "posts": (0.025, 0.17, 60),
     "alerts": (0.025, 0.05, 0),
 }
 _LOSSES = ("distinct", "update", "unrelated")

@@ -16,10 +16,10 @@ from streamdedup.methods.hybrid.judge import Cause, Opinion
 MOST_LESSONS = 600  # The latest of a scope, which the regression is fitted on.
 
 # The prior variances of the parts, in log-odds.
-_ALIKE, _LINEAR, _LOCAL = 13.0, 5.0, 15.0
+_ALIKE, _LINEAR, _LOCAL = 20.0, 5.0, 15.0
 _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
 # The mean squared distance of standardised signals at which each part has fallen to 1/e.
-_ALIKE_WIDTH, _LOCAL_WIDTH = 0.12, 0.4
+_ALIKE_WIDTH, _LOCAL_WIDTH = 0.14, 0.4
 _NEWS_COST = 10  # Withholding news is so many times as bad as passing a copy.
 _LEAST_SPREAD = 0.35
 _RULE_LOG_ODDS = 2.0  # How sure a hard rule is taken to be, at least.
