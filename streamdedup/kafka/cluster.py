@@ -305,15 +305,17 @@ class Cluster:
 
     def _edge_offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> Positions:
         """Asks again every few seconds: librdkafka holds a request for a dead leader, even once there is a new one."""
-        deadline = time.monotonic() + self.timeouts.request
+        deadline, has_timed_out = time.monotonic() + self.timeouts.request, False
         while True:
             times_out_at = time.monotonic() + self.timeouts.connect
             try:
                 return self._offsets(partitions, spec, self.timeouts.connect, stable)
             except RetriableError:
-                has_timed_out = time.monotonic() >= times_out_at  # A quicker failure is the caller's to retry.
+                # A quicker failure is the caller's to retry, unless it follows a wait: a new leader must catch up.
+                has_timed_out = has_timed_out or time.monotonic() >= times_out_at
                 if not has_timed_out or time.monotonic() >= deadline:
                     raise
+                time.sleep(0.1)
 
     def _offsets(
         self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, may_be_missing: bool = False
