@@ -75,33 +75,45 @@ def _changes_a_fact(signals: Signals) -> Array:
     small_edits = signals["small_edits"] + signals["title_swaps"]
     swaps_figure = (signals["framed_figure_swaps"] > 0) & (small_edits <= 6)
     swaps_figure |= is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
-    # A form that is filled in anew, or a notice that comes again with other dates, is about something else.
-    swaps_figure |= (signals["field_swaps"] >= 2) | (
-        (signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS)
-    )
-    is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
-    is_turned = (signals["sign_swaps"] > 0) | ((signals["bare_turns"] + signals["reversals"] > 0) & (edits <= 1))
-    is_turned |= (signals["new_states"] * is_brief + signals["title_states"] * signals["has_titles"] > 0) & (edits <= 1)
     swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
-    adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
-    # "Threatens to resign" has become "resigns", or "out of stock" has become "in stock".
-    is_recast = is_brief & (signals["recasts"] > 0) & (edits <= 1)
 
-    # Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
+    # A form that is filled in anew, or a notice that comes again with other dates, is about something else.
+    is_reissued = (signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS)
+    is_reissued |= signals["field_swaps"] >= 2
+
+    is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
+    turns = signals["bare_turns"] + signals["reversals"] + signals["title_states"] * signals["has_titles"]
+    # A recast is as from "threatens to resign" to "resigns", or from "out of stock" to "in stock".
+    turns = turns + (signals["new_states"] + signals["recasts"]) * is_brief
+    is_turned = (signals["sign_swaps"] > 0) | ((turns > 0) & (edits <= 1))
+
+    adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
+    is_own_edit = _is_pointed_edit(signals) & (signals["outlets"] != OTHER_OUTLET)
+    return np.asarray(swaps_figure | swaps_address | is_reissued | is_negated | is_turned | adds_much | is_own_edit)
+
+
+def _is_pointed_edit(signals: Signals) -> Array:
+    """Returns whether a text's own publisher would make this edit only to say something new.
+
+    Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
+    """
+    edits, small_edits = signals["edits"] + signals["title_edits"], signals["small_edits"] + signals["title_swaps"]
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     is_replaced = np.minimum(signals["novel_statements"], signals["old_novel"]) >= _LONGEST_CAPTION
     adds_passage |= is_replaced & (signals["novel_ending"] == 0) & (edits <= 2)
-    is_own_edit = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
-    is_own_edit |= (signals["lone_swaps"] + signals["slot_swaps"] + signals["insertions"] > 0) & (edits <= 1)
-    is_own_edit |= signals["field_swaps"] > 0
-    is_own_edit |= (signals["title_additions"] >= 4) & (edits <= 1)
+    adds_fact = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
+    adds_fact |= (signals["insertions"] > 0) & (edits <= 1)
+    adds_fact |= (signals["title_additions"] >= 4) & (edits <= 1)
+
+    swaps_fact = (signals["lone_swaps"] + signals["slot_swaps"] > 0) & (edits <= 1)
+    swaps_fact |= signals["field_swaps"] > 0
+    swaps_fact |= (signals["outlets"] == SAME_OUTLET) & (signals["framed_figure_swaps"] >= 2)
+
     # A word that changes in the title and in the body alike is the subject.
-    changes_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
-    is_own_edit |= changes_subject & (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
-    is_own_edit |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
-    is_own_edit |= (signals["outlets"] == SAME_OUTLET) & (signals["framed_figure_swaps"] >= 2)
-    is_own_edit &= signals["outlets"] != OTHER_OUTLET
-    return np.asarray(swaps_figure | is_negated | is_turned | swaps_address | adds_much | is_recast | is_own_edit)
+    swaps_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
+    swaps_subject &= (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
+    swaps_subject |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
+    return np.asarray(adds_fact | swaps_fact | swaps_subject)
 
 
 def _has_other_title(signals: Signals) -> Array:
