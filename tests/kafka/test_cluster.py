@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import threading
+import time
 from contextlib import closing
 from datetime import timedelta
 
@@ -79,13 +80,20 @@ def test_another_clients_lost_connection_does_not_cut_a_commit_short(cluster, ne
 
 
 @pytest.mark.filterwarnings("ignore:Producer .* during close")
-def test_a_producer_whose_id_was_taken_is_told_that_it_is_fenced(cluster, new_app):
+@pytest.mark.parametrize("flushes", [False, True])
+def test_a_producer_whose_id_was_taken_is_told_that_it_is_fenced(cluster, new_app, flushes):
     topic, ours, name = new_app().input, Cluster(ClusterSettings((cluster.address,))), unique_name("id")
     targets = find_targets(ours, [topic]).values()
-    with TransactionalProducer(ours, name, targets) as first, TransactionalProducer(ours, name, targets):
+    with TransactionalProducer(ours, name, targets) as first:
         first.begin()
-        with pytest.raises(KafkaException) as raised:
-            first.send(topic, b"late", None, 0)
+        if flushes:  # Its transaction is then under way, so it learns of the fence from a refused record.
+            first.send(topic, b"early", None, 0)
+            first.flush()
+        with TransactionalProducer(ours, name, targets), pytest.raises(KafkaException) as raised:
+            first.send_last(topic, b"late", b"key", 0)
+            for _ in range(20 * flushes):  # The fatal error comes a moment after the record's own report.
+                first.flush()
+                time.sleep(0.05)
             first.commit()
     assert isinstance(as_broker_error(raised.value), FencedError)
 
