@@ -108,7 +108,7 @@ class TransactionalProducer:
                 self._cluster.check_stop()
                 if time.monotonic() > self._deadline:
                     raise RetriableError(f"the queue for {topic} stayed full until the transaction timed out") from None
-                _serve_callbacks(self._producer.poll, 0.005)
+                serve_callbacks(self._producer.poll, 0.005)
 
     def send_last(self, topic: str, value: bytes, key: bytes, partition: int) -> None:
         """Sends the record whose offset is `last_offset` after the commit."""
@@ -142,13 +142,13 @@ class TransactionalProducer:
 
     def abort(self) -> None:
         if self.is_open:
-            abort = partial(_serve_callbacks, self._producer.abort_transaction)
+            abort = partial(serve_callbacks, self._producer.abort_transaction)
             self._call_within(self._timeouts.abort, abort, "an abort")
             self.is_open = False
 
     def flush(self) -> None:
         """Blocks until the broker has every record sent so far. `commit` does this by itself."""
-        _serve_callbacks(self._producer.flush, self._transaction_seconds)
+        serve_callbacks(self._producer.flush, self._transaction_seconds)
 
     def _fence(self) -> None:
         for target in self._targets:  # Or the first record for each would wait up to a second for its metadata.
@@ -168,7 +168,7 @@ class TransactionalProducer:
         """Commits a second at a time. Once a record is refused, only the next call says so: this one just times out."""
         for tries_left in reversed(range(max(int(seconds), 1))):
             try:
-                _serve_callbacks(self._producer.commit_transaction, 1)
+                serve_callbacks(self._producer.commit_transaction, 1)
                 return
             except KafkaException as error:
                 if not (tries_left and error.args[0].code() == KafkaError._TIMED_OUT and error.args[0].retriable()):
@@ -179,7 +179,7 @@ class TransactionalProducer:
             wait([self._running_call])
         if self.is_open:
             with suppress(KafkaException):
-                _serve_callbacks(self._producer.abort_transaction, self._timeouts.abort)
+                serve_callbacks(self._producer.abort_transaction, self._timeouts.abort)
         self._producer.purge(blocking=False)
         with suppress(KafkaException):
             self._producer.close()
@@ -197,7 +197,7 @@ class TransactionalProducer:
         waited = 0
         while not wait([self._running_call], 1).done:
             waited += 1
-            _serve_callbacks(self._producer.poll, 0)  # Serves `_note_error`.
+            serve_callbacks(self._producer.poll, 0)  # Serves `_note_error`.
             if waited > seconds or (self._has_disconnected and waited >= self._timeouts.after_disconnect):
                 raise RetriableError(f"Kafka has not answered {subject} in {waited} s")
         self._running_call.result()
@@ -210,7 +210,7 @@ class TransactionalProducer:
         self._last_offset = None if error else message.offset()
 
 
-def _serve_callbacks(call: Callable[[float], object], seconds: float) -> None:
+def serve_callbacks(call: Callable[[float], object], seconds: float) -> None:
     """Makes a call that runs the producer's callbacks, and raises any fatal error as a `KafkaException`.
 
     The client lets such an error out bare, or as the cause of a `SystemError` if another callback ran after it.

@@ -26,7 +26,7 @@ from streamdedup.service.config import AppConfig
 from streamdedup.service.corrections.overwrite import OverwriteGuard
 from streamdedup.service.settings import Names
 from streamdedup.service.state.changelog import changelogs_of
-from streamdedup.service.state.checkpoint import Checkpoint, Phase, flattened
+from streamdedup.service.state.checkpoint import Checkpoint, Phase
 from streamdedup.service.topics import TopicFinder
 
 _LETTERS_A_TRANSACTION = 200
@@ -70,16 +70,13 @@ class Redriver:
     def waiting(self) -> Generator[OutputRecord, None, None]:
         """Yields the selected dead letters that have no receipt."""
         self.sent_before = 0
-        receipts = self._receipts_of([self._names.app_id])
         last = self._last_checkpoint()
-        earlier_apps = last.earlier_apps if last else []
+        receipts = self._receipts_of(last.earlier_apps if last else []) | self._receipts_of([self._names.app_id])
         for letter in self._browser.outputs([self._topics.dead_letter_topic], self._selection.since):
             is_ours = letter.origin is not None and letter.origin.topic in self._topics.inputs
             if not (is_ours and letter.dedup["verdict"] == "dead-letter" and self._selection.allows(letter)):
                 continue
             self.unmatched_ids -= {letter.dedup["id"], letter.dedup["source"]}
-            if last and earlier_apps and _is_inherited(letter, last):  # Only then, since it takes those apps' ACLs.
-                receipts, earlier_apps = self._receipts_of(earlier_apps) | receipts, []
             if self._was_sent(letter, receipts):
                 self.sent_before += 1
             else:
@@ -103,9 +100,10 @@ class Redriver:
     def _require_in_charge(self) -> None:
         """An app never reads its successor's receipts, so only one of the two may send at a time."""
         last, app_id = self._last_checkpoint(), self._names.app_id
-        if last and last.successor:
-            raise BrokerError(f"app {app_id} was replaced by {last.successor}; use --app-id {last.successor}")
-        if last and last.phase is Phase.WARMING_UP and last.earlier_apps:
+        if last is None:
+            return
+        last.require_not_replaced(app_id)
+        if last.phase is Phase.WARMING_UP and last.earlier_apps:
             raise BrokerError(f"app {app_id} has not yet taken over; give the --app-id of the one that it replaces")
 
     def _receipts_of(self, app_ids: list[str]) -> dict[bytes | None, bytes | None]:
@@ -215,13 +213,6 @@ class Redriver:
         # While the cluster keeps no topic ids, only the value tells a letter from one at the same offset of an earlier
         # topic. An old receipt has none.
         return receipts.get(_receipt_key(UNKNOWN_ID, letter)) in (b"", _receipt_value(letter))
-
-
-def _is_inherited(letter: OutputRecord, checkpoint: Checkpoint) -> bool:
-    """Whether an app that this one replaces may have written the letter, and so may have sent it back."""
-    assert letter.origin, "only letters from the inputs are waiting"
-    topic, partition, offset = letter.origin
-    return checkpoint.phase is Phase.WARMING_UP or offset < flattened(checkpoint.inherited).get((topic, partition), 0)
 
 
 def _without_value(letter: OutputRecord) -> KafkaRecord:

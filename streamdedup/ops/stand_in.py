@@ -122,10 +122,8 @@ def require_current(names: Names, shards: Collection[tuple[Changelog, Checkpoint
     """Raises `BrokerError` for an app that has no shards, or has been replaced."""
     if not shards:
         raise BrokerError(f"app {names.app_id} has never run on this cluster; check --app-id")
-    if successor := next((found.successor for _, found in shards if found.successor), None):
-        raise BrokerError(
-            f"app {names.app_id} was replaced by {successor}, which has an index of its own; use --app-id {successor}"
-        )
+    for _, checkpoint in shards:
+        checkpoint.require_not_replaced(names.app_id)
 
 
 def retried(act: Callable[[], T]) -> T:

@@ -100,7 +100,7 @@ class Outputs:
         return next((target for target in targets if _room_beside(record, target, needed) < needed), None)
 
 
-def route(batch: Batch, verdicts: Sequence[Verdict]) -> RoutedRecords:
+def with_verdicts(batch: Batch, verdicts: Sequence[Verdict]) -> RoutedRecords:
     """Pairs every record of the batch with its verdict. `verdicts` are those of its documents."""
     if len(verdicts) < len(batch.records):
         judged = iter(verdicts)

@@ -22,7 +22,7 @@ from streamdedup.kafka.failures import RetriableError, StoppedError
 from streamdedup.service.batch import Batch, Progress
 from streamdedup.service.corrections.queue import CorrectionQueue
 from streamdedup.service.input.sources import Source
-from streamdedup.service.outputs import Outputs, route
+from streamdedup.service.outputs import Outputs, with_verdicts
 from streamdedup.service.replacement import Replacement
 from streamdedup.service.reporting import Reporter
 from streamdedup.service.runtime import Runtime
@@ -84,6 +84,7 @@ class Owner:
                 analysis = engine.analyzer.analyze(documents)
 
         # 4. Fetch the parts of the index that they will be compared with. Step 5 fetches again any that have changed.
+        # The metrics count both steps as deciding.
         with self._stage("decide"):
             return dataclasses.replace(batch, prepared=engine.prepare(documents, analysis, batch.arrival()))
 
@@ -94,7 +95,7 @@ class Owner:
         # 5. Decide. This stores nothing, so a batch that fails to commit leaves no trace.
         with self._stage("decide"):
             decision = engine.decide(batch.prepared or engine.prepare([]), dead_letters=batch.dead_letters())
-        routed = route(batch, decision.verdicts)
+        routed = with_verdicts(batch, decision.verdicts)
         routed = self._replacement.ours_to_write(routed, self._checkpoint)  # All, unless this app --replaces another.
 
         # 6. Send each record to its output, with the group's offsets for tools that watch lag. The writer adds the

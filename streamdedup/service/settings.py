@@ -15,7 +15,9 @@ MOST_SHARDS = 1024
 RoleName = Literal["all", "fingerprint", "decide"]
 Start = datetime | Literal["earliest", "latest"]
 
-RECOVERIES = ("keep-checkpoint", "adopt-group", "skip-lost", "shorten-window", "partial-index", "new-fields")
+RECOVERIES = (
+    "keep-checkpoint", "adopt-group", "skip-lost", "resend-deletes", "shorten-window", "partial-index", "new-fields",
+)  # fmt: skip
 LARGEST_BATCH = 50_000
 
 

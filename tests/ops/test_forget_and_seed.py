@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.failures import RetriableError
 from streamdedup.service.settings import AppSettings
 from streamdedup.service.state.changelog import Changelog
 from tests.ops.app import STORIES, write_history
@@ -74,9 +75,12 @@ def test_a_forgotten_text_leaves_the_changelog_with_an_unlimited_window_and_the_
         connection = AppSettings((app.address,), app_id=app.id)
         with Cluster(connection) as cluster:
             changelog = Changelog(cluster, connection.names, 0)
-            return any(
-                b"xyzzy" in each.value.lower() for each in changelog.read(changelog.start(), changelog.end(True))
-            )
+            while True:
+                start = changelog.start()
+                try:
+                    return any(b"xyzzy" in each.value.lower() for each in changelog.read(start, changelog.end(True)))
+                except RetriableError:
+                    assert changelog.start() > start, "only the purge may cut a read short"
 
     assert is_in_changelog()
     app.command("forget", secret["id"])

@@ -82,6 +82,26 @@ def test_a_letter_that_a_replaced_app_sent_back_is_not_sent_again(app):
     assert f"was replaced by {app.id}-2" in app.command("redrive", "--send", status=1)
 
 
+def test_a_replaced_apps_receipts_count_though_the_input_was_created_anew(cluster, app):
+    settings = {"method": "exact", "format": "json", "retry_pause": 0.05}
+    app.send(story(0), story(1), b"{broken")
+    running = app.start(**settings)
+    app.read(3)
+    running.stop()
+    assert "Sent 1 " in app.command("redrive", "--send")
+    cluster.delete_topics(app.input)
+    cluster.create_topic(app.input)
+    app.send(story(2))
+    running = app.start(recover=("skip-lost",), **settings)
+    app.read(4)
+    running.stop()
+    app.start(app_id=f"{app.id}-2", replaces=app.id, **settings)
+    app.send(story(3))
+    app.read(5)
+
+    assert "Sent 0 back to the input. 1 had been sent" in app.command("redrive", "--send", "--app-id", f"{app.id}-2")
+
+
 def dead_letter(app, **fields):
     app.send(b"{broken", **fields)
     app.cluster.create_topic(app.dead)

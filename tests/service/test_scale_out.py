@@ -173,6 +173,30 @@ def test_after_a_lost_handoff_topic_no_delete_is_repeated_or_lost(app, recover):
     assert app.check_invariants() == {"unique": 7}
 
 
+def test_a_delete_that_retention_took_from_the_output_is_not_taken_for_lost(app):
+    settings = {"scope_field": ("tenant",), "shards": 2}
+    first, second = (next(each for each in TENANTS if shard_of(each, 2) == shard) for shard in range(2))
+    decider, worker = app.start(role="decide", **settings), app.start(role="fingerprint", **settings)
+    app.send([story(0, tenant=first)], key="early")
+    app.send([story(1, tenant=second), None, story(2, tenant=second)], key="back")
+    app.read(4)
+    worker.stop()
+    decider.stop()
+    app.delete_records(app.unique, app.log_range(app.unique)[1])
+    app.delete_topic(app.handoff)
+
+    app.reset_group(0)
+    app.start(role="decide", recover=("skip-lost",), **settings)
+    recover = ("skip-lost", "adopt-group")
+    assert (
+        "may no longer reach back to the delete" in app.start(role="fingerprint", recover=recover, **settings).failure()
+    )
+    assert app.cluster.read(app.unique) == []
+
+    app.start(role="fingerprint", recover=(*recover, "resend-deletes"), **settings)
+    assert [each.value() for each in app.cluster.read(app.unique, at_least=1)] == [None]
+
+
 def test_each_keys_records_and_deletes_keep_their_order_across_shards_and_a_reset(app):
     app.cluster.create_topic(app.unique, config={"cleanup.policy": "compact", "min.compaction.lag.ms": str(HOUR)})
     chance, producer = random.Random(3), Producer({**app.cluster.config, "enable.idempotence": True})

@@ -14,6 +14,7 @@ from streamdedup.errors import BrokerError
 from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import as_broker_error, broker_error
 from streamdedup.kafka.topics import Target
+from streamdedup.kafka.transaction import serve_callbacks
 from streamdedup.service.browse import Browser
 from streamdedup.service.settings import Names
 from streamdedup.service.sharded.handoff import shard_of
@@ -73,7 +74,7 @@ class CorrectionDesk:
                         reports[place] = message
 
                     producer.produce(topic.name, encode(correction), CORRECTION, shard, note, headers=[*headers])
-                producer.flush(_SUBMIT_SECONDS + 1)
+                serve_callbacks(producer.flush, _SUBMIT_SECONDS + 1)
                 errors = [error for message in reports.values() if (error := message.error())]
                 if errors or len(reports) < len(corrections):
                     raise broker_error([*errors, KafkaError(KafkaError._TIMED_OUT)][0], f"write {topic.name}")

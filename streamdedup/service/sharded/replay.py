@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from streamdedup.kafka.records import KafkaRecord, Positions
+from streamdedup.errors import BrokerError
+from streamdedup.kafka.records import KafkaRecord, Positions, as_record
 from streamdedup.service.browse import Browser
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.sharded.key_order import Parcel
@@ -64,7 +65,26 @@ class ReplayedDeletes:
                     missing[line] = later
             if not missing:
                 break
-        return {record.source for records in missing.values() for record in records}
+        lost = [record for records in missing.values() for record in records]
+        if lost and "resend-deletes" not in runtime.config.service.recover:
+            self._require_no_newer_value(lost, browser)
+        return {record.source for record in lost}
+
+    def _require_no_newer_value(self, deletes: Sequence[KafkaRecord], browser: Browser) -> None:
+        """A delete that retention took from the output looks lost. Sent again, it would erase its key's later value."""
+        unique = self._runtime.config.topics.unique_topic
+        if not any(held.start for held in browser.ranges([unique]).values()):
+            return
+        earliest = {(each.key, each.topic, each.partition): each for each in reversed(deletes)}
+        starts = {(each.topic, each.partition): each.offset for each in sorted(deletes, key=lambda each: -each.offset)}
+        for record in map(as_record, browser.scan({each: range(starts[each], self._seen[each]) for each in starts})):
+            delete = earliest.get((record.key, record.topic, record.partition))
+            if delete and record.offset > delete.offset and record.quirk != "tombstone":
+                raise BrokerError(
+                    f"topic {unique} may no longer reach back to the delete at {delete.source}, and its key has a "
+                    "later value; if the workers' group was moved back only to the undecided records, start once "
+                    "with --recover resend-deletes, and otherwise move it less far back"
+                )
 
 
 def _is_before(record: KafkaRecord, positions: Positions) -> bool:

@@ -124,10 +124,13 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
             topics[name] = TopicPositions(topic_ids[name], offsets, bookmarks)
         return replace(self, topics=topics)
 
+    def require_not_replaced(self, app_id: str) -> None:
+        if self.successor:
+            raise BrokerError(f"app {app_id} was replaced by {self.successor}; use --app-id {self.successor}")
+
     def require_fits(self, app_id: str, current: "Checkpoint") -> None:
         """Refuses a process whose settings, given as `current`, differ from those that the app was started with."""
-        if self.successor:
-            raise BrokerError(f"app {app_id} was replaced by {self.successor}, which now writes its output; run that")
+        self.require_not_replaced(app_id)
         way_forward = f"change it back, or start a new app with --app-id NEW --replaces {app_id}"
         require_same(self.identity, current.identity, f"the changelog of app {app_id}", way_forward)
         if None not in (self.sharded, current.sharded) and self.sharded != current.sharded:
