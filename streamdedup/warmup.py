@@ -19,6 +19,7 @@ from streamdedup.methods.catalogue import build_method
 from streamdedup.methods.hybrid import history
 from streamdedup.methods.hybrid.alignment import share_little
 from streamdedup.methods.hybrid.comparison import PAIR, compare
+from streamdedup.methods.hybrid.forest import Model
 from streamdedup.methods.hybrid.glossary import shipped_glossary
 from streamdedup.methods.hybrid.tokens import TOKEN, Tokens, tokenize
 from streamdedup.methods.settings import MatchSettings, MethodName
@@ -51,7 +52,10 @@ def compile_part(method: MethodName, part: str) -> None:
             engine.apply(engine.decide(engine.prepare(_DOCUMENTS, analysis)).changes)
         if method == "hybrid":
             nothing = Ragged.empty(1)
-            history.truncate(history.look(*history.Feed.unknown(1), nothing, adds=False).history, 0)
+            empty = history.look(*history.Feed.unknown(1), nothing, adds=False).history
+            history.truncate(empty, 0)
+            history.extend(empty, *empty.since(0))
+            Model.shipped().brief.log_odds(np.zeros((0, 1), np.float32))
             share_little(nothing.spans(np.arange(1)), nothing.spans(np.arange(1)))
     elif method == "hybrid":
         no_tokens = Tokens(np.empty(0, TOKEN), np.zeros(3, np.int64))

@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _SLOW_THREADS = 2
 _LARGEST_QUICK_BODY = 64 << 10
-_ROUND_SECONDS = 0.015
+_ROUND_SECONDS = 0.035
 # A tag, as JSON may escape it. A ticker such as <IBM> is none.
 _TAG = re.compile(rb"(?:<|\\u003[cC])(?:[a-z!/\\]|HTML|BODY|BR ?/|IMG )")
 

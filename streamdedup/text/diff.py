@@ -21,7 +21,7 @@ _MOST_PAIRS = 1_000_000
 _MOST_EQUAL_PAIRS = 30_000
 _MOST_PAIRS_IN_ALL = 20 * _MOST_PAIRS
 _MOST_PARTS = 100_000
-_LONGEST_FOR_TOKENS = 200_000  # Characters.
+_LONGEST_UNCUT, _LONGEST_FOR_TOKENS = 400, 200_000  # Characters. Matching whole clauses first is far quicker.
 _CONTEXT = 70  # Characters that stay in view on each side of a change.
 
 
@@ -75,7 +75,7 @@ class _Aligner:
         if earlier == later:
             yield "same", earlier
             return
-        is_short = len(earlier) + len(later) <= _LONGEST_FOR_TOKENS
+        is_short = len(earlier) + len(later) <= (_LONGEST_UNCUT if _CLAUSE in units else _LONGEST_FOR_TOKENS)
         if is_short and (aligned := self._align(_TOKEN.findall(earlier), _TOKEN.findall(later))):
             for old, new in aligned:
                 yield from _replace(old, new)

@@ -88,7 +88,8 @@ def test_a_message_has_its_text_and_a_diff_and_a_story_has_its_best_text(api):
 def test_the_log_is_filtered_and_paged_across_shards():
     with serving(shard_count=2, scope_field=("tenant",)) as api:
         names = ["en-1", "en-2", "en-3", "zh-1", "zh-2"]
-        sent = [{**SAMPLES[name], "tenant": scope, "site": name[:2]} for name in names for scope in ("odd", "even")]
+        sites = {name: "wire" if name == "en-3" else name[:2] for name in names}  # That one is another outlet's edit.
+        sent = [{**SAMPLES[name], "tenant": scope, "site": sites[name]} for name in names for scope in ("odd", "even")]
         verdicts = api.feed(*sent)
 
         def listed(query):

@@ -2,11 +2,15 @@
 
 import random
 
+import numpy as np
 import pytest
 
-from streamdedup import Deduplicator, Document, IndexSettings
+from streamdedup import Deduplicator, Document, IndexSettings, MatchSettings
 from streamdedup.engine.engine import Engine
 from streamdedup.index.changes import Changes
+from streamdedup.methods.base import Pairs
+from streamdedup.methods.hybrid.history import HORIZON, VIEW, Feed, History, look
+from streamdedup.methods.hybrid.method import Hybrid
 from tests.support.made_up import chinese, in_random_batches, prose
 
 HOUR = 3_600_000
@@ -87,3 +91,22 @@ def test_a_restored_index_knows_the_footer_and_an_aborted_batch_teaches_nothing(
         aborted.decide(aborted.prepare(feed[:-2]))
         assert restored.decide(restored.prepare(feed[-2:])).verdicts[-1].is_duplicate
         assert not aborted.decide(aborted.prepare(feed[-2:])).verdicts[-1].is_duplicate
+
+
+def test_a_history_that_drops_its_past_judges_as_one_that_keeps_all():
+    rng, method = random.Random(4), Hybrid(MatchSettings())
+    lines, footers = [sentences(rng, 1) for _ in range(30_000)], [sentences(rng, 2) for _ in range(9000)]
+    whole, sliding, signals = History.empty(100_000, 5 * HORIZON), History.empty(), []
+    while whole.used[1] < 3 * HORIZON:
+        stories = [" ".join(rng.sample(lines, 12)) for _ in range(1000)]
+        documents = [Document("", text) for story in stories for text in (story, f"{story}\n{rng.choice(footers)}")]
+        prints = method.fingerprint(documents)
+        views = np.zeros(len(documents), VIEW)
+        views["sketch"] = prints.sketches[:, 0]
+        sliding = sliding.with_room(len(views), len(prints.observations.values) // 2)
+        pairs, rows = Pairs.of(prints, documents), np.arange(50)
+        for history in (whole, sliding):
+            feed = Feed(history, look(history, views.copy(), prints.observations, adds=True).views[1::2])
+            signals.append(method.compare(pairs._replace(feed=feed).where(rows), False).signals)
+        np.testing.assert_equal(*signals[-2:])
+    assert len(sliding.sightings) < 2 * HORIZON and 0 < np.count_nonzero(signals[-1]["excused"]) < 50

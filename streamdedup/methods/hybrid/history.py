@@ -76,14 +76,36 @@ class History(NamedTuple):
         return cls(*rooms, heads, np.zeros(2, np.int64))
 
     def with_room(self, messages: int, sightings: int) -> "History":
-        """Returns a history with room for so many more. If this one is full, that has only what is in its horizon."""
-        count, end = self.used.tolist()
-        if count + messages <= len(self.messages) and end + sightings <= len(self.sightings):
+        """Returns a history with room for so many more. If this one is full, it drops what is past its horizon.
+
+        Filing every key anew would hold up the feed, so that is done only to grow, and in few steps.
+        """
+        if self._has_room(messages, sightings):
             return self
-        kept, keys = self.since(max(int(self.firsts[: count + 1].searchsorted(end - HORIZON, "right")) - 1, 0))
-        roomier = History.empty(len(kept) * 3 // 2 + 2 * messages, len(keys) * 3 // 2 + 2 * sightings)
-        extend(roomier, kept, keys)
+        count, end = self.used.tolist()
+        self._drop_first(max(int(self.firsts[: count + 1].searchsorted(end - HORIZON, "right")) - 1, 0))
+        count, end = self.used.tolist()
+        if self._has_room(count // 8 + messages, end // 8 + sightings):
+            return self
+        growth = min(8, 1.5 * HORIZON / max(min(end, HORIZON), 1))
+        roomier = History.empty(int(growth * count) + 2 * messages, int(growth * end) + 2 * sightings)
+        extend(roomier, *self.since(0))
         return roomier
+
+    def _has_room(self, messages: int, sightings: int) -> bool:
+        return bool(self.used[0] + messages <= len(self.messages) and self.used[1] + sightings <= len(self.sightings))
+
+    def _drop_first(self, messages: int) -> None:
+        """Moves the other messages to the front. A link to a dropped sighting turns negative, which ends its chain."""
+        (count, end), sightings = self.used.tolist(), int(self.firsts[messages])
+        self.messages[: count - messages] = self.messages[messages:count]
+        self.firsts[: count - messages + 1] = self.firsts[messages : count + 1] - sightings
+        words, width = self.sightings.view(np.int32), _SIGHTING.itemsize // 4  # NumPy moves plain integers far sooner.
+        words[: width * (end - sightings)] = words[width * sightings : width * end]
+        self.sightings["earlier"][: end - sightings] -= sightings
+        self.sightings["message"][: end - sightings] -= messages
+        np.maximum(self.heads - sightings, _NONE, out=self.heads)
+        self.used[:] = count - messages, end - sightings
 
     def since(self, message: int) -> tuple[Array, Array]:
         """Returns the messages from this one on, and the keys of their sightings, as `extend` takes them."""
