@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamdedup.kernels.jit import kernel
+from streamdedup.kernels.jit import allocating_kernel
 from streamdedup.kernels.ragged import Ragged
 
 _DRAWS = 1 << 22
@@ -59,7 +59,7 @@ def generate(batch: int, language: str = "zh", seed: int = 0) -> Iterator[list[d
         yield records
 
 
-@kernel
+@allocating_kernel
 def _spell(chosen: np.ndarray, codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     spelt, size = np.empty((starts[chosen + 1] - starts[chosen]).sum(), np.uint32), 0
     for piece in chosen:
