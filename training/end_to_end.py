@@ -4,6 +4,7 @@
 
 streams.py says what FOLDER holds. `--held-out` scores the labels in training/held_out instead of FOLDER's. With
 `--corrections`, so many labelled records of each stream's first half are corrected, and only its later half is scored.
+With `--one-way` too, they all say `unique`, and one of them is wrong.
 """
 
 import argparse
@@ -55,14 +56,16 @@ def verdicts_of(
     return verdicts
 
 
-def taught(stream: Stream, count: int) -> tuple[dict[str, Correction], set[str]]:
+def taught(stream: Stream, count: int, is_one_way: bool = False) -> tuple[dict[str, Correction], set[str]]:
     """Returns corrections for so many labelled records of the stream's first half, and the ids of that half."""
     label_of = {id: label for id, (label, _) in stream.labels.items() if label in ("copy", "update", "distinct")}
     early = [document.id for document in stream.documents if document.id in label_of][: len(label_of) // 2]
-    chosen = sorted(early, key=lambda id: zlib.crc32(id.encode()))[:count]
-    return {id: Correction(id, verdict="duplicate" if label_of[id] == "copy" else "unique") for id in chosen}, set(
-        early
-    )
+    shuffled = sorted(early, key=lambda id: zlib.crc32(id.encode()))
+    verdicts = {id: "duplicate" if label_of[id] == "copy" else "unique" for id in shuffled[:count]}
+    if is_one_way:
+        slip = [id for id in shuffled if label_of[id] == "copy"][:1]
+        verdicts = dict.fromkeys([*slip, *(id for id in shuffled if label_of[id] != "copy")][:count], "unique")
+    return {id: Correction(id, verdict=verdict) for id, verdict in verdicts.items()}, set(early)
 
 
 def main() -> None:
@@ -72,6 +75,7 @@ def main() -> None:
     parser.add_argument("--times", choices=list(_TIMES), nargs="+", default=["real"])
     parser.add_argument("--threshold", type=float, nargs="+", default=[MatchSettings().least_score])
     parser.add_argument("--corrections", type=int, nargs="+", default=[None])
+    parser.add_argument("--one-way", action="store_true")
     parser.add_argument("--only", default="", help="a stream's name, or articles, headlines, posts or alerts")
     options = parser.parse_args()
 
@@ -85,7 +89,7 @@ def main() -> None:
         model = Model.of(fit_model(rows.where(rows.streams != stream.name), shifts))
         for (times, threshold, count), tally in tallies.items():
             documents = [_TIMES[times](document, row) for row, document in enumerate(stream.documents)]
-            corrections, early = ({}, set()) if count is None else taught(stream, count)
+            corrections, early = ({}, set()) if count is None else taught(stream, count, options.one_way)
             for verdict in verdicts_of(documents, model, threshold, corrections):
                 if verdict.id not in early:
                     tally.add(stream.name, stream.labels.get(verdict.id, (unlisted,))[0], verdict.is_duplicate)

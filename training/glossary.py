@@ -35,7 +35,7 @@ _LEAST_USES = 3  # By weight. A rarer word is most often one site's name.
 _WRITTEN_WEIGHTS, _FOUND_WEIGHTS = {True: 6.0, False: 9.0}, {True: 1.0, False: 0.3}  # For furniture, and for news.
 _PENALTY = 0.3
 _MOST_FEATURES = 30_000
-_MEANING_OF_HEADING = {"light": glossary.SAYS_NOTHING, "per cent": glossary.PER_CENT}
+_MEANING_OF_HEADING = {"light": glossary.SAYS_NOTHING, "per cent": glossary.PER_CENT, "past": glossary.PAST}
 _THOUSANDS = "{n}000, {n}k, {n} thousand, {n} тыс, {n} тысяч, {n} bin, {n} mil, {n} ribu, {n}천"
 _ON_THE_HOUR = "{h}:00, {h}h, {h}h00, {h} uhr, {h}:00 uhr, {h}点, {h}时, {h}点整, {h}時, {h}시"
 _HALF_PAST = "{h}:30, {h}h30, {h}点半, {h}点30分, {h}时30分, {h}時半, {h}時30分"
@@ -99,7 +99,7 @@ def meanings() -> dict[int, int]:
     """Returns the meaning of each phrase's hash. Of two groups with one phrase, the first keeps it."""
     phrases = [
         (_MEANING_OF_HEADING.get(heading, meaning), phrase.strip())
-        for meaning, (heading, line) in enumerate(synonym_groups(), glossary.PER_CENT + 1)
+        for meaning, (heading, line) in enumerate(synonym_groups(), glossary.PAST + 1)
         for phrase in line.split(",")
     ]
     # The words around a phrase keep one that is also a filler from being dropped as noise.

@@ -193,6 +193,28 @@ def _is_date(text: Array, start: int) -> bool:
 
 
 @tight
+def may_have_telling_case(text: Array) -> bool:
+    """A quick test of a whole text. It neither branches nor stops early, so that it compiles to vector compares."""
+    found, letter = False, np.uint32(CODE | CAPITAL)
+    for at in range(len(text) - 1):
+        first, second = text[u64(at)] & letter, text[u64(at + 1)] & letter
+        found |= ((first == ord("m")) & (second >= CAPITAL)) | ((first >= CAPITAL) & (second == ord("b")))
+    return found
+
+
+@tight
+def has_telling_case(text: Array, start: int) -> bool:
+    """Returns whether the word here is a unit of measure that its case tells from another: Mb from MB, mW from MW."""
+    if DIGIT not in (kind_at(text, start - 1), kind_at(text, start - 2)) or kind_at(text, start + 1) != LETTER:
+        return False
+    if is_capital_at(text, start + 1):
+        is_milli = code_at(text, start) == ord("m") and not is_capital_at(text, start)
+        return bool(is_milli and code_at(text, start + 1) != ord("l"))  # A litre is written in either case.
+    is_short = kind_at(text, start + 2) != LETTER or code_at(text, start + 2) == ord("p")  # Mb, or Mbps.
+    return bool(is_capital_at(text, start) and code_at(text, start + 1) == ord("b") and is_short)
+
+
+@tight
 def _use_of_short_word(text: Array, start: int, end: int) -> int:
     """For a symbol, or a word of up to three letters that begins with a capital."""
     code = code_at(text, start)

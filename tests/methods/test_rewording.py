@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamdedup import Deduplicator, Document
+from streamdedup import Deduplicator, Document, MatchSettings
 from streamdedup.methods.hybrid import glossary
 from tests.methods.test_articles import ARTICLE, TITLE
 from training.cases import read_lines
@@ -52,6 +52,42 @@ def test_a_word_that_only_looks_like_another_is_news(pairs):
         "Harbour swimming gala on Saturday afternoon at the old lido{~ (sold out)}",
     )
     assert [later for earlier, later in found if verdicts(earlier, later)[1].is_duplicate] == []
+
+
+def test_a_fact_that_looks_like_noise_is_news_and_is_quoted(pairs):
+    quoted = {
+        "The valley's new fibre line now carries 40 {Gb~GB} each second": '"GB"',
+        "The valley's new fibre line now carries 40{MBps~Mbps} on a good day": "40Mbps",
+        "The weir's test transmitter will run at 5 {mW~MW} from now on": '"MW"',
+        "Both lifts at Tarn Central station {are~were} out of order": '"were"',
+        "The Tarn library will {recover~re-cover} its reading room chairs": '"re-cover"',
+        "Nightly backup of the orders finished with errors #{primary~replica}": '"#replica" in place of "#primary"',
+        "This week's prize for the best garden photograph goes out, well done @{ivy_reed~tom_moss}!": '"@tom_moss"',
+        "Card payments are failing at all ticket machines on the valley line{~ #resolved}": 'adds "#resolved"',
+        "Card payments are failing at the valley line's ticket machines #{unresolved~resolved}": '"#resolved"',
+        "柳溪县城东片区因管道抢修今日全天停水{~ #已恢复#}": "#已恢复#",
+        "Tarn Valley council votes to close the old lido{~ after inspectors find asbestos}": "asbestos",
+        "La température du lac est restée au-{dessus~dessous} de la normale tout l'été": "dessous",
+    }
+    for (earlier, later), words in zip(pairs(*quoted), quoted.values(), strict=True):
+        verdict = verdicts(earlier, later)[1]
+        assert not verdict.is_duplicate and words in verdict.reason, later
+
+
+def test_an_ignored_pattern_hides_a_closing_tag_too():
+    posts = [Document(tag, f"Card payments are failing at all ticket machines #{tag}") for tag in ("a1", "b2")]
+    with Deduplicator(match=MatchSettings(ignore_pattern=(r"#\w+",))) as dedup:
+        assert dedup.check_many(posts)[1].is_duplicate
+
+
+def test_a_tag_that_only_files_a_post_or_credits_it_is_noise(pairs):
+    found = pairs(
+        "Card payments are failing at all ticket machines on the valley line{~ #travel}",
+        "Upland Dairy recalls every 500 {ml~mL} bottle of its strawberry milk",
+        "Card payments are failing at all ticket machines on the valley line via @{tarnpost~uplandnews}",
+        "Card payments are failing at all ticket machines on the valley line #{rail #tarn~travel #news}",
+    )
+    assert [later for earlier, later in found if not verdicts(earlier, later)[1].is_duplicate] == []
 
 
 @pytest.mark.parametrize(
@@ -105,3 +141,25 @@ def test_a_form_that_is_filled_in_anew_is_news_though_its_values_recur():
 def test_a_lone_swap_is_news_even_if_the_text_has_both_words_elsewhere():
     offer = f"The prize goes to the {{}} team this year.\n{ARTICLE}\nThe harbour team and the orchard team took part."
     assert not verdicts(offer.format("harbour"), offer.format("orchard"))[1].is_duplicate
+
+
+NOTICE = (
+    "Upland Water says that supply is {state} in Alder Row, Birch Lane{street} and Cooper Close while a {size} main is "
+    "repaired. Bottled water can be collected from the village hall, and anyone who needs medical equipment should "
+    "call the emergency line. We are sorry for the disruption, and will post more here. Issued at {time}\nAlso: {other}"
+)
+
+
+def notice(time, other, state="off", street=", Mill Yard", size="cracked"):
+    text = NOTICE.format(state=state, street=street, size=size, time=time, other=other)
+    return Document(time, text, "Water supply in Tarn", outlet="water.example")
+
+
+@pytest.mark.parametrize(
+    "edit", [{"state": "on"}, {"street": ""}, {"street": ", Mill Yard, Quarry Rise"}, {"size": "poisoned"}]
+)
+def test_a_new_timestamp_and_footer_do_not_hide_a_notices_one_real_edit(edit):
+    earlier = notice("06:12", "reservoir levels, meter readings")
+    later = notice("09:47", "winter lagging advice, reservoir levels", **edit)
+    with Deduplicator() as dedup:
+        assert not dedup.check_many([earlier, later])[1].is_duplicate

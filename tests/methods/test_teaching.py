@@ -57,6 +57,26 @@ def test_corrections_in_one_direction_leave_other_copies_caught():
         assert dedup.check_many(pairs[10])[1].is_duplicate
 
 
+def test_corrected_copies_do_not_withhold_a_pair_that_has_less_in_common_than_they_do():
+    rng = random.Random(2)
+
+    def pair(name, swapped):
+        words = prose(rng, 16).split()
+        edited = [prose(rng, 1) if at in swapped else word for at, word in enumerate(words)]
+        return [Document(f"{name}-{side}", " ".join(each), outlet=side) for side, each in (("a", words), ("b", edited))]
+
+    loose = [document for number in range(40) for document in pair(f"loose {number}", (3, 12))]
+    with Deduplicator() as untaught:
+        before = {each.id for each in untaught.check_many(loose) if each.is_duplicate}
+    with Deduplicator() as dedup:
+        for number in range(40):
+            swapped, verdict = ((12,), "duplicate") if number % 2 else ((1, 5, 6, 10, 14), "unique")
+            dedup.correct(dedup.check_many(pair(number, swapped))[1].id, verdict)
+        close = dedup.check_many([document for number in range(40) for document in pair(f"close {number}", (12,))])
+        assert sum(each.is_duplicate for each in close) > 30
+        assert {each.id for each in dedup.check_many(loose) if each.is_duplicate} <= before
+
+
 def test_the_shipped_model_is_the_fit_of_the_committed_rows():
     shipped = json.loads(MODEL_PATH.read_bytes())
     assert json.loads(json.dumps(fit_model(read_rows(), shipped["shifts"]))) == shipped

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamdedup.kernels.fingerprints import COPY
 from streamdedup.kernels.jit import Array
+from streamdedup.methods.hybrid.closing_tags import closing_tag
 from streamdedup.methods.hybrid.judge import Cause
 from streamdedup.methods.hybrid.signals import Signals
 from streamdedup.methods.reasons import reason
@@ -75,6 +76,10 @@ class Compared:
         columns = self.pairs["new_row"], *spans[:2], self.pairs["old_row"], *spans[2:], *kinds
         rows: list[list[int]] = np.array(columns).T.tolist()
         return rows
+
+    def main_text(self, document: int) -> str:
+        """Returns a document's body, or its title if it has none."""
+        return self.texts[2 * document + 1].strip() or self.texts[2 * document]
 
     def spell(self, document: int, start: int, end: int) -> tuple[str, int, int]:
         """Returns the title or the body that has this span of the folded texts, and the span as it lies there."""
@@ -178,6 +183,9 @@ def _why_new(compared: Compared, row: int, cause: int, known: str) -> str:
         return reason("other_title", known=known, new=new, old=old)
     if cause == Cause.EXCHANGED or (not has_changes and compared.pairs["exchanges"][row]):
         return reason("exchanged", new=compared.quote(document, *compared.pairs["exchange"][row].tolist()))
+    if compared.signals["has_telling_tag"][row] and not has_changes:
+        new, old = (closing_tag(compared.main_text(each)) for each in (document, old_document))
+        return reason("swapped" if old else "added", known=known, new=_encodable(new), old=_encodable(old))
     if not (end or old_end):
         return reason("unsure", known=known)
     new, old = compared.quote(document, start, end), compared.quote(old_document, old_start, old_end)

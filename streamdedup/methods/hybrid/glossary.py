@@ -20,7 +20,7 @@ PHRASE_FACTOR = 0x9E3779B1
 ANY_ADDRESS = 1  # The hash of every link.
 # With no word to go by, a passage is not furniture. Each word that the glossary does not know counts against it too.
 FIRST_ODDS, ODDS_A_TOKEN = -16, -2
-NO_MEANING, SAYS_NOTHING, PER_CENT = range(3)
+NO_MEANING, SAYS_NOTHING, PER_CENT, PAST = range(4)
 STEPS_A_LOG_ODDS = 16
 LONGEST_PHRASE = 5  # Tokens.
 

@@ -11,12 +11,13 @@ from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET
 from streamdedup.methods.hybrid.forest import Model, chances
 from streamdedup.methods.hybrid.signals import UNKNOWN, Signals
 
-_SOON_HOURS = 120
+SOON_HOURS = 120  # After five days, a similar text may be a new notice.
 _SHORTEST_STATEMENT = 7  # By weight: three words say nothing by themselves.
 _LONGEST_HEADLINE = 36
 _LONGEST_CAPTION = 24
 _LONGEST_ASIDE = 60
 _LONGEST_TEASER = 160
+_LONGEST_POST = 200
 _LONGEST_STATUS = 400
 _NEARLY_ALL, _MOST, _SOME = 0.85, 0.6, 0.3  # Shares of a title or a text.
 _SURE = 12.0  # Log-odds that round to a score of 1.
@@ -39,7 +40,8 @@ class Cause(IntEnum):
     RECURS = 11
     EXCHANGED = 12
     NEW_FACT = 13
-    TAUGHT = 14
+    OTHER_TAG = 14
+    POINTED_EDIT = 15
 
 
 class Opinion(NamedTuple):
@@ -52,6 +54,7 @@ class Opinion(NamedTuple):
     scores: Array
     log_odds: Array
     table: Array
+    phrase_overlaps: Array
 
     def where(self, chosen: Array) -> "Opinion":
         return Opinion(*(column[chosen] for column in self))
@@ -65,7 +68,9 @@ def vetoes(signals: Signals) -> dict[Cause, Array]:
         Cause.OTHER_TITLE: _has_other_title(signals),
         Cause.NEW_FACT: _changes_a_fact(signals),
         Cause.EXCHANGED: (signals["exchanges"] > 0) & (signals["small_edits"] + 2 * signals["title_edits"] <= 2),
+        Cause.OTHER_TAG: (signals["has_telling_tag"] > 0) & (signals["outlets"] != OTHER_OUTLET),
         Cause.RECURS: _may_recur(signals),
+        Cause.POINTED_EDIT: _is_pointed_edit(signals) & (signals["outlets"] != OTHER_OUTLET),
     }
 
 
@@ -75,10 +80,14 @@ def _changes_a_fact(signals: Signals) -> Array:
     small_edits = signals["small_edits"] + signals["title_swaps"]
     swaps_figure = (signals["framed_figure_swaps"] > 0) & (small_edits <= 6)
     swaps_figure |= is_brief & (signals["figure_swaps"] > 0) & (small_edits <= 3)
+    swaps_name = (
+        (signals["name_swaps"] * signals["lone_swaps"] > 0) & (edits <= 5) & (signals["outlets"] == SAME_OUTLET)
+    )
     swaps_address = (signals["address_swaps"] > 0) & (small_edits <= 3)
 
-    # A form that is filled in anew, or a notice that comes again with other dates, is about something else.
-    is_reissued = (signals["date_swaps"] > 0) & (signals["hours_apart"] > _SOON_HOURS)
+    # A form that is filled in anew is about something else. So, days later, is a notice with dates or about one ticker.
+    is_notice = (signals["date_swaps"] > 0) | (is_brief & (signals["handles"] == 1))
+    is_reissued = is_notice & (signals["hours_apart"] > SOON_HOURS)
     is_reissued |= signals["field_swaps"] >= 2
 
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
@@ -88,8 +97,7 @@ def _changes_a_fact(signals: Signals) -> Array:
     is_turned = (signals["sign_swaps"] > 0) | ((turns > 0) & (edits <= 1))
 
     adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
-    is_own_edit = _is_pointed_edit(signals) & (signals["outlets"] != OTHER_OUTLET)
-    return np.asarray(swaps_figure | swaps_address | is_reissued | is_negated | is_turned | adds_much | is_own_edit)
+    return np.asarray(swaps_figure | swaps_address | is_reissued | is_negated | is_turned | adds_much | swaps_name)
 
 
 def _is_pointed_edit(signals: Signals) -> Array:
@@ -98,12 +106,16 @@ def _is_pointed_edit(signals: Signals) -> Array:
     Another outlet brings synonyms, captions and summaries of its own, so there the model weighs these.
     """
     edits, small_edits = signals["edits"] + signals["title_edits"], signals["small_edits"] + signals["title_swaps"]
+    edits = edits - signals["clock_swaps"]  # A new time of issue does not make an edit less pointed.
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     is_replaced = np.minimum(signals["novel_statements"], signals["old_novel"]) >= _LONGEST_CAPTION
     adds_passage |= is_replaced & (signals["novel_ending"] == 0) & (edits <= 2)
     adds_fact = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
     adds_fact |= (signals["insertions"] > 0) & (edits <= 1)
-    adds_fact |= (signals["title_additions"] >= 4) & (edits <= 1)
+    adds_fact |= (signals["added_asides"] * signals["is_brief"] >= 4) & (edits <= 1)
+    added_clause = np.minimum(signals["novel_statements"], signals["novel_in_sentences"]) * (signals["old_novel"] == 0)
+    adds_fact |= (added_clause >= 4) & (edits <= 1)
+    adds_fact |= (signals["title_additions"] >= 3) & (edits <= 1)
 
     swaps_fact = (signals["lone_swaps"] + signals["slot_swaps"] > 0) & (edits <= 1)
     swaps_fact |= signals["field_swaps"] > 0
@@ -113,7 +125,17 @@ def _is_pointed_edit(signals: Signals) -> Array:
     swaps_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
     swaps_subject &= (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
     swaps_subject |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
-    return np.asarray(adds_fact | swaps_fact | swaps_subject)
+    return np.asarray(adds_fact | swaps_fact | swaps_subject | _is_edited_within(signals))
+
+
+def _is_edited_within(signals: Signals) -> Array:
+    """Looks only within an article or a notice, so that a new timestamp or footer cannot hide its one real edit."""
+    edits, is_own = signals["inner_edits"] + signals["title_edits"], signals["outlets"] == SAME_OUTLET
+    few = np.select([is_own & (signals["series_same_outlet"] >= 2), is_own], [6, 3], 1)
+    is_edited = (signals["inner_changes"] > 0) & (edits <= few)
+    is_edited |= (signals["inner_statements"] >= 6) & (edits <= 6)
+    is_edited |= (signals["inner_drops"] > 0) & (edits <= 1) & is_own  # As when a place leaves a warning's list.
+    return np.asarray(is_edited & ((signals["length"] > _LONGEST_POST) | (signals["has_titles"] > 0)))
 
 
 def _has_other_title(signals: Signals) -> Array:
@@ -130,7 +152,7 @@ def _may_recur(signals: Signals) -> Array:
 
     The words cannot tell that from a repost, so we pass it on unless it is known to come soon after.
     """
-    is_soon = (signals["hours_apart"] > 0) & (signals["hours_apart"] < _SOON_HOURS)
+    is_soon = (signals["hours_apart"] > 0) & (signals["hours_apart"] < SOON_HOURS)
     is_notice = (signals["is_brief"] > 0) & ((signals["handles"] == 1) | (signals["own_shared"] < _SHORTEST_STATEMENT))
     return np.asarray(is_notice & (signals["same_link"] == 0) & ~is_soon)
 
@@ -172,6 +194,7 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     # Between versions of one thing, any change that is not noise is news. The first rule that holds decides.
     forbidden = vetoes(signals)
     has_changed = signals["changes"] + signals["moves"] + signals["tail_swaps"] + signals["added_tails"] > 0
+    has_changed |= forbidden[Cause.OTHER_TAG]
     rules = {
         Cause.CHANGED: is_version & ((has_changed & ~is_teaser(signals)) | forbidden[Cause.OTHER_LINK]),
         Cause.UNCHANGED: is_version,
@@ -182,7 +205,8 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     }
     causes = np.array(list(rules))[np.array(list(rules.values())).argmax(axis=0)]
     is_certain = (causes == Cause.UNCHANGED) | (causes == Cause.SAME_WORDS)
-    return Opinion(causes, np.where(causes == Cause.MODEL, chances(log_odds), is_certain), log_odds, table)
+    scores = np.where(causes == Cause.MODEL, chances(log_odds), is_certain)
+    return Opinion(causes, scores, log_odds, table, signals["phrase_overlap"])
 
 
 def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Model) -> Array:
@@ -217,7 +241,7 @@ def changes_state(signals: Signals, relations: Array) -> Array:
     subjects = sum(signals[f"{name}_swaps"] for name in ("name", "address", "figure", "date"))
     ends_otherwise = (signals["late_swaps"] > 0) & (signals["edits"] + signals["title_edits"] == 1)
     turns_state = ends_otherwise | ((_states(signals) > 0) & (signals["label_swaps"] == 0))
-    turns_state &= (subjects == 0) & (signals["similarity"] >= _MOST) & (relations != COPY)
+    turns_state &= (subjects + signals["moves"] == 0) & (signals["similarity"] >= _MOST) & (relations != COPY)
     may_be_status = (signals["outlets"] != OTHER_OUTLET) & (signals["length"] <= _LONGEST_STATUS)
     return np.asarray(may_be_status & ((is_update & (swaps_one_word | _changes_status_word(signals))) | turns_state))
 

@@ -19,6 +19,7 @@ from streamdedup.methods.base import Filled, Judgements, Method, Pairs, slices_o
 from streamdedup.methods.hybrid import evidence, judge, keys, signature
 from streamdedup.methods.hybrid.alignment import share_little
 from streamdedup.methods.hybrid.boilerplate import OTHER_OUTLET, SAME_OUTLET, UNKNOWN_OUTLET
+from streamdedup.methods.hybrid.closing_tags import have_telling_tags
 from streamdedup.methods.hybrid.codes import compare_codes
 from streamdedup.methods.hybrid.comparison import PAIR, compare
 from streamdedup.methods.hybrid.explanation import FINDINGS, Compared, changes_in, details_of, reasons_for
@@ -38,7 +39,6 @@ LONGEST_TEXT = 1_000_000  # Bytes. A longer text is a duplicate only of an ident
 _FAR_BITS = 14
 _LEAST_BYTES_TO_SHARE = 1 << 16
 _SAME_DAY = 20 * 3_600_000
-_RECURRENCE = 120 * 3_600_000  # After five days, a similar text may be a new notice.
 _PADDING = "    "  # The texts are compared in one array, and a look past the end of one must not reach the next.
 _LONGEST_STATUS_BYTES = 1500
 _shipped_model = functools.cache(Model.shipped)
@@ -151,6 +151,7 @@ class Hybrid(Method):
             are_bare=marked.flags[new] & marked.flags[old] & IS_BARE != 0,
             is_cut=marked.flags[new] & IS_CUT != 0,
             is_keyed=heads[0]["is_keyed"],
+            has_telling_tag=have_telling_tags(padded, new, old),
         )
         signals, telling = measure(comparison, circumstances)
         return Compared(padded, marked.folded.starts.tolist(), *comparison, telling, signals)
@@ -206,7 +207,7 @@ def _compare_outlets(new: Array, old: Array) -> Array:
 
 def _judge_by_codes(pairs: Pairs, row: int, is_version: bool, findings: Array, scores: Array) -> None:
     is_same, is_copy, known = compare_codes(pairs.later.evidence.row(row), pairs.earlier.evidence.row(row))
-    is_late = abs(pairs.later.times[row] - pairs.earlier.times[row]) > _RECURRENCE
+    is_late = abs(pairs.later.times[row] - pairs.earlier.times[row]) > judge.SOON_HOURS * 3_600_000
     is_copy = is_same or (is_copy and not is_version and not is_late)
     is_update = known >= (0.3 if is_version else 0.7)
     finding = findings[row]

@@ -6,10 +6,19 @@ import numpy as np
 
 from streamdedup.kernels.jit import Array, absorb, helper, i64, mix, tight, u64
 from streamdedup.methods.hybrid.alignment import Aligned
-from streamdedup.methods.hybrid.glossary import LONGEST_PHRASE, NO_MEANING, PER_CENT, SAYS_NOTHING, extended, meaning_of
+from streamdedup.methods.hybrid.glossary import (
+    LONGEST_PHRASE,
+    NO_MEANING,
+    PAST,
+    PER_CENT,
+    SAYS_NOTHING,
+    extended,
+    meaning_of,
+)
 from streamdedup.methods.hybrid.terms import OLD_SHIFT, REPEATED, places_of
 from streamdedup.methods.hybrid.tokens import ADDRESS, DATE, DOWN, LABEL, LIGHT, NAME, RESPELT, TURN, WORD
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, LETTER, SYMBOL, code_at, kind_at
+from streamdedup.text.tags import has_telling_case
 
 Span = tuple[int, int]  # Of tokens: the first, and the one after the last.
 
@@ -39,6 +48,10 @@ def mark_rewording(text: Array, glossary: Array, terms: Array, parts: Aligned, g
                 _mark_synonym(glossary, tokens[start:end], phrase, parts.old, old_gap)
     if len(new) and len(old) > 1 and new[0]["class"] == old[1]["class"] == RESPELT and _is_to(text, old[0]):
         old[0]["class"] = TURN  # "To open" is not yet "opens".
+    if len(new) == len(old) == 1 and new[0]["class"] == old[0]["class"] == LIGHT:
+        new_meaning, old_meaning = _longest_phrase(glossary, new, 0)[2], _longest_phrase(glossary, old, 0)[2]
+        if (new_meaning == PAST) != (old_meaning == PAST):
+            new[0]["class"] = old[0]["class"] = TURN  # What "was closed" may be open again.
 
 
 @tight
@@ -204,6 +217,12 @@ def _is_abbreviation(text: Array, short: Any, long: Any) -> bool:
 
 
 @tight
+def _is_re(text: Array, at: int) -> bool:
+    """English keeps the hyphen of re- where the word would be another without it, as in re-cover and re-sign."""
+    return bool(code_at(text, at) == ord("r") and code_at(text, at + 1) == ord("e"))
+
+
+@tight
 def _is_accent(text: Array, at: int) -> bool:
     """An e after a, o or u counts as one, since that is how an umlaut is typed without it."""
     code, before = code_at(text, at), code_at(text, at - 1)
@@ -213,14 +232,15 @@ def _is_accent(text: Array, at: int) -> bool:
 
 @helper
 def _hash_spelling(text: Array, tokens: Array) -> Any:
-    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 for a link or a grade.
+    """Hashes some tokens without their spaces, accents and thousands' marks. Returns 0 for a link, a grade or Mb.
 
     So "front lines" equals "frontlines", "Größe" equals "Groesse", "2 200" equals "2200" and "5,1" equals "5.1".
     """
     for token in tokens:
         following = code_at(text, i64(token["end"]))
         is_grade = kind_at(text, i64(token["start"])) == DIGIT or following == ord("+") or following == ord("-")
-        if token["class"] == ADDRESS or (token["class"] == LABEL and is_grade):
+        is_label = token["class"] == LABEL and (is_grade or has_telling_case(text, i64(token["start"])))
+        if token["class"] == ADDRESS or is_label:
             return u64(0)
     start, end = i64(tokens[0]["start"]), i64(tokens[len(tokens) - 1]["end"])
     state = u64(1 + int(kind_at(text, start) == DIGIT and code_at(text, start - 1) == ord("-")))
@@ -232,7 +252,7 @@ def _hash_spelling(text: Array, tokens: Array) -> Any:
             state = absorb(state, ord("i"))
         elif kind_at(text, at) >= SYMBOL:
             state = state if _is_accent(text, at) else absorb(state, code)
-        elif code == ord("+") or code == ord("#"):
+        elif code == ord("+") or code == ord("#") or (code == ord("-") and at == start + 2 and _is_re(text, start)):
             state = absorb(state, code)
         elif kind_at(text, at + 1) == DIGIT:
             is_mark = kind_at(text, at - 1) == DIGIT and (code == ord(",") or code == ord(".") or code == ord(" "))

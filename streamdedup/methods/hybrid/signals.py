@@ -49,6 +49,7 @@ class Circumstances(NamedTuple):
     are_bare: Array
     is_cut: Array
     is_keyed: Array
+    has_telling_tag: Array
 
 
 def hours_apart(seconds: Array) -> Array:
@@ -100,6 +101,7 @@ def measure(comparison: Comparison, circumstances: Circumstances) -> tuple[Signa
         "is_only_cut": (signals["changes"] > 0) & (signals["changes"] == signals["cut_endings"]),
         "phrase_overlap": pairs["phrase_overlap"],
         "is_keyed": circumstances.is_keyed,
+        "has_telling_tag": circumstances.has_telling_tag,
         "handles": new["handles"],
         "moves": pairs["moves"],
         "exchanges": pairs["exchanges"],
@@ -158,6 +160,9 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_reversal = is_short & (
         ((counts[kind.UP] > 0) & (old_counts[kind.DOWN] > 0)) | ((counts[kind.DOWN] > 0) & (old_counts[kind.UP] > 0))
     )
+    directions = counts[kind.UP] + counts[kind.DOWN] + old_counts[kind.UP] + old_counts[kind.DOWN]
+    lights = np.where(weight > 0, old_counts[kind.LIGHT], counts[kind.LIGHT])
+    is_reversal |= is_short & (directions > 0) & (weight + old_weight == 2) & (lights == 1)  # As "on" for "off".
     is_negation = is_short & ~is_whole & ((counts[kind.NEGATION] > 0) != (old_counts[kind.NEGATION] > 0))
     states = counts[kind.TURN] + counts[kind.SIGN]
     is_turn = is_short & is_plain & (states + (old_counts[kind.TURN] + old_counts[kind.SIGN]) * ~is_whole > 0)
@@ -166,6 +171,11 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_novel_swap = (novel > 0) & (old_novel > 0)
     is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
     is_insertion = in_body & is_short & ~is_whole & (old_weight == 0) & is_fact
+    # Timestamps, counters and lists of other stories come and go at a text's ends, whatever happens to the story.
+    has_context = np.minimum(differences["left"], differences["right"]) >= 2
+    is_inner = (inside | (at_opening & has_context)) & is_edit & is_plain & ~both[kind.CLOCK]
+    is_inner &= ~is_whole | (weight > 0)
+    is_mid_sentence = is_inner & is_short & has_context
     return {
         # What is new, and where.
         "novel": fresh * in_body,
@@ -207,6 +217,10 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         # What stands in place of what.
         "edits": is_edit & in_body,
         "small_edits": is_short & in_body & ~is_whole,
+        "inner_edits": is_inner,
+        "inner_changes": is_mid_sentence & ((novel > new["aside"]) | is_turn | (directions > 0)),
+        "inner_drops": is_mid_sentence & (weight == 0) & (old_novel > old["aside"]),
+        "inner_statements": is_inner * (fresh - new["doubtful"]) * is_whole,
         "swaps": is_word_swap,
         "word_swaps": is_swap & (np.maximum(weight, old_weight) <= 4),
         "novel_swaps": is_word_swap & is_novel_swap,
@@ -245,7 +259,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         # The titles.
         "title_edits": (is_edit | both[kind.TAIL]) & in_title,
         "title_novel": novel * in_title,
-        "title_additions": (fresh - new["doubtful"]) * (in_title & (old_weight == 0) & (differences["before"] > 0)),
+        "title_additions": fresh * (in_title & (old_weight == 0) & (differences["before"] > 0)),
         "title_subject": new["subject"],
         "title_swaps": is_swap & in_title,
         "title_slot_swaps": is_swap & in_title & is_novel_swap,

@@ -17,6 +17,7 @@ from streamdedup.text.characters import CODE, DIGIT, VISIBLE, code_at, kind_at
 from streamdedup.text.figures import hash_value
 from streamdedup.text.marking import MAY_BE_GARBLED, Marked, mark_texts
 from streamdedup.text.noise import IS_BARE
+from streamdedup.text.tags import has_telling_case, may_have_telling_case
 from streamdedup.text.units import FIGURE, FLAG_BITS, KIND, MOST_BRIEF_UNITS
 from streamdedup.text.urls import canonical_url
 
@@ -53,6 +54,8 @@ def sign(texts: list[str], sketches: Array, keys: Array, is_page: Array, clean: 
     hashes, marked = np.zeros((len(keys), 2), np.uint64), mark_texts(texts)
     bare_links = _sign(marked, hashes, sketches, keys)
     observations = observe(marked, keys, hashes[:, 1].copy(), is_page)
+    cases = np.zeros(len(keys), np.uint64)
+    _hash_telling_cases(marked, cases)
     rewritten = rewrite(texts, marked, clean)
     if rows := list(rewritten):
         new_sketches, new_keys = sketches[rows], keys[rows]
@@ -64,7 +67,7 @@ def sign(texts: list[str], sketches: Array, keys: Array, is_page: Array, clean: 
         for row, replacement in zip(rows, observed_again.to_bytes(), strict=True):
             parts[row] = replacement
         observations = Ragged.of_bytes(parts)
-    return Signed(_with_links(hashes[:, 1], bare_links), observations)
+    return Signed(_with_links(hashes[:, 1], bare_links) ^ cases << u64(1), observations)
 
 
 def exact_hashes(marked: Marked) -> tuple[int, int]:
@@ -77,6 +80,18 @@ def exact_hashes(marked: Marked) -> tuple[int, int]:
 def _with_links(text_hashes: Array, bare_links: Array) -> Array:
     """Texts are hashed in lower case, but short links differ by case alone."""
     return np.asarray(text_hashes ^ (bare_links >> u64(32) << u64(1)))
+
+
+@kernel
+def _hash_telling_cases(marked: Marked, cases: Array) -> None:
+    """Hashes, for each document, where it has a unit such as Mb. Most have none, and keep 0."""
+    folded, units = marked.folded, marked.units
+    for part in range(len(marked.flags)):
+        text = folded.values[folded.starts[part] : folded.starts[part + 1]]
+        for index in range(units.starts[part] + 1, units.starts[part + 1] if may_have_telling_case(text) else 0):
+            follows_figure = units.values[u64(index - 1)] & u64(KIND) == FIGURE
+            if follows_figure and has_telling_case(text, i64(units.places[u64(index), 0])):
+                cases[part // 2] = absorb(cases[part // 2], index - units.starts[part])
 
 
 def rewrite(texts: list[str], marked: Marked, clean: Cleaner | None) -> dict[int, list[str]]:

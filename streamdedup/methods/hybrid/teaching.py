@@ -2,7 +2,9 @@
 
 It has two parts. The *general* part reaches pairs that differ in much the same way, and all others a little, as a ridge
 regression does. It counts for little until there are corrections in both directions, since editors mostly correct in
-one. The *local* part reaches only pairs of the same template, and only it can overrule a hard rule.
+one. It withholds no pair that shares less wording than the corrected copies do, since nobody has taught it those.
+The *local* part reaches only pairs of the same template, and can overrule any rule. The general part can overrule
+only the presumption that a publisher's own small edit is news.
 """
 
 from typing import NamedTuple
@@ -16,11 +18,12 @@ from streamdedup.methods.hybrid.judge import Cause, Opinion
 MOST_LESSONS = 600  # The latest of a scope, which the regression is fitted on.
 
 # The prior variances of the parts, in log-odds.
-_ALIKE, _LINEAR, _LOCAL = 20.0, 5.0, 15.0
+_ALIKE, _LINEAR, _LOCAL = 20.0, 5.0, 20.0
 _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
 # The mean squared distance of standardised signals at which each part has fallen to 1/e.
 _ALIKE_WIDTH, _LOCAL_WIDTH = 0.14, 0.4
 _NEWS_COST = 10  # Withholding news is so many times as bad as passing a copy.
+_LOOSEST_COPIES = 0.15  # This share of the corrected copies, those with least in common, sets no example.
 _LEAST_SPREAD = 0.35
 _RULE_LOG_ODDS = 2.0  # How sure a hard rule is taken to be, at least.
 _SUREST = 5.0
@@ -91,7 +94,8 @@ class _Regression:
         signals, copies = _compressed(lessons.opinion.table), int(lessons.is_copy.sum())
         self._centre, self._spread = signals.mean(axis=0), signals.std(axis=0) + _LEAST_SPREAD
         self._signals, self._sketches = self._standardised(lessons.opinion), lessons.sketches
-        self._is_copy = lessons.is_copy
+        overlaps = lessons.opinion.phrase_overlaps[lessons.is_copy]
+        self._least_overlap = np.quantile(overlaps, _LOOSEST_COPIES) if copies else np.inf
         # A stray correction the other way does not yet show where the line lies.
         fewer = min(copies, len(signals) - copies)
         self._balance = fewer**2 / (fewer**2 + 9)
@@ -109,11 +113,15 @@ class _Regression:
 
     def scores(self, opinion: Opinion, sketches: Array) -> Array:
         general, local = self._kernels(opinion, sketches)
-        local_shifts = local @ self._weights
-        scores = chances(_prior(opinion) + general @ self._weights + local_shifts)
-        # A rule stands unless pairs like this one were corrected against it.
+        general_shifts, local_shifts = general @ self._weights, local @ self._weights
+        is_untaught = opinion.phrase_overlaps < self._least_overlap
+        general_shifts[is_untaught] = np.minimum(general_shifts[is_untaught], 0)
+        scores = chances(_prior(opinion) + general_shifts + local_shifts)
+        # A rule stands unless pairs of this template were corrected against it. Whether a small edit is meant to say
+        # something is the habit of a whole feed, so there any like pairs count.
         is_ruled = opinion.causes != Cause.MODEL
         is_against = np.where(opinion.scores > 0, local_shifts < -1, local_shifts > 1)
+        is_against |= (opinion.causes == Cause.POINTED_EDIT) & (general_shifts > _RULE_LOG_ODDS)
         return np.where(is_ruled & ~is_against, opinion.scores, scores)
 
     def _standardised(self, opinion: Opinion) -> Array:

@@ -10,7 +10,7 @@ from streamdedup.methods.hybrid.signature import hash_without_commas
 from streamdedup.text import lexicon, uses
 from streamdedup.text.characters import CAPITAL, DIGIT, HAN, LETTER, code_at, hash_span, kind_at
 from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, TextUnits, units_of
-from streamdedup.text.tags import link_around
+from streamdedup.text.tags import has_telling_case, link_around
 from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
 
 # The classes of token. From `LIGHT` on they state nothing by themselves. uses.py explains most of them.
@@ -144,6 +144,8 @@ def _read_word(text: Array, unit: Any, use: int, token: Any) -> None:
     token["class"] = _CLASS_OF_USE[use] or _CLASS_OF_ROLE[role_of(unit)]
     if use == uses.BELOW or use == uses.ABOVE:
         token["key"] = token["term"] = absorb(stem, use)
+    elif has_telling_case(text, start):
+        token["key"], token["term"], token["class"] = absorb(stem, CAPITAL), absorb(stem, CAPITAL), LABEL
     elif end - start > _STEM_LETTERS and code_at(text, start) > 0x24F:  # Other scripts have no stemmer here.
         token["term"] = hash_span(text, start, start + _STEM_LETTERS)
 
