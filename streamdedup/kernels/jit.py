@@ -1,6 +1,5 @@
 """Numba kernels: how they are declared, and the integer helpers that they share."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -47,8 +46,7 @@ def _as_kernel(function: Function, counts_references: bool) -> Function:
     note_sources(function)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": counts_references}
     dispatcher = numba.njit(function, pipeline_class=KernelCompiler, **options)
-    with contextlib.suppress(RuntimeError):  # No folder can be written to.
-        dispatcher._cache = KernelCache(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 

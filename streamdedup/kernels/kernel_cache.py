@@ -1,4 +1,4 @@
-"""Keeps compiled kernels on disk, so that only the first start after an install waits for the compiler."""
+"""Keeps compiled kernels on disk, so that at most the first start after an install waits for the compiler."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, NullCache
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class ParallelCompiler:
         """For the processes that those commands start, which must start no more."""
         self._has_missed = True
 
-    def on_cache_miss(self) -> bool:
+    def on_cache_miss(self, can_share: bool) -> bool:
         """The first time, says so, runs the commands and waits. Returns whether the cache is worth another look.
 
         Numba calls it under its compiler lock. Whatever a command fails to compile is then compiled in this process.
@@ -44,7 +44,7 @@ class ParallelCompiler:
             return False
         self._has_missed = True
         log.warning("compiling for this processor, which can take a minute; later starts will be quick")
-        if (os.cpu_count() or 1) < 2:
+        if not can_share or (os.cpu_count() or 1) < 2:
             return False
         quiet = subprocess.DEVNULL
         with contextlib.suppress(OSError), contextlib.ExitStack() as running:
@@ -56,31 +56,61 @@ class ParallelCompiler:
 COMPILER = ParallelCompiler()
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, made to notice changes in imported modules and to survive damaged files."""
+class _WheelLocator(InTreeCacheLocator):  # type: ignore[misc]
+    """Names the folder that build_backend.py fills. Unlike Numba's own folders, it may be read-only or missing."""
+
+    def get_cache_path(self) -> str:
+        return str(Path(__file__).with_name("compiled"))
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _WheelFormat(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_WheelLocator,)
+
+
+class _Folder(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, made to notice changes in imported modules."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # Numba checks only the kernel's own file, so it would keep stale copies of helpers from other files.
         return super()._index_key(signature, codegen), tuple(sorted(_sources_of[self._py_func.__module__]))
 
+
+class _WheelFolder(_Folder):
+    _impl_class = _WheelFormat
+
+
+class KernelCache(NullCache):  # type: ignore[misc]
+    """Takes a kernel from those that came in the wheel, or else from Numba's folder. It survives damaged files."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._wheel, self._own = _WheelFolder(function), NullCache()
+        with contextlib.suppress(RuntimeError):  # No folder can be written to.
+            self._own = _Folder(function)
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         compiled = self._load(signature, target_context)
-        if compiled is None and COMPILER.on_cache_miss():
+        if compiled is None and COMPILER.on_cache_miss(can_share=isinstance(self._own, _Folder)):
             compiled = self._load(signature, target_context)
         return compiled
 
     def _load(self, signature: Any, target_context: Any) -> Any:
+        with contextlib.suppress(Exception):  # Unpickling a damaged file can raise nearly anything.
+            if compiled := self._wheel.load_overload(signature, target_context):
+                return compiled
         try:
-            return super().load_overload(signature, target_context)
-        except Exception:  # Unpickling a damaged file can raise nearly anything.
+            return self._own.load_overload(signature, target_context)
+        except Exception:
             with contextlib.suppress(OSError):
-                self.flush()
+                self._own.flush()
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A full disk, or a damaged file that cannot be replaced, only costs the next start a compilation.
         with contextlib.suppress(Exception):
-            super().save_overload(signature, compiled)
+            self._own.save_overload(signature, compiled)
 
 
 def note_sources(function: Callable[..., Any]) -> None:

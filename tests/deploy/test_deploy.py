@@ -117,27 +117,6 @@ def test_no_service_or_budget_selects_the_workers():
     assert not any(selector.get("matchLabels", selector).items() <= labels.items() for selector in selectors)
 
 
-def test_a_container_killed_while_it_copies_the_kernels_starts_with_a_whole_cache_next_time(tmp_path):
-    built, programs, cache = tmp_path / "built", tmp_path / "bin", tmp_path / "volume" / "kernels"
-    for folder in (built, programs):
-        folder.mkdir()
-    (built / "search.nbi").write_text("whole")
-    scripts = {"streamdedup": 'cat "$NUMBA_CACHE_DIR"/*', "cp": 'touch "$3/search.nbi" "$3/cut.nbc"; kill -9 $PPID'}
-    for name, script in scripts.items():
-        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
-        (programs / name).chmod(0o755)
-    variables = {"PATH": f"{programs}:{os.environ['PATH']}", "NUMBA_CACHE_DIR": f"{cache}/", "BUILT_KERNELS": built}
-
-    def start():
-        return subprocess.run(["sh", DEPLOY / "entrypoint.sh"], env=variables, capture_output=True, text=True)
-
-    assert start().returncode == -9
-    assert not cache.exists()
-    (programs / "cp").unlink()
-    assert start().stdout == "whole"
-    assert [path.name for path in cache.parent.rglob("*")] == ["kernels", "search.nbi"]
-
-
 def manifest(kind):
     return next(each for each in yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()) if each["kind"] == kind)
 
