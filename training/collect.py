@@ -27,7 +27,7 @@ from training.cases import read_cases
 from training.edits import ARTICLE_EDITS, BRIEF_EDITS, Editor
 from training.end_to_end import verdicts_of
 from training.fit import Rows, write_rows
-from training.streams import HELD_OUT, OWN_LABELS, Label, Stream, kind_of, read_labels, read_streams
+from training.streams import HELD_OUT, OWN_LABELS, Label, Stream, kind_of, read_streams
 
 _FITTED_LABELS = ("copy", "distinct", "update")
 _MOST_UNRELATED = 2500  # For each stream; those most like an earlier record.
@@ -141,12 +141,12 @@ def main() -> None:
         )
         parts += stream_rows(stream, list(labelled_examples(stream, stream.labels, "labels")), [])
     for stream in read_streams(folder, folder / "labels"):
-        own = labelled_examples(stream, read_labels(OWN_LABELS / f"{stream.name}.tsv"), "own")
-        real = [*labelled_examples(stream, stream.labels, "labels"), *own, *found_examples(stream)]
+        real = [*labelled_examples(stream, stream.labels, "labels"), *found_examples(stream)]
         parts += stream_rows(stream, real, list(edited_examples(stream)))
         print(stream.name, flush=True)
-    for stream in read_streams(folder, HELD_OUT):
-        parts += stream_rows(stream, list(labelled_examples(stream, stream.labels, "held-out")), [])
+    for labels, origin in ((OWN_LABELS, "own"), (HELD_OUT, "held-out")):
+        for stream in read_streams(folder, labels):
+            parts += stream_rows(stream, list(labelled_examples(stream, stream.labels, origin)), [])
     write_rows(Rows.joined(parts))
 
 

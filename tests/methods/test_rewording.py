@@ -74,6 +74,34 @@ def test_a_fact_that_looks_like_noise_is_news_and_is_quoted(pairs):
         assert not verdict.is_duplicate and words in verdict.reason, later
 
 
+def test_a_list_in_another_order_is_news_since_it_may_be_a_ranking_or_a_route(pairs):
+    found = pairs(
+        "The ferry calls at Averly, {Tarn Point, Gull Rock~Gull Rock, Tarn Point}, Skerry and Low Quay from Monday",
+        "Final places in the valley cup: {Upland, Tarn United, Skerry Town~Skerry Town, Upland, Tarn United}.",
+        "柳溪县公布乡镇考核结果，前三名依次是{石桥镇、河口乡、白塔镇~白塔镇、石桥镇、河口乡}。其余乡镇名次不变。",
+    )
+    titles = ["The long winter of the orchard keeper's daughter", "Nobody in the valley will ever mend that old mill"]
+    found.append(
+        tuple(f"Most borrowed books:\n1. {one}\n2. {other}\n3. Tides" for one, other in (titles, titles[::-1]))
+    )
+    for earlier, later in found:
+        verdict = verdicts(earlier, later)[1]
+        assert not verdict.is_duplicate and "another order" in verdict.reason, later
+
+
+def test_paragraphs_in_another_order_make_a_copy():
+    first, second, third, *rest = ARTICLE.split(". ")
+    assert verdicts(ARTICLE, ". ".join([first, third, second, *rest]), title=TITLE)[1].is_duplicate
+
+
+@pytest.mark.parametrize(("outlets", "is_copy"), [(("", ""), False), (("a", "a"), False), (("a", "b"), True)])
+def test_a_titles_suffix_is_a_place_unless_two_outlets_sent_it(outlets, is_copy):
+    titles = "山区道路结冰预警发布-石桥", "山区道路结冰预警发布-河口"
+    with Deduplicator() as dedup:
+        documents = (Document(title, FLASH, title, outlet=each) for title, each in zip(titles, outlets, strict=True))
+        assert dedup.check_many(documents)[1].is_duplicate == is_copy
+
+
 def test_an_ignored_pattern_hides_a_closing_tag_too():
     posts = [Document(tag, f"Card payments are failing at all ticket machines #{tag}") for tag in ("a1", "b2")]
     with Deduplicator(match=MatchSettings(ignore_pattern=(r"#\w+",))) as dedup:

@@ -14,6 +14,7 @@ _SEED = 4  # A run is found by its first tokens.
 _LONG_RUN = 8  # A shorter one may be a stock phrase, so it counts only near where the last run ended.
 _NEAR = 32
 _MOST_TRIES = 32
+_LONGEST_ITEM = 8  # Of a list, by weight.
 # Runs shorter than a seed are sought only in gaps up to this long, and single tokens only in shorter ones still.
 _LONGEST_GAP, _LONGEST_LOOSE_GAP = 40, 24
 _PROBES, _PROBE_BYTES = 16, 15  # Five Chinese characters, or about three words.
@@ -80,9 +81,9 @@ def counterpart(pair: Aligned, start: int, end: int) -> tuple[int, int]:
 def count_moves(pair: Aligned) -> tuple[int, int, int, int]:
     """Counts the runs that have moved back, and the exchanges of place that can change the meaning.
 
-    Those are two runs that change places around a third, as in "from A to B", or two neighbouring names or figures.
-    Clauses and paragraphs that only change their order are none. Also returns the token where the first one
-    begins, and the count of tokens that have a partner.
+    Those are two runs that change places around a third, as in "from A to B"; two neighbouring names or figures; or the
+    items of a list, which may be a ranking or a route. Clauses and paragraphs that only change their order are none.
+    Also returns the token where the first one begins, and the count of tokens that have a partner.
     """
     moves = exchanges = first = shared = 0
     last_start = middle_start = UNMATCHED  # The last two runs' first tokens.
@@ -99,10 +100,43 @@ def count_moves(pair: Aligned) -> tuple[int, int, int, int]:
                 is_near = pair.new[middle_start]["partner"] - partner <= _NEAR and at - middle_start <= _NEAR
                 says_something = _has_content(pair, at) and _has_content(pair, middle_start)
                 is_exchange = is_exchange or (is_one_clause and is_near and says_something)
-            if is_exchange:
+            if is_exchange or _are_items(pair, at):
                 first, exchanges = first if exchanges else last_start, exchanges + 1
         middle_start, last_start = last_start, at
     return moves, exchanges, first, shared
+
+
+@helper
+def _are_items(pair: Aligned, at: int) -> bool:
+    """Returns whether the run that begins here and the shared token before it are in two items of a list.
+
+    A list's first item often runs on from its sentence, so each need only look like an item in one of the texts.
+    """
+    previous = at - 1
+    while pair.new[previous]["partner"] == UNMATCHED:
+        previous -= 1
+    parting = NO_BREAK
+    for token in pair.new[previous + 1 : at + 1]:
+        parting = max(parting, i64(token["break"]))
+    are_items = parting != NO_BREAK
+    for place in (previous, at):
+        partner = i64(pair.new[place]["partner"])
+        are_items &= _is_item(pair.new, place, parting) or _is_item(pair.old, partner, parting)
+    return are_items
+
+
+@helper
+def _is_item(tokens: Array, at: int, parting: int) -> bool:
+    """Looks at a token's words between two such breaks. An item is numbered, or is short and a small part of all."""
+    start, end, weight = at, at + 1, 0
+    while start > max(at - _NEAR, 0) and tokens[start]["break"] < parting:
+        start -= 1
+    while end < min(at + _NEAR, len(tokens)) and tokens[end]["break"] < parting:
+        end += 1
+    for token in tokens[start:end]:
+        weight += i64(token["weight"]) * int(token["class"] < LIGHT)
+    is_numbered = not (tokens[start]["weight"] and tokens[max(start - 1, 0)]["weight"])
+    return is_numbered or (0 < weight <= _LONGEST_ITEM and 3 * (end - start) <= len(tokens))
 
 
 @tight

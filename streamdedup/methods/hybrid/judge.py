@@ -143,8 +143,10 @@ def _has_other_title(signals: Signals) -> Array:
     may_be_sidebar = (signals["edits"] <= 1) & (signals["outlets"] != OTHER_OUTLET)
     is_lead_apart = signals["title_not_in_lead"] >= np.where(may_be_sidebar, _MOST, _NEARLY_ALL)
     is_lead_apart &= signals["title_changed"] > _MOST
-    has_swaps = signals["title_slot_swaps"] + signals["tail_swaps"] > 0
-    return np.asarray(is_lead_apart | (has_swaps & (signals["title_not_in_body"] >= _SOME) & (signals["edits"] == 0)))
+    is_off_topic = (signals["title_slot_swaps"] > 0) & (signals["title_not_in_body"] >= _SOME)
+    # Between two outlets a suffix is their name. From one, it is more often a branch or a town.
+    swaps_suffix = (signals["tail_swaps"] * signals["has_titles"] > 0) & (signals["outlets"] != OTHER_OUTLET)
+    return np.asarray(is_lead_apart | ((is_off_topic | swaps_suffix) & (signals["edits"] == 0)))
 
 
 def _may_recur(signals: Signals) -> Array:
