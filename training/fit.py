@@ -70,14 +70,15 @@ STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 
 # Signals that only the hard rules and the reasons read.
 _UNUSED = """are_bare changes corrections cut_endings cut_passages has_telling_tag inner_changes inner_drops inner_edits
-    inner_statements is_brief is_close is_keyed is_version late_swaps old_excused similarity subject_swaps"""
+    inner_figures inner_statements is_brief is_close is_keyed is_version late_swaps old_excused similarity
+    subject_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added added_asides added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps
     date_swaps dropped_figures dropped_in_sentences exchanges field_swaps figure_density figure_swaps
     framed_figure_swaps furniture growth inserted_facts insertions label_swaps lone_swaps most_novel most_on_topic
     most_rare most_rare_swap most_replaced_inside most_sentence mutual_novel_share name_swaps new_figures
     new_figures_inside new_names new_states novel novel_ending novel_in_sentences novel_inside novel_share
-    novel_statements novel_swaps novel_unbracketed outlets rare recasts repeated_swaps replaced reversals
+    novel_statements novel_swaps novel_unbracketed opening_swaps outlets rare recasts repeated_swaps replaced reversals
     sentence_share sentences sentences_inside series_days series_figures series_same_outlet series_titles sign_swaps
     slot_swaps swap_share swaps tag_swaps tail_swaps title_additions title_figure_swaps title_new_figures
     title_not_in_body title_not_in_lead title_novel title_novel_share title_slot_swaps title_states title_subject

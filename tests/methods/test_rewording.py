@@ -191,3 +191,22 @@ def test_a_new_timestamp_and_footer_do_not_hide_a_notices_one_real_edit(edit):
     later = notice("09:47", "winter lagging advice, reservoir levels", **edit)
     with Deduplicator() as dedup:
         assert not dedup.check_many([earlier, later])[1].is_duplicate
+
+
+def test_an_outlets_notice_with_other_figures_or_places_is_news(pairs):
+    found = pairs(
+        "Gale warning for the Tarn estuary: west wind of 15 to {25~20} knots, gusting to {30~25} knots until midnight.",
+        "The frost warning is lifted and no longer in force. {Averly, TV; Skerry, TV~Quay, TV; Gull, TV; Moss, TV}",
+    )
+    for texts in found:
+        with Deduplicator() as dedup:
+            notices = (Document(text, text, "Weather in the Tarn Valley", outlet="weather.example") for text in texts)
+            assert not dedup.check_many(notices)[1].is_duplicate, texts
+
+
+def test_a_plan_that_is_carried_out_and_another_subject_are_news(pairs):
+    found = pairs(
+        "Valley councillors {to visit~visit} flooded orchards as growers count their losses",
+        "{UPLAND~SKERRY} RAISES MILK PRICE 2 PENCE{ EFFECTIVE~,} TODAY, BUTTER TO 4.20 POUNDS A KILO",
+    )
+    assert not any(verdicts(*texts)[1].is_duplicate for texts in found)

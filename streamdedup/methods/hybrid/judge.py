@@ -97,6 +97,7 @@ def _changes_a_fact(signals: Signals) -> Array:
     is_turned = (signals["sign_swaps"] > 0) | ((turns > 0) & (edits <= 1))
 
     adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
+    adds_much |= signals["title_new_figures"] * signals["new_figures"] > 0  # It made the headline.
     return np.asarray(swaps_figure | swaps_address | is_reissued | is_negated | is_turned | adds_much | swaps_name)
 
 
@@ -110,7 +111,7 @@ def _is_pointed_edit(signals: Signals) -> Array:
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     is_replaced = np.minimum(signals["novel_statements"], signals["old_novel"]) >= _LONGEST_CAPTION
     adds_passage |= is_replaced & (signals["novel_ending"] == 0) & (edits <= 2)
-    adds_fact = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 2))
+    adds_fact = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 5))
     adds_fact |= (signals["insertions"] > 0) & (edits <= 1)
     adds_fact |= (signals["added_asides"] * signals["is_brief"] >= 4) & (edits <= 1)
     added_clause = np.minimum(signals["novel_statements"], signals["novel_in_sentences"]) * (signals["old_novel"] == 0)
@@ -119,13 +120,27 @@ def _is_pointed_edit(signals: Signals) -> Array:
 
     swaps_fact = (signals["lone_swaps"] + signals["slot_swaps"] > 0) & (edits <= 1)
     swaps_fact |= signals["field_swaps"] > 0
-    swaps_fact |= (signals["outlets"] == SAME_OUTLET) & (signals["framed_figure_swaps"] >= 2)
 
     # A word that changes in the title and in the body alike is the subject.
     swaps_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
     swaps_subject &= (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
     swaps_subject |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
-    return np.asarray(adds_fact | swaps_fact | swaps_subject | _is_edited_within(signals))
+    swaps_subject |= (signals["opening_swaps"] > 0) & (edits <= 3)  # A report most often opens with it.
+    return np.asarray(adds_fact | swaps_fact | swaps_subject | _is_edited_within(signals) | _is_revised(signals))
+
+
+def _is_revised(signals: Signals) -> Array:
+    """An outlet does not rewrite its own text, so what it adds is news however much else has changed.
+
+    In a notice, that holds for a few words and for any figure.
+    """
+    is_notice = (signals["has_titles"] > 0) & (signals["length"] <= _LONGEST_STATUS)
+    is_revised = is_notice & ((signals["inner_figures"] > 0) | (signals["novel"] >= 4))
+    # A list of places can look like a byline.
+    is_revised |= is_notice & (signals["is_brief"] > 0) & (np.minimum(signals["furniture"], signals["old_novel"]) >= 4)
+    is_revised |= (signals["inner_statements"] >= 6) | (signals["novel_statements"] >= _LONGEST_CAPTION)
+    is_revised |= signals["framed_figure_swaps"] >= 2
+    return np.asarray(is_revised & (signals["outlets"] == SAME_OUTLET))
 
 
 def _is_edited_within(signals: Signals) -> Array:

@@ -46,8 +46,9 @@ def mark_rewording(text: Array, glossary: Array, terms: Array, parts: Aligned, g
                 _set_class(tokens[start:end], RESPELT)
             elif meaning > SAYS_NOTHING and end > first and not side:
                 _mark_synonym(glossary, tokens[start:end], phrase, parts.old, old_gap)
-    if len(new) and len(old) > 1 and new[0]["class"] == old[1]["class"] == RESPELT and _is_to(text, old[0]):
-        old[0]["class"] = TURN  # "To open" is not yet "opens".
+    is_same_verb = new[0]["class"] == old[1]["class"] == RESPELT if len(new) and len(old) > 1 else False
+    if (is_same_verb or (not len(new) and len(old) == 1)) and _is_to(text, old[0]):
+        old[0]["class"] = TURN  # "To open" is not yet "opens", or "open".
     if len(new) == len(old) == 1 and new[0]["class"] == old[0]["class"] == LIGHT:
         new_meaning, old_meaning = _longest_phrase(glossary, new, 0)[2], _longest_phrase(glossary, old, 0)[2]
         if (new_meaning == PAST) != (old_meaning == PAST):

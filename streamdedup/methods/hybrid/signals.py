@@ -225,6 +225,8 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "word_swaps": is_swap & (np.maximum(weight, old_weight) <= 4),
         "novel_swaps": is_word_swap & is_novel_swap,
         "slot_swaps": is_slot & in_body,
+        "opening_swaps": is_slot & is_novel_swap & in_body & ~is_whole & (differences["before"] <= 2),
+        "inner_figures": is_inner & is_short & ~is_whole & (counts[kind.NUMBER] + old_counts[kind.NUMBER] > 0),
         "repeated_swaps": is_swap & is_plain & (new["repeated"] > 0) & (old["repeated"] > 0),
         "field_swaps": is_swap & (differences["is_field"] > 0) & ((is_plain & is_novel_swap) | both[kind.NUMBER]),
         "late_swaps": is_late & is_edit & (np.maximum(weight, old_weight) <= 4) & (new["end"] > 0) & (old["end"] > 0),
