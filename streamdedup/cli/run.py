@@ -51,7 +51,6 @@ def run(
 
     from streamdedup.api.shards import Shards
     from streamdedup.kafka.settings import read_properties, secrets_in
-    from streamdedup.monitor.logs import configure_logging
     from streamdedup.monitor.monitor import Monitor
     from streamdedup.service.service import Service
 

@@ -73,11 +73,6 @@ class Entry(Struct, frozen=True, gc=False):
         """The judge's verdict, whatever a correction has made of it."""
         return Verdict(*self.details.judged)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Returns the fields of a line of `scan`, and those that describe the message."""
-        names = "scope", "title", "outlet", "time", "source", "correction"
-        return self.verdict.to_dict() | {name: getattr(self, name) for name in names}
-
 
 class Query(Struct, frozen=True):
     """Which entries to find. A filter that is None lets all through.
