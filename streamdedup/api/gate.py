@@ -44,7 +44,7 @@ def json_response(answer: Any) -> Response:
 
 
 def refusal_response(error: RefusalError) -> Response:
-    return Response(error.to_json(), error.status, error.headers, "application/json")
+    return Response(json.dumps(msgspec.to_builtins(error.refusal)), error.status, error.headers, "application/json")
 
 
 class Rights(NamedTuple):

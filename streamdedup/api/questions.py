@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from streamdedup.api.history import History
 from streamdedup.api.limits import ApiLimits
-from streamdedup.api.refusals import Refusal, RefusalError
+from streamdedup.api.refusals import Refusal, RefusalError, refusal_of_all
 from streamdedup.api.shards import Shards
 from streamdedup.decisions.entries import Entry, Query
 from streamdedup.errors import InputError
@@ -361,7 +361,6 @@ def _in_each_scope(readings: Sequence[Reading]) -> list[Reading]:
 
 def _answer(answers: list[Verdict | Refusal], is_list: bool) -> Answer | RefusalError:
     """In a list, a refusal stands in for a record whose shard cannot answer, unless that is so for them all."""
-    refusals = [answer for answer in answers if isinstance(answer, Refusal)]
-    if refusals and len(refusals) == len(answers):
-        return RefusalError(refusals[0].error, refusals[0].message)
+    if error := refusal_of_all(answers):
+        return error
     return answers if is_list else cast(Verdict, answers[0])

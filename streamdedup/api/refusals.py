@@ -1,6 +1,6 @@
 """Why a question gets no answer."""
 
-import json
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from msgspec import Struct
@@ -45,8 +45,13 @@ class RefusalError(Exception):
             return {"WWW-Authenticate": "Bearer"}
         return {"Retry-After": "1"} if self.status == HTTPStatus.SERVICE_UNAVAILABLE else {}
 
-    def to_json(self) -> bytes:
-        return json.dumps({"error": self.refusal.error, "message": self.refusal.message}).encode()
+
+def refusal_of_all(answers: Sequence[object]) -> RefusalError | None:
+    """Returns the first refusal as an error if every answer is one. Otherwise each stays in its place in the list."""
+    refusals = [answer for answer in answers if isinstance(answer, Refusal)]
+    if refusals and len(refusals) == len(answers):
+        return RefusalError(refusals[0].error, refusals[0].message)
+    return None
 
 
 def refuse(error: RefusalError) -> None:

@@ -26,7 +26,7 @@ from streamdedup.api.questions import (
     Questions,
     without_quotations,
 )
-from streamdedup.api.refusals import Refusal, RefusalError
+from streamdedup.api.refusals import Refusal, RefusalError, refusal_of_all
 from streamdedup.decisions import entries
 from streamdedup.model import Outcome
 from streamdedup.stories.record import StoryRecord
@@ -183,9 +183,8 @@ def _milliseconds(time: int | datetime | None) -> int | None:
 
 def _receipts(results: Sequence[Receipt | Refusal], is_list: bool) -> Response:
     """In a list, a refusal stands in for a correction that cannot be made, unless that is so for them all."""
-    refusals = [result for result in results if isinstance(result, Refusal)]
-    if refusals and len(refusals) == len(results):
-        raise RefusalError(refusals[0].error, refusals[0].message)
+    if error := refusal_of_all(results):
+        raise error
     return json_response(results if is_list else results[0])
 
 
