@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,6 +16,7 @@ from streamdedup.api.admission import Admission
 from streamdedup.api.refusals import Refusal, RefusalError
 from streamdedup.api.shards import Outcomes, Shards
 from streamdedup.decisions.corrections import Corrected, Correction
+from streamdedup.decisions.entries import Choice
 from streamdedup.errors import StreamdedupError
 
 MOST_CORRECTIONS = 1000
@@ -26,7 +27,7 @@ class CorrectionRequest(Struct, frozen=True):
     """The right verdict for the newest message with this id in this scope, or for the one read from `source`."""
 
     id: Annotated[str, Meta(min_length=1)]
-    verdict: Literal["unique", "duplicate"]
+    verdict: Choice
     scope: str | None = None
     source: str | None = None
 
@@ -37,7 +38,7 @@ class Receipt(Struct, frozen=True):
     id: str
     scope: str
     source: str
-    verdict: Literal["unique", "duplicate"] | None
+    verdict: Choice | None
     applied: bool
 
 
@@ -45,7 +46,7 @@ class Wish(Struct, frozen=True):
     """A correction as it was asked for. A `verdict` of None undoes one, and a `scope` of None is yet to be found."""
 
     id: str
-    verdict: Literal["unique", "duplicate"] | None
+    verdict: Choice | None
     scope: str | None
     source: str | None
 
