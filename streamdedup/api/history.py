@@ -61,7 +61,7 @@ class History:
         """Returns the answer of each shard that can hold `scope`."""
         answers = []
         try:
-            numbers = self._shards.numbers() if scope is None else [self._shards.number_of(scope)]
+            numbers = self._shards.numbers(scope)
         except RefusalError as gap:
             self._on_gap(gap)
             return []
@@ -112,7 +112,7 @@ class History:
     def story(self, story: str, scope: str | None) -> StoryRecord | None:
         """A story's id does not tell its shard, so a shard that cannot answer matters only if no other has it."""
         gaps: list[RefusalError] = []
-        for number in self._shards.numbers() if scope is None else [self._shards.number_of(scope)]:
+        for number in self._shards.numbers(scope):
             try:
                 with self._shards.borrow(number, self._on_gap) as engine:
                     value = engine.story(story)

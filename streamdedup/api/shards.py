@@ -80,10 +80,10 @@ class Shards:
                 del self._offered[number]
                 self._changed.wait_for(lambda: self._borrowers[number] == 0)
 
-    def numbers(self) -> range:
-        """Every shard of the app, held here or not."""
-        count, _ = self._require_topology()
-        return range(count)
+    def numbers(self, scope: str | None) -> Sequence[int]:
+        """Returns the shard of `scope`, or with None every shard of the app, held here or not."""
+        count, shard_of = self._require_topology()
+        return range(count) if scope is None else [shard_of(scope)]
 
     def number_of(self, scope: str) -> int:
         _, shard_of = self._require_topology()
