@@ -8,7 +8,8 @@ from xopen import xopen
 
 from streamdedup.feeds.rejections import MALFORMED, RecordError, too_large
 
-_CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\f\r\x1b"))
+TEXT_CONTROLS = b"\t\n\f\r\x1b"
+_CONTROL_BYTES = bytes(set(range(32)) - set(TEXT_CONTROLS))
 _SAMPLE_LENGTH = 4096
 
 # pzstd starts its files with a frame for readers to skip, which xopen does not take for zstd.
@@ -37,7 +38,7 @@ def charset_of(data: bytes, named: str | None = None) -> str:
 def _reads_as_utf8(data: bytes) -> bool:
     """Returns whether `data` is UTF-8, but for a few stray bytes."""
     if data.isascii():
-        return not _count_controls(data) and b"\x1b" not in data  # UTF-16 and ISO-2022-JP can be all ASCII.
+        return not count_controls(data) and b"\x1b" not in data  # UTF-16 and ISO-2022-JP can be all ASCII.
     text = data.decode(errors="replace")
     stray = text.count("\ufffd") - data.count("\ufffd".encode())
     return stray == 0 or len(text) - len(text.encode("ascii", "ignore")) >= 4 * stray
@@ -62,10 +63,11 @@ def is_binary(text: str) -> bool:
     One in nine random bytes is a control character, while a real text has a stray few at most.
     """
     sample = text[:_SAMPLE_LENGTH].rstrip("\0")
-    return _count_controls(sample.encode("ascii", "ignore")) > 2 + len(sample) // 25
+    return count_controls(sample.encode("ascii", "ignore")) > 2 + len(sample) // 25
 
 
-def _count_controls(data: bytes) -> int:
+def count_controls(data: bytes) -> int:
+    """Counts the control characters that text does not have."""
     return len(data) - len(data.translate(None, _CONTROL_BYTES))
 
 

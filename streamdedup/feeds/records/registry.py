@@ -19,7 +19,6 @@ _APICURIO_FRAME_BYTES = 9  # A zero byte, and an id of eight.
 _GLUE_FRAME_BYTES = 18  # The version, the compression and a UUID.
 _UUID_BYTES = 16
 _GLUE_STARTS = (b"\x03\x00", b"\x03\x05")
-_TEXT_CONTROLS = b"\t\n\f\r\x1b"
 _FIXED_WIDTHS = {1: 8, 5: 4}  # By Protobuf's wire type.
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _MOST_FIELDS_CHECKED = 1000
@@ -83,10 +82,9 @@ def refuse_serialised(data: bytes) -> None:
     if not data or data[0] >= ord(" "):  # Both start with a small number: a field's tag, or a length.
         return
     is_utf8 = decoding.is_utf8(data)
-    has_controls = any(byte < ord(" ") and byte not in _TEXT_CONTROLS for byte in set(data))
-    if (has_controls or not is_utf8) and _is_protobuf(data):
+    if (decoding.count_controls(data) or not is_utf8) and _is_protobuf(data):
         raise RecordError(UNKNOWN_SCHEMA, "the record is Protobuf with no schema id; frame it for a Schema Registry")
-    if data[0] not in _TEXT_CONTROLS and not is_utf8:
+    if data[0] not in decoding.TEXT_CONTROLS and not is_utf8:
         raise RecordError(MALFORMED, "the record is binary data, such as Avro with no schema id, and not text")
 
 
