@@ -16,7 +16,9 @@ from streamdedup.feeds.files.streams import Stream, refuse_inflation
 # Hidden files, the lock files of Office, the notes that macOS adds to an archive, and Spark's marker of a finished job.
 _HOUSEKEEPING = re.compile(r"\..*|~\$.*|__MACOSX|_SUCCESS", re.DOTALL)
 
-_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # The second is an archive with nothing in it.
+ZIP_SIGNATURE = b"PK\x03\x04"
+OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_ZIP_SIGNATURES = (ZIP_SIGNATURE, b"PK\x05\x06")  # The second is an archive with nothing in it.
 _TAR_SIGNATURES = (b"ustar\0", b"ustar ")
 # A zip whose first member, named 30 bytes in, is a part of an Office or OpenDocument file.
 _OFFICE_FILE = re.compile(

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.files.archives import is_office_file
+from streamdedup.feeds.files.archives import OLD_OFFICE_SIGNATURE, ZIP_SIGNATURE, is_office_file
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, import_extra, in_batches
 from streamdedup.feeds.files.streams import refuse_inflation, split_lines
 from streamdedup.feeds.files.text import refuse_binary
@@ -26,8 +26,6 @@ _LINES_TO_GUESS_BY = 10
 # A pasted table may end in a Markdown fence, and one from DOS in its end-of-file mark.
 _END_MARKS = ("```", "\x1a")
 
-_OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
-_ZIP_SIGNATURE = b"PK\x03\x04"
 _SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARTS_OF_A_WORKBOOK = (b"xl/workbook", b"xl/worksheets/", b"opendocument.spreadsheet")
 
@@ -185,7 +183,7 @@ class _RowCutter:
 def _is_workbook(file: InputFile) -> bool:
     """Checks the first bytes as well as the suffix, since many programs export CSV under the name `.xls`."""
     if file.suffix in _SUFFIXES:
-        return file.head.startswith((_ZIP_SIGNATURE, _OLD_OFFICE_SIGNATURE))
+        return file.head.startswith((ZIP_SIGNATURE, OLD_OFFICE_SIGNATURE))
     return is_office_file(file) and any(part in file.head for part in _PARTS_OF_A_WORKBOOK)
 
 
@@ -211,7 +209,7 @@ def _read_workbook(file: InputFile) -> Iterator[RecordBatch]:
 
 def _refuse_zip_bomb(file: InputFile, content: IO[bytes]) -> None:
     """Raises InputError if the workbook inflates beyond reason. A sheet is held in memory whole."""
-    if file.head.startswith(_ZIP_SIGNATURE):
+    if file.head.startswith(ZIP_SIGNATURE):
         with zipfile.ZipFile(content) as archive:
             parts = archive.infolist()
         refuse_inflation(file.name, sum(part.compress_size for part in parts), sum(part.file_size for part in parts))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from streamdedup.errors import InputError
 from streamdedup.feeds.decoding import is_binary
+from streamdedup.feeds.files.archives import OLD_OFFICE_SIGNATURE, ZIP_SIGNATURE
 from streamdedup.feeds.files.base import FileFormat, InputFile, RecordBatch
 from streamdedup.feeds.files.streams import read_at_most, split_lines
 from streamdedup.feeds.html import markup
@@ -15,8 +16,8 @@ _LINE_OF_JSON = re.compile(rb"^[ \t]*\{.*\}[ \t\r]*$", re.MULTILINE)
 _NOT_TEXT = {
     b"%PDF": "a PDF; extract its text first",
     b"<?xml": "XML, but not an RSS or Atom feed; convert it to JSON Lines, or set --format",
-    b"PK\x03\x04": "an Office document; save it as text",
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file; save it as .xlsx or text",
+    ZIP_SIGNATURE: "an Office document; save it as text",
+    OLD_OFFICE_SIGNATURE: "an old or password-protected Office file; save it as .xlsx or text",
     b"Obj\x01": "an Avro container; export it as JSON Lines",
     b"ARROW1\0": "an Arrow file; export it as Parquet",
     b"7z\xbc\xaf": "a 7-Zip archive; unpack it and scan the folder",
