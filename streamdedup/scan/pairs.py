@@ -232,7 +232,7 @@ class PairReader:
         records: list[RawRecord] = []
         for source, sides, _ in rows:
             records += [as_record(sides.earlier, f"{source} (earlier)"), as_record(sides.later, f"{source} (later)")]
-        readings = RecordBatch(records, settings=self._with_time_field(rows)).read(reader)
+        readings = reader.read(records, "json", self._with_time_field(rows))
 
         pairs = []
         for row, earlier, later in zip(rows, readings[::2], readings[1::2], strict=True):
