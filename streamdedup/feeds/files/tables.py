@@ -11,8 +11,7 @@ from streamdedup.feeds.files.archives import OLD_OFFICE_SIGNATURE, ZIP_SIGNATURE
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, import_extra, in_batches
 from streamdedup.feeds.files.streams import refuse_inflation, split_lines
 from streamdedup.feeds.files.text import refuse_binary
-from streamdedup.feeds.records import fields
-from streamdedup.feeds.records.fields import columns_used
+from streamdedup.feeds.records.fields import columns_used, list_names
 from streamdedup.feeds.rejections import MALFORMED
 from streamdedup.feeds.settings import FeedSettings
 from streamdedup.model import Rejection
@@ -43,7 +42,7 @@ def no_header_error(
     likeliest = max(filled_rows, key=len, default=[])
     wanted = " or ".join(settings.text_field) or "text"
     return InputError(
-        f"{file_name}: no header row has a column {wanted}; the first full row has: {fields.list_names(likeliest)}; "
+        f"{file_name}: no header row has a column {wanted}; the first full row has: {list_names(likeliest)}; "
         f"name the column with --text-field{hint}"
     )
 

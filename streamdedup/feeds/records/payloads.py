@@ -9,7 +9,6 @@ import msgspec
 
 from streamdedup.errors import SettingsError
 from streamdedup.feeds import decoding
-from streamdedup.feeds.decoding import decompress
 from streamdedup.feeds.records import registry
 from streamdedup.feeds.records.registry import Framed, Headers
 from streamdedup.feeds.rejections import MALFORMED, NO_TEXT, TOO_LARGE, UNKNOWN_SCHEMA, RecordError, too_large
@@ -23,7 +22,6 @@ Record = dict[str, Any]
 # An empty object is two bytes of JSON, and thirty times that in memory.
 MOST_BRACKETS = 1_000_000
 
-_decode_strict_json = msgspec.json.Decoder().decode
 # A surrogate pair, or half of one (the group), or an escaped backslash, which must not be taken for an escape's start.
 _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w)|\\)")
 _KAFKA_SOURCE = re.compile(r"([\w.-]+):\d+:\d+")
@@ -58,7 +56,7 @@ class PayloadDecoder:
                 topic = _KAFKA_SOURCE.fullmatch(source)
                 return self._decode_framed(framed._replace(subject=f"{topic[1]}-{part}" if topic else None), format)
             data = registry.without_other_frame(data, headers if part == "value" else ())
-        data = decompress(data, self._settings.max_record_size)
+        data = decoding.decompress(data, self._settings.max_record_size)
         if is_text:
             return self._as_text(data)
         _limit_brackets(data)
@@ -83,7 +81,7 @@ class PayloadDecoder:
 
     def text(self, data: bytes) -> str:
         """Returns the text of bytes that may be compressed, and in any charset."""
-        return self._as_text(decompress(data, self._settings.max_record_size))
+        return self._as_text(decoding.decompress(data, self._settings.max_record_size))
 
     def close(self) -> None:
         if self._schemas:
@@ -123,7 +121,7 @@ def _limit_brackets(data: bytes) -> None:
 def _plain_object(data: bytes) -> Record | None:
     """Returns the usual record, a well-formed JSON object in UTF-8, or None for anything else."""
     try:
-        value = _decode_strict_json(data)
+        value = msgspec.json.decode(data)
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
@@ -137,7 +135,7 @@ def parse_json(text: str) -> Any:
     """
     try:
         try:
-            return _decode_strict_json(text)
+            return msgspec.json.decode(text)
         except ValueError:
             mended = _ESCAPE.sub(_replace_half_pair, text.strip().strip(_RECORD_SEPARATORS))
             return json.loads(mended, strict=False, parse_constant=lambda _: None)
