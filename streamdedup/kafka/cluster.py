@@ -271,11 +271,11 @@ class Cluster:
         raise RetriableError(f"no coordinator answers for group {group}")
 
     def starts(self, partitions: Collection[Partition]) -> Positions:
-        return self._retrying(partial(self._edge_offsets, partitions, OffsetSpec.earliest()))
+        return self._edge_offsets(partitions, OffsetSpec.earliest())
 
     def ends(self, partitions: Collection[Partition], stable: bool = False) -> Positions:
         """Returns the offsets past everything written or, if `stable`, of the first transaction that is still open."""
-        return self._retrying(partial(self._edge_offsets, partitions, OffsetSpec.latest(), stable))
+        return self._edge_offsets(partitions, OffsetSpec.latest(), stable)
 
     def offsets_at(self, partitions: Collection[Partition], time_ms: int) -> Positions:
         """Returns the first offset at or after a time, or the end if there is none."""
@@ -305,17 +305,8 @@ class Cluster:
 
     def _edge_offsets(self, partitions: Collection[Partition], spec: Any, stable: bool = False) -> Positions:
         """Asks again every few seconds: librdkafka holds a request for a dead leader, even once there is a new one."""
-        deadline, has_timed_out = time.monotonic() + self.timeouts.request, False
-        while True:
-            times_out_at = time.monotonic() + self.timeouts.connect
-            try:
-                return self._offsets(partitions, spec, self.timeouts.connect, stable)
-            except RetriableError:
-                # A quicker failure is the caller's to retry, unless it follows a wait: a new leader must catch up.
-                has_timed_out = has_timed_out or time.monotonic() >= times_out_at
-                if not has_timed_out or time.monotonic() >= deadline:
-                    raise
-                time.sleep(0.1)
+        ask = partial(self._offsets, partitions, spec, self.timeouts.connect, stable)
+        return self._retrying(ask, waits_for_leader=True)
 
     def _offsets(
         self, partitions: Collection[Partition], spec: Any, timeout: float, stable: bool, may_be_missing: bool = False
@@ -336,13 +327,20 @@ class Cluster:
                 raise RetriableError(f"cannot list the offsets of {name}: its leader did not answer")
         return {(topic, number): results[f"{topic}:{number}"].offset for topic, number in partitions}
 
-    def _retrying(self, ask: Callable[[], T]) -> T:
-        """Retries for a moment: a topic or coordinator that has just been created is not known everywhere at once."""
+    def _retrying(self, ask: Callable[[], T], waits_for_leader: bool = False) -> T:
+        """Retries for a moment: a topic or coordinator that has just been created is not known everywhere at once.
+
+        If it `waits_for_leader`, the first try that times out extends that to a whole request's timeout, since a new
+        leader must catch up.
+        """
         deadline = time.monotonic() + self.timeouts.connect
         while True:
+            asked_at = time.monotonic()
             try:
                 return ask()
             except RetriableError:
+                if waits_for_leader and time.monotonic() >= asked_at + self.timeouts.connect:
+                    deadline, waits_for_leader = asked_at + self.timeouts.request, False
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.1)
