@@ -31,9 +31,6 @@ Token = tuple[Any, ...]
 # librdkafka asks again after 80% of a token's life, and must not be given the same one then.
 _REUSED_SHARE = 0.5
 
-
-Client = TypeVar("Client")
-
 _COMMON_DEFAULTS = {
     "reconnect.backoff.max.ms": 2000,
     "retry.backoff.ms": 10,
@@ -174,6 +171,10 @@ class Clients:
         required = {**_CONSUMER_REQUIRED, "group.id": group, **required}
         return self._make(kind, {**_CONSUMER_DEFAULTS, **(defaults or {})}, required)
 
+    def offset_reader(self, group: str) -> Consumer:
+        """Returns a consumer that tells the group's committed offsets without waiting for open transactions."""
+        return self.consumer(group, None, **{"isolation.level": "read_uncommitted"})
+
     def producer(self, defaults: Mapping[str, Any] | None = None, **required: Any) -> Producer:
         required = {"enable.idempotence": True, **required}
         return self._make(Producer, {**_PRODUCER_DEFAULTS, **(defaults or {})}, required)
@@ -187,9 +188,7 @@ class Clients:
         """Takes librdkafka's own log. It repeats each failure for each client, so it is shown only when debugging."""
         log.log(logging.INFO if "debug" in self.properties else logging.DEBUG, "%s", self.mask(template % arguments))
 
-    def _make(
-        self, kind: Callable[[dict[str, Any]], Client], defaults: Mapping[str, Any], required: Mapping[str, Any]
-    ) -> Client:
+    def _make(self, kind: Callable[[dict[str, Any]], T], defaults: Mapping[str, Any], required: Mapping[str, Any]) -> T:
         config = {
             **_COMMON_DEFAULTS,
             "client.id": self._settings.app_id,

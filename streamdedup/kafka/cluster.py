@@ -258,7 +258,7 @@ class Cluster:
     def require_group(self, group: str) -> None:
         """Raises if an ACL for the group is missing. Without this check, reading its offsets would only time out."""
         any_partition = TopicPartition(f"{self.settings.app_id}-any", 0)  # It need not exist.
-        with closing(self.clients.consumer(group, None, **{"isolation.level": "read_uncommitted"})) as consumer:
+        with closing(self.clients.offset_reader(group)) as consumer:
             for _ in range(max(int(self.timeouts.request), 1)):
                 self.check_stop()
                 with suppress(KafkaException):

@@ -4,15 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException
 
 from streamdedup.kafka.cluster import partitions_of
-from streamdedup.kafka.failures import as_broker_error, broker_error
+from streamdedup.kafka.failures import as_broker_error
 from streamdedup.kafka.records import Partition, Positions
+from streamdedup.service.input.positions import committed_offsets
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.topics import TopicLayout
-
-_DO_NOT_WAIT_FOR_TRANSACTIONS = {"isolation.level": "read_uncommitted"}
 
 
 class Snapshot(NamedTuple):
@@ -78,8 +77,7 @@ class ProgressWatch:
             stack.callback(self._report_lag, None)
             consumers = {}
             for group in {subscription.group for subscription in self._subscriptions()}:
-                consumer = runtime.cluster.clients.consumer(group, None, **_DO_NOT_WAIT_FOR_TRANSACTIONS)
-                consumers[group] = stack.enter_context(closing(consumer))
+                consumers[group] = stack.enter_context(closing(runtime.cluster.clients.offset_reader(group)))
             while True:
                 runtime.check_running()
                 subscriptions = self._subscriptions()
@@ -127,17 +125,12 @@ class ProgressWatch:
         return Snapshot(taken_at, offsets, ends)
 
     def _committed(self, consumer: Consumer, group: str, partitions: list[Partition]) -> Positions:
-        doing = f"read the offsets of group {group}"
         consumer.poll(0)  # Or its log and its errors would pile up.
         try:
-            found = consumer.committed(
-                [TopicPartition(*each) for each in partitions], self._runtime.cluster.timeouts.connect
-            )
+            found = committed_offsets(consumer, group, partitions, self._runtime.cluster.timeouts.connect)
         except KafkaException as error:
-            raise as_broker_error(error, doing) from None
-        if errors := [each.error for each in found if each.error]:
-            raise broker_error(errors[0], doing)
-        return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+            raise as_broker_error(error, f"read the offsets of group {group}") from None
+        return {(each.topic, each.partition): each.offset for each in found}
 
     def _where_workers_begin(self) -> Positions:
         """For partitions in which no worker has committed yet."""

@@ -27,6 +27,17 @@ def first_positions(cluster: Cluster, partitions: Collection[Partition], start: 
     return cluster.starts(partitions) if start == "earliest" else cluster.ends(partitions, stable=True)
 
 
+def committed_offsets(
+    consumer: Consumer, group: str, partitions: Collection[Partition], timeout: float
+) -> list[TopicPartition]:
+    """Returns the offsets of the consumer's `group`, leaving out the partitions in which it has none."""
+    wanted = [TopicPartition(*each) for each in partitions]
+    found = consumer.committed(wanted, timeout) if wanted else []
+    if errors := [each.error for each in found if each.error]:
+        raise broker_error(errors[0], f"read the offsets of group {group}")
+    return [each for each in found if each.offset >= 0]
+
+
 class GroupOffsets:
     """A consumer group's offsets in some topics. We commit the topic's id with each, which a reset leaves out.
 
@@ -67,11 +78,7 @@ class GroupOffsets:
         return next(filter(None, notes), None)
 
     def _committed(self, partitions: Collection[Partition]) -> list[TopicPartition]:
-        wanted = [TopicPartition(*each) for each in partitions]
-        found = self._consumer.committed(wanted, self._timeout) if wanted else []
-        if errors := [each.error for each in found if each.error]:
-            raise broker_error(errors[0], f"read the offsets of group {self.name}")
-        return [each for each in found if each.offset >= 0]
+        return committed_offsets(self._consumer, self.name, partitions, self._timeout)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ class HandoffWriter:
         runtime, cluster, name = self._runtime, self._runtime.cluster, self._runtime.names.handoff_group
         partitions = [(self._target.name, shard) for shard in range(self._target.partitions)]
         ends, deadline = cluster.ends(partitions), runtime.clock.monotonic() + runtime.limits.shards_behind
-        with closing(cluster.clients.consumer(name, None, **{"isolation.level": "read_uncommitted"})) as consumer:
+        with closing(cluster.clients.offset_reader(name)) as consumer:
             group, has_flushed = GroupOffsets(consumer, name, self._layout.topic_ids, cluster.timeouts.request), False
             while True:
                 offsets, _ = group.read(partitions)
