@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -59,13 +59,35 @@ class Role(ABC):
         layout = runtime.problems.retry(runtime.refresh_layout)
         log.info("app %s reads %s, as --role %s", runtime.names.app_id, ", ".join(layout.inputs), runtime.settings.role)
         tasks = self.tasks(Checkpoint.of_new_app(runtime.config, self.analyzer.identity, layout.shards))
+        self.api_shards.set_topology(layout.shards, partial(shard_of, shards=layout.shards))
         if runtime.cluster.stores_offsets:
             tasks["the progress watch"] = self.watch.run
         return tasks
 
     def check(self) -> Checkpoint | None:
-        """Raises if this process does not suit the app. Returns shard 0's last checkpoint, if there is one."""
-        return check_app(self.runtime, self.groups(), self.analyzer.identity)
+        """Raises if this process does not suit the app. Returns shard 0's last checkpoint, if there is one.
+
+        It comes before any topic or state is made, so that a process that was started by mistake leaves nothing behind.
+        """
+        runtime = self.runtime
+        cluster, names, is_sharded = runtime.cluster, runtime.names, runtime.settings.is_sharded
+        cluster.connect()
+        for group in self.groups():
+            cluster.require_group(group)
+        checkpoints = [found for each in changelogs_of(cluster, names) if (found := each.last_checkpoint())]
+        last = checkpoints[0] if checkpoints else None
+        if last:
+            last.require_fits(names.app_id, Checkpoint(dict(self.analyzer.identity), last.shards, is_sharded))
+        inputs_read = last.topics if last else {}
+        if inputs_read and (new := [name for name in runtime.config.topics.inputs if name not in inputs_read]):
+            log.warning(
+                "app %s has run before, but never on %s; a separate feed needs an --app-id of its own",
+                names.app_id,
+                ", ".join(new),
+            )
+        require_same_fields(cluster, runtime.config, checkpoints)
+        require_unshared(cluster, runtime.config, last)
+        return last
 
     def groups(self) -> list[str]:
         """The consumer groups that it must have the right to use."""
@@ -79,9 +101,6 @@ class Role(ABC):
     def tasks(self, template: Checkpoint) -> dict[str, Task]:
         """`template` is the checkpoint of a new app with this process's settings."""
 
-    def announce_shards(self, count: int) -> None:
-        self.api_shards.set_topology(count, partial(shard_of, shards=count))
-
 
 class FingerprintRole(Role):
     """Reads and fingerprints the input, and hands it to the shards. It keeps no index."""
@@ -91,7 +110,6 @@ class FingerprintRole(Role):
 
     def tasks(self, template: Checkpoint) -> dict[str, Task]:
         self.analyzer.analyze(_WARM_UP)
-        self.announce_shards(template.shards)
         worker = FingerprintWorker(self.runtime, self.reader, self.analyzer, template)
         return {"the worker": worker.run, "the upkeep": partial(run_upkeep, self.runtime, [])}
 
@@ -128,7 +146,6 @@ class IndexRole(Role):
             shards[0].engine.decide(shards[0].engine.prepare(_WARM_UP))
             self.analyzer.method.warm_up_judge()  # Identical texts never reach the whole judge.
             undo.pop_all()
-        self.announce_shards(template.shards)
         tasks["the election"] = partial(election.run, lambda: all(shard.is_warm for shard in shards))
         tasks["the upkeep"] = partial(run_upkeep, runtime, [shard.trim for shard in shards])
         return tasks
@@ -191,28 +208,3 @@ ROLES: dict[str, Callable[..., Role]] = {"all": AllRole, "fingerprint": Fingerpr
 def _run_then_close(task: Task, resources: ExitStack) -> None:
     with resources:
         task()
-
-
-def check_app(runtime: Runtime, groups: Iterable[str], identity: Mapping[str, str]) -> Checkpoint | None:
-    """Returns shard 0's last checkpoint, if the app has one. Raises if this process does not suit the app.
-
-    It comes before any topic or state is made, so that a process that was started by mistake leaves nothing behind.
-    """
-    cluster, names, is_sharded = runtime.cluster, runtime.names, runtime.settings.is_sharded
-    cluster.connect()
-    for group in groups:
-        cluster.require_group(group)
-    checkpoints = [found for each in changelogs_of(cluster, names) if (found := each.last_checkpoint())]
-    last = checkpoints[0] if checkpoints else None
-    if last:
-        last.require_fits(names.app_id, Checkpoint(dict(identity), last.shards, is_sharded))
-    inputs_read = last.topics if last else {}
-    if inputs_read and (new := [name for name in runtime.config.topics.inputs if name not in inputs_read]):
-        log.warning(
-            "app %s has run before, but never on %s; a separate feed needs an --app-id of its own",
-            names.app_id,
-            ", ".join(new),
-        )
-    require_same_fields(cluster, runtime.config, checkpoints)
-    require_unshared(cluster, runtime.config, last)
-    return last
