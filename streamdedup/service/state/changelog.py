@@ -77,13 +77,13 @@ class Changelog:
     def end(self, stable: bool = False) -> int:
         return self._cluster.ends([self.partition], stable)[self.partition]
 
-    def append(self, producer: TransactionalProducer, kind: bytes, values: Iterable[bytes]) -> None:
-        """Adds records to the open transaction."""
+    def append(self, producer: TransactionalProducer, values: Iterable[bytes]) -> None:
+        """Adds encoded changes to the open transaction."""
         for value in values:
-            if kind == CHANGES and len(value) >= _LEAST_COMPRESSED:
+            if len(value) >= _LEAST_COMPRESSED:
                 producer.send(self.topic, zstd.compress(value, 1), _COMPRESSED_CHANGES, self.shard)
             else:
-                producer.send(self.topic, value, kind, self.shard)
+                producer.send(self.topic, value, CHANGES, self.shard)
 
     def append_checkpoint(self, producer: TransactionalProducer, checkpoint: Checkpoint) -> None:
         """Adds the record that ends the open transaction. After the commit, it is at `producer.last_offset`."""

@@ -14,7 +14,7 @@ from streamdedup.kafka.records import BY_KEY
 from streamdedup.kafka.topics import Target
 from streamdedup.kafka.transaction import GroupCommit, TransactionalProducer
 from streamdedup.monitor.metrics import Stage
-from streamdedup.service.state.changelog import CHANGES, Changelog
+from streamdedup.service.state.changelog import Changelog
 from streamdedup.service.state.checkpoint import Checkpoint, Phase
 from streamdedup.service.state.replica import Replica
 
@@ -76,7 +76,7 @@ class ShardWriter:
                 producer.send_offsets(offsets)
             if decision:
                 values = decision.changes.encode(self._targets[changelog.topic].value_bytes)
-                changelog.append(producer, CHANGES, values)
+                changelog.append(producer, values)
 
             # 2. The caller's records, such as the outputs; the changed stories; and last the checkpoint, from which
             # the next owner resumes.
