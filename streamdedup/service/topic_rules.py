@@ -89,6 +89,10 @@ class InputTraits:
             optional["max.message.bytes"] = [str(largest_output + LARGEST_DOCUMENT), str(largest_output)]
         return self._spec(name, shards, {"retention.ms": [str(each) for each in retentions]}, optional)
 
+    def corrections_spec(self, name: str, shards: int) -> TopicSpec:
+        """Its owners trim it, and any retention will do."""
+        return self.internal_spec(name, shards, window=timedelta(hours=12))
+
     def durability_warning(self, topic: Topic, config: Mapping[str, str]) -> str | None:
         """Says so if losing brokers would lose this topic's records sooner than the inputs'."""
         if topic.replicas < self.replicas:

@@ -28,8 +28,8 @@ class TopicLayout:
     outputs: Mapping[str, Target]
     changelog: Target
     handoff: Target | None
-    stories: Target | None = None
-    corrections: Target | None = None  # None if it is missing, and the cluster will not create it.
+    stories: Target | None
+    corrections: Target | None  # None if it is missing, and the cluster will not create it.
 
     @cached_property
     def topic_ids(self) -> dict[str, str]:
@@ -49,7 +49,7 @@ class TopicLayout:
         return [*self.outputs.values(), *self.internal, *filter(None, [self.stories, self.corrections])]
 
 
-def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None = None) -> TopicLayout:
+def survey(cluster: Cluster, config: AppConfig, earlier: TopicLayout | None) -> TopicLayout:
     """Looks at the topics, and creates those that are missing, but for the inputs. Raises if one is not fit for use.
 
     The internal topics must still be those of the `earlier` layout. Without one, it also logs its warnings.
@@ -111,9 +111,8 @@ class TopicFinder:
         return self._find(name, lambda: self.traits.compacted_spec(name, 1))
 
     def corrections(self, names: Names, shards: int) -> Target:
-        """Its owners trim it, and any retention will do."""
         name = names.corrections
-        target = self._find(name, lambda: self.traits.internal_spec(name, shards, window=timedelta(hours=12)))
+        target = self._find(name, lambda: self.traits.corrections_spec(name, shards))
         require_partition_per_shard(name, target.partitions, shards)
         return target
 

@@ -1,7 +1,6 @@
 """Checks each topic: that it may be used, is fit for its purpose, or could be created."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
 from typing import Any
 
 from confluent_kafka import KafkaError, TopicCollection
@@ -22,7 +21,7 @@ class TopicChecks:
 
     def __init__(self, cluster: Cluster, configuration: AppConfig, needs: Needs) -> None:
         self._cluster, self._configuration, self._needs = cluster, configuration, needs
-        self._names, self._window = configuration.app.names, configuration.index.window
+        self._names, self._window = configuration.names, configuration.index.window
         self.inputs: list[Topic] = []
         self._traits = InputTraits()
         self._output_limits: list[int] = []
@@ -44,7 +43,7 @@ class TopicChecks:
         try:
             if self._cluster.describe([name]):
                 return Finding("ok", name, "corrections")
-            negotiate(self._cluster, self._traits.internal_spec(name, self._needs.shards, timedelta(hours=12)))
+            negotiate(self._cluster, self._traits.corrections_spec(name, self._needs.shards))
         except BrokerError as error:
             return Finding("warning", name, f"corrections are off until this topic is there: {error}")
         return Finding("ok", name, "corrections; `run` will create it")
