@@ -90,7 +90,7 @@ class Redriver:
         self._require_in_charge()
         targets = find_targets(self._cluster, self._topics.inputs)
         finder = TopicFinder(self._cluster, [self._found[name] for name in self._topics.inputs])
-        targets[self._receipts] = finder.receipts(self._receipts)
+        targets[self._names.redrive_receipts] = finder.receipts(self._names.redrive_receipts)
         with RecordReader(self._config.feed) as reader:
             retried(lambda: self._send(targets, reader))
 
@@ -182,10 +182,6 @@ class Redriver:
             if not is_ours and record.key in keys and (are_unique or record.quirk == "tombstone"):
                 raise RetriableError(f"the key of a dead letter is being written again, at {record.source}")
 
-    @property
-    def _receipts(self) -> str:
-        return self._names.redrive_receipts
-
     def _send_back(
         self,
         producer: TransactionalProducer,
@@ -204,7 +200,7 @@ class Redriver:
         timestamp = record.timestamp if record.timestamp and earliest <= record.timestamp <= latest else 0  # 0 is now.
         producer.send(target.name, record.value, record.key, partition, timestamp, list(record.headers), note)
         topic_id = self._found[self._topics.dead_letter_topic].id
-        producer.send(self._receipts, _receipt_value(letter), _receipt_key(topic_id, letter), 0)
+        producer.send(self._names.redrive_receipts, _receipt_value(letter), _receipt_key(topic_id, letter), 0)
 
     def _was_sent(self, letter: OutputRecord, receipts: Mapping[bytes | None, bytes | None]) -> bool:
         topic_id = self._found[self._topics.dead_letter_topic].id

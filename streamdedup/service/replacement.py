@@ -285,7 +285,7 @@ class Predecessor:
         if self._runtime.clock.monotonic() < self._next_look:
             return False
         self._next_look = self._runtime.clock.monotonic() + self._runtime.limits.retry_pause
-        if self._groups & self._cluster.active_groups(self._groups):
+        if self._cluster.active_groups(self._groups):
             if not self._has_asked_for_a_stop:
                 log.info("level with app %s; stop it, and this app takes over", self._names.app_id)
             self._empty_looks, self._has_asked_for_a_stop = 0, True

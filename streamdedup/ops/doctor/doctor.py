@@ -35,7 +35,7 @@ class Doctor:
 
     def __init__(self, cluster: Cluster, browser: Browser, configuration: AppConfig) -> None:
         self._cluster, self._browser, self._configuration = cluster, browser, configuration
-        self._names, self._topics, self._service = configuration.app.names, configuration.topics, configuration.service
+        self._names, self._topics, self._service = configuration.names, configuration.topics, configuration.service
         require_not_internal(self._names, self._topics)
         self._changelogs: list[Changelog] = []
         with suppress(RefusedError):  # The check of the topics says why.
@@ -79,14 +79,11 @@ class Doctor:
 
     def _try_joining(self, topic: str) -> Finding:
         """Joins a group of its own as an owner would, which shows whether the broker takes --failover-timeout."""
-        name, assigned = self._names.doctor, []
+        name, assigned = self._names.doctor, list[list[Partition]]()
         deadline = time.monotonic() + self._cluster.timeouts.request
 
-        def note(partitions: list[Partition]) -> None:
-            assigned.append(partitions)
-
         with closing(GroupMember(self._cluster.clients, name, self._service.failover_timeout)) as member:
-            member.join([topic], note, lambda _: None)
+            member.join([topic], assigned.append, lambda _: None)
             while not assigned and time.monotonic() < deadline:
                 message = member.consumer.poll(0.05)
                 error = None if message is None else message.error()
@@ -119,8 +116,8 @@ class Doctor:
         else:
             yield Finding("ok", app_id, "these settings fit its changelog" if checkpoint else "has not run yet")
             yield from self._check_gaps()
-        if self._service.is_sharded:
-            yield from self._check_sharding()
+        if self._service.is_sharded and self.needs.shards > 1 and not self._configuration.feed.scope_field:
+            yield Finding("warning", app_id, "with no --scope-field, one shard does all the work; use --shards 1")
         if self._service.replaces:
             yield self._check_predecessor(Names(self._service.replaces), checkpoint)
         yield self._check_state()
@@ -181,11 +178,6 @@ class Doctor:
                 may_go_on = "partial-index" in self._service.recover or (state is not None and state.exists())
                 detail = f"{gap}; a restore stops until it is started with --recover partial-index"
                 yield Finding("warning" if may_go_on else "problem", gap.topic, detail)
-
-    def _check_sharding(self) -> Iterator[Finding]:
-        app_id = self._names.app_id
-        if self.needs.shards > 1 and not self._configuration.feed.scope_field:
-            yield Finding("warning", app_id, "with no --scope-field, one shard does all the work; use --shards 1")
 
     def _check_predecessor(self, old: Names, ours: Checkpoint | None) -> Finding:
         try:

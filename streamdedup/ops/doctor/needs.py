@@ -40,7 +40,7 @@ class Needs:
 
 def needs_of(configuration: AppConfig, existing_shards: int | None) -> Needs:
     """`existing_shards` is how many the app has, or None if it has no changelog yet."""
-    app, topics, names = configuration.app, configuration.topics, configuration.app.names
+    app, topics, names = configuration.app, configuration.topics, configuration.names
     shards = existing_shards or shards_of_new_app(app, configuration.service.is_sharded)
 
     purposes: dict[str, Purpose] = dict.fromkeys(topics.inputs, "input")
