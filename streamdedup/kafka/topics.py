@@ -4,7 +4,8 @@ import itertools
 import logging
 import sys
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaError
@@ -84,6 +85,15 @@ def find_targets(cluster: Cluster, names: Collection[str]) -> dict[str, Target]:
 
 def is_compacted(config: Mapping[str, str]) -> bool:
     return "compact" in config.get("cleanup.policy", "")
+
+
+def is_any_compacted(cluster: Cluster, names: Iterable[str]) -> bool:
+    """Asks topic by topic, since an input needs no more than the Read ACL, and one refusal must not hide the rest."""
+    for name in names:
+        with suppress(RefusedError):
+            if cluster.describe([name]) and is_compacted(cluster.configs([name])[name]):
+                return True
+    return False
 
 
 def _target(topic: Topic, config: Mapping[str, str], properties: Mapping[str, str]) -> Target:

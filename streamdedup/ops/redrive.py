@@ -18,7 +18,7 @@ from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.cluster import UNKNOWN_ID, Cluster
 from streamdedup.kafka.failures import RefusedError, RetriableError
 from streamdedup.kafka.records import KafkaRecord, Partition, as_record
-from streamdedup.kafka.topics import Target, find_targets, is_compacted
+from streamdedup.kafka.topics import Target, find_targets, is_any_compacted
 from streamdedup.kafka.transaction import TransactionalProducer
 from streamdedup.ops.stand_in import TRANSACTION_TIMEOUT, retried
 from streamdedup.service.browse import Browser, OffsetRanges, OutputRecord, Place
@@ -115,7 +115,8 @@ class Redriver:
         # Fencing comes before the receipts are read, so that an interrupted command's last transaction is settled.
         with TransactionalProducer(self._cluster, name, targets.values(), TRANSACTION_TIMEOUT) as producer:
             keyed = [_without_value(letter) for letter in self.waiting() if letter.record.key is not None]
-            keys_are_unique = bool(keyed) and self._is_compacted()
+            topics = (*self._topics.inputs, self._topics.unique_topic)
+            keys_are_unique = bool(keyed) and is_any_compacted(self._cluster, topics)
             guard = self._checked(keyed, reader, keys_are_unique)
             guarded = {record.source for record in keyed}
             with closing(self.waiting()) as waiting:
@@ -141,14 +142,6 @@ class Redriver:
                         self._require_not_overtaken(keys, checked, ours, keys_are_unique)
                     producer.commit()
                     self.sent += len(sent)
-
-    def _is_compacted(self) -> bool:
-        """Tells whether a key's last value is all that counts, in an input or in the unique topic."""
-        for name in (*self._topics.inputs, self._topics.unique_topic):
-            with suppress(RefusedError):
-                if self._cluster.describe([name]) and is_compacted(self._cluster.configs([name])[name]):
-                    return True
-        return False
 
     def _checked(self, records: list[KafkaRecord], reader: RecordReader, keys_are_unique: bool) -> OverwriteGuard:
         """Returns a guard that has seen the input and the unique topic."""

@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import compress
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from streamdedup.engine.forgetting import Trace, erased_among, erased_in
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.index.changes import Changes
 from streamdedup.kafka.clients import in_background
-from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.cluster import Cluster, same_topic
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import KafkaRecord, Positions
 from streamdedup.kafka.topics import find_targets
@@ -26,6 +26,7 @@ from streamdedup.model import Document
 from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.browse import Browser
 from streamdedup.service.corrections.desk import CORRECTION, decode_correction, encode
+from streamdedup.service.input.positions import committed_offsets
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import Names
 from streamdedup.service.sharded.handoff import shard_of
@@ -55,6 +56,8 @@ class Replacement:
         self._erased: set[str] = set()  # The sources of forgotten messages, which the input may still hold.
         self._input_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._warm_up: _WarmUp | None = None
+        self._handed_over: Positions | None = None  # The handoff's end, once the workers have passed the predecessor.
+        self._next_look = 0.0
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
@@ -93,10 +96,8 @@ class Replacement:
                 return self._inherit_erasures(checkpoint, check_running)
             checkpoint = self._inherit_erasures(self._inherit_corrections(checkpoint), check_running)
             return replace(checkpoint, silent_until=final_positions, inherited=final_positions)
-        if checkpoint.phase is Phase.CATCHING_UP:
-            final = flattened(checkpoint.silent_until or {})
-            if _has_reached(checkpoint.positions, final):
-                return replace(checkpoint, silent_until={})
+        if checkpoint.phase is Phase.CATCHING_UP and self._has_caught_up(checkpoint):
+            return replace(checkpoint, silent_until={})
         return checkpoint
 
     def without_forgotten(self, batch: Batch, checkpoint: Checkpoint) -> Batch:
@@ -126,8 +127,30 @@ class Replacement:
     def _is_ours(self, checkpoint: Checkpoint) -> Callable[[KafkaRecord], bool]:
         if checkpoint.phase is Phase.WARMING_UP:
             return lambda _: False
-        final = flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
+        final = self._final_positions(checkpoint)
         return lambda record: record.offset >= final.get((record.topic, record.partition), 0)
+
+    def _final_positions(self, checkpoint: Checkpoint) -> Positions:
+        return flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
+
+    def _has_caught_up(self, checkpoint: Checkpoint) -> bool:
+        """Says whether no record that the predecessor has routed can still come to this shard.
+
+        A shard may never get a record of some input partition. So it waits until the workers are past the final
+        positions, and then until it has decided all that they had handed over by that time.
+        """
+        positions, runtime = checkpoint.positions, self._runtime
+        behind = {each: end for each, end in self._final_positions(checkpoint).items() if positions.get(each, 0) < end}
+        if not (behind and checkpoint.sharded):
+            return not behind
+        if self._handed_over is None and runtime.clock.monotonic() >= self._next_look:
+            self._next_look = runtime.clock.monotonic() + runtime.limits.retry_pause
+            cluster, group = runtime.cluster, runtime.names.input_group
+            with closing(cluster.clients.offset_reader(group)) as consumer:
+                workers = committed_offsets(consumer, group, behind, cluster.timeouts.request)
+            if _has_reached({(each.topic, each.partition): each.offset for each in workers}, behind):
+                self._handed_over = cluster.ends([(runtime.names.handoff, self._replica.changelog.shard)])
+        return self._handed_over is not None and _has_reached(positions, self._handed_over)
 
     def _inherit_erasures(self, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
         """Forgets what the predecessor has, whether or not this shard has come to it yet."""
@@ -314,9 +337,12 @@ class Predecessor:
         """Returns those that were submitted to it, and that it never applied."""
         browser, checkpoints = Browser(self._cluster), self._checkpoints()
         unread = {}
-        for (topic, shard), held in browser.ranges([self._names.corrections]).items():
+        name = self._names.corrections
+        for (_, shard), held in browser.ranges([name]).items():
             applied = checkpoints[shard].corrections
-            unread[topic, shard] = range(max(held.start, applied.offsets[shard] if applied else 0), held.stop)
+            is_known = applied and same_topic(applied.id, self._cluster.describe([name])[name].id)
+            position = applied.offsets[shard] if applied and is_known and applied.offsets[shard] <= held.stop else 0
+            unread[name, shard] = range(max(held.start, position), held.stop)
         requests = (message.value() or b"" for message in browser.scan(unread) if message.key() == CORRECTION)
         return [correction for correction in map(decode_correction, requests) if correction]
 

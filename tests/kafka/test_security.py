@@ -5,6 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from streamdedup.kafka.cluster import Cluster
+from streamdedup.kafka.topics import is_any_compacted
+from streamdedup.service.settings import AppSettings
 from tests.ops.app import STORIES, App, apps_on, write_history
 from tests.service.app import story
 from tests.support.process import ROOT
@@ -191,6 +194,15 @@ def test_an_input_whose_settings_may_not_be_read_costs_only_a_warning(broker, ap
     start(broker, app, method="exact")
     assert app.verdicts(1) == {"story-1": "unique"}
     assert "no ACL allows DescribeConfigs on the input" in caplog.text
+
+
+def test_an_input_whose_settings_may_not_be_read_hides_no_others_compaction(broker, app):
+    compacted = app.cluster.create_topic(f"{app.id}-pages", config={"cleanup.policy": "compact"})
+    broker.add_user(app.id, PASSWORD, documented_grants(app))
+    properties = {**login(broker, app), "sasl.password": PASSWORD}
+    with Cluster(AppSettings((broker.sasl_address,), app.id, properties=properties)) as cluster:
+        assert is_any_compacted(cluster, [app.input, compacted])
+        assert not is_any_compacted(cluster, [app.input])
 
 
 def test_the_same_acls_serve_seed_and_forget(broker, app, tmp_path):

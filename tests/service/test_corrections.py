@@ -14,6 +14,7 @@ from streamdedup.service.corrections.overwrite import OverwriteGuard
 from streamdedup.service.corrections.preparation import Preparation
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.settings import AppSettings, Names
+from streamdedup.service.sharded.handoff import shard_of
 from tests.service.app import copies, stories, story
 from tests.service.test_health import refusal
 from tests.support.cluster import headers_of
@@ -194,3 +195,37 @@ def test_corrections_outlive_a_replacement_and_deliver_nothing_twice(app, desk_o
 
     assert [outcome.delivered for outcome in outcomes] == [True, False]
     assert [headers_of(message)["dedup-id"] for message in released(app)] == ["copy-0", "copy-1", "copy-2"]
+
+
+def test_after_a_replacement_a_shard_with_a_quiet_scope_takes_corrections(app, desk_of):
+    sharded, new_id = {"scope_field": ("to",), "shards": 2, "method": "hybrid"}, f"{app.id}-2"
+    quiet, busy = ({shard_of(scope, 2): scope for scope in "abcdefgh"}[shard] for shard in range(2))
+    app.send([each | {"to": quiet} for each in (*stories(range(1)), *copies(range(1)))])
+    app.send([each | {"to": busy} for each in stories(range(1, 4))])
+    old = [app.start(f"old-{role}", role=role, **sharded) for role in ("decide", "fingerprint")]
+    app.read(5)
+    decider, _ = (
+        app.start(f"new-{role}", role=role, app_id=new_id, replaces=app.id, vanished_predecessor=1, **sharded)
+        for role in ("decide", "fingerprint")
+    )
+    decider.wait_until(lambda: decider.metric("index_documents") == 4, "the warm-up")
+    for each in old:
+        each.stop()
+
+    assert correct(desk_of(new_id), release("copy-0", quiet))[0].delivered
+    assert len(app.read(6)) == 6
+
+
+def test_a_correction_that_waits_in_a_new_corrections_topic_outlives_a_replacement(app, desk_of):
+    app.send([*stories(range(2)), *copies(range(2))])
+    old = app.start("old", method="hybrid")
+    app.read(4)
+    correct(desk_of(), release("copy-0"))
+    old.stop()
+    app.cluster.delete_topics(Names(app.id).corrections)
+    app.cluster.create_topic(Names(app.id).corrections)
+    desk_of().submit([release("copy-1")])
+
+    new = app.start("new", app_id=f"{app.id}-2", replaces=app.id, method="hybrid", vanished_predecessor=1)
+
+    new.wait_until(lambda: len(released(app)) == 2, "the correction that was waiting")

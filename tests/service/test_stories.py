@@ -2,11 +2,13 @@
 
 import json
 import random
+import threading
 from collections import Counter
 from datetime import timedelta
 
 import pytest
 
+from streamdedup.service.story_topic import StoryTopic
 from tests.service.app import story
 from tests.service.test_window import WINDOW, keep_outputs, send_at
 from tests.support.cluster import headers_of
@@ -84,6 +86,29 @@ def test_a_topic_that_is_added_later_gets_the_stories_so_far(app):
     app.read(2)
     running.stop()
 
+    app.start(story_topic=app.story_topic)
+
+    wait_for_counts(app, {"story-1": 2})
+
+
+def test_a_stop_in_the_middle_of_filling_the_topic_does_not_mark_it_as_filled(app, monkeypatch):
+    app.send([story(1), story(1, "copy")])
+    running = app.start()
+    app.read(2)
+    running.stop()
+
+    def read_until_stopped(topic, target):
+        yield []
+        interrupted.set()
+        topic._runtime.cluster.stop.wait(60)
+        topic._runtime.cluster.check_stop()
+
+    interrupted = threading.Event()
+    with monkeypatch.context() as patched:
+        patched.setattr(StoryTopic, "_read", read_until_stopped)
+        running = app.start(story_topic=app.story_topic)
+        assert interrupted.wait(60)
+        running.stop()
     app.start(story_topic=app.story_topic)
 
     wait_for_counts(app, {"story-1": 2})

@@ -16,7 +16,7 @@ from streamdedup.engine.engine import Engine
 from streamdedup.feeds.reader import RecordReader
 from streamdedup.kafka.failures import RefusedError
 from streamdedup.kafka.records import KafkaRecord, Positions, as_record
-from streamdedup.kafka.topics import is_compacted
+from streamdedup.kafka.topics import is_any_compacted
 from streamdedup.model import Document, Reading, Rejection
 from streamdedup.service.browse import Browser, OutputRecord, locate
 from streamdedup.service.corrections.overwrite import OverwriteGuard
@@ -144,7 +144,7 @@ class Preparation:
                     group.documents[correction] = document
 
         unique = self._runtime.layout.outputs[topics.unique_topic]
-        keys_are_unique = unique.needs_keys or self._is_an_input_compacted()
+        keys_are_unique = unique.needs_keys or is_any_compacted(self._runtime.cluster, self._runtime.layout.inputs)
         guard = group.guard = OverwriteGuard(self._browser, reader, found.values(), keys_are_unique)
         guard.check_input()
         delivered = self._read_unique(unsure, list(found.values()), guard) if unsure or unique.needs_keys else set()
@@ -187,12 +187,6 @@ class Preparation:
             if unsure:  # Otherwise the input has shown all that is newer, in the partition that the key belongs to.
                 raise
         return delivered
-
-    def _is_an_input_compacted(self) -> bool:
-        try:
-            return any(map(is_compacted, self._runtime.cluster.configs(self._runtime.layout.inputs).values()))
-        except RefusedError:  # The inputs need no more than the Read ACL.
-            return False
 
     def _has_outlived_tombstones(self, record: KafkaRecord) -> bool:
         name = self._topics.unique_topic
