@@ -115,6 +115,7 @@ def doctor(
     config = AppConfig(app, topics, service, feed, match, index, stories)
     config.require_runnable()
     api.read_token()
+    api.read_write_token()
     console = plain_console()
     with connected(app) as (cluster, browser):
         console.print(f"Connected to {', '.join(app.bootstrap_servers)}.")

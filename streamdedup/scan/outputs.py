@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from streamdedup.errors import SettingsError, StreamdedupError
+from streamdedup.feeds.files.archives import WORKBOOK_SUFFIXES
 from streamdedup.feeds.files.base import RecordBatch, as_record, content_suffix
 from streamdedup.feeds.files.parquet import ParquetOutput
 from streamdedup.feeds.files.reading import InputFiles
@@ -124,7 +125,7 @@ class RecordFile(Output):
     def __init__(self, path: Path, outcome: str, as_text: bool) -> None:
         self._path, self._outcome, self._as_text = path, outcome, as_text
         suffix, is_parquet = content_suffix(path), path.suffix.lower() == ".parquet"
-        if suffix in (".xlsx", ".xls", ".ods", ".parquet") and not is_parquet:
+        if suffix in (*WORKBOOK_SUFFIXES, ".parquet") and not is_parquet:
             raise SettingsError(f"cannot write the format of {path}; end its name in .jsonl, .csv, .tsv or .parquet")
         with writing(path):
             self._file = ParquetOutput(path) if is_parquet else _LineOutput(path, _SEPARATORS.get(suffix))
@@ -206,7 +207,7 @@ class StoryFile(Output):
     """Writes the last record of each story once the scan has ended, since any story may still grow until then."""
 
     def __init__(self, path: Path) -> None:
-        if content_suffix(path) in (".csv", ".tsv", ".parquet", ".xlsx"):
+        if content_suffix(path) in (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES):
             raise SettingsError(f"--stories-out writes JSON Lines; name it {path.stem}.jsonl")
         self._path = path
         self._file = create(path)

@@ -47,6 +47,11 @@ def test_every_problem_is_reported_in_one_pass(cluster, app, tmp_path):
     assert "5 problem(s)" in shown
 
 
+@pytest.mark.parametrize("flag", ["--api-token-file", "--api-write-token-file"])
+def test_a_token_that_run_could_not_read_is_refused(app, tmp_path, flag):
+    assert "no-such-file" in app.command("doctor", "--api-port", "9465", flag, tmp_path / "no-such-file", status=2)
+
+
 def test_beside_a_live_owner_it_finds_changed_settings_and_disturbs_nothing(app):
     app.send(STORIES["en-1"])
     service = app.start()

@@ -199,8 +199,15 @@ def test_the_name_of_an_output_chooses_its_format(feed, tmp_path):
     assert pyarrow.parquet.read_table(outputs["unique"]).to_pylist() == FEED[:2]
     table = gzip.decompress(outputs["duplicate"].read_bytes()).decode("utf-8-sig")
     assert list(csv.DictReader(table.splitlines(keepends=True), delimiter="\t")) == FEED[3:]
-    with pytest.raises(SettingsError, match=r"end its name in \.jsonl"):
-        scan(feed, outputs={"unique": tmp_path / "u.xlsx"})
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xlsm", "xlsb", "xls", "ods"])
+def test_no_output_is_written_under_a_workbooks_name(feed, tmp_path, suffix):
+    path = tmp_path / f"out.{suffix}"
+    for destination in ({"outputs": {"unique": path}}, {"stories_out": path}):
+        with pytest.raises(SettingsError, match=r"\.jsonl"):
+            scan(feed, **destination)
+        assert not path.exists()
 
 
 def test_an_untimed_scan_leaves_the_window_that_a_state_remembers(feed, tmp_path):

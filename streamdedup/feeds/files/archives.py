@@ -16,6 +16,7 @@ from streamdedup.feeds.files.streams import Stream, refuse_inflation
 # Hidden files, the lock files of Office, the notes that macOS adds to an archive, and Spark's marker of a finished job.
 _HOUSEKEEPING = re.compile(r"\..*|~\$.*|__MACOSX|_SUCCESS", re.DOTALL)
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ZIP_SIGNATURE = b"PK\x03\x04"
 OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _ZIP_SIGNATURES = (ZIP_SIGNATURE, b"PK\x05\x06")  # The second is an archive with nothing in it.
@@ -55,7 +56,7 @@ def is_office_file(file: InputFile) -> bool:
 
 
 def _is_zip(file: InputFile) -> bool:
-    return file.head.startswith(_ZIP_SIGNATURES) and not is_office_file(file) and file.suffix not in (".xlsx", ".ods")
+    return file.head.startswith(_ZIP_SIGNATURES) and not is_office_file(file) and file.suffix not in WORKBOOK_SUFFIXES
 
 
 def _is_tar(file: InputFile) -> bool:

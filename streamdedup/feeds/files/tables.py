@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from streamdedup.errors import InputError
-from streamdedup.feeds.files.archives import OLD_OFFICE_SIGNATURE, ZIP_SIGNATURE, is_office_file
+from streamdedup.feeds.files.archives import OLD_OFFICE_SIGNATURE, WORKBOOK_SUFFIXES, ZIP_SIGNATURE, is_office_file
 from streamdedup.feeds.files.base import FileFormat, InputFile, Item, RecordBatch, as_record, import_extra, in_batches
 from streamdedup.feeds.files.streams import refuse_inflation, split_lines
 from streamdedup.feeds.files.text import refuse_binary
@@ -25,7 +25,6 @@ _LINES_TO_GUESS_BY = 10
 # A pasted table may end in a Markdown fence, and one from DOS in its end-of-file mark.
 _END_MARKS = ("```", "\x1a")
 
-_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARTS_OF_A_WORKBOOK = (b"xl/workbook", b"xl/worksheets/", b"opendocument.spreadsheet")
 
 
@@ -181,7 +180,7 @@ class _RowCutter:
 
 def _is_workbook(file: InputFile) -> bool:
     """Checks the first bytes as well as the suffix, since many programs export CSV under the name `.xls`."""
-    if file.suffix in _SUFFIXES:
+    if file.suffix in WORKBOOK_SUFFIXES:
         return file.head.startswith((ZIP_SIGNATURE, OLD_OFFICE_SIGNATURE))
     return is_office_file(file) and any(part in file.head for part in _PARTS_OF_A_WORKBOOK)
 
