@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CHECKING_BOUNDS := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.cache/checked-kernels"
 
-.PHONY: demo test test-bounds test-oldest-kafka coverage lint kafka chaos benchmark
+.PHONY: demo test test-bounds test-wheel test-oldest-kafka coverage lint kafka chaos benchmark
 
 demo: .venv/installed
 	@$(BIN)/streamdedup demo
@@ -16,6 +16,10 @@ test: .venv/installed-dev
 test-bounds: .venv/installed-dev
 	$(CHECKING_BOUNDS) $(BIN)/python -m streamdedup.warmup
 	$(CHECKING_BOUNDS) $(BIN)/pytest --numprocesses 2 tests/text tests/methods tests/index tests/stories tests/engine
+
+# The tests run on an editable install. This one has only what the wheel holds, and must need no compiler.
+test-wheel: .venv/installed-dev
+	$(BIN)/pytest tests/deploy/installed_wheel.py
 
 coverage: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 --cov --cov-report term --cov-report html
