@@ -31,7 +31,7 @@ ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 MOST_LOST = {
     "articles": (0.022, 0.105, 8),
     "headlines": (0.025, 0.09, 69),
-    "posts": (0.025, 0.17, 60),
+    "posts": (0.025, 0.17, 68),
     "alerts": (0.025, 0.05, 0),
 }
 _LOSSES = ("distinct", "update", "unrelated")
@@ -186,7 +186,7 @@ def calibrate(rows: Rows) -> list[float]:
             for group, most in zip(groups, limits, strict=True)
         )
 
-    safe = filter(is_safe, itertools.product([step / 10 for step in range(-2, 17)], repeat=3))
+    safe = filter(is_safe, itertools.product([step / 10 for step in range(-4, 13)], repeat=3))
     best = max(safe, key=lambda shifts: withheld(shifts)[real.labels == "copy"].sum())
     tally = Tally("pairs, feeds left out")
     for stream, label, is_withheld in zip(real.streams, real.labels, withheld(best), strict=True):
