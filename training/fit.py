@@ -31,7 +31,7 @@ ROWS_PATH = Path(__file__).with_name("rows.csv.gz")
 MOST_LOST = {
     "articles": (0.022, 0.105, 8),
     "headlines": (0.025, 0.09, 69),
-    "posts": (0.025, 0.17, 68),
+    "posts": (0.025, 0.17, 63),
     "alerts": (0.025, 0.05, 0),
 }
 _LOSSES = ("distinct", "update", "unrelated")
@@ -71,7 +71,7 @@ STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 # Signals that only the hard rules and the reasons read.
 _UNUSED = """are_bare changes corrections cut_endings cut_passages has_telling_tag inner_changes inner_drops inner_edits
     inner_figures inner_statements is_brief is_close is_keyed is_version late_swaps old_excused similarity
-    subject_swaps"""
+    subject_swaps title_suffix_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added added_asides added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps
     date_swaps dropped_figures dropped_in_sentences exchanges field_swaps figure_density figure_swaps
@@ -186,7 +186,7 @@ def calibrate(rows: Rows) -> list[float]:
             for group, most in zip(groups, limits, strict=True)
         )
 
-    safe = filter(is_safe, itertools.product([step / 10 for step in range(-4, 13)], repeat=3))
+    safe = filter(is_safe, itertools.product([step / 10 for step in range(-3, 13)], repeat=3))
     best = max(safe, key=lambda shifts: withheld(shifts)[real.labels == "copy"].sum())
     tally = Tally("pairs, feeds left out")
     for stream, label, is_withheld in zip(real.streams, real.labels, withheld(best), strict=True):

@@ -102,6 +102,15 @@ def test_a_titles_suffix_is_a_place_unless_two_outlets_sent_it(outlets, is_copy)
         assert dedup.check_many(documents)[1].is_duplicate == is_copy
 
 
+def test_one_outlets_suffixes_are_news_though_each_recurs_in_its_feed():
+    towns = ["Averly, Tarn Valley", "Gull Rock, Tarn Valley"]
+    jobs = {"Orchard keeper": FLASH, "Night porter": FLASH[::-1], "Ferry pilot wanted by Upland Boats": ARTICLE}
+    posts = [(f"{job} - {town}", text) for job, text in jobs.items() for town in towns]
+    with Deduplicator() as dedup:
+        found = dedup.check_many(Document(title, text, title, outlet="jobs.example") for title, text in posts)
+    assert not any(verdict.is_duplicate for verdict in found)
+
+
 def test_an_ignored_pattern_hides_a_closing_tag_too():
     posts = [Document(tag, f"Card payments are failing at all ticket machines #{tag}") for tag in ("a1", "b2")]
     with Deduplicator(match=MatchSettings(ignore_pattern=(r"#\w+",))) as dedup:

@@ -97,6 +97,7 @@ def _changes_a_fact(signals: Signals) -> Array:
     is_turned = (signals["sign_swaps"] > 0) | ((turns > 0) & (edits <= 1))
 
     adds_much = (signals["most_novel"] >= _LONGEST_ASIDE) & (signals["novel_share"] >= 0.2)
+    adds_much |= signals["sentences"] >= _LONGEST_ASIDE / 2
     adds_much |= signals["title_new_figures"] * signals["new_figures"] > 0  # It made the headline.
     return np.asarray(swaps_figure | swaps_address | is_reissued | is_negated | is_turned | adds_much | swaps_name)
 
@@ -139,7 +140,7 @@ def _is_revised(signals: Signals) -> Array:
     # A list of places can look like a byline.
     is_revised |= is_notice & (signals["is_brief"] > 0) & (np.minimum(signals["furniture"], signals["old_novel"]) >= 4)
     is_revised |= (signals["inner_statements"] >= 6) | (signals["novel_statements"] >= _LONGEST_CAPTION)
-    is_revised |= signals["framed_figure_swaps"] >= 2
+    is_revised |= (signals["framed_figure_swaps"] >= 2) | (signals["title_novel_share"] >= 0.5)
     return np.asarray(is_revised & (signals["outlets"] == SAME_OUTLET))
 
 
@@ -160,8 +161,9 @@ def _has_other_title(signals: Signals) -> Array:
     is_lead_apart &= signals["title_changed"] > _MOST
     is_off_topic = (signals["title_slot_swaps"] > 0) & (signals["title_not_in_body"] >= _SOME)
     # Between two outlets a suffix is their name. From one, it is more often a branch or a town.
-    swaps_suffix = (signals["tail_swaps"] * signals["has_titles"] > 0) & (signals["outlets"] != OTHER_OUTLET)
-    return np.asarray(is_lead_apart | ((is_off_topic | swaps_suffix) & (signals["edits"] == 0)))
+    swaps_tail = (signals["tail_swaps"] * signals["has_titles"] > 0) & (signals["outlets"] != OTHER_OUTLET)
+    swaps_own_suffix = (signals["title_suffix_swaps"] > 0) & (signals["outlets"] == SAME_OUTLET)
+    return np.asarray(is_lead_apart | swaps_own_suffix | ((is_off_topic | swaps_tail) & (signals["edits"] == 0)))
 
 
 def _may_recur(signals: Signals) -> Array:

@@ -167,6 +167,9 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     states = counts[kind.TURN] + counts[kind.SIGN]
     is_turn = is_short & is_plain & (states + (old_counts[kind.TURN] + old_counts[kind.SIGN]) * ~is_whole > 0)
     endings = counts[kind.TAIL] + counts[kind.CREDIT]
+    suffixes = [kind.TAIL, kind.CREDIT, kind.BOILERPLATE]
+    is_suffix_swap = counts[suffixes].any(axis=0) & old_counts[suffixes].any(axis=0)
+    is_suffix_swap &= (differences["before"] > 0) & (differences["after"] <= _EDGE)
     is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
     is_novel_swap = (novel > 0) & (old_novel > 0)
     is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
@@ -263,6 +266,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "title_novel": novel * in_title,
         "title_additions": fresh * (in_title & (old_weight == 0) & (differences["before"] > 0)),
         "title_subject": new["subject"],
+        "title_suffix_swaps": in_title & is_suffix_swap,
         "title_swaps": is_swap & in_title,
         "title_slot_swaps": is_swap & in_title & is_novel_swap,
         "title_figure_swaps": in_title & (is_figure_swap | is_label_swap),

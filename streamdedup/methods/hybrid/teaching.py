@@ -21,7 +21,7 @@ MOST_LESSONS = 600  # The latest of a scope, which the regression is fitted on.
 _ALIKE, _LINEAR, _LOCAL = 20.0, 5.0, 20.0
 _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
 # The mean squared distance of standardised signals at which each part has fallen to 1/e.
-_ALIKE_WIDTH, _LOCAL_WIDTH = 0.18, 0.4
+_ALIKE_WIDTH, _LOCAL_WIDTH = 0.22, 0.4
 _NEWS_COST = 10  # Withholding news is so many times as bad as passing a copy.
 _LOOSEST_COPIES = 0.15  # This share of the corrected copies, those with least in common, sets no example.
 _LEAST_SPREAD = 0.35
