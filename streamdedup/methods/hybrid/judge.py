@@ -111,7 +111,8 @@ def _is_pointed_edit(signals: Signals) -> Array:
     edits = edits - signals["clock_swaps"]  # A new time of issue does not make an edit less pointed.
     adds_passage = (signals["most_sentence"] >= 4) | (signals["most_replaced_inside"] >= _LONGEST_CAPTION)
     is_replaced = np.minimum(signals["novel_statements"], signals["old_novel"]) >= _LONGEST_CAPTION
-    adds_passage |= is_replaced & (signals["novel_ending"] == 0) & (edits <= 2)
+    may_be_footer = (signals["novel_ending"] > 0) & (signals["novel_in_sentences"] < _LONGEST_CAPTION)
+    adds_passage |= is_replaced & ~may_be_footer & (edits <= 2)
     adds_fact = (adds_passage & (small_edits <= 2)) | ((signals["inserted_facts"] > 0) & (edits <= 5))
     adds_fact |= (signals["insertions"] > 0) & (edits <= 1)
     adds_fact |= (signals["added_asides"] * signals["is_brief"] >= 4) & (edits <= 1)
