@@ -33,7 +33,7 @@ def _compile_kernels(built: Path) -> None:
     target.mkdir()
     with tempfile.TemporaryDirectory() as cache:
         # Python's own cache goes there too, to keep it out of the wheel.
-        variables = {**os.environ, "NUMBA_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": cache}
+        variables = {**os.environ, "NUMBA_CACHE_DIR": cache, "PYTHONPYCACHEPREFIX": cache, "PYTHONSAFEPATH": ""}
         subprocess.run([sys.executable, "-m", "streamdedup.warmup"], cwd=built, env=variables, check=True)
         for path in Path(cache).rglob("*.nb[ic]"):
             shutil.copy(path, target)

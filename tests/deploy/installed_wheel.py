@@ -16,7 +16,9 @@ def command(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     source = shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "__pycache__", "build"))
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", source], check=True)
+    subprocess.run(
+        [folder / "venv/bin/pip", "install", "--quiet", source], env=os.environ | {"PYTHONSAFEPATH": "1"}, check=True
+    )
     shutil.rmtree(source)
     return folder / "venv/bin/streamdedup"
 
