@@ -118,7 +118,7 @@ class Corrections:
             last = max((ticket.offset for ticket in tickets if ticket.shard == changelog.shard), default=None)
             if last is None:
                 continue
-            if found.phase is not Phase.INDEPENDENT:
+            if not found.takes_corrections:
                 raise BrokerError("it is queued, and will be applied once the app has started and caught up")
             with copy_of_shard(self._cluster, with_method_of(found, self._config), changelog, found) as copy:
                 retried(partial(self._apply_through, copy, found, last))

@@ -96,8 +96,12 @@ class Replacement:
                 return self._inherit_erasures(checkpoint, check_running)
             checkpoint = self._inherit_erasures(self._inherit_corrections(checkpoint), check_running)
             return replace(checkpoint, silent_until=final_positions, inherited=final_positions)
-        if checkpoint.phase is Phase.CATCHING_UP and self._has_caught_up(checkpoint):
-            return replace(checkpoint, silent_until={})
+        if checkpoint.phase is Phase.CATCHING_UP:
+            if _has_reached(checkpoint.positions, flattened(checkpoint.silent_until or {})):
+                return replace(checkpoint, silent_until={})
+            # It stays silent about earlier records, since the workers may yet be moved back or an input added again.
+            if not checkpoint.has_caught_up and self._has_caught_up(checkpoint):
+                return replace(checkpoint, has_caught_up=True)
         return checkpoint
 
     def without_forgotten(self, batch: Batch, checkpoint: Checkpoint) -> Batch:
@@ -134,7 +138,7 @@ class Replacement:
         return flattened(still_valid(checkpoint.silent_until or {}, self._input_ids))
 
     def _has_caught_up(self, checkpoint: Checkpoint) -> bool:
-        """Says whether no record that the predecessor has routed can still come to this shard.
+        """Says whether this shard has indexed all of its records that the predecessor routed.
 
         A shard may never get a record of some input partition. So it waits until the workers are past the final
         positions, and then until it has decided all that they had handed over by that time.

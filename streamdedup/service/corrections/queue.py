@@ -28,7 +28,7 @@ from streamdedup.service.corrections.desk import DUPLICATE_AT, OUTCOME, Outcome,
 from streamdedup.service.corrections.preparation import Group, Preparation, later_version
 from streamdedup.service.outputs import Outputs
 from streamdedup.service.runtime import Runtime
-from streamdedup.service.state.checkpoint import Checkpoint, Phase, TopicPositions, flattened
+from streamdedup.service.state.checkpoint import Checkpoint, TopicPositions, flattened
 from streamdedup.service.state.writer import ShardWriter
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class CorrectionQueue:
     def apply_ready(self, writer: ShardWriter, checkpoint: Checkpoint) -> Decision | None:
         """Commits the next group of corrections if it is ready, and returns its decision. It does not wait for one."""
         topic = self._topic
-        if topic is None or checkpoint.phase is not Phase.INDEPENDENT:
+        if topic is None or not checkpoint.takes_corrections:
             return None
         if self._next is None:
             self._next = in_background(lambda: self._wait_for_group(topic, checkpoint))

@@ -59,6 +59,7 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     ancestors: list[str] = []  # The apps that came before that one.
     silent_until: dict[str, TopicPositions] | None = None  # The predecessor's final positions; empty once passed.
     inherited: dict[str, TopicPositions] = {}  # The same, for good: the predecessor wrote what lies before them.
+    has_caught_up: bool = False  # It has all of its records before `silent_until`, though it may never pass that.
     successor: str | None = None  # The app that has retired this one.
     corrections: TopicPositions | None = None  # What to read next in the corrections topic.
     needed_from: int = 0  # A restore needs every transaction whose `last_number` is this or more.
@@ -106,6 +107,10 @@ class Checkpoint(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
         if self.replaces is not None and self.silent_until is None:
             return Phase.WARMING_UP
         return Phase.CATCHING_UP if self.silent_until else Phase.INDEPENDENT
+
+    @property
+    def takes_corrections(self) -> bool:
+        return self.phase is Phase.INDEPENDENT or self.has_caught_up
 
     def moved(
         self, positions: Positions, topic_ids: Mapping[str, str], last_read: Mapping[Partition, Bookmark] | None = None
