@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import compress
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from streamdedup.engine.forgetting import Trace, erased_among, erased_in
 from streamdedup.errors import BrokerError, SettingsError
 from streamdedup.index.changes import Changes
 from streamdedup.kafka.clients import in_background
-from streamdedup.kafka.cluster import Cluster, same_topic
+from streamdedup.kafka.cluster import Cluster
 from streamdedup.kafka.failures import RetriableError
 from streamdedup.kafka.records import KafkaRecord, Positions
 from streamdedup.kafka.topics import find_targets
@@ -26,7 +26,8 @@ from streamdedup.model import Document
 from streamdedup.service.batch import Batch, RoutedRecords
 from streamdedup.service.browse import Browser
 from streamdedup.service.corrections.desk import CORRECTION, decode_correction, encode
-from streamdedup.service.input.positions import committed_offsets
+from streamdedup.service.corrections.queue import first_unapplied
+from streamdedup.service.progress import ProgressWatch
 from streamdedup.service.runtime import Runtime
 from streamdedup.service.settings import Names
 from streamdedup.service.sharded.handoff import shard_of
@@ -50,14 +51,16 @@ _LOOKS_AFTER_A_CLEAN_STOP = 5  # A standby needs a moment to rejoin the group.
 class Replacement:
     """Keeps an owner in step with the app that it replaces, if there is one. For the owner's thread."""
 
-    def __init__(self, runtime: Runtime, layout: TopicLayout, replica: Replica, writer: ShardWriter) -> None:
+    def __init__(
+        self, runtime: Runtime, layout: TopicLayout, replica: Replica, writer: ShardWriter, watch: ProgressWatch
+    ) -> None:
         self._runtime, self._layout, self._replica, self._writer = runtime, layout, replica, writer
+        self._watch = watch
         self._inheritance: _Inheritance | None = None
         self._erased: set[str] = set()  # The sources of forgotten messages, which the input may still hold.
         self._input_ids = {name: topic.id for name, topic in layout.inputs.items()}
         self._warm_up: _WarmUp | None = None
         self._handed_over: Positions | None = None  # The handoff's end, once the workers have passed the predecessor.
-        self._next_look = 0.0
 
     def begin(self, checkpoint: Checkpoint) -> Checkpoint:
         """Notes `--replaces` in a new app's checkpoint, so that leaving the option out later changes nothing."""
@@ -143,17 +146,13 @@ class Replacement:
         A shard may never get a record of some input partition. So it waits until the workers are past the final
         positions, and then until it has decided all that they had handed over by that time.
         """
-        positions, runtime = checkpoint.positions, self._runtime
+        positions, snapshot = checkpoint.positions, self._watch.latest
         behind = {each: end for each, end in self._final_positions(checkpoint).items() if positions.get(each, 0) < end}
         if not (behind and checkpoint.sharded):
             return not behind
-        if self._handed_over is None and runtime.clock.monotonic() >= self._next_look:
-            self._next_look = runtime.clock.monotonic() + runtime.limits.retry_pause
-            cluster, group = runtime.cluster, runtime.names.input_group
-            with closing(cluster.clients.offset_reader(group)) as consumer:
-                workers = committed_offsets(consumer, group, behind, cluster.timeouts.request)
-            if _has_reached({(each.topic, each.partition): each.offset for each in workers}, behind):
-                self._handed_over = cluster.ends([(runtime.names.handoff, self._replica.changelog.shard)])
+        if self._handed_over is None and snapshot and _has_reached(snapshot.offsets, behind):
+            handoff = self._runtime.names.handoff, self._replica.changelog.shard
+            self._handed_over = {handoff: snapshot.ends[handoff]}
         return self._handed_over is not None and _has_reached(positions, self._handed_over)
 
     def _inherit_erasures(self, checkpoint: Checkpoint, check_running: Callable[[], None]) -> Checkpoint:
@@ -341,12 +340,10 @@ class Predecessor:
         """Returns those that were submitted to it, and that it never applied."""
         browser, checkpoints = Browser(self._cluster), self._checkpoints()
         unread = {}
-        name = self._names.corrections
-        for (_, shard), held in browser.ranges([name]).items():
-            applied = checkpoints[shard].corrections
-            is_known = applied and same_topic(applied.id, self._cluster.describe([name])[name].id)
-            position = applied.offsets[shard] if applied and is_known and applied.offsets[shard] <= held.stop else 0
-            unread[name, shard] = range(max(held.start, position), held.stop)
+        for topic in self._cluster.describe([self._names.corrections]).values():
+            for (_, shard), held in browser.ranges([topic.name]).items():
+                first = first_unapplied(checkpoints[shard].corrections, topic.id, shard, held)
+                unread[topic.name, shard] = range(first, held.stop)
         requests = (message.value() or b"" for message in browser.scan(unread) if message.key() == CORRECTION)
         return [correction for correction in map(decode_correction, requests) if correction]
 

@@ -232,7 +232,7 @@ class Shard:
 
     def _make_owner(self, layout: TopicLayout, writer: ShardWriter, stack: ExitStack) -> Owner:
         runtime, replica = self._runtime, self._replica
-        replacement = stack.enter_context(closing(Replacement(runtime, layout, replica, writer)))
+        replacement = stack.enter_context(closing(Replacement(runtime, layout, replica, writer, self._context.watch)))
         stories = stack.enter_context(closing(StoryTopic(runtime, self.engine, self.number, layout.stories)))
         checkpoint = stories.begin(replacement.begin(self._checkpoint_with_our_settings()))
         opener = SourceOpener(runtime, layout, replica, checkpoint, replacement, self._batch_size, stack)

@@ -100,9 +100,12 @@ class StoryTopic:
             return checkpoint, decision
         changed = dict(decision.story_records)
         self._ended.update(story for story, record in changed.items() if record is None)
-        # A step that raises ends the generator, which must not then pass for one that has finished.
-        steps, self._steps = self._steps or self._repairs(self._target, checkpoint.replaces), None
-        repairs, self._steps = next(steps, None), steps
+        self._steps = self._steps or self._repairs(self._target, checkpoint.replaces)
+        try:
+            repairs = next(self._steps, None)
+        except BaseException:
+            self._steps = None  # That has ended the generator, which must not then pass for one that has finished.
+            raise
         if repairs is None:
             self._ended.clear()
             return replace(checkpoint, story_topic_id=self._target.id), decision

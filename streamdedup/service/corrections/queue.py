@@ -39,6 +39,13 @@ _RETRY_SECONDS = 10
 _CLOSE_SECONDS = 2
 
 
+def first_unapplied(saved: TopicPositions | None, topic_id: str, shard: int, held: range) -> int:
+    """Returns where to go on among a partition's `held` offsets. A position in an earlier topic counts for nothing."""
+    if saved and same_topic(saved.id, topic_id) and saved.offsets[shard] <= held.stop:
+        return max(held.start, saved.offsets[shard])
+    return held.start
+
+
 class CorrectionQueue:
     """For the owner's thread. Another, which it starts itself, reads the `topic` and prepares what it finds.
 
@@ -156,9 +163,8 @@ class CorrectionQueue:
     def _wait_for_requests(self, topic: Target, saved: TopicPositions | None) -> list[KafkaRecord]:
         """Blocks until there is a record past the `saved` position that is not one of our own outcomes."""
         cluster, partition = self._runtime.cluster, (topic.name, self._shard)
-        position, end = cluster.starts([partition])[partition], cluster.ends([partition])[partition]
-        if saved and same_topic(saved.id, topic.id) and saved.offsets[self._shard] <= end:
-            position = max(position, saved.offsets[self._shard])
+        held = range(cluster.starts([partition])[partition], cluster.ends([partition])[partition])
+        position = first_unapplied(saved, topic.id, self._shard, held)
         stalls, requests = StallDetector(cluster), list[KafkaRecord]()
         with closing(cluster.clients.consumer(self._runtime.names.owners_group)) as consumer:
             consumer.list_topics(topic.name, timeout=cluster.timeouts.request)
