@@ -204,10 +204,11 @@ def test_the_name_of_an_output_chooses_its_format(feed, tmp_path):
 @pytest.mark.parametrize("suffix", ["xlsx", "xlsm", "xlsb", "xls", "ods"])
 def test_no_output_is_written_under_a_workbooks_name(feed, tmp_path, suffix):
     path = tmp_path / f"out.{suffix}"
-    for destination in ({"outputs": {"unique": path}}, {"stories_out": path}):
-        with pytest.raises(SettingsError, match=r"\.jsonl"):
-            scan(feed, **destination)
-        assert not path.exists()
+    with pytest.raises(SettingsError, match=r"end its name in \.jsonl"):
+        scan(feed, outputs={"unique": path})
+    with pytest.raises(SettingsError, match=r"name it out\.jsonl"):
+        scan(feed, stories_out=path)
+    assert not path.exists()
 
 
 def test_an_untimed_scan_leaves_the_window_that_a_state_remembers(feed, tmp_path):
