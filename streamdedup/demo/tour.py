@@ -52,7 +52,8 @@ class EmbeddedService:
 
     def __init__(self, match: MatchSettings, monitor: Monitor, shards: Shards) -> None:
         self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
-        broker = next(iter(self._producer.list_topics(timeout=_REQUEST_SECONDS).brokers.values()))
+        # Asking about the input creates it, before the service can find it missing.
+        broker = next(iter(self._producer.list_topics(INPUT_TOPIC, _REQUEST_SECONDS).brokers.values()))
         self._app = AppSettings((f"{broker.host}:{broker.port}",), APP_ID)
         self._service = Service(AppConfig(self._app, _TOPICS, feed=FEED, match=match), monitor, shards)
 
