@@ -33,7 +33,7 @@ class Stream(NamedTuple):
 
 def kind_of(stream_name: str) -> str:
     """Returns the kind of feed that a stream is, which its name tells."""
-    kinds = ("made-up", "cases", "alerts", "headlines", "posts")
+    kinds = ("made-up", "cases", "alerts", "headlines", "posts", "notices")
     return next((kind for kind in kinds if kind in stream_name), "articles")
 
 

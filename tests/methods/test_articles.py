@@ -79,6 +79,34 @@ def test_the_same_notice_with_another_name_is_other_news(has_titles, name):
     assert (verdict.verdict, verdict.updates) == ("unique", None)
 
 
+LISTING = (
+    "The Moss kettle boils a litre in two minutes, and switches itself off when it is lifted from the base. "
+    "Its steel body keeps the water warm for an hour, and the filter comes out for cleaning."
+)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (("The new Moss steel kettle", LISTING), ("The new Moss steel kettle - spare lid", LISTING)),
+        (("Moss steel kettle - Travel", LISTING), ("Moss steel kettle - Office", f"{LISTING} Made for the office.")),
+        (("Moss kettle (cordless)", f"{LISTING}\nThis model is cordless."), ("Moss kettle", LISTING)),
+        (("Lid for the K20", f"{LISTING} It fits the K20."), ("Lid for the K20a", f"{LISTING} It fits the K20a.")),
+        (("", "Tarnlib-extras 2.1 mends a leak of passwords."), ("", "Tarnlib 2.1 mends a leak of passwords.")),
+        (("", "Tarnlib 2.1 mends a leak of passwords."), ("", "Tarnlib3 2.1 mends a leak of passwords.")),
+        (("", "The ferry now leaves from pier 4 at noon."), ("", "The ferry now leaves from pier 4a at noon.")),
+    ],
+)
+def test_a_sibling_in_a_catalogue_is_other_news(earlier, later):
+    assert not judge(later[1], later[0], earlier[1], earlier[0]).is_duplicate
+
+
+@pytest.mark.parametrize("suffix", ["Upland Post", "Times of Tarn", "tarnwire.com"])
+def test_a_notice_under_an_outlets_suffix_is_a_copy(suffix):
+    title = "Moss kettle goes on sale in Tarn"
+    assert judge(LISTING, f"{title} - {suffix}", LISTING, title).is_duplicate
+
+
 def test_under_the_same_id_a_small_change_is_passed_on():
     edited = ARTICLE.replace("club that", "club which")
     assert judge(edited).is_duplicate

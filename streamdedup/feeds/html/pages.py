@@ -76,13 +76,15 @@ def is_valid_selector(css: str) -> bool:
 
 
 def _canonical_url(tree: Any, url: str) -> str:
-    """Returns the address in `<link rel="canonical">`, or nothing if it cannot be this page's own.
+    """Returns the address in `<link rel="canonical">` or else in `og:url`, or nothing if it cannot be this page's own.
 
     Some sites name their home page on every page, and a syndicated copy names its source on another site.
     """
     link = tree.document.query_selector("link[rel~=canonical i][href]")
+    meta = tree.document.query_selector('meta[property="og:url"][content]')
+    address = link.getattr("href") if link else meta.getattr("content") if meta else ""
     try:
-        canonical = urlsplit(urljoin(url, link.getattr("href").strip()) if link else "")
+        canonical = urlsplit(urljoin(url, address.strip()) if address else "")
     except ValueError:
         return ""
     if canonical.scheme not in ("http", "https") or not (canonical.path.strip("/") or canonical.query):

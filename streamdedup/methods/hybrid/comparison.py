@@ -14,7 +14,7 @@ from streamdedup.methods.hybrid.boilerplate import look_up_passages
 from streamdedup.methods.hybrid.differences import DIFFERENCE, MOST_DIFFERENCES, Listing, list_differences
 from streamdedup.methods.hybrid.history import MOST_MEMBERS, SERIES, Feed, describe_series
 from streamdedup.methods.hybrid.terms import IN_BODY, IN_LEAD, IN_TITLE, NEW_SHIFT, OLD_SHIFT, note_term, places_of
-from streamdedup.methods.hybrid.tokens import HANDLE, LABEL, LIGHT, NUMBER, TOKEN, UNMATCHED, Tokens
+from streamdedup.methods.hybrid.tokens import HANDLE, LABEL, LIGHT, NUMBER, TOKEN, UNMATCHED, Tokens, read_plain_tail
 from streamdedup.text.marking import NEW_PASSAGE
 
 # Weights of one document of a pair: its body and its title, the part of each that is shared, and the parts of its title
@@ -103,6 +103,8 @@ def _compare_rows(
             elif len(new_title) and _is_title_of_other(terms, old_body, NEW_SHIFT):
                 old_title, old_body = old_body, old_body[:0]
         titles, bodies = Aligned(new_title, old_title), Aligned(new_body, old_body)
+        for title in (new_title, old_title):
+            read_plain_tail(text, title)
 
         # 2. Align them, and go no further if they share little.
         align(titles, room.seeds)

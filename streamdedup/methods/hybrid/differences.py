@@ -10,8 +10,8 @@ from streamdedup.methods.hybrid.boilerplate import FURNITURE, SENTENCE, excuse, 
 from streamdedup.methods.hybrid.history import UNSEEN, History, rarity
 from streamdedup.methods.hybrid.rewording import Span, mark_rewording
 from streamdedup.methods.hybrid.terms import ANYWHERE, IN_BODY, OLD_SHIFT, REPEATED, places_of
-from streamdedup.methods.hybrid.tokens import BOILERPLATE, CLASSES, CLOCK, LIGHT
-from streamdedup.text.characters import code_at
+from streamdedup.methods.hybrid.tokens import BOILERPLATE, CLASSES, CLOCK, LIGHT, RESPELT, TAIL
+from streamdedup.text.characters import code_at, is_capital_at
 from streamdedup.text.marking import NEW_PASSAGE
 
 # What one document says at a difference. All but the first line are of its tokens that state something.
@@ -33,7 +33,8 @@ SIDE = np.dtype(
         ),  # The novel weight in other passages that are a third or more new, and end in a full stop.
         ("on_topic", "<i4"),  # The weight in those passages that is not novel, and so ties them to the story.
         ("aside", "<i4"),  # The weight in brackets.
-        ("subject", "<i4"),  # For a title, the novel weight that its own body has too.
+        ("subject", "<i4"),  # For a title, the novel weight that its own body has too. Suffixes and boilerplate count.
+        ("joined", "<i4"),  # Tokens that are written as one word with a shared one, as the "ex" of "ex-mayor" is.
         ("excused", "<i4"),  # The weight of boilerplate.
     ]
 )
@@ -177,10 +178,14 @@ def _describe(work: Listing, tokens: Array, span: Span, shift: int, in_title: bo
         side["counts"][kind] += 1
         side["novel_counts"][kind] += is_novel
         side["excused"] += weight * (kind == BOILERPLATE)
+        if in_title and is_novel and (kind < LIGHT or i64(kind) in (TAIL, BOILERPLATE)):
+            side["subject"] += weight * ((places >> shift) & IN_BODY != 0)
         if kind >= LIGHT:
             continue
         side["weight"] += weight
         side["aside"] += weight * token["is_aside"]
+        if end - start <= _SHORT:
+            side["joined"] += _is_joined(work.text, tokens, at, at - 1) or _is_joined(work.text, tokens, at, at + 1)
         if not is_novel:
             side["on_topic"] += weight * (token["look"] == SENTENCE)
             continue
@@ -195,4 +200,15 @@ def _describe(work: Listing, tokens: Array, span: Span, shift: int, in_title: bo
         side["doubtful"] += weight * (token["is_doubtful"] and not is_furniture)
         side["repeated"] += weight * ((places >> shift) & REPEATED != 0)
         side["sentences"] += weight * (token["look"] == SENTENCE and not (is_furniture or token["witnesses"]))
-        side["subject"] += weight * (in_title and (places >> shift) & IN_BODY != 0)
+
+
+@helper
+def _is_joined(text: Array, tokens: Array, at: int, beside: int) -> bool:
+    """Returns whether a token makes one name with its neighbour, as in arm64, and the other text has only that part."""
+    if not 0 <= beside < len(tokens) or (tokens[beside]["partner"] < 0 and tokens[beside]["class"] != RESPELT):
+        return False
+    end, start = i64(tokens[min(at, beside)]["end"]), i64(tokens[max(at, beside)]["start"])
+    mark = code_at(text, end)
+    is_bond = mark == ord("-") or mark == ord("_") or (mark == ord(".") and not is_capital_at(text, start))
+    are_words = tokens[at]["weight"] == tokens[beside]["weight"] == 2
+    return bool(are_words and (start == end or (start == end + 1 and is_bond)))

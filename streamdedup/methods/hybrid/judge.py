@@ -122,13 +122,24 @@ def _is_pointed_edit(signals: Signals) -> Array:
 
     swaps_fact = (signals["lone_swaps"] + signals["slot_swaps"] > 0) & (edits <= 1)
     swaps_fact |= signals["field_swaps"] > 0
+    is_pointed = adds_fact | swaps_fact | _changes_subject(signals, edits)
+    return np.asarray(is_pointed | _is_edited_within(signals) | _is_revised(signals))
 
-    # A word that changes in the title and in the body alike is the subject.
-    swaps_subject = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
-    swaps_subject &= (signals["title_edits"] <= 1) & (signals["small_edits"] > 0) & (small_edits <= 6)
-    swaps_subject |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
-    swaps_subject |= (signals["opening_swaps"] > 0) & (edits <= 3)  # A report most often opens with it.
-    return np.asarray(adds_fact | swaps_fact | swaps_subject | _is_edited_within(signals) | _is_revised(signals))
+
+def _changes_subject(signals: Signals, edits: Array) -> Array:
+    """A word that comes or goes in the title and in the body alike is the subject, and so is a part of a name."""
+    is_retitled = (signals["title_subject"] * signals["title_slot_swaps"] > 0) | (signals["title_states"] > 0)
+    has_few_swaps = (signals["small_edits"] > 0) & (signals["small_edits"] + signals["title_swaps"] <= 6)
+    is_changed = is_retitled & has_few_swaps & (signals["title_edits"] <= 1)
+    is_changed |= (signals["repeated_swaps"] * signals["title_subject"] > 0) & (signals["title_edits"] == 1)
+    # A report most often opens with its subject.
+    is_changed |= (signals["opening_swaps"] + signals["compound_edits"] > 0) & (edits <= 3)
+
+    # The notices of a catalogue share most of their text. An excerpt, though, may well lose a word of its title.
+    in_title = signals["title_subject"] + signals["title_old_subject"] * (signals["reused"] >= _MOST)
+    names_another = (in_title + signals["title_suffix_swaps"] > 0) & (edits <= 10)
+    names_another |= (signals["compound_edits"] > 0) & (edits <= 6)
+    return np.asarray(is_changed | (names_another & (signals["length"] <= _LONGEST_STATUS)))
 
 
 def _is_revised(signals: Signals) -> Array:

@@ -8,7 +8,7 @@ from streamdedup.kernels.jit import Array, absorb, helper, i64, kernel, tight, u
 from streamdedup.methods.hybrid.observations import passage_end, passage_key, slot_key, word_key
 from streamdedup.methods.hybrid.signature import hash_without_commas
 from streamdedup.text import lexicon, uses
-from streamdedup.text.characters import CAPITAL, DIGIT, HAN, LETTER, code_at, hash_span, kind_at
+from streamdedup.text.characters import CAPITAL, DIGIT, HAN, LETTER, code_at, hash_span, is_capital_at, kind_at
 from streamdedup.text.marking import NEW_PASSAGE, NO_BREAK, Marked, TextUnits, units_of
 from streamdedup.text.tags import has_telling_case, link_around
 from streamdedup.text.units import ASIDE, CHARACTER, FIGURE, FLAG_BITS, KIND, role_of
@@ -61,6 +61,8 @@ _LONGEST_HOST = 64
 _LONGEST_SHORT_LINK = 24
 _LONG_FIGURE = 13
 _STEM_LETTERS = 5
+_LONGEST_PARTICLE = 3  # Letters, as in "Times of India" or "Corriere del Ticino".
+_FIRST_CASELESS = 0x590  # Latin, Greek, Cyrillic and Armenian lie below it.
 
 
 class Tokens(NamedTuple):
@@ -146,6 +148,8 @@ def _read_word(text: Array, unit: Any, use: int, token: Any) -> None:
         token["key"] = token["term"] = absorb(stem, use)
     elif has_telling_case(text, start):
         token["key"], token["term"], token["class"] = absorb(stem, CAPITAL), absorb(stem, CAPITAL), LABEL
+    elif token["class"] == LIGHT and kind_at(text, start - 1) == DIGIT and code_at(text, start) <= ord("z"):
+        token["class"] = LABEL  # The "a" of "gate 4a" is no article.
     elif end - start > _STEM_LETTERS and code_at(text, start) > 0x24F:  # Other scripts have no stemmer here.
         token["term"] = hash_span(text, start, start + _STEM_LETTERS)
 
@@ -237,6 +241,21 @@ def _find_names(text: Array, tokens: Array) -> None:
             token = tokens[u64(at)]
             if token["class"] == WORD and token["break"] != NEW_PASSAGE and text[u64(token["start"])] & CAPITAL:
                 token["class"] = NAME
+
+
+@helper
+def read_plain_tail(text: Array, title: Array) -> None:
+    """Reads a title's suffix as plain words if one is in lower case, as in no outlet's name but a host."""
+    is_plain = False
+    for token in title:
+        start, end = i64(token["start"]), i64(token["end"])
+        is_lower_case = code_at(text, start) < _FIRST_CASELESS and kind_at(text, start) == LETTER
+        is_lower_case &= not is_capital_at(text, start) and end - start > _LONGEST_PARTICLE
+        is_host = code_at(text, end) == ord(".") or code_at(text, start - 1) == ord(".")
+        is_plain |= token["class"] == TAIL and is_lower_case and not is_host
+    for token in title:
+        if is_plain and token["class"] == TAIL:
+            token["class"] = WORD
 
 
 @helper

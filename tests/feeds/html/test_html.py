@@ -161,8 +161,9 @@ def test_selectors_serve_a_fragment_and_a_bad_one_is_named():
         ("https://courier.example/port", "http://[", "https://courier.example/port"),
     ],
 )
-def test_a_page_has_its_canonical_address_unless_that_cannot_be_its_own(fetched, canonical, url):
-    html = page("Port", PORT, head=f'<link rel="canonical" href="{canonical}">')
+@pytest.mark.parametrize("tag", ['<link rel="canonical" href="{}">', '<meta property="og:url" content="{}">'])
+def test_a_page_has_its_canonical_address_unless_that_cannot_be_its_own(fetched, canonical, url, tag):
+    html = page("Port", PORT, head=tag.format(canonical))
     assert read_one({"url": fetched, "html": html}).url == url
 
 
