@@ -71,7 +71,7 @@ STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 # Signals that only the hard rules and the reasons read.
 _UNUSED = """are_bare changes compound_edits corrections cut_endings cut_passages has_telling_tag inner_changes
     inner_drops inner_edits inner_figures inner_statements is_brief is_close is_keyed is_version late_swaps old_excused
-    similarity subject_swaps title_old_subject title_suffix_swaps"""
+    similarity subject_swaps title_old_subject title_qualifiers title_suffix_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added added_asides added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps
     date_swaps dropped_figures dropped_in_sentences exchanges field_swaps figure_density figure_swaps

@@ -91,6 +91,7 @@ LISTING = (
         (("The new Moss steel kettle", LISTING), ("The new Moss steel kettle - spare lid", LISTING)),
         (("Moss steel kettle - Travel", LISTING), ("Moss steel kettle - Office", f"{LISTING} Made for the office.")),
         (("Moss kettle (cordless)", f"{LISTING}\nThis model is cordless."), ("Moss kettle", LISTING)),
+        (("Moss kettle (2 litres)", LISTING), ("Moss kettle", LISTING)),
         (("Lid for the K20", f"{LISTING} It fits the K20."), ("Lid for the K20a", f"{LISTING} It fits the K20a.")),
         (("", "Tarnlib-extras 2.1 mends a leak of passwords."), ("", "Tarnlib 2.1 mends a leak of passwords.")),
         (("", "Tarnlib 2.1 mends a leak of passwords."), ("", "Tarnlib3 2.1 mends a leak of passwords.")),
@@ -101,7 +102,7 @@ def test_a_sibling_in_a_catalogue_is_other_news(earlier, later):
     assert not judge(later[1], later[0], earlier[1], earlier[0]).is_duplicate
 
 
-@pytest.mark.parametrize("suffix", ["Upland Post", "Times of Tarn", "tarnwire.com"])
+@pytest.mark.parametrize("suffix", ["Upland Post", "Times of Tarn", "Тарнский вестник", "tarnwire.com"])
 def test_a_notice_under_an_outlets_suffix_is_a_copy(suffix):
     title = "Moss kettle goes on sale in Tarn"
     assert judge(LISTING, f"{title} - {suffix}", LISTING, title).is_duplicate

@@ -139,6 +139,8 @@ def _changes_subject(signals: Signals, edits: Array) -> Array:
     in_title = signals["title_subject"] + signals["title_old_subject"] * (signals["reused"] >= _MOST)
     names_another = (in_title + signals["title_suffix_swaps"] > 0) & (edits <= 10)
     names_another |= (signals["compound_edits"] > 0) & (edits <= 6)
+    qualifiers = signals["title_qualifiers"] + signals["replaced"]
+    names_another |= (qualifiers * signals["has_titles"] > 0) & (edits <= 4)
     return np.asarray(is_changed | (names_another & (signals["length"] <= _LONGEST_STATUS)))
 
 

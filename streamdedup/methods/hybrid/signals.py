@@ -267,6 +267,9 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "title_edits": (is_edit | both[kind.TAIL]) & in_title,
         "title_novel": novel * in_title,
         "title_additions": fresh * (in_title & (old_weight == 0) & (differences["before"] > 0)),
+        "title_qualifiers": in_title
+        & (differences["before"] > 0)
+        & (new["aside"] + old["aside"] + old["novel_counts"][:, [kind.NUMBER, kind.LABEL]].sum(axis=1) > 0),
         "title_subject": new["subject"],
         "title_old_subject": old["subject"],
         "title_suffix_swaps": in_title & is_suffix_swap,

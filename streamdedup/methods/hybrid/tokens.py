@@ -61,7 +61,6 @@ _LONGEST_HOST = 64
 _LONGEST_SHORT_LINK = 24
 _LONG_FIGURE = 13
 _STEM_LETTERS = 5
-_LONGEST_PARTICLE = 3  # Letters, as in "Times of India" or "Corriere del Ticino".
 _FIRST_CASELESS = 0x590  # Latin, Greek, Cyrillic and Armenian lie below it.
 
 
@@ -245,16 +244,15 @@ def _find_names(text: Array, tokens: Array) -> None:
 
 @helper
 def read_plain_tail(text: Array, title: Array) -> None:
-    """Reads a title's suffix as plain words if one is in lower case, as in no outlet's name but a host."""
+    """Reads a title's suffix as plain words if it begins in lower case, as no outlet's name does but a host."""
     is_plain = False
-    for token in title:
-        start, end = i64(token["start"]), i64(token["end"])
-        is_lower_case = code_at(text, start) < _FIRST_CASELESS and kind_at(text, start) == LETTER
-        is_lower_case &= not is_capital_at(text, start) and end - start > _LONGEST_PARTICLE
-        is_host = code_at(text, end) == ord(".") or code_at(text, start - 1) == ord(".")
-        is_plain |= token["class"] == TAIL and is_lower_case and not is_host
-    for token in title:
-        if is_plain and token["class"] == TAIL:
+    for at in range(1, len(title)):
+        token = title[at]
+        if token["class"] == TAIL and title[at - 1]["class"] != TAIL and not is_plain:
+            start, is_host = i64(token["start"]), code_at(text, i64(token["end"])) == ord(".")
+            has_case = kind_at(text, start) == LETTER and code_at(text, start) < _FIRST_CASELESS
+            is_plain = has_case and not is_capital_at(text, start) and not is_host
+        if token["class"] == TAIL and is_plain:
             token["class"] = WORD
 
 
