@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 import tomllib
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
@@ -17,6 +18,7 @@ Language = Literal["en", "zh"]
 
 _TEMPLATES = "streamdedup.web.templates"
 _ACCEPTED = re.compile(r"(?:^|,)\s*(en|zh)\b[^,;]*(?:;\s*q=([01](?:\.\d*)?))?", re.IGNORECASE)
+_SPELL_SECONDS, _REST_SECONDS = 0.003, 0.015
 _TIMES_WITH_A_DATE = range(-62_135_596_800_000, 253_402_300_800_000)  # The years 1 to 9999, in milliseconds.
 
 
@@ -27,8 +29,17 @@ def language_for(accept_language: str) -> Language:
 
 
 def render(template: str, language: Language = "en", **values: object) -> bytes:
-    """Returns a page as UTF-8. Thread-safe."""
-    return _environment(language).get_template(template).render(values).encode(errors="replace")
+    """Returns a page as UTF-8. Thread-safe.
+
+    A feed waits for the interpreter's lock at each of its steps while a page is made, so a long page is made in spells.
+    """
+    pieces, rested_at = [], time.thread_time()
+    for piece in _environment(language).get_template(template).generate(values):
+        pieces.append(piece)
+        if time.thread_time() - rested_at > _SPELL_SECONDS:
+            time.sleep(_REST_SECONDS)
+            rested_at = time.thread_time()
+    return "".join(pieces).encode(errors="replace")
 
 
 @functools.cache
