@@ -23,8 +23,9 @@ from training.end_to_end import verdicts_of
 from training.streams import Tally, read_streams
 
 LABELS = Path(__file__).with_name("notice_labels")
-LANGUAGES = ("en", "de", "ja", "ru", "zh_CN")
-_ENGLISH_BEFORE = "gn"  # The other languages get the packages from here on, so that they share no pair with English.
+LANGUAGES = ("en", "fr", "it", "ja", "ko", "ru", "uk", "zh_CN")
+# Rules were chosen on the packages before "m". English ends where the others begin, so that they share no pair.
+_ENGLISH_FROM, _OTHERS_FROM = "m", "r"
 _PACKAGE = re.compile(r"Package: (.*)\nDescription-md5: (.*)\nDescription-\w+: (.*)\n((?s:.*))")
 
 
@@ -41,7 +42,7 @@ def advisories(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def earthquakes(folder: Path) -> Iterator[dict[str, str]]:
-    _run(folder, "npm", "pack", "vega-datasets@3.3.1")
+    _run(folder, "npm", "pack", "--silent", "vega-datasets@3.3.1")
     with tarfile.open(next(folder.glob("vega-datasets*.tgz"))) as archive:
         features = json.load(archive.extractfile("package/data/earthquakes.json"))["features"]
     for feature in reversed(features):
@@ -59,7 +60,7 @@ def catalogues(folder: Path) -> Iterator[tuple[str, list[dict[str, str]]]]:
             if match := _PACKAGE.match(entry):
                 name, digest, title, lines = match.groups()
                 text = "\n".join(" ".join(paragraph.split()) for paragraph in lines.split("\n .\n"))
-                if (name < _ENGLISH_BEFORE) == (language == "en"):
+                if name >= _ENGLISH_FROM and (name < _OTHERS_FROM) == (language == "en"):
                     records.append({"id": f"{language}-{name}-{digest[:4]}", "title": title, "text": text})
         yield language, sorted(records, key=lambda record: record["id"])
 

@@ -92,10 +92,18 @@ LISTING = (
         (("Moss steel kettle - Travel", LISTING), ("Moss steel kettle - Office", f"{LISTING} Made for the office.")),
         (("Moss kettle (cordless)", f"{LISTING}\nThis model is cordless."), ("Moss kettle", LISTING)),
         (("Moss kettle (2 litres)", LISTING), ("Moss kettle", LISTING)),
+        (("Moss kettle (UK)", LISTING), ("Moss kettle", LISTING)),
+        (("Moss kettle (MK)", LISTING), ("Moss kettle (MKS)", LISTING)),
         (("Lid for the K20", f"{LISTING} It fits the K20."), ("Lid for the K20a", f"{LISTING} It fits the K20a.")),
         (("", "Tarnlib-extras 2.1 mends a leak of passwords."), ("", "Tarnlib 2.1 mends a leak of passwords.")),
         (("", "Tarnlib 2.1 mends a leak of passwords."), ("", "Tarnlib3 2.1 mends a leak of passwords.")),
-        (("", "The ferry now leaves from pier 4 at noon."), ("", "The ferry now leaves from pier 4a at noon.")),
+        *[
+            (
+                ("", "The ferry now leaves from pier 4 at noon."),
+                ("", f"The ferry now leaves from pier 4{ending} at noon."),
+            )
+            for ending in ("a", "el", "le")
+        ],
     ],
 )
 def test_a_sibling_in_a_catalogue_is_other_news(earlier, later):
@@ -106,6 +114,25 @@ def test_a_sibling_in_a_catalogue_is_other_news(earlier, later):
 def test_a_notice_under_an_outlets_suffix_is_a_copy(suffix):
     title = "Moss kettle goes on sale in Tarn"
     assert judge(LISTING, f"{title} - {suffix}", LISTING, title).is_duplicate
+
+
+@pytest.mark.parametrize("short_form", ["(MKW)", "<MKW>"])
+def test_a_notice_whose_title_loses_a_names_short_form_is_a_copy(short_form):
+    title = "Moss Kettle Works {}puts its steel kettle on sale in Tarn"
+    assert judge(LISTING, title.format(""), LISTING, title.format(f"{short_form} ")).is_duplicate
+
+
+def test_a_reason_quotes_both_of_a_tickers_brackets():
+    text = "Moss Kettle Works <{}> puts its steel kettle on sale in Tarn"
+    assert '"<MKX>" in place of "<MKW>"' in judge(text.format("MKX"), "", text.format("MKW"), "").reason
+
+
+def test_a_reason_quotes_where_two_long_titles_differ():
+    title = "Moss Kettle Works puts its new steel kettle on sale in all the shops of Tarn - {}"
+    assert (
+        '"Office" in place of "Travel"'
+        in judge(LISTING, title.format("Office"), LISTING, title.format("Travel")).reason
+    )
 
 
 def test_under_the_same_id_a_small_change_is_passed_on():

@@ -45,6 +45,15 @@ def test_an_added_passage_is_news_until_unrelated_messages_have_had_it(write):
     assert last_verdict(feed).duplicate_of == "story"
 
 
+@pytest.mark.parametrize(("suffix", "is_copy"), [("Upland Post", True), ("spare parts", False)])
+def test_a_recurring_suffix_is_boilerplate_only_if_it_can_be_a_name(suffix, is_copy):
+    rng = random.Random(5)
+    feed = [Document(f"other-{n}", sentences(rng, 4), f"{prose(rng, 6)[:-1]} - {suffix}") for n in range(4)]
+    title, text = "Moss steel kettle with a filter", sentences(rng, 4)
+    feed += [Document("plain", text, title), Document("suffixed", text, f"{title} - {suffix}")]
+    assert last_verdict(feed).is_duplicate == is_copy
+
+
 def test_one_scope_teaches_another_nothing():
     assert not last_verdict(feed_with_footer(history_scope="another")).is_duplicate
 

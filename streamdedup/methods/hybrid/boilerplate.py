@@ -16,6 +16,7 @@ from streamdedup.methods.hybrid.tokens import (
     TAIL,
     TURN,
     UNMATCHED,
+    is_plain_word,
     is_timestamp,
 )
 from streamdedup.text.characters import PAUSE, STOP, code_at, kind_at
@@ -125,7 +126,10 @@ def excuse(text: Array, tokens: Array, pair: Any, minute: int, in_title: bool) -
         token = tokens[u64(at)]
         if at >= end and token["witnesses"] >= BOILERPLATE_SIGHTINGS:
             end = passage_end(tokens, at)
-            _excuse_passage(tokens[at:end], pair, in_title)
+            # Many titles of one source may end in "- spare parts", and that still tells them from their siblings.
+            is_qualifier = in_title and at > 0 and pair["outlets"] != OTHER_OUTLET and is_plain_word(text, token)
+            if not is_qualifier or token["witnesses"] == _ROTATING:
+                _excuse_passage(tokens[at:end], pair, in_title)
     for at in range(len(tokens) if minute >= 0 and pair["new"]["shared"] >= _POST else 0):
         if tokens[u64(at)]["partner"] == UNMATCHED and is_timestamp(text, tokens, at, minute):
             tokens[at]["look"] = _TIMESTAMP

@@ -33,6 +33,7 @@ SIDE = np.dtype(
         ),  # The novel weight in other passages that are a third or more new, and end in a full stop.
         ("on_topic", "<i4"),  # The weight in those passages that is not novel, and so ties them to the story.
         ("aside", "<i4"),  # The weight in brackets.
+        ("short_forms", "<i4"),  # For a title, the weight in brackets that only abbreviates a name, as a ticker does.
         ("subject", "<i4"),  # For a title, the novel weight that its own body has too. Suffixes and boilerplate count.
         ("joined", "<i4"),  # Tokens that are written as one word with a shared one, as the "ex" of "ex-mayor" is.
         ("excused", "<i4"),  # The weight of boilerplate.
@@ -184,6 +185,8 @@ def _describe(work: Listing, tokens: Array, span: Span, shift: int, in_title: bo
             continue
         side["weight"] += weight
         side["aside"] += weight * token["is_aside"]
+        if in_title and token["is_aside"] and end - start == 1:
+            side["short_forms"] += weight * _is_short_form(work.text, tokens, at)
         if end - start <= _SHORT:
             side["joined"] += _is_joined(work.text, tokens, at, at - 1) or _is_joined(work.text, tokens, at, at + 1)
         if not is_novel:
@@ -212,3 +215,17 @@ def _is_joined(text: Array, tokens: Array, at: int, beside: int) -> bool:
     is_bond = mark == ord("-") or mark == ord("_") or (mark == ord(".") and not is_capital_at(text, start))
     are_words = tokens[at]["weight"] == tokens[beside]["weight"] == 2
     return bool(are_words and (start == end or (start == end + 1 and is_bond)))
+
+
+@helper
+def _is_short_form(text: Array, tokens: Array, at: int) -> bool:
+    """Returns whether a word is in capitals, and begins as one of the few capitalised words before it does."""
+    start, end = i64(tokens[at]["start"]), i64(tokens[at]["end"])
+    for place in range(start, end):
+        if not is_capital_at(text, place):
+            return False
+    for before in range(max(at - _SHORT, 0), at):
+        initial = i64(tokens[before]["start"])
+        if is_capital_at(text, initial) and code_at(text, initial) == code_at(text, start):
+            return True
+    return False

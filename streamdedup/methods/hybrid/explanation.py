@@ -26,7 +26,7 @@ _LONGEST_QUOTE = 60
 _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff"
 # A quotation is widened to whole words, so that it is "10.0.0.10" and not "0.10".
 _WORD_START = re.compile(rf"(?:[-+$€£<>/]|[^\W{_UNSPACED}])[^\s(\[\"“{_UNSPACED}，。：；、]*\Z")
-_WORD_END = re.compile(rf"(?:[-.,:/]?[^\W{_UNSPACED}]){{0,24}}[%+]?")
+_WORD_END = re.compile(rf"(?:[-.,:/]?[^\W{_UNSPACED}]){{0,24}}(?:[%+]|>(?!\w))?")
 _UNSPACED_START, _UNSPACED_END = re.compile(rf"[{_UNSPACED}]{{1,2}}\Z"), re.compile(rf"[{_UNSPACED}]{{0,2}}")
 _CLOSING_MARKS = re.compile(r"[.!?。！？…\"'”’»)）\]】%]*")
 _OPENING_MARKS = "\"'“‘«(（[【#@¿¡"
@@ -180,7 +180,8 @@ def _why_new(compared: Compared, row: int, cause: int, known: str) -> str:
     document, start, end, old_document, old_start, old_end, _, has_changes, _ = compared.quoted[row]
     if cause == Cause.OTHER_TITLE:
         new, old = _shortened(compared.texts[2 * document]), _shortened(compared.texts[2 * old_document])
-        return reason("other_title", known=known, new=new, old=old)
+        if new != old:  # Long titles may differ only past the cut.
+            return reason("other_title", known=known, new=new, old=old)
     if cause == Cause.EXCHANGED or (not has_changes and compared.pairs["exchanges"][row]):
         return reason("exchanged", new=compared.quote(document, *compared.pairs["exchange"][row].tolist()))
     if compared.signals["has_telling_tag"][row] and not has_changes:

@@ -16,7 +16,18 @@ from streamdedup.methods.hybrid.glossary import (
     meaning_of,
 )
 from streamdedup.methods.hybrid.terms import OLD_SHIFT, REPEATED, places_of
-from streamdedup.methods.hybrid.tokens import ADDRESS, DATE, DOWN, LABEL, LIGHT, NAME, RESPELT, TURN, WORD
+from streamdedup.methods.hybrid.tokens import (
+    ADDRESS,
+    DATE,
+    DOWN,
+    LABEL,
+    LIGHT,
+    NAME,
+    RESPELT,
+    TURN,
+    WORD,
+    ends_identifier,
+)
 from streamdedup.text.characters import CAPITAL, CODE, DIGIT, LETTER, SYMBOL, code_at, kind_at
 from streamdedup.text.tags import has_telling_case
 
@@ -41,7 +52,8 @@ def mark_rewording(text: Array, glossary: Array, terms: Array, parts: Aligned, g
             start = end
             end, phrase, meaning = _longest_phrase(glossary, tokens, start)
             if meaning == SAYS_NOTHING and first <= start and end <= last:
-                _set_class(tokens[start:end], LIGHT)
+                if not ends_identifier(text, i64(tokens[start]["start"])):
+                    _set_class(tokens[start:end], LIGHT)
             elif meaning == PER_CENT and _is_beside_percent_sign(text, tokens, start, end, parts[1 - side]):
                 _set_class(tokens[start:end], RESPELT)
             elif meaning > SAYS_NOTHING and end > first and not side:

@@ -171,6 +171,8 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     suffixes = [kind.TAIL, kind.CREDIT, kind.BOILERPLATE]
     is_suffix_swap = counts[suffixes].any(axis=0) & old_counts[suffixes].any(axis=0)
     is_suffix_swap &= (differences["before"] > 0) & (differences["after"] <= _EDGE)
+    qualifiers = new["aside"] + old["aside"] + old["novel_counts"][:, [kind.NUMBER, kind.LABEL]].sum(axis=1)
+    is_short_form = (new["short_forms"] + old["short_forms"] > 0) & ~is_swap
     is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
     is_novel_swap = (novel > 0) & (old_novel > 0)
     is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
@@ -267,9 +269,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "title_edits": (is_edit | both[kind.TAIL]) & in_title,
         "title_novel": novel * in_title,
         "title_additions": fresh * (in_title & (old_weight == 0) & (differences["before"] > 0)),
-        "title_qualifiers": in_title
-        & (differences["before"] > 0)
-        & (new["aside"] + old["aside"] + old["novel_counts"][:, [kind.NUMBER, kind.LABEL]].sum(axis=1) > 0),
+        "title_qualifiers": in_title & (differences["before"] > 0) & (qualifiers > 0) & ~is_short_form,
         "title_subject": new["subject"],
         "title_old_subject": old["subject"],
         "title_suffix_swaps": in_title & is_suffix_swap,

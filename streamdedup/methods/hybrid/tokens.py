@@ -147,10 +147,16 @@ def _read_word(text: Array, unit: Any, use: int, token: Any) -> None:
         token["key"] = token["term"] = absorb(stem, use)
     elif has_telling_case(text, start):
         token["key"], token["term"], token["class"] = absorb(stem, CAPITAL), absorb(stem, CAPITAL), LABEL
-    elif token["class"] == LIGHT and kind_at(text, start - 1) == DIGIT and code_at(text, start) <= ord("z"):
-        token["class"] = LABEL  # The "a" of "gate 4a" is no article.
+    elif token["class"] == LIGHT and ends_identifier(text, start):
+        token["class"] = LABEL
     elif end - start > _STEM_LETTERS and code_at(text, start) > 0x24F:  # Other scripts have no stemmer here.
         token["term"] = hash_span(text, start, start + _STEM_LETTERS)
+
+
+@tight
+def ends_identifier(text: Array, start: int) -> bool:
+    """Returns whether Latin letters follow a digit directly. The "a" of "gate 4a" is no article."""
+    return bool(kind_at(text, start - 1) == DIGIT and code_at(text, start) <= ord("z"))
 
 
 @helper
@@ -249,11 +255,17 @@ def read_plain_tail(text: Array, title: Array) -> None:
     for at in range(1, len(title)):
         token = title[at]
         if token["class"] == TAIL and title[at - 1]["class"] != TAIL and not is_plain:
-            start, is_host = i64(token["start"]), code_at(text, i64(token["end"])) == ord(".")
-            has_case = kind_at(text, start) == LETTER and code_at(text, start) < _FIRST_CASELESS
-            is_plain = has_case and not is_capital_at(text, start) and not is_host
+            is_plain = is_plain_word(text, token)
         if token["class"] == TAIL and is_plain:
             token["class"] = WORD
+
+
+@helper
+def is_plain_word(text: Array, token: Any) -> bool:
+    """Returns whether a token begins in lower case, and is no part of a host's name."""
+    start, is_host = i64(token["start"]), code_at(text, i64(token["end"])) == ord(".")
+    has_case = kind_at(text, start) == LETTER and code_at(text, start) < _FIRST_CASELESS
+    return bool(has_case and not is_capital_at(text, start) and not is_host)
 
 
 @helper
