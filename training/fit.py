@@ -3,7 +3,8 @@
     python -m training.fit
 
 It first scores the labelled pairs with whole feeds left out, and shifts the log-odds so that a score of 0.5 keeps
-within `MOST_LOST` there. end_to_end.py scores whole streams, where a candidate must first be found.
+within `MOST_LOST` there, even before the judge's caution. end_to_end.py scores whole streams, where a candidate
+must first be found.
 """
 
 import csv

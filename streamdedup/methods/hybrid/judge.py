@@ -20,6 +20,8 @@ _LONGEST_TEASER = 160
 _LONGEST_POST = 200
 _LONGEST_STATUS = 400
 _NEARLY_ALL, _MOST, _SOME = 0.85, 0.6, 0.3  # Shares of a title or a text.
+# In log-odds. New pairs lose more news than those that the rules were chosen on, so an edit costs this much more.
+_CAUTION = 0.7
 _SURE = 12.0  # Log-odds that round to a score of 1.
 
 
@@ -47,12 +49,13 @@ class Cause(IntEnum):
 class Opinion(NamedTuple):
     """What the general judge thinks of each pair. `log_odds` is the model's, even where a rule has overruled it.
 
-    `table` has the signals that the model read, a row for each pair.
+    `caution` is taken off them for the score. `table` has the signals that the model read, a row for each pair.
     """
 
     causes: Array
     scores: Array
     log_odds: Array
+    caution: Array
     table: Array
     phrase_overlaps: Array
 
@@ -238,8 +241,9 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     }
     causes = np.array(list(rules))[np.array(list(rules.values())).argmax(axis=0)]
     is_certain = (causes == Cause.UNCHANGED) | (causes == Cause.SAME_WORDS)
-    scores = np.where(causes == Cause.MODEL, chances(log_odds), is_certain)
-    return Opinion(causes, scores, log_odds, table, signals["phrase_overlap"])
+    caution = _CAUTION * (signals["edits"] + signals["title_edits"] > 0)
+    scores = np.where(causes == Cause.MODEL, chances(log_odds - caution), is_certain)
+    return Opinion(causes, scores, log_odds, caution, table, signals["phrase_overlap"])
 
 
 def relations_of(signals: Signals, opinion: Opinion, is_copy: Array, model: Model) -> Array:

@@ -23,7 +23,7 @@ _TEMPLATE_BITS = 24  # Sketches this far apart are not of one template.
 # The mean squared distance of standardised signals at which each part has fallen to 1/e.
 _ALIKE_WIDTH, _LOCAL_WIDTH = 0.22, 0.4
 _NEWS_COST = 10  # Withholding news is so many times as bad as passing a copy.
-_LOOSEST_COPIES = 0.15  # This share of the corrected copies, those with least in common, sets no example.
+_LOOSEST_COPIES = 0.1  # This share of the corrected copies, those with least in common, sets no example.
 _LEAST_SPREAD = 0.35
 _RULE_LOG_ODDS = 2.0  # How sure a hard rule is taken to be, at least.
 _SUREST = 5.0
@@ -101,7 +101,7 @@ class _Regression:
         self._balance = fewer**2 / (fewer**2 + 9)
 
         kernel = sum(self._kernels(lessons.opinion, lessons.sketches))
-        prior, weights = _prior(lessons.opinion), np.zeros(len(signals))
+        prior, weights = _prior(lessons.opinion, 1 - self._balance), np.zeros(len(signals))
         costs = np.where(lessons.is_copy, 1, _NEWS_COST)
         for _ in range(_NEWTON_STEPS):
             shifts = kernel @ weights
@@ -116,7 +116,7 @@ class _Regression:
         general_shifts, local_shifts = general @ self._weights, local @ self._weights
         is_untaught = opinion.phrase_overlaps < self._least_overlap
         general_shifts[is_untaught] = np.minimum(general_shifts[is_untaught], 0)
-        scores = chances(_prior(opinion) + general_shifts + local_shifts)
+        scores = chances(_prior(opinion, np.where(is_untaught, 1, 1 - self._balance)) + general_shifts + local_shifts)
         # A rule stands unless pairs of this template were corrected against it. Whether a small edit is meant to say
         # something is the habit of a whole feed, so there any like pairs count.
         is_ruled = opinion.causes != Cause.MODEL
@@ -138,9 +138,12 @@ class _Regression:
         return self._balance * general, _LOCAL * same_template * np.exp(-distances / _LOCAL_WIDTH)
 
 
-def _prior(opinion: Opinion) -> Array:
-    """Returns the judge's log-odds, on the side of 0 where a rule has put the pair."""
-    log_odds = np.clip(opinion.log_odds, -_SUREST, _SUREST)
+def _prior(opinion: Opinion, caution_kept: Array | float) -> Array:
+    """Returns the judge's log-odds, on the side of 0 where a rule has put the pair.
+
+    The judge's caution is for what nobody has checked, so less is kept as corrections come in both directions.
+    """
+    log_odds = np.clip(opinion.log_odds - caution_kept * opinion.caution, -_SUREST, _SUREST)
     ruled = np.where(opinion.scores > 0, np.maximum(log_odds, _RULE_LOG_ODDS), np.minimum(log_odds, -_RULE_LOG_ODDS))
     return np.where(opinion.causes == Cause.MODEL, log_odds, ruled)
 
