@@ -27,7 +27,7 @@ from training.cases import read_cases
 from training.edits import ARTICLE_EDITS, BRIEF_EDITS, Editor
 from training.end_to_end import verdicts_of
 from training.fit import Rows, write_rows
-from training.streams import HELD_OUT, OWN_LABELS, Label, Stream, kind_of, read_streams
+from training.streams import OWN_LABELS, Label, Stream, kind_of, read_streams
 
 _FITTED_LABELS = ("copy", "distinct", "update")
 _MOST_UNRELATED = 2500  # For each stream; those most like an earlier record.
@@ -144,9 +144,8 @@ def main() -> None:
         real = [*labelled_examples(stream, stream.labels, "labels"), *found_examples(stream)]
         parts += stream_rows(stream, real, list(edited_examples(stream)))
         print(stream.name, flush=True)
-    for labels, origin in ((OWN_LABELS, "own"), (HELD_OUT, "held-out")):
-        for stream in read_streams(folder, labels):
-            parts += stream_rows(stream, list(labelled_examples(stream, stream.labels, origin)), [])
+    for stream in read_streams(folder, OWN_LABELS):
+        parts += stream_rows(stream, list(labelled_examples(stream, stream.labels, "own")), [])
     write_rows(Rows.joined(parts))
 
 

@@ -70,9 +70,9 @@ EDITED_COPY_WEIGHT = 4  # They stand against the many made-up edits that are new
 STORY_WEIGHTS = {"copy": 0.5, "distinct": 1.0, "update": 1.5, "unrelated": 0.3}
 
 # Signals that only the hard rules and the reasons read.
-_UNUSED = """are_bare changes compound_edits corrections cut_endings cut_passages has_telling_tag inner_changes
-    inner_drops inner_edits inner_figures inner_statements is_brief is_close is_keyed is_version late_swaps old_excused
-    similarity subject_swaps title_old_subject title_qualifiers title_suffix_swaps"""
+_UNUSED = """are_bare changes compound_edits corrections cut_endings cut_passages dateline_swaps has_telling_tag
+    inner_changes inner_drops inner_edits inner_figures inner_statements is_brief is_close is_keyed is_version
+    late_swaps old_excused similarity subject_swaps title_old_subject title_qualifiers title_suffix_swaps"""
 # More of these never makes a copy more likely, or less. Saying so keeps the trees from learning one feed's accidents.
 _AGAINST = """added added_asides added_tails address_swaps bare_negations bare_turns changed_figure_share clock_swaps
     date_swaps dropped_figures dropped_in_sentences exchanges field_swaps figure_density figure_swaps
@@ -90,8 +90,8 @@ _FOR = "phrase_overlap is_only_cut known mean_run overlap own_share own_shared"
 class Rows(NamedTuple):
     """Columns, with an entry for each pair.
 
-    `origins` says where a pair came from: the stream's `labels`, our `own` or `held-out` labels, a `search` that found
-    a candidate for a record that is no copy, a labelled pair made `bare`, an `edit` made up from a record, or a `case`.
+    `origins` says where a pair came from: the stream's `labels`, our `own` labels, a `search` that found a candidate
+    for a record that is no copy, a labelled pair made `bare`, an `edit` made up from a record, or a `case`.
     """
 
     streams: Array

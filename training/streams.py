@@ -1,8 +1,8 @@
 """Reads labelled streams: FOLDER/streams/NAME.jsonl.gz, and FOLDER/labels/NAME.tsv.
 
 A labels file has the columns `id`, `label` and `nearest_earlier`. A record that it does not list is unrelated to all
-before it. The project's own labels are model-labelled too: those in training/labels are only fitted on. Those in
-training/held_out are fitted on too, but scored only with their whole stream left out.
+before it. The project's own labels are model-labelled too: those in training/labels are only fitted on, and those in
+training/held_out are only scored.
 """
 
 import csv

@@ -122,6 +122,14 @@ def test_a_notice_whose_title_loses_a_names_short_form_is_a_copy(short_form):
     assert judge(LISTING, title.format(""), LISTING, title.format(f"{short_form} ")).is_duplicate
 
 
+def test_one_outlets_sidebar_under_another_title_is_other_news_though_it_has_some_of_the_titles_words():
+    sidebar = f"{LISTING}\n{ARTICLE}\nMore from us: harbour fees rise in spring. Is it worth the price?"
+    titles = "Harbour fees rise in spring", "Is the Moss kettle worth the price"
+    earlier, later = (Document(title, sidebar, title, outlet="tarn.example") for title in titles)
+    with Deduplicator() as dedup:
+        assert not dedup.check_many([earlier, later])[1].is_duplicate
+
+
 def test_a_reason_quotes_both_of_a_tickers_brackets():
     text = "Moss Kettle Works <{}> puts its steel kettle on sale in Tarn"
     assert '"<MKX>" in place of "<MKW>"' in judge(text.format("MKX"), "", text.format("MKW"), "").reason

@@ -53,6 +53,12 @@ def test_a_copy_may_add_drop_and_respell(earlier, later):
         ("Order 90071992547409931234 has shipped today", "Order 90071992547409931235 has shipped today"),
         ("Why teams still choose C++ for engines", "Why teams still choose C# for engines"),
         ("Fine rises to $500 for late harbour returns", "Fine rises to €500 for late harbour returns"),
+        ("柳溪指数涨幅扩大至1%，现报3502.14点。", "柳溪指数涨幅扩大至1.6%，最新报3523.08点。"),
+        ("柳溪社3月4日电，截至目前，港口到货量达70万吨。", "柳溪社3月5日电，截至目前，港口到货量达70万吨。"),
+        (
+            "TARN, March 4 (Reuters) - The port handled 70 ships today",
+            "TARN, March 5 (Reuters) - The port handled 70 ships today",
+        ),
         ("???", "!!!"),
     ],
 )

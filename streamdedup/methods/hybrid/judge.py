@@ -20,7 +20,7 @@ _LONGEST_TEASER = 160
 _LONGEST_POST = 200
 _LONGEST_STATUS = 400
 _NEARLY_ALL, _MOST, _SOME = 0.85, 0.6, 0.3  # Shares of a title or a text.
-# In log-odds. New pairs lose more news than those that the rules were chosen on, so an edit costs this much more.
+# In log-odds. New pairs lose more news than those that the rules were chosen on, so any new word costs this too.
 _CAUTION = 0.7
 _SURE = 12.0  # Log-odds that round to a score of 1.
 
@@ -92,6 +92,7 @@ def _changes_a_fact(signals: Signals) -> Array:
     is_notice = (signals["date_swaps"] > 0) | (is_brief & (signals["handles"] == 1))
     is_reissued = is_notice & (signals["hours_apart"] > SOON_HOURS)
     is_reissued |= signals["field_swaps"] >= 2
+    is_reissued |= is_brief & (signals["dateline_swaps"] > 0) & (signals["outlets"] != OTHER_OUTLET)
 
     is_negated = (signals["bare_negations"] > 0) & (is_brief | (small_edits <= 3))
     turns = signals["bare_turns"] + signals["reversals"] + signals["title_states"] * signals["has_titles"]
@@ -176,6 +177,9 @@ def _has_other_title(signals: Signals) -> Array:
     may_be_sidebar = (signals["edits"] <= 1) & (signals["outlets"] != OTHER_OUTLET)
     is_lead_apart = signals["title_not_in_lead"] >= np.where(may_be_sidebar, _MOST, _NEARLY_ALL)
     is_lead_apart &= signals["title_changed"] > _MOST
+    # A long sidebar has some words of any title by chance, and an outlet seldom replaces its whole title.
+    is_retitled = (signals["title_changed"] >= _NEARLY_ALL) & (signals["outlets"] == SAME_OUTLET)
+    is_lead_apart |= is_retitled & (signals["title_not_in_lead"] >= _SOME)
     is_off_topic = (signals["title_slot_swaps"] > 0) & (signals["title_not_in_body"] >= _SOME)
     # Between two outlets a suffix is their name. From one, it is more often a branch or a town.
     swaps_tail = (signals["tail_swaps"] * signals["has_titles"] > 0) & (signals["outlets"] != OTHER_OUTLET)
@@ -241,7 +245,7 @@ def form_opinion(signals: Signals, model: Model) -> Opinion:
     }
     causes = np.array(list(rules))[np.array(list(rules.values())).argmax(axis=0)]
     is_certain = (causes == Cause.UNCHANGED) | (causes == Cause.SAME_WORDS)
-    caution = _CAUTION * (signals["edits"] + signals["title_edits"] > 0)
+    caution = _CAUTION * (signals["similarity"] < 1)
     scores = np.where(causes == Cause.MODEL, chances(log_odds - caution), is_certain)
     return Opinion(causes, scores, log_odds, caution, table, signals["phrase_overlap"])
 

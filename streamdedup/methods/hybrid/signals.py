@@ -19,6 +19,7 @@ UNKNOWN = -1.0
 # Kafka stamps a backfill with the time that it was loaded, so a gap this short says nothing.
 _LEAST_TELLING_SECONDS = 120
 _LONGEST_SWAP = 12
+_LONGEST_FLASH = 60  # Shared tokens.
 _BRIEF = 100
 # What makes a difference the one to quote in a reason, beside its novel weight.
 _TELLING = {
@@ -141,6 +142,9 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_short = (np.maximum(weight, old_weight) <= _LONGEST_SWAP) & is_edit
     is_swap = is_short & (weight > 0) & (old_weight > 0)
     is_plain = (new["furniture"] == 0) & (old["furniture"] == 0)
+    # In a flash, a figure between shared words is the news, even if its passage reads like a publisher's line.
+    is_flash = differences["before"] + differences["after"] <= _LONGEST_FLASH
+    is_plain |= is_swap & is_flash & both[kind.NUMBER] & (np.minimum(differences["left"], differences["right"]) > 0)
     is_word_swap = is_swap & is_plain & in_body
     # Both sides go on with shared text, or one does and the other is the end of a passage.
     is_framed = (np.minimum(differences["left"], differences["right"]) >= 2) | (
@@ -242,6 +246,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "framed_figure_swaps": is_figure_swap & is_framed & (inside | in_title),
         "label_swaps": is_label_swap,
         "date_swaps": is_swap & is_plain & both[kind.DATE],
+        "dateline_swaps": both[kind.CREDIT] & (differences["left"] == np.maximum(differences["before"], 1)),
         "clock_swaps": is_swap & is_plain & both[kind.CLOCK],
         "name_swaps": is_word_swap & (both[kind.NAME] | both[kind.HANDLE]),
         "compound_edits": is_short & is_plain & (new["joined"] + old["joined"] > 0),
