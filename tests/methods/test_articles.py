@@ -124,7 +124,7 @@ def test_a_notice_whose_title_loses_a_names_short_form_is_a_copy(short_form):
 
 def test_one_outlets_sidebar_under_another_title_is_other_news_though_it_has_some_of_the_titles_words():
     sidebar = f"{LISTING}\n{ARTICLE}\nMore from us: harbour fees rise in spring. Is it worth the price?"
-    titles = "Harbour fees rise in spring", "Is the Moss kettle worth the price"
+    titles = "Harbour fees rise in price", "Is the Moss kettle worth the price"
     earlier, later = (Document(title, sidebar, title, outlet="tarn.example") for title in titles)
     with Deduplicator() as dedup:
         assert not dedup.check_many([earlier, later])[1].is_duplicate

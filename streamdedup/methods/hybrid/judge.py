@@ -175,11 +175,9 @@ def _is_edited_within(signals: Signals) -> Array:
 def _has_other_title(signals: Signals) -> Array:
     """A crawler that takes a sidebar or a paywall for the body gives every story of a site the same one."""
     may_be_sidebar = (signals["edits"] <= 1) & (signals["outlets"] != OTHER_OUTLET)
-    is_lead_apart = signals["title_not_in_lead"] >= np.where(may_be_sidebar, _MOST, _NEARLY_ALL)
-    is_lead_apart &= signals["title_changed"] > _MOST
-    # A long sidebar has some words of any title by chance, and an outlet seldom replaces its whole title.
-    is_retitled = (signals["title_changed"] >= _NEARLY_ALL) & (signals["outlets"] == SAME_OUTLET)
-    is_lead_apart |= is_retitled & (signals["title_not_in_lead"] >= _SOME)
+    # A long sidebar has some words of any title by chance, and an outlet seldom replaces most of its own title.
+    least_apart = np.select([signals["outlets"] == SAME_OUTLET, may_be_sidebar], [_SOME, _MOST], _NEARLY_ALL)
+    is_lead_apart = (signals["title_not_in_lead"] >= least_apart) & (signals["title_changed"] > _MOST)
     is_off_topic = (signals["title_slot_swaps"] > 0) & (signals["title_not_in_body"] >= _SOME)
     # Between two outlets a suffix is their name. From one, it is more often a branch or a town.
     swaps_tail = (signals["tail_swaps"] * signals["has_titles"] > 0) & (signals["outlets"] != OTHER_OUTLET)
