@@ -24,7 +24,8 @@ from training.streams import Tally, read_streams
 
 LABELS = Path(__file__).with_name("notice_labels")
 LANGUAGES = ("en", "fr", "it", "ja", "ko", "ru", "uk", "zh_CN")
-# Rules were chosen on the packages before "m". English ends where the others begin, so that they share no pair.
+# Rules were chosen on packages that the labels leave out, nearly all before "m". English ends where the other
+# languages begin, so that they share no pair.
 _ENGLISH_FROM, _OTHERS_FROM = "m", "r"
 _PACKAGE = re.compile(r"Package: (.*)\nDescription-md5: (.*)\nDescription-\w+: (.*)\n((?s:.*))")
 

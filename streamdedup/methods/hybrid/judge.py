@@ -20,7 +20,7 @@ _LONGEST_TEASER = 160
 _LONGEST_POST = 200
 _LONGEST_STATUS = 400
 _NEARLY_ALL, _MOST, _SOME = 0.85, 0.6, 0.3  # Shares of a title or a text.
-# In log-odds. New pairs lose more news than those that the rules were chosen on, so any new word costs this too.
+# Taken off the log-odds of a text with any word of its own, since new pairs lose more news than the calibration's do.
 _CAUTION = 0.7
 _SURE = 12.0  # Log-odds that round to a score of 1.
 

@@ -177,6 +177,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
     is_suffix_swap &= (differences["before"] > 0) & (differences["after"] <= _EDGE)
     qualifiers = new["aside"] + old["aside"] + old["novel_counts"][:, [kind.NUMBER, kind.LABEL]].sum(axis=1)
     is_short_form = (new["short_forms"] + old["short_forms"] > 0) & ~is_swap
+    follows_shared_opening = (differences["before"] > 0) & (differences["left"] == differences["before"])
     is_change = counts[: kind.TAG].any(axis=0) | old_counts[: kind.TAG].any(axis=0) | (counts[kind.RESPELT] > 0)
     is_novel_swap = (novel > 0) & (old_novel > 0)
     is_late = in_body & ~is_whole & (differences["before"] >= differences["after"])
@@ -246,7 +247,7 @@ def weigh_differences(differences: Array, is_cut: Array) -> Signals:
         "framed_figure_swaps": is_figure_swap & is_framed & (inside | in_title),
         "label_swaps": is_label_swap,
         "date_swaps": is_swap & is_plain & both[kind.DATE],
-        "dateline_swaps": both[kind.CREDIT] & (differences["left"] == np.maximum(differences["before"], 1)),
+        "dateline_swaps": both[kind.CREDIT] & follows_shared_opening,
         "clock_swaps": is_swap & is_plain & both[kind.CLOCK],
         "name_swaps": is_word_swap & (both[kind.NAME] | both[kind.HANDLE]),
         "compound_edits": is_short & is_plain & (new["joined"] + old["joined"] > 0),

@@ -116,7 +116,8 @@ class _Regression:
         general_shifts, local_shifts = general @ self._weights, local @ self._weights
         is_untaught = opinion.phrase_overlaps < self._least_overlap
         general_shifts[is_untaught] = np.minimum(general_shifts[is_untaught], 0)
-        scores = chances(_prior(opinion, np.where(is_untaught, 1, 1 - self._balance)) + general_shifts + local_shifts)
+        caution_kept = np.where(is_untaught, 1, 1 - self._balance)
+        scores = chances(_prior(opinion, caution_kept) + general_shifts + local_shifts)
         # A rule stands unless pairs of this template were corrected against it. Whether a small edit is meant to say
         # something is the habit of a whole feed, so there any like pairs count.
         is_ruled = opinion.causes != Cause.MODEL
